@@ -1,0 +1,81 @@
+"""Whether a call is a retry, and whether its effect has been asked for before."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sayso.core.lifecycle import State
+from sayso.core.operations import Concern, Operation, Standing
+from sayso.core.reasons import CALLER, Reason, reason
+
+
+@dataclass(frozen=True, slots=True)
+class Twin:
+    """Another operation of the tenant with the same effect."""
+
+    id: str
+    call_key: str
+    state: State
+    standing: Standing
+    created_at: float
+    changed_at: float
+    claimed_at: float | None
+    superseded_by: str | None
+
+
+def key(*parts: object) -> str:
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:40]
+
+
+def in_force(twins: Sequence[Twin], window_seconds: int, now: float) -> list[Twin]:
+    return [t for t in twins if t.standing == "open" or now - t.changed_at < window_seconds]
+
+
+def retried(call_key: str, recent: Sequence[Twin]) -> Twin | None:
+    """The operation that a call without a key is taken to be a retry of."""
+    same = [twin for twin in recent if twin.call_key == call_key]
+    # Hearing "rejected" about a copy must not hide that the original was paid.
+    order = ("open", "applied", "superseded", "rejected")
+    return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
+
+
+def bound(operation: Operation, recent: Sequence[Twin]) -> Reason | None:
+    """A person's no covers the effect, whoever asks next and under whatever key."""
+    if operation.repeat_of:
+        return None
+    for twin in recent:
+        if twin.created_at > operation.created_at:
+            continue  # turning down a later copy says nothing about the original
+        if twin.standing == "rejected":
+            return reason("rejected", f"A person rejected the same change in {twin.id}.", CALLER)
+        if twin.standing == "superseded" and not operation.editors:
+            message = f"A person edited the same change, {twin.id}, into {twin.superseded_by}."
+            return reason("superseded", message, CALLER)
+    return None
+
+
+def concern(
+    operation: Operation, twins: Sequence[Twin], recent: Sequence[Twin], grave: bool, now: float
+) -> Concern | None:
+    """A cause to ask a person that has not been put to one yet."""
+    if not operation.is_new:
+        # Its reviewers cannot have known of a copy that came later and overtook it.
+        known_until = operation.concern.raised_at if operation.concern else 0.0
+        recent = [
+            twin
+            for twin in recent
+            if twin.created_at > operation.created_at and (twin.claimed_at or 0.0) > known_until
+        ]
+    elif operation.repeat_of:
+        return Concern("repeat", f"It deliberately repeats {operation.repeat_of}.", now)
+    for twin in recent:
+        if twin.standing in ("open", "applied"):
+            message = f"{twin.id} has the same effect, and its state is {twin.state}."
+            return Concern("possible_duplicate", message, now)
+    for twin in twins if grave and operation.is_new else ():
+        if twin.standing == "applied":
+            message = f"{twin.id} had the same effect some time ago, and it cannot be undone."
+            return Concern("possible_duplicate", message, now)
+    return None

@@ -1,0 +1,108 @@
+"""One intended change, as the gate stores it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sayso.core.documents import Document
+from sayso.core.lifecycle import State
+from sayso.core.proposals import Content, Proposal, Snapshot
+from sayso.core.reasons import Reason
+from sayso.core.review import Requirement
+
+FOREVER = 1e15
+
+# What an operation means for a later call with the same effect. None: nothing.
+Standing = Literal["open", "applied", "rejected", "superseded"]
+
+# What came of one send. None: it is still out, or its node died.
+Outcome = Literal["acknowledged", "declined", "not_sent", "lost"]
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """A cause for review that no rule waives. Approvals from before it was raised do not count."""
+
+    code: str
+    message: str
+    raised_at: float
+
+
+@dataclass(slots=True)
+class Operation:
+    id: str
+    tenant: str
+    initiator: str
+    caller: str
+    tool: str
+    is_write: bool
+    target: str | None
+    call_key: str
+    effect_key: str
+    proposal: Proposal
+    digest: str
+    client_key: str | None = None
+    repeat_of: str | None = None
+    supersedes: str | None = None
+    editors: list[str] = field(default_factory=list)
+    state: State = State.READY
+    standing: Standing | None = None
+    reason: Reason | None = None
+    requirement: Requirement | None = None
+    concern: Concern | None = None
+    superseded_by: str | None = None
+    result: Any = None
+    evidence: list[Document] | None = None
+    created_at: float = 0.0
+    changed_at: float = 0.0
+    expires_at: float | None = None
+    due_at: float | None = None
+    claimed_at: float | None = None
+    lease_until: float | None = None
+    holds_target_until: float | None = None
+
+    @property
+    def is_new(self) -> bool:
+        return not self.changed_at
+
+    @property
+    def subject(self) -> str:
+        """What its write holds while it runs: the target, or for want of one its own effect."""
+        return f"{self.tenant}/{self.target}" if self.target else self.effect_key
+
+    @property
+    def content(self) -> Content | None:
+        """The proposal, provided that it is intact and is this operation's own."""
+        content = self.proposal.content
+        if content is None or self.proposal.digest != self.digest:
+            return None
+        mine = (self.id, self.tenant, self.initiator, self.caller, self.tool, self.target)
+        its = (content.operation, content.tenant, content.initiator, content.caller)
+        return content if mine == (*its, content.tool, content.target) else None
+
+
+@dataclass(slots=True)
+class Send:
+    """An attempt: the authority decision, committed before anything was sent, and what followed."""
+
+    number: int
+    digest: str
+    authority: Document
+    claimed_at: float
+    snapshot: Snapshot | None = None  # only where it differs from the proposal's
+    baseline: list[str] | None = None
+    outcome: Outcome | None = None
+    refusal: Reason | None = None
+    redeemed_at: float | None = None
+    closed_at: float | None = None  # from when it can no longer land
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the gate learnt from the source before a transaction, and when it began to ask."""
+
+    started_at: float
+    snapshot: Snapshot | None = None
+    record: Any = None
+    baseline: list[str] | None = None
+    missing: bool = False  # no such record in the caller's tenant
+    failure: str | None = None

@@ -1,0 +1,73 @@
+"""Who is acting, and the halts that can stop them."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from sayso.core.reasons import ADMIN
+
+Kind = Literal["person", "agent", "service"]
+
+# One spelling for each name, so that no two principals or roles can look alike.
+NAME = r"^[a-z0-9][a-z0-9_.@+-]{0,99}$"
+
+
+def name_of(text: object) -> str:
+    if not isinstance(text, str) or not re.fullmatch(NAME, text):
+        raise ValueError("must be one name: lower-case letters, digits and _ . @ + -")
+    return text
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    tenant: str
+    name: str
+    kind: Kind
+    roles: frozenset[str]
+    owner: str | None = None
+    disabled: bool = False
+
+    def holds(self, role: str) -> bool:
+        return not self.disabled and role in self.roles
+
+    def acts_as(self, role: str) -> bool:
+        """An agent's roles let it call tools. They never let it run or inspect the gate."""
+        return self.kind != "agent" and self.holds(role)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.acts_as(ADMIN)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What a checked credential proves. Nothing in a request's body can make one."""
+
+    token_id: str
+    caller: Principal
+    initiator: str
+    checked_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    """A kill switch. It covers what matches every scope that is set."""
+
+    id: str
+    tenant: str | None
+    tool: str | None
+    build: str | None
+    agent: str | None
+    reason: str
+    thrown_by: str
+    responsible: str
+    thrown_at: float
+    thrown_in: str  # the tenant of whoever threw it
+
+    def covers(self, tenant: str, tool: str, build: str, caller: str) -> bool:
+        return (
+            self.tenant in (None, tenant)
+            and self.tool in (None, tool)
+            and self.build in (None, build)
+            and self.agent in (None, caller)
+        )

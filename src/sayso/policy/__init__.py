@@ -1,0 +1,1 @@
+"""Internal. Cedar policy: reading it, checking it against the tools, and asking it."""

@@ -1,0 +1,164 @@
+"""The policy in force, for each tool."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cedarpy
+
+from sayso.core.checks import Answer
+from sayso.core.documents import Document, digest
+from sayso.core.errors import ConfigError
+from sayso.core.limits import Limit
+from sayso.core.principals import Principal
+from sayso.core.reasons import INITIATOR
+from sayso.core.review import Demand
+from sayso.policy import schema, shorthands
+from sayso.policy.questions import Facts, RuleSet
+from sayso.policy.rules import Rule
+from sayso.policy.settings import PolicySettings, ReviewSettings, SettingError, ToolSettings
+from sayso.tools.tool import Declaration
+
+APPROVAL_SECONDS = 3_600
+REQUEST_SECONDS = 86_400
+
+
+class Review(NamedTuple):
+    demands: Sequence[Demand] = ()
+    waived_by: Sequence[str] = ()
+    error: str | None = None
+
+
+class ToolPolicy:
+    def __init__(
+        self,
+        tool: Declaration,
+        access: Sequence[Rule],
+        review: Sequence[Rule],
+        limits: Sequence[Limit],
+        own: ToolSettings,
+        shared: ReviewSettings,
+    ) -> None:
+        self._access = RuleSet(access, tool, tool.name)
+        self._review = RuleSet(review, tool, tool.name)
+        permission = tool.readback and tool.readback.permission
+        self._readback = RuleSet(access, tool, permission) if permission else None
+        self.limits = [limit for limit in limits if tool.name in limit.tools]
+        self.verifier = own.verifier
+        self.reviewers = own.reviewers or shared.reviewers or tool.owner
+        self._quorum = own.quorum or shared.quorum or 1
+        self._valid_seconds = own.valid_for or shared.valid_for or APPROVAL_SECONDS
+        self.request_seconds = own.expires_after or shared.expires_after or REQUEST_SECONDS
+        if self.reviewers == INITIATOR and self._quorum > 1:
+            path = ("tools", tool.name, "quorum") if own.quorum else ("review", "quorum")
+            raise SettingError(path, "the initiator is one person, and cannot make up a quorum.")
+
+    def might_permit(self, principal: Principal) -> bool:
+        """False if no record and no arguments could make this a yes."""
+        return not principal.disabled and self._access.might_allow(principal)
+
+    def access(self, principal: Principal, facts: Facts) -> Answer:
+        if not self.might_permit(principal):
+            return Answer(False)
+        verdict = self._access.ask(principal, facts)
+        if verdict.allowed or not verdict.rules:
+            return Answer(verdict.allowed, error=verdict.error)
+        why = (rule.reason or f"The rule {rule.id!r} forbids it." for rule in verdict.rules)
+        return Answer(False, " ".join(why))
+
+    def may_read_back(self, principal: Principal, facts: Facts) -> bool:
+        if principal.disabled:
+            return False
+        return self._readback is None or self._readback.ask(principal, facts).allowed
+
+    def review(self, principal: Principal, facts: Facts) -> Review:
+        verdict = self._review.ask(principal, facts)
+        if verdict.error:
+            return Review(error=verdict.error)
+        if verdict.allowed:
+            return Review(waived_by=[rule.id for rule in verdict.rules])
+        demands = [self._rule_demand(rule) for rule in verdict.rules]
+        return Review(demands or [self.demand("review_required", "No rule lets it run alone.")])
+
+    def demand(self, code: str, message: str, role: str | None = None) -> Demand:
+        role = role or self.reviewers
+        quorum = 1 if role == INITIATOR else self._quorum
+        return Demand(code, message, role, quorum, self._valid_seconds)
+
+    def _rule_demand(self, rule: Rule) -> Demand:
+        message = rule.reason or f"The rule {rule.id!r} asks for review."
+        usual = self.demand("review_required", message, rule.reviewers)
+        quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
+        return Demand(
+            usual.code, message, usual.role, quorum, rule.valid_seconds or usual.valid_seconds
+        )
+
+
+@dataclass(frozen=True)
+class Policy:
+    tools: Mapping[str, ToolPolicy]
+    digest: str
+
+
+def compile_policy(
+    tools: Mapping[str, Declaration],
+    access: Sequence[Rule],
+    review: Sequence[Rule],
+    settings: PolicySettings,
+) -> Policy:
+    access, review = list(access), list(review)
+    for name, own in settings.tools.items():
+        tool = shorthands.known_tool(name, tools, ("tools", name))
+        access += shorthands.access_rules(tool, own)
+        review += shorthands.review_rules(tool, own)
+    limits = [shorthands.limit(index, each, tools) for index, each in enumerate(settings.limits)]
+    _validate([*access, *review], schema.generate(tools.values()))
+    for tool in tools.values():
+        _check_against(tool, access, review)
+    by_tool = {
+        name: ToolPolicy(
+            tool, access, review, limits, settings.tools.get(name, ToolSettings()), settings.review
+        )
+        for name, tool in tools.items()
+    }
+    everything = [[rule.text for rule in access], [rule.text for rule in review]]
+    sections = repr((settings.review, settings.tools, settings.limits))
+    return Policy(by_tool, digest(json.dumps([everything, sections]).encode()))
+
+
+def _validate(rules: Sequence[Rule], described: Document) -> None:
+    seen: dict[str, Rule] = {}
+    for rule in rules:
+        if (first := seen.setdefault(rule.id, rule)) is not rule and rule.id != rule.place:
+            raise ConfigError(f"{rule.place}: the id {rule.id!r} is taken, at {first.place}.")
+    text = "\n".join(rule.text for rule in rules)
+    for error in cedarpy.validate_policies(text, json.dumps(described)).errors:
+        number = re.fullmatch(r"policy(\d+)", error.policy_id or "")
+        place = rules[int(number[1])].place if number else "The policy schema"
+        problem = re.sub(r"^for policy `\w+`, ", "", error.error)
+        raise ConfigError(f"{place}: {problem}.")
+
+
+def _check_against(tool: Declaration, access: Sequence[Rule], review: Sequence[Rule]) -> None:
+    for rule in review:
+        named = rule.tree["action"]["op"] != "All" and rule.covers_action(tool.name)
+        if named and rule.forbids and not tool.is_write:
+            raise ConfigError(f"{rule.place}: {tool.name} is a read, which never waits for review.")
+    if tool.fixed_currency or not tool.currency:
+        return
+    for rule in (*access, *review):
+        reads = rule.reads() if rule.covers_action(tool.name) else set()
+        compares = any(f"context.args.{name}" in reads for name in tool.arguments.amounts)
+        names_currency = reads & {"context.currency", _currency_fact(tool.currency)}
+        if compares and not names_currency and any("decimal" in node for node in rule.nodes()):
+            raise ConfigError(
+                f"{rule.place}: {tool.name} takes any currency, and this rule compares its amount"
+                ' with a fixed one. Add a condition such as context.currency == "USD".'
+            )
+
+
+def _currency_fact(declared: str) -> str:
+    source, _, name = declared.partition(".")
+    return f"resource.{name}" if source == "record" else f"context.args.{name}"

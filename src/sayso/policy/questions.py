@@ -1,0 +1,106 @@
+"""Ask the rules of one action about one call."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cedarpy
+
+from sayso.core.documents import Document
+from sayso.core.principals import Principal
+from sayso.core.proposals import Content, Snapshot
+from sayso.policy import schema
+from sayso.policy.rules import Rule
+from sayso.tools.tool import Declaration
+
+_REMEMBERED = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    content: Content
+    snapshot: Snapshot | None
+
+
+class Verdict(NamedTuple):
+    allowed: bool
+    rules: Sequence[Rule] = ()  # the permits that allowed it, or the forbids that did not
+    error: str | None = None
+
+
+class RuleSet:
+    """Parsed once, and holding only the rules that can apply: every other one would cost time."""
+
+    def __init__(self, rules: Sequence[Rule], tool: Declaration, action: str) -> None:
+        self.rules = [rule for rule in rules if rule.covers_action(action)]
+        self._action = {"type": "Action", "id": action}
+        self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
+        self._schema = cedarpy.Schema.from_json_str(json.dumps(schema.generate([tool])))
+        self._resource_type = schema.resource_type(tool)
+        self._resource_shape = schema.resource_shape(tool)
+        self._context_shape = schema.context_shape(tool if action == tool.name else None)
+        self._asks_only_who = all(rule.asks_only_who for rule in self.rules)
+        self._verdicts: dict[Principal, Verdict] = {}
+
+    def might_allow(self, principal: Principal) -> bool:
+        return any(not rule.forbids and rule.covers_principal(principal) for rule in self.rules)
+
+    def ask(self, principal: Principal, facts: Facts) -> Verdict:
+        if not self._asks_only_who:
+            return self._evaluate(principal, facts)
+        # The key is the principal as just read, roles and all, so this cannot go stale.
+        verdict = self._verdicts.get(principal) or self._evaluate(principal, facts)
+        if len(self._verdicts) >= _REMEMBERED:
+            self._verdicts.clear()
+        if not verdict.error:
+            self._verdicts[principal] = verdict
+        return verdict
+
+    def _evaluate(self, principal: Principal, facts: Facts) -> Verdict:
+        try:
+            request, entities = self._request(principal, facts)
+        except (ValueError, TypeError, AttributeError):
+            return Verdict(False, error="The record or the arguments do not fit the policy schema.")
+        result = cedarpy.is_authorized(request, self._policies, entities, self._schema)
+        # Cedar skips a forbid that fails to evaluate, and may then say Allow.
+        if result.diagnostics.errors or result.decision == cedarpy.Decision.NoDecision:
+            return Verdict(False, error=self._describe(result.diagnostics.errors))
+        numbers = sorted(int(name.removeprefix("policy")) for name in result.diagnostics.reasons)
+        return Verdict(result.allowed, [self.rules[number] for number in numbers])
+
+    def _request(self, principal: Principal, facts: Facts) -> tuple[Document, str]:
+        content = facts.content
+        who = {"type": principal.kind.title(), "id": principal.name}
+        target = content.target.partition(":")[2] if content.target else content.tool
+        what = {"type": self._resource_type, "id": target}
+        fields = (facts.snapshot.fields if facts.snapshot else {}) | {"tenant": content.tenant}
+        entities = [
+            {
+                "uid": who,
+                "attrs": {"name": principal.name, "tenant": principal.tenant},
+                "parents": [{"type": "Role", "id": role} for role in principal.roles],
+            },
+            {"uid": what, "attrs": schema.fit(fields, self._resource_shape), "parents": []},
+        ]
+        context = {
+            "caller": content.caller,
+            "initiator": content.initiator,
+            "args": content.arguments,
+            "currency": content.currency,
+        }
+        request = {
+            "principal": who,
+            "action": self._action,
+            "resource": what,
+            "context": json.dumps(schema.fit(context, self._context_shape)),
+        }
+        return request, json.dumps(entities)
+
+    def _describe(self, errors: Sequence[str]) -> str:
+        # Cedar's own text quotes the record's values, which the caller may not be allowed to see.
+        text = " ".join(errors)
+        failed = [rule.id for index, rule in enumerate(self.rules) if f"`policy{index}`" in text]
+        if failed:
+            return f"The rule {failed[0]!r} could not be evaluated for this call."
+        return "The policy could not be evaluated for this call."

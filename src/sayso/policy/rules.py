@@ -1,0 +1,119 @@
+"""One Cedar statement, with what its annotations and its syntax tree say."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import cedarpy
+
+from sayso.core import durations
+from sayso.core.errors import ConfigError, did_you_mean
+from sayso.core.principals import Principal, name_of
+from sayso.core.reasons import INITIATOR
+from sayso.policy import statements
+from sayso.policy.settings import MAX_QUORUM
+
+Purpose = Literal["access", "review"]
+
+_ON_ANY_RULE = ("id", "reason")
+_ON_A_REVIEW_FORBID = ("reviewers", "quorum", "valid_for")
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    place: str
+    text: str
+    tree: Mapping[str, Any]
+    reason: str | None
+    reviewers: str | None
+    quorum: int | None
+    valid_seconds: int | None
+
+    @property
+    def forbids(self) -> bool:
+        return bool(self.tree["effect"] == "forbid")
+
+    @property
+    def asks_only_who(self) -> bool:
+        return not self.tree["conditions"] and self.tree["resource"]["op"] == "All"
+
+    def covers_action(self, action: str) -> bool:
+        scope = self.tree["action"]
+        named = scope.get("entities") or [scope.get("entity", {})]
+        return scope["op"] == "All" or any(entity.get("id") == action for entity in named)
+
+    def covers_principal(self, principal: Principal) -> bool:
+        """By its scope alone: its conditions may still say no."""
+        scope = self.tree["principal"]
+        if scope.get("entity_type", principal.kind.title()) != principal.kind.title():
+            return False
+        entity = scope.get("in", scope).get("entity")
+        if entity is None:
+            return True
+        if entity["type"] == "Role":
+            return entity["id"] in principal.roles
+        return (entity["type"], entity["id"]) == (principal.kind.title(), principal.name)
+
+    def reads(self) -> set[str]:
+        """The facts that its conditions name directly, such as `context.args.amount`."""
+        return {path for node in self.nodes() if (path := _path(node))}
+
+    def nodes(self) -> Iterator[Mapping[str, Any]]:
+        unseen: list[Any] = [self.tree["conditions"]]
+        while unseen:
+            node = unseen.pop()
+            if isinstance(node, dict):
+                yield node
+                unseen += node.values()
+            elif isinstance(node, list):
+                unseen += node
+
+
+def _path(node: Mapping[str, Any]) -> str | None:
+    if isinstance(node.get("Var"), str):
+        return str(node["Var"])
+    step = node.get(".")
+    base = _path(step["left"]) if isinstance(step, dict) and "left" in step else None
+    return f"{base}.{step['attr']}" if base and step else None
+
+
+def parse(text: str, file: str, purpose: Purpose) -> list[Rule]:
+    return [rule(statement, place, purpose) for place, statement in statements.split(text, file)]
+
+
+def rule(text: str, place: str, purpose: Purpose) -> Rule:
+    try:
+        parsed = json.loads(cedarpy.policies_to_json_str(text))
+    except ValueError as error:
+        raise ConfigError(f"{place}: this rule is not valid Cedar: {error}.") from None
+    if parsed["templates"] or len(parsed["staticPolicies"]) != 1:
+        raise ConfigError(f"{place}: templates, such as ?principal, are not supported.")
+    (tree,) = parsed["staticPolicies"].values()
+    notes = {name: value or "" for name, value in tree.get("annotations", {}).items()}
+    decides_who = purpose == "review" and tree["effect"] == "forbid"
+    for name in notes:
+        if name in _ON_A_REVIEW_FORBID and not decides_who:
+            raise ConfigError(f"{place}: @{name} belongs on a forbid in review.cedar.")
+        if name not in (known := _ON_ANY_RULE + _ON_A_REVIEW_FORBID):
+            raise ConfigError(f"{place}: @{name} is not an annotation.{did_you_mean(name, known)}")
+
+    def read(name: str, convert: Any) -> Any:
+        try:
+            return convert(notes[name]) if name in notes else None
+        except ValueError as error:
+            raise ConfigError(f"{place}: @{name} {error}.") from None
+
+    reviewers, quorum = read("reviewers", name_of), read("quorum", _quorum)
+    if reviewers == INITIATOR and quorum not in (None, 1):
+        raise ConfigError(f"{place}: the initiator is one person, so @quorum cannot be {quorum}.")
+    valid_seconds = read("valid_for", durations.seconds)
+    identifier = notes.get("id") or place
+    return Rule(identifier, place, text, tree, notes.get("reason"), reviewers, quorum, valid_seconds)
+
+
+def _quorum(text: str) -> int:
+    if text not in map(str, range(1, MAX_QUORUM + 1)):
+        raise ValueError(f"must be a whole number from 1 to {MAX_QUORUM}")
+    return int(text)

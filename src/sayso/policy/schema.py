@@ -1,0 +1,114 @@
+"""The Cedar schema of a set of tools, and values shaped to fit it."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from sayso.core import amounts
+from sayso.core.documents import Document
+from sayso.core.errors import ConfigError
+from sayso.tools.tool import Declaration
+
+NO_TARGET = "Tool"
+
+_STRING = {"type": "String"}
+_DECIMAL = {"type": "Extension", "name": "decimal"}
+_SIMPLE = {"string": _STRING, "integer": {"type": "Long"}, "boolean": {"type": "Boolean"}}
+_KINDS = ("Person", "Agent", "Service")
+_RESERVED = (*_KINDS, "Role", "Action", NO_TARGET)
+_DEEPEST = 6  # a model that contains itself has to end somewhere
+
+
+def resource_type(tool: Declaration) -> str:
+    return tool.loader.model.__name__ if tool.loader else NO_TARGET
+
+
+def resource_shape(tool: Declaration) -> Document:
+    attributes = {}
+    if tool.loader:
+        described = tool.loader.model.model_json_schema(mode="serialization", by_alias=False)
+        attributes = _shape(described)["attributes"]
+    return _record(attributes | {"tenant": _STRING})
+
+
+def context_shape(tool: Declaration | None) -> Document:
+    """For None, that of a readback's permission, which several tools may share."""
+    attributes: Document = {"caller": _STRING, "initiator": _STRING}
+    if tool:
+        attributes["args"] = _shape(tool.arguments.schema)
+        if tool.currency:
+            attributes["currency"] = _STRING
+    return _record(attributes)
+
+
+def generate(tools: Iterable[Declaration]) -> Document:
+    principal = {"memberOfTypes": ["Role"], "shape": _record({"name": _STRING, "tenant": _STRING})}
+    types: Document = {"Role": {}, **dict.fromkeys(_KINDS, principal)}
+    actions: Document = {}
+    permissions: dict[str, set[str]] = {}
+    for tool in tools:
+        name, entity = resource_type(tool), {"shape": resource_shape(tool)}
+        unusable = name in _RESERVED or not re.fullmatch(r"[A-Z][A-Za-z0-9_]*", name)
+        if (tool.loader and unusable) or types.setdefault(name, entity) != entity:
+            raise ConfigError(f"{tool.function.place}: give the record {name} another name.")
+        actions[tool.name] = _action([name], context_shape(tool))
+        if tool.readback and tool.readback.permission:
+            permissions.setdefault(tool.readback.permission, set()).add(name)
+    for permission, resources in permissions.items():
+        if permission in actions:
+            raise ConfigError(f"The readback permission {permission!r} has the name of a tool.")
+        actions[permission] = _action(sorted(resources), context_shape(None))
+    return {"": {"entityTypes": types, "actions": actions}}
+
+
+def fit(value: Any, shape: Document) -> Any:
+    """Keep what the shape has a type for. Cedar has no null, so None is left out."""
+    if shape["type"] == "Record":
+        return {
+            name: fit(value[name], inner)
+            for name, inner in shape["attributes"].items()
+            if value.get(name) is not None
+        }
+    if shape["type"] == "Set":
+        return [fit(each, shape["element"]) for each in value if each is not None]
+    return amounts.for_cedar(value) if shape["type"] == "Extension" else value
+
+
+def _action(resources: list[str], context: Document) -> Document:
+    applies_to = {"principalTypes": list(_KINDS), "resourceTypes": resources, "context": context}
+    return {"appliesTo": applies_to}
+
+
+def _record(attributes: Document) -> Document:
+    return {"type": "Record", "attributes": attributes}
+
+
+def _shape(described: Document) -> Document:
+    return _convert(described, described.get("$defs", {}), 0) or _record({})
+
+
+def _convert(node: Document, definitions: Document, depth: int) -> Document | None:
+    """None where Cedar has no type: floats, free-form objects and mixed unions."""
+    if depth > _DEEPEST:
+        return None
+    if "$ref" in node:
+        return _convert(definitions[node["$ref"].rpartition("/")[2]], definitions, depth + 1)
+    if "anyOf" in node:
+        choices = [choice for choice in node["anyOf"] if choice.get("type") != "null"]
+        return _convert(choices[0], definitions, depth) if len(choices) == 1 else None
+    kind = node.get("type")
+    if kind == "array":
+        element = _convert(node.get("items", {}), definitions, depth + 1)
+        return element and {"type": "Set", "element": element}
+    if kind == "object" and "properties" in node:
+        attributes = {}
+        for name, inner in node["properties"].items():
+            if converted := _convert(inner, definitions, depth + 1):
+                nullable = any(choice.get("type") == "null" for choice in inner.get("anyOf", ()))
+                # A default fills the gap, but a TypedDict's optional key has none.
+                present = depth == 0 or name in node.get("required", ()) or "default" in inner
+                attributes[name] = converted | {"required": present and not nullable}
+        return _record(attributes)
+    if node.get("format") == "amount":
+        return _DECIMAL
+    return _SIMPLE.get(kind) if isinstance(kind, str) else None

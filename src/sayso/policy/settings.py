@@ -1,0 +1,77 @@
+"""The policy sections of sayso.toml."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+from sayso.core import amounts, durations
+from sayso.core.errors import ConfigError
+from sayso.core.principals import name_of
+
+MAX_QUORUM = 10
+
+
+class SettingError(ConfigError):
+    """A setting that is wrong, by its path. Whoever read the file adds the line."""
+
+    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message, field=".".join(map(str, path)))
+        self.path = path
+
+
+def _money(value: Any) -> dict[str | None, str]:
+    """One amount in the tool's own currency, or a table of amounts by currency."""
+    if not isinstance(value, dict):
+        return {None: amounts.normalise(value, None)}
+    if not value:
+        raise ValueError('must name a currency, as in { USD = "100.00" }')
+    codes = {amounts.currency_code(code): each for code, each in value.items()}
+    return {code: amounts.normalise(each, code) for code, each in codes.items()}
+
+
+def _review(value: Any) -> str | dict[str | None, str]:
+    if value in ("never", "always"):
+        return str(value)
+    if isinstance(value, dict) and list(value) == ["above"]:
+        return _money(value["above"])
+    raise ValueError('must be "never", "always" or { above = "100.00" }')
+
+
+Name = Annotated[str, BeforeValidator(name_of)]
+Seconds = Annotated[int, BeforeValidator(durations.seconds)]
+Quorum = Annotated[int, Field(ge=1, le=MAX_QUORUM)]
+Money = dict[str | None, str]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class ReviewSettings(Section):
+    reviewers: Name | None = None
+    quorum: Quorum | None = None
+    valid_for: Seconds | None = None
+    expires_after: Seconds | None = None
+
+
+class ToolSettings(ReviewSettings):
+    callers: list[Name] = []
+    review: Annotated[str | Money | None, PlainValidator(_review)] = None
+    verifier: Name | None = None
+
+
+class LimitSettings(Section):
+    name: Name
+    tools: Annotated[list[str], Field(min_length=1)]
+    per: str = "tenant"
+    window: Seconds
+    amount: Annotated[Money | None, PlainValidator(_money)] = None
+    count: Annotated[int, Field(ge=1)] | None = None
+    then: Literal["review", "refuse"] = "review"
+    reviewers: Name | None = None
+
+
+class PolicySettings(Section):
+    review: ReviewSettings = ReviewSettings()
+    tools: dict[str, ToolSettings] = {}
+    limits: list[LimitSettings] = []

@@ -1,0 +1,101 @@
+"""Compile the shorthands of sayso.toml into Cedar rules and limits."""
+
+from collections.abc import Mapping
+
+from sayso.core import amounts
+from sayso.core.errors import did_you_mean
+from sayso.core.limits import ARGUMENT, DIMENSIONS, Limit
+from sayso.policy.rules import Rule, rule
+from sayso.policy.settings import LimitSettings, Money, SettingError, ToolSettings
+from sayso.tools.tool import Declaration
+
+Path = tuple[str | int, ...]
+
+_PLACE = "sayso.toml"
+
+
+def access_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
+    return [
+        rule(
+            f'@id("tools.{tool.name}.callers.{role}")\n'
+            f'permit (principal in Role::"{role}", action == Action::"{tool.name}", resource);',
+            _PLACE,
+            "access",
+        )
+        for role in dict.fromkeys(settings.callers)
+    ]
+
+
+def review_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
+    path = ("tools", tool.name, "review")
+    name, scope = ".".join(path), f'(principal, action == Action::"{tool.name}", resource)'
+    texts = []
+    if settings.review and not tool.is_write:
+        raise SettingError(path, "a read never waits for review.")
+    if settings.review == "never":
+        texts = [f'@id("{name}")\npermit {scope};']
+    elif settings.review == "always":
+        texts = [f'@id("{name}") @reason("{tool.name} is always reviewed.")\nforbid {scope};']
+    elif isinstance(settings.review, dict):
+        for currency, ceiling in _by_currency(tool, settings.review, path).items():
+            (argument,) = tool.arguments.amounts
+            compare = (
+                f'when {{ context.currency == "{currency}" && context.args has "{argument}" &&'
+                f' context.args["{argument}"].%s(decimal("{amounts.for_cedar(ceiling)}")) }};'
+            )
+            texts += [
+                f'@id("{name}.{currency}")\npermit {scope}\n{compare % "lessThanOrEqual"}',
+                f'@id("{name}.above.{currency}")'
+                f' @reason("The amount is above {ceiling} {currency}.")\n'
+                f"forbid {scope}\n{compare % 'greaterThan'}",
+            ]
+    return [rule(text, _PLACE, "review") for text in texts]
+
+
+def limit(index: int, settings: LimitSettings, tools: Mapping[str, Declaration]) -> Limit:
+    path = ("limits", index)
+    if settings.amount is None and settings.count is None:
+        raise SettingError(path, "a limit needs an amount, a count or both.")
+    ceilings: dict[str, str] = {}
+    for name in settings.tools:
+        tool = known_tool(name, tools, (*path, "tools"))
+        if not tool.is_write:
+            raise SettingError((*path, "tools"), f"{name} is a read, and limits count writes.")
+        choices = [each for each in DIMENSIONS if each != "target" or tool.loader]
+        choices += [ARGUMENT + argument for argument in tool.arguments.names]
+        if settings.per not in choices:
+            raise SettingError((*path, "per"), f"for {name}, use one of: {', '.join(choices)}.")
+        if settings.amount:
+            ceilings |= _by_currency(tool, settings.amount, (*path, "amount"))
+    return Limit(
+        name=settings.name,
+        tools=tuple(dict.fromkeys(settings.tools)),
+        per=settings.per,
+        window_seconds=settings.window,
+        count=settings.count,
+        ceilings=ceilings,
+        refuses=settings.then == "refuse",
+        reviewers=settings.reviewers,
+    )
+
+
+def known_tool(name: str, tools: Mapping[str, Declaration], path: Path) -> Declaration:
+    if name not in tools:
+        raise SettingError(path, f"no tool is named {name!r}.{did_you_mean(name, tools)}")
+    return tools[name]
+
+
+def _by_currency(tool: Declaration, money: Money, path: Path) -> dict[str, str]:
+    if len(tool.arguments.amounts) != 1:
+        raise SettingError(path, f"{tool.name} must take exactly one Amount for this.")
+    table = {}
+    for named, amount in money.items():
+        currency = named or tool.fixed_currency
+        if currency is None:
+            example = f'{{ USD = "{amount}" }}'
+            raise SettingError(path, f"{tool.name} takes any currency; name them: {example}.")
+        try:
+            table[currency] = amounts.normalise(amount, currency)
+        except ValueError as error:
+            raise SettingError(path, f"{error}.") from None
+    return table

@@ -1,0 +1,109 @@
+"""Principals, their tokens, halts and accepted builds."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from typing import Literal
+
+from sayso.core.principals import Halt, Principal
+from sayso.store.base import Row, Tx, marks
+
+_PRINCIPALS = "SELECT tenant, name, kind, roles, owner, disabled FROM principals"
+_TOKEN = (
+    "id, secret_hash, purpose, tenant, principal, acts_for, label, created_at, expires_at,"
+    " revoked_at"
+)
+_HALT = "id, tenant, tool, build, agent, reason, thrown_by, responsible, thrown_at, thrown_in"
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: str
+    secret_hash: str
+    purpose: Literal["access", "invitation"]
+    tenant: str
+    principal: str
+    acts_for: str | None
+    label: str | None
+    created_at: float
+    expires_at: float | None
+    revoked_at: float | None = None
+
+    def is_live(self, now: float) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
+
+
+def _principal(row: Row) -> Principal:
+    return Principal(row[0], row[1], row[2], frozenset(row[3].split()), row[4], bool(row[5]))
+
+
+def principals(tx: Tx, tenant: str, names: Iterable[str]) -> dict[str, Principal]:
+    wanted = list(set(names))
+    rows = tx.rows(f"{_PRINCIPALS} WHERE tenant = ? AND name IN ({marks(wanted)})", tenant, *wanted)
+    return {row[1]: _principal(row) for row in rows}
+
+
+def principal(tx: Tx, tenant: str, name: str) -> Principal | None:
+    return principals(tx, tenant, [name]).get(name)
+
+
+def principals_after(tx: Tx, tenant: str, after: str, size: int) -> list[Principal]:
+    query = f"{_PRINCIPALS} WHERE tenant = ? AND name > ? ORDER BY name LIMIT ?"
+    return [_principal(row) for row in tx.rows(query, tenant, after, size)]
+
+
+def save_principal(tx: Tx, it: Principal) -> None:
+    tx.run(
+        "INSERT INTO principals (tenant, name, kind, roles, owner, disabled)"
+        " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, name)"
+        " DO UPDATE SET roles = excluded.roles, disabled = excluded.disabled",
+        *(it.tenant, it.name, it.kind, " ".join(sorted(it.roles)), it.owner, int(it.disabled)),
+    )
+
+
+def token(tx: Tx, token_id: str) -> Token | None:
+    row = tx.row(f"SELECT {_TOKEN} FROM tokens WHERE id = ?", token_id)
+    return Token(*row) if row else None
+
+
+def tokens_of(tx: Tx, tenant: str, name: str) -> list[Token]:
+    query = f"SELECT {_TOKEN} FROM tokens WHERE tenant = ? AND principal = ? ORDER BY created_at"
+    return [Token(*row) for row in tx.rows(query, tenant, name)]
+
+
+def add_token(tx: Tx, it: Token) -> None:
+    values = astuple(it)
+    tx.run(f"INSERT INTO tokens ({_TOKEN}) VALUES ({marks(values)})", *values)
+
+
+def revoke_token(tx: Tx, token_id: str) -> None:
+    tx.run("UPDATE tokens SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL", tx.now, token_id)
+
+
+def halts(tx: Tx) -> list[Halt]:
+    rows = tx.rows(f"SELECT {_HALT} FROM halts WHERE lifted_at IS NULL ORDER BY thrown_at")
+    return [Halt(*row) for row in rows]
+
+
+def add_halt(tx: Tx, halt: Halt) -> None:
+    values = astuple(halt)
+    tx.run(f"INSERT INTO halts ({_HALT}) VALUES ({marks(values)})", *values)
+
+
+def lift_halt(tx: Tx, halt_id: str) -> None:
+    tx.run("UPDATE halts SET lifted_at = ? WHERE id = ?", tx.now, halt_id)
+
+
+def acceptance(tx: Tx, tool: str, build: str, release: str) -> tuple[str | None] | None:
+    """Who accepted the build, if it is accepted. The name is None where nobody looked."""
+    query = "SELECT accepted_by FROM builds WHERE tool = ? AND build = ? AND release_label = ?"
+    row = tx.row(query, tool, build, release)
+    return (row[0],) if row else None
+
+
+def accept_build(tx: Tx, tool: str, build: str, release: str, person: str | None) -> None:
+    tx.run(
+        "INSERT INTO builds (tool, build, release_label, accepted_by, accepted_at)"
+        " VALUES (?, ?, ?, ?, ?) ON CONFLICT (tool, build, release_label)"
+        " DO UPDATE SET accepted_by = excluded.accepted_by, accepted_at = excluded.accepted_at",
+        *(tool, build, release, person, tx.now),
+    )

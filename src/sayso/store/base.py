@@ -1,0 +1,89 @@
+"""What the engine may assume of either database."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+# Told which operation another process changed, or None if that is not known.
+Listener = Callable[[str | None], None]
+
+
+class Tx(ABC):
+    """One transaction. `now` is read once, after its locks are held."""
+
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self.after_commit: list[Callable[[], None]] = []
+
+    @abstractmethod
+    def run(self, sql: str, *values: object) -> Any:
+        """Parameters are written as `?`. Returns a cursor."""
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        return list(self.run(sql, *values).fetchall())
+
+    def row(self, sql: str, *values: object) -> Row | None:
+        rows = self.rows(sql, *values)
+        return rows[0] if rows else None
+
+    @abstractmethod
+    def broadcast(self, operation_id: str) -> None:
+        """Tell other processes, on commit, that this operation changed."""
+
+    skip_locked = ""
+    column_types: dict[str, str]
+
+
+class Store(ABC):
+    """Runs transactions off the event loop. A body may run more than once, so it only does SQL."""
+
+    # Added to the clock. Tests move it to pass time without waiting.
+    skew_seconds = 0.0
+
+    @abstractmethod
+    async def open(self, listener: Listener) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def read(self, body: Callable[[Tx], T]) -> T:
+        """Sees everything that was committed before it began."""
+
+    @abstractmethod
+    async def write(
+        self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
+    ) -> T:
+        """Returns once durably committed.
+
+        Writes that share a lock run in turn. One that runs `alone` overlaps with no other, which
+        is how a revocation or a halt is ordered against every claim.
+        """
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    raise TypeError(f"{type(value).__name__} cannot be stored")
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)
+
+
+def dump(value: object) -> str | None:
+    return None if value is None else _ENCODER.encode(value)
+
+
+def load(text: str | None, kind: Callable[..., Any] | None = None) -> Any:
+    if text is None:
+        return None
+    return kind(**json.loads(text)) if kind else json.loads(text)
+
+
+def marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))

@@ -1,0 +1,147 @@
+"""Operations and their proposals."""
+
+from collections.abc import Sequence
+
+from sayso.core.checks import Neighbour
+from sayso.core.duplicates import Twin
+from sayso.core.lifecycle import State
+from sayso.core.operations import Concern, Operation
+from sayso.core.principals import Identity
+from sayso.core.proposals import Proposal, Snapshot
+from sayso.core.reasons import Reason
+from sayso.core.review import Requirement
+from sayso.store.base import Row, Tx, dump, load, marks
+
+_MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
+
+_FIXED = (
+    *("id", "tenant", "initiator", "caller", "tool", "is_write", "target", "subject", "call_key"),
+    *("effect_key", "client_key", "repeat_of", "supersedes", "editors", "created_at"),
+)
+_CHANGING = (
+    *("proposal_number", "digest", "state", "standing", "reason", "requirement", "concern"),
+    *("superseded_by", "result", "evidence", "changed_at", "expires_at", "due_at", "claimed_at"),
+    *("lease_until", "holds_target_until"),
+)
+_COLUMNS = _FIXED + _CHANGING
+_INSERT = f"INSERT INTO operations ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})"
+_UPDATE = f"UPDATE operations SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE id = ?"
+_SELECT = (
+    f"SELECT {', '.join(f'o.{name}' for name in _COLUMNS)}, p.digest, p.body, p.snapshot"
+    " FROM operations o JOIN proposals p ON p.operation_id = o.id AND p.number = o.proposal_number"
+)
+
+
+def insert(tx: Tx, op: Operation) -> None:
+    tx.run(
+        _INSERT,
+        *(op.id, op.tenant, op.initiator, op.caller, op.tool, int(op.is_write), op.target),
+        *(op.subject, op.call_key, op.effect_key, op.client_key, op.repeat_of, op.supersedes),
+        *(dump(op.editors or None), op.created_at, *_changing(op)),
+    )
+
+
+def update(tx: Tx, op: Operation) -> None:
+    tx.run(_UPDATE, *_changing(op), op.id)
+
+
+def _changing(op: Operation) -> Row:
+    return (
+        *(op.proposal.number, op.digest, op.state.value, op.standing, dump(op.reason)),
+        *(dump(op.requirement), dump(op.concern), op.superseded_by, dump(op.result)),
+        *(dump(op.evidence), op.changed_at, op.expires_at, op.due_at, op.claimed_at),
+        *(op.lease_until, op.holds_target_until),
+    )
+
+
+def add_proposal(tx: Tx, op: Operation) -> None:
+    proposal = op.proposal
+    tx.run(
+        "INSERT INTO proposals (operation_id, number, digest, body, snapshot, created_at)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        *(op.id, proposal.number, proposal.digest, proposal.body, dump(proposal.snapshot), tx.now),
+    )
+
+
+def _operation(row: Row) -> Operation:
+    *columns, digest, body, snapshot = row
+    named = dict(zip(_COLUMNS, columns, strict=True))
+    del named["subject"]
+    body = body.encode() if isinstance(body, str) else bytes(body)
+    named |= {
+        "proposal": Proposal(named.pop("proposal_number"), digest, body, load(snapshot, Snapshot)),
+        "is_write": bool(named["is_write"]),
+        "state": State(named["state"]),
+        "editors": load(named["editors"]) or [],
+        "reason": load(named["reason"], Reason),
+        "requirement": load(named["requirement"], Requirement),
+        "concern": load(named["concern"], Concern),
+        "result": load(named["result"]),
+        "evidence": load(named["evidence"]),
+    }
+    return Operation(**named)
+
+
+def find(tx: Tx, operation_id: str) -> Operation | None:
+    row = tx.row(f"{_SELECT} WHERE o.id = ?", operation_id)
+    return _operation(row) if row else None
+
+
+def get(tx: Tx, operation_id: str) -> Operation:
+    """For an id that the gate itself stored. Operations are never deleted."""
+    return _operation(tx.rows(f"{_SELECT} WHERE o.id = ?", operation_id)[0])
+
+
+def by_client_key(tx: Tx, op: Operation) -> Operation | None:
+    row = tx.row(
+        f"{_SELECT} WHERE o.tenant = ? AND o.caller = ? AND o.initiator = ? AND o.client_key = ?",
+        *(op.tenant, op.caller, op.initiator, op.client_key),
+    )
+    return _operation(row) if row else None
+
+
+def page(
+    tx: Tx,
+    tenant: str,
+    *,
+    states: Sequence[State],
+    tool: str | None,
+    made_by: Identity | None,
+    before: str | None,
+    size: int,
+) -> list[Operation]:
+    """Newest first: ids begin with the time."""
+    tests: dict[str, object] = {"o.tenant = ?": tenant, "o.tool = ?": tool, "o.id < ?": before}
+    if made_by:
+        tests |= {"o.caller = ?": made_by.caller.name, "o.initiator = ?": made_by.initiator}
+    given = {test: value for test, value in tests.items() if value is not None}
+    where = " AND ".join([*given, *[f"o.state IN ({marks(states)})"] * bool(states)])
+    values = (*given.values(), *(state.value for state in states), size)
+    return [_operation(row) for row in tx.rows(f"{_SELECT} WHERE {where} ORDER BY o.id DESC LIMIT ?", *values)]
+
+
+def in_state(tx: Tx, state: State) -> list[Operation]:
+    return [_operation(row) for row in tx.rows(f"{_SELECT} WHERE o.state = ?", state.value)]
+
+
+def states(tx: Tx, ids: Sequence[str]) -> dict[str, State]:
+    rows = tx.rows(f"SELECT id, state FROM operations WHERE id IN ({marks(ids)})", *ids)
+    return {operation_id: State(state) for operation_id, state in rows}
+
+
+def twins(tx: Tx, op: Operation) -> list[Twin]:
+    rows = tx.rows(
+        "SELECT id, call_key, state, standing, created_at, changed_at, claimed_at, superseded_by"
+        " FROM operations WHERE effect_key = ? AND is_write = 1 AND standing IS NOT NULL"
+        " AND id <> ? ORDER BY created_at DESC LIMIT ?",
+        *(op.effect_key, op.id, _MOST_TWINS),
+    )
+    return [Twin(row[0], row[1], State(row[2]), *row[3:]) for row in rows]
+
+
+def neighbours(tx: Tx, op: Operation, since: float) -> list[Neighbour]:
+    rows = tx.rows(
+        "SELECT id, state FROM operations WHERE subject = ? AND holds_target_until >= ? AND id <> ?",
+        *(op.subject, since, op.id),
+    )
+    return [Neighbour(operation_id, State(state)) for operation_id, state in rows]

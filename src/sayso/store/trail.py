@@ -1,0 +1,125 @@
+"""What an operation leaves behind: approvals, attempts, observations and reservations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sayso.core.documents import Document
+from sayso.core.limits import Limit, Usage
+from sayso.core.operations import Send
+from sayso.core.proposals import Content, Snapshot
+from sayso.core.reasons import Reason
+from sayso.core.review import Approval
+from sayso.store.base import Tx, dump, load, marks
+
+
+class Observation(NamedTuple):
+    observed_at: float
+    reader: str
+    verdict: str
+    detail: str
+    effects: list[Document]
+
+
+def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
+    tx.run(
+        "INSERT INTO approvals (operation_id, kind, approver, role, digest, comment, given_at,"
+        " expires_at, spent) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(operation_id, it.kind, it.approver, it.role, it.digest, it.comment, it.given_at),
+        *(it.expires_at, int(it.spent)),
+    )
+
+
+def approvals(tx: Tx, operation_id: str) -> list[Approval]:
+    rows = tx.rows(
+        "SELECT kind, approver, role, digest, comment, given_at, expires_at, spent"
+        " FROM approvals WHERE operation_id = ? ORDER BY id",
+        operation_id,
+    )
+    return [Approval(*row[:7], spent=bool(row[7])) for row in rows]  # type: ignore[misc]
+
+
+def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> None:
+    for approval in spent:
+        tx.run(
+            "UPDATE approvals SET spent = 1 WHERE operation_id = ? AND approver = ? AND given_at = ?",
+            *(operation_id, approval.approver, approval.given_at),
+        )
+
+
+def add_send(tx: Tx, operation_id: str, send: Send) -> None:
+    tx.run(
+        "INSERT INTO attempts (operation_id, number, digest, authority, claimed_at, snapshot,"
+        " baseline) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(operation_id, send.number, send.digest, dump(send.authority), send.claimed_at),
+        *(dump(send.snapshot), dump(send.baseline)),
+    )
+
+
+def update_send(tx: Tx, operation_id: str, send: Send) -> None:
+    """Each fact is written once: a slow node must not undo what another has recorded."""
+    tx.run(
+        "UPDATE attempts SET outcome = COALESCE(outcome, ?), refusal = COALESCE(refusal, ?),"
+        " redeemed_at = COALESCE(redeemed_at, ?), closed_at = COALESCE(closed_at, ?)"
+        " WHERE operation_id = ? AND number = ?",
+        *(send.outcome, dump(send.refusal), send.redeemed_at, send.closed_at),
+        *(operation_id, send.number),
+    )
+
+
+def sends(tx: Tx, operation_id: str) -> list[Send]:
+    rows = tx.rows(
+        "SELECT number, digest, authority, claimed_at, snapshot, baseline, outcome, refusal,"
+        " redeemed_at, closed_at FROM attempts WHERE operation_id = ? ORDER BY number",
+        operation_id,
+    )
+    return [
+        Send(
+            *(row[0], row[1], load(row[2]), row[3], load(row[4], Snapshot), load(row[5]), row[6]),
+            *(load(row[7], Reason), row[8], row[9]),
+        )
+        for row in rows
+    ]
+
+
+def add_observation(tx: Tx, operation_id: str, seen: Observation) -> None:
+    tx.run(
+        "INSERT INTO observations (operation_id, observed_at, reader, verdict, detail, effects)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        *(operation_id, *seen[:4], dump(seen.effects)),
+    )
+
+
+def observations(tx: Tx, operation_id: str, most: int) -> list[Observation]:
+    """The latest ones, oldest first."""
+    rows = tx.rows(
+        "SELECT observed_at, reader, verdict, detail, effects FROM observations"
+        " WHERE operation_id = ? ORDER BY id DESC LIMIT ?",
+        *(operation_id, most),
+    )
+    return [Observation(row[0], row[1], row[2], row[3], load(row[4])) for row in reversed(rows)]
+
+
+def usage(tx: Tx, limit: Limit, content: Content) -> Usage:
+    """What others have reserved in the window."""
+    # Summed in two halves, because a few of the largest amounts would overflow 64 bits.
+    rows = tx.rows(
+        "SELECT currency, COUNT(*), SUM(units >> 32), SUM(units & 4294967295) FROM reservations"
+        " WHERE bucket = ? AND reserved_at > ? AND operation_id <> ?"
+        f" AND tool IN ({marks(limit.tools)}) GROUP BY currency",
+        *(limit.bucket(content), tx.now - limit.window_seconds, content.operation, *limit.tools),
+    )
+    same = [row for row in rows if row[0] == content.currency]
+    return Usage(sum(row[1] for row in rows), sum((int(r[2]) << 32) + int(r[3]) for r in same))
+
+
+def reserve(tx: Tx, limits: Sequence[Limit], content: Content, units: int) -> None:
+    for bucket in {limit.bucket(content) for limit in limits}:
+        tx.run(
+            "INSERT INTO reservations (operation_id, bucket, tool, currency, units, reserved_at)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            *(content.operation, bucket, content.tool, content.currency, units, tx.now),
+        )
+
+
+def release(tx: Tx, operation_id: str) -> None:
+    tx.run("DELETE FROM reservations WHERE operation_id = ?", operation_id)

@@ -1,0 +1,1 @@
+"""Internal. How tools are declared; the public names are exported by `sayso`."""

@@ -1,0 +1,32 @@
+"""A tool's build: a digest of its declaration and its code, the same on every machine."""
+
+import inspect
+import json
+import textwrap
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any
+
+from sayso.core.documents import Document, digest
+
+
+def build_digest(declaration: Document, code: Iterable[Any]) -> str:
+    sources = [_source(each) for each in code]
+    return digest(json.dumps([declaration, sources], sort_keys=True).encode())
+
+
+def _source(thing: Any) -> Any:
+    if isinstance(thing, str):
+        return thing
+    try:
+        lines = textwrap.dedent(inspect.getsource(thing)).splitlines()
+    except (OSError, TypeError):
+        # Typed at a prompt: the bytecode is all there is, and it differs between Pythons.
+        code = getattr(thing, "__code__", None)
+        return _bytecode(code) if code else getattr(thing, "__qualname__", type(thing).__name__)
+    return [line.rstrip() for line in lines]
+
+
+def _bytecode(code: CodeType) -> list[Any]:
+    constants = [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
+    return [code.co_code.hex(), code.co_names, constants]

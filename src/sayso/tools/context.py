@@ -1,0 +1,57 @@
+"""What the gate hands to tool code, and what tool code raises to say how a write ended."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.core.proposals import Version
+
+OPERATION_HEADER = "Sayso-Operation"
+VERSION_HEADER = "Sayso-Expected-Version"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Context:
+    """Who is asking. It comes from credentials, never from arguments."""
+
+    tenant: str
+    initiator: str
+    caller: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt(Context):
+    """One claimed operation, as its tool, readback and fence see it."""
+
+    operation_id: str
+    """Send this as the idempotency key, and have the source store it with the change."""
+    arguments: Mapping[str, Any]
+    """The approved arguments as JSON values, read from the hashed proposal."""
+    currency: str | None
+    expected_version: Version
+    """The record's version when the change was approved. Have the receiver enforce it."""
+    reader: str
+    """On whose authority the result is read back: the tool's verifier, or else the caller."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """What a receiver guarded by `sayso.receiver` needs with the request."""
+        headers = {OPERATION_HEADER: self.operation_id}
+        if self.expected_version is not None:
+            headers[VERSION_HEADER] = str(self.expected_version)
+        return headers
+
+
+class Declined(Exception):
+    """The receiver definitively said no, and applied nothing. The caller sees the message."""
+
+
+class RecordChanged(Declined):
+    """The receiver declined because the record is no longer at the expected version."""
+
+
+class NotSent(Exception):
+    """The request provably never left, as when no connection was made. The caller sees the message.
+
+    Any other exception means that the outcome is not known.
+    """

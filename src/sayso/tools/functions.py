@@ -1,0 +1,72 @@
+"""A user's function, sync or async, and the values that pass to and from it."""
+
+import inspect
+import json
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pydantic_core
+
+from sayso.core.documents import MAX_BYTES, storable
+from sayso.core.errors import ConfigError
+from sayso.tools.context import Attempt, Context
+
+
+@dataclass(frozen=True)
+class Function:
+    call: Callable[..., Any]
+    is_async: bool
+    context_name: str | None
+    parameters: Mapping[str, inspect.Parameter]  # all but the context
+    takes_all: bool  # it has **arguments
+    hints: Mapping[str, Any]
+    place: str
+
+    @classmethod
+    def of(cls, call: Callable[..., Any]) -> "Function":
+        place = place_of(call)
+        try:
+            hints = typing.get_type_hints(call, include_extras=True)
+        except (NameError, TypeError) as error:
+            raise ConfigError(f"{place}: its annotations cannot be read: {error}.") from None
+        context_name, takes_all, parameters = None, False, {}
+        for name, parameter in inspect.signature(call).parameters.items():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+                raise ConfigError(f"{place}: {name} must be a parameter that has a name.")
+            if parameter.kind is parameter.VAR_KEYWORD:
+                takes_all = True
+            elif hints.get(name) in (Attempt, Context) or (name == "ctx" and name not in hints):
+                context_name = name
+            else:
+                parameters[name] = parameter
+        is_async = inspect.iscoroutinefunction(call)
+        return cls(call, is_async, context_name, parameters, takes_all, hints, place)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.parameters)
+
+    def keywords(self, context: Context, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The context, and those of the tool's arguments that this function asks for."""
+        chosen = dict(values) if self.takes_all else {name: values[name] for name in self.parameters}
+        return chosen | {self.context_name: context} if self.context_name else chosen
+
+
+def place_of(call: Callable[..., Any]) -> str:
+    code = getattr(inspect.unwrap(call), "__code__", None)
+    name = getattr(call, "__name__", type(call).__name__)
+    return f"{Path(code.co_filename).name}:{code.co_firstlineno}: {name}" if code else name
+
+
+def to_json(value: object) -> Any:
+    """A value from tool code as plain JSON that both databases can store."""
+    if value is None:
+        return None
+    plain = pydantic_core.to_jsonable_python(value, inf_nan_mode="strings", bytes_mode="base64")
+    text = json.dumps(plain, ensure_ascii=False)
+    if len(text) > MAX_BYTES:
+        raise ValueError(f"larger than {MAX_BYTES} bytes")
+    return json.loads(storable(text), parse_constant=str)

@@ -1,0 +1,214 @@
+"""A declared tool: what it does, and what can be proved about it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeVar, overload
+
+from sayso.core import amounts, durations
+from sayso.core.documents import Document
+from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
+from sayso.core.proposals import Snapshot
+from sayso.tools.arguments import Arguments
+from sayso.tools.builds import build_digest
+from sayso.tools.functions import Function, to_json
+from sayso.tools.records import Loader
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Guarantee = Literal["guarded", "keyed", "observable", "blind"]
+
+
+@dataclass(frozen=True)
+class Readback:
+    function: Function
+    confirms: tuple[str, ...]
+    shows: Mapping[str, Any]
+    baseline: bool
+    permission: str | None
+    lag_seconds: int
+    watch_seconds: int
+
+
+@dataclass(eq=False, kw_only=True)
+class Declaration:
+    """Everything that the engine knows about a tool."""
+
+    name: str
+    owner: str
+    function: Function
+    arguments: Arguments
+    loader: Loader | None
+    currency: str | None
+    timeout_seconds: int
+    code: Sequence[Any]
+    is_write: bool = False
+    manual: str | None = None
+    writes: Sequence[str] = ()
+    effect: Sequence[str] | None = None
+    window_seconds: int = 0
+    irreversible: bool = False
+    keyed_seconds: int = 0
+    enforces_version: bool = False
+    guarded_by: str | None = None
+    blind: bool = False
+    readback: Readback | None = field(default=None, init=False)
+    fence: Function | None = field(default=None, init=False)
+    is_set: Function | None = field(default=None, init=False)
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function.call) or ""
+
+    @property
+    def guarantee(self) -> Guarantee:
+        if self.readback is None:
+            return "blind"
+        if self.guarded_by:
+            return "guarded"
+        return "keyed" if self.keyed_seconds else "observable"
+
+    @property
+    def fixed_currency(self) -> str | None:
+        return None if self.currency is None or "." in self.currency else self.currency
+
+    def currency_of(self, arguments: Document, snapshot: Snapshot | None) -> str | None:
+        """None for a tool without money, and while the record that names it is unread."""
+        source, _, name = (self.currency or "").partition(".")
+        if not name:
+            return self.currency
+        if source == "record" and snapshot is None:
+            return None
+        values = snapshot.fields if source == "record" and snapshot else arguments
+        try:
+            return amounts.currency_code(values[name])
+        except ValueError as error:
+            raise InvalidInput(f"{error}.", field=self.currency) from None
+
+    @cached_property
+    def build(self) -> str:
+        declared = {
+            name: getattr(self, name)
+            for name in (
+                *("name", "is_write", "currency", "writes", "effect", "window_seconds"),
+                *("irreversible", "keyed_seconds", "enforces_version", "guarded_by", "blind"),
+            )
+        }
+        declared["arguments"] = self.arguments.schema
+        functions = [self.function, self.fence, self.is_set]
+        if loader := self.loader:
+            declared["target"] = [loader.name, loader.model.model_json_schema(), loader.trusted]
+            functions.append(loader.function)
+        if readback := self.readback:
+            declared["readback"] = {**vars(readback), "function": None}
+            functions.append(readback.function)
+        return build_digest(declared, [*(each.call for each in functions if each), *self.code])
+
+    def check_names(self, what: str, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self.arguments.names:
+                raise ConfigError(
+                    f"{self.function.place}: {what} names {name!r}, which is not an argument of"
+                    f" the tool.{did_you_mean(name, self.arguments.names)}"
+                )
+
+    def length(self, what: str, text: str | None) -> int:
+        return length_seconds(self.function.place, what, text)
+
+
+def length_seconds(place: str, what: str, text: str | None) -> int:
+    try:
+        return 0 if text is None else durations.seconds(text)
+    except ValueError as error:
+        raise ConfigError(f"{place}: {what} {error}.") from None
+
+
+class Tool:
+    """A declared write. It cannot be called directly: only the gate sends it."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self._declaration = declaration
+
+    @property
+    def name(self) -> str:
+        return self._declaration.name
+
+    @overload
+    def readback(self, read: F, /) -> F: ...
+
+    @overload
+    def readback(
+        self,
+        *,
+        confirms: Sequence[str] | None = None,
+        shows: Mapping[str, Any] | None = None,
+        baseline: bool = False,
+        permission: str | None = None,
+        lag: str | None = None,
+        watch: str | None = None,
+    ) -> Callable[[F], F]: ...
+
+    def readback(
+        self,
+        read: Any = None,
+        /,
+        *,
+        confirms: Sequence[str] | None = None,
+        shows: Mapping[str, Any] | None = None,
+        baseline: bool = False,
+        permission: str | None = None,
+        lag: str | None = None,
+        watch: str | None = None,
+    ) -> Any:
+        """Declare the function that returns the `Effect`s which the source has saved.
+
+        confirms: the arguments that an effect must report unchanged. All, by default.
+        shows: further values that it must report, such as `{"on_hold": False}`.
+        baseline: the source cannot store the operation id, so effects new since the send count.
+        permission: a policy action that the caller or the tool's verifier needs in order to read.
+        lag: how long the source may take to show a change.
+        watch: how long to keep reading after success, where a change can still fail later.
+        """
+        tool = self._declaration
+
+        def declare(read: F) -> F:
+            confirmed = tuple(tool.arguments.names if confirms is None else confirms)
+            tool.check_names("confirms", confirmed)
+            tool.readback = Readback(
+                self._function("its readback", read),
+                confirmed,
+                to_json(dict(shows or {})),
+                baseline,
+                permission,
+                tool.length("lag", lag),
+                tool.length("watch", watch),
+            )
+            return read
+
+        return declare(read) if read else declare
+
+    def fence(self, close: F, /) -> F:
+        """Declare the function after whose return this operation's id can never be applied."""
+        self._declaration.fence = self._function("its fence", close)
+        return close
+
+    def is_set(self, test: F, /) -> F:
+        """For a tool that sets a value: declare whether `record` still has it.
+
+        Once it has not, the same call is a new change instead of a duplicate.
+        """
+        tool, function = self._declaration, Function.of(test)
+        if tool.loader is None or function.is_async or "record" not in function.names:
+            raise ConfigError(
+                f"{function.place}: is_set needs a tool with a target, and a plain function"
+                " with a parameter named record."
+            )
+        tool.check_names("is_set", [name for name in function.names if name != "record"])
+        tool.is_set = function
+        return test
+
+    def _function(self, what: str, call: Callable[..., Any]) -> Function:
+        function = Function.of(call)
+        self._declaration.check_names(what, function.names)
+        return function
