@@ -14,6 +14,9 @@ test: lint
 quick: lint
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow" -k "not postgres"
 
+bench: .venv/.bench
+	$(BIN)/python -m bench
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -29,4 +32,8 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".[dev]"
+	@touch $@ .venv/.runtime
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e ".[bench]"
 	@touch $@ .venv/.runtime

@@ -1,0 +1,83 @@
+"""Sayso: a gate between AI agents and the systems they can change.
+
+The public interface is what `__all__` lists here, in `sayso.receiver`, in `sayso.connectors`
+and in `sayso.testing`. Every other module is internal, and may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sayso.core.amounts import Amount
+from sayso.core.errors import (
+    ConfigError,
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    SaysoError,
+    Unauthenticated,
+    Unavailable,
+)
+from sayso.core.evidence import Effect
+from sayso.core.lifecycle import State
+from sayso.core.reasons import Reason
+
+if TYPE_CHECKING:
+    from sayso.app.gate import Gate
+    from sayso.client.asynchronous import AsyncClient
+    from sayso.client.blocking import Client
+    from sayso.tools.context import Attempt, Context, Declined, NotSent, RecordChanged
+    from sayso.tools.records import Record, Trusted
+    from sayso.tools.tool import Tool
+    from sayso.tools.toolset import Toolset
+    from sayso.wire.replies import Operation
+
+__all__ = [
+    "Amount",
+    "AsyncClient",
+    "Attempt",
+    "Client",
+    "ConfigError",
+    "Conflict",
+    "Context",
+    "Declined",
+    "Effect",
+    "Forbidden",
+    "Gate",
+    "InvalidInput",
+    "NotFound",
+    "NotSent",
+    "Operation",
+    "Reason",
+    "Record",
+    "RecordChanged",
+    "SaysoError",
+    "State",
+    "Tool",
+    "Toolset",
+    "Trusted",
+    "Unauthenticated",
+    "Unavailable",
+]
+
+# Loaded on first use: an agent's process should not pay for importing the server.
+_LAZY = {
+    "Gate": "app.gate",
+    "AsyncClient": "client.asynchronous",
+    "Client": "client.blocking",
+    **dict.fromkeys(
+        ("Attempt", "Context", "Declined", "NotSent", "RecordChanged"), "tools.context"
+    ),
+    **dict.fromkeys(("Record", "Trusted"), "tools.records"),
+    "Tool": "tools.tool",
+    "Toolset": "tools.toolset",
+    "Operation": "wire.replies",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'sayso' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"sayso.{_LAZY[name]}"), name)
+        return globals()[name]

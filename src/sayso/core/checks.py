@@ -40,6 +40,16 @@ class Votes:
     def missing(self, need: Requirement, now: float) -> list[str]:
         return open_seats(need.seats, self.live(need, now), self.requesters)
 
+    def is_eligible(self, name: str, need: Requirement) -> bool:
+        return any(self.requesters.may_fill(self.people[name], role) for role in need.seats)
+
+    def seat_for(self, person: Principal, need: Requirement, now: float) -> str | None:
+        """The role in which this person's approval would count. None if it would add nothing."""
+        missing = self.missing(need, now)
+        left = open_seats(need.seats, [*self.live(need, now), person], self.requesters)
+        roles = (r for r in (*missing, *need.seats) if self.requesters.may_fill(person, r))
+        return next(roles) if len(left) < len(missing) else None
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -52,7 +62,7 @@ class Case:
     halt: Halt | None
     build_accepted: bool
     answers: Mapping[str, Answer]  # for the caller and the initiator, by name
-    readback_permitted: bool
+    reader: str | None  # who may read the result back
     bound_by: Reason | None
     review_error: str | None
     requirement: Requirement | None
@@ -113,7 +123,7 @@ def _not_permitted(operation: Operation, name: str, code: str) -> Stop:
 
 def verifiable(case: Case) -> Stop | None:
     """3. The caller or the tool's verifier may read the result back."""
-    if case.readback_permitted:
+    if case.reader:
         return None
     message = f"Nobody could confirm the result of {case.operation.tool}, so it was not sent."
     return Stop(State.REFUSED, reason("cannot_verify", message, case.owner))
@@ -164,7 +174,7 @@ def still_waiting(
         code, cause = "approval_expired", "An approval expired before the write. "
     elif needed_before and live and not votes.missing(needed_before, now):
         code, cause = "policy_tightened", "Policy asks for more than when this was approved. "
-    elif any(not any(votes.requesters.may_fill(p, role) for role in need.seats) for p in live):
+    elif not all(votes.is_eligible(person.name, need) for person in live):
         code, cause = "approver_ineligible", "An approver may no longer decide this. "
     message = f"{cause}{need.message} Approval is needed: {describe(missing)}."
     return reason(code, message, missing[0])

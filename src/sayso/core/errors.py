@@ -64,7 +64,7 @@ class Conflict(SaysoError):
 
 
 class Unavailable(SaysoError):
-    """The gate or its database did not answer. Repeating the same request is safe."""
+    """The gate or its database did not answer. The request may have been taken; repeat it."""
 
     status = 503
     code = "unavailable"

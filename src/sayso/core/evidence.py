@@ -112,6 +112,15 @@ def conclude(
     return State.UNKNOWN, reason("outcome_unknown", message, owner)
 
 
+def reconsider(finding: Finding, owner: str) -> tuple[State, Reason | None]:
+    """For a later reading of an effect that the source has already shown."""
+    changes = {"reversed": "it shows it as failed", "absent": "it no longer shows it"}
+    if change := (finding.detail if finding.verdict == "differs" else changes.get(finding.verdict)):
+        message = f"The source showed it as applied, and now {change}."
+        return State.MISMATCH, reason("effect_differs", message, owner)
+    return State.SUCCEEDED, None
+
+
 def conclude_blind(sends: Sequence[Send], owner: str) -> tuple[State, Reason]:
     """Without a readback the receiver's answer is all there is, and it never proves success."""
     if sends[-1].outcome == "acknowledged":

@@ -94,6 +94,7 @@ class Send:
     refusal: Reason | None = None
     redeemed_at: float | None = None
     closed_at: float | None = None  # from when it can no longer land
+    redeemable: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +103,7 @@ class Reading:
 
     started_at: float
     snapshot: Snapshot | None = None
-    record: Any = None
+    undone: bool = False  # the record no longer has the value that this call sets
     baseline: list[str] | None = None
     missing: bool = False  # no such record in the caller's tenant
     failure: str | None = None

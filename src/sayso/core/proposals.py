@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import quote
 
 from sayso.core.documents import Document, canonical, digest
 
@@ -65,6 +66,10 @@ class Proposal:
             return Content(**fields) if fields.pop("format") == FORMAT else None
         except (ValueError, TypeError, KeyError, AttributeError):
             return None
+
+
+def target_name(record: str, *identifiers: object) -> str:
+    return f"{record}:" + "/".join(quote(str(each), safe="@") for each in identifiers)
 
 
 def write_digest(

@@ -40,7 +40,7 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """A yes to one digest. `approver` is a person's name, or the id of a rule that waives review."""
+    """A yes to one digest. `approver` names a person, or the rule that waives review."""
 
     kind: Literal["person", "rule"]
     approver: str

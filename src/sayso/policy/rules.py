@@ -110,7 +110,9 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
         raise ConfigError(f"{place}: the initiator is one person, so @quorum cannot be {quorum}.")
     valid_seconds = read("valid_for", durations.seconds)
     identifier = notes.get("id") or place
-    return Rule(identifier, place, text, tree, notes.get("reason"), reviewers, quorum, valid_seconds)
+    return Rule(
+        identifier, place, text, tree, notes.get("reason"), reviewers, quorum, valid_seconds
+    )
 
 
 def _quorum(text: str) -> int:

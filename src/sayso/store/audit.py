@@ -19,7 +19,13 @@ class Entry(NamedTuple):
 
 
 def record(
-    tx: Tx, tenant: str, actor: str | None, event: str, operation_id: str | None = None, /, **detail: object
+    tx: Tx,
+    tenant: str,
+    actor: str | None,
+    event: str,
+    operation_id: str | None = None,
+    /,
+    **detail: object,
 ) -> None:
     tx.run(
         "INSERT INTO audit (recorded_at, tenant, operation_id, actor, event, detail)"

@@ -51,6 +51,10 @@ def principals_after(tx: Tx, tenant: str, after: str, size: int) -> list[Princip
     return [_principal(row) for row in tx.rows(query, tenant, after, size)]
 
 
+def has_tenant(tx: Tx, tenant: str) -> bool:
+    return tx.row("SELECT 1 FROM principals WHERE tenant = ? LIMIT 1", tenant) is not None
+
+
 def save_principal(tx: Tx, it: Principal) -> None:
     tx.run(
         "INSERT INTO principals (tenant, name, kind, roles, owner, disabled)"

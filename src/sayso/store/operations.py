@@ -117,7 +117,10 @@ def page(
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join([*given, *[f"o.state IN ({marks(states)})"] * bool(states)])
     values = (*given.values(), *(state.value for state in states), size)
-    return [_operation(row) for row in tx.rows(f"{_SELECT} WHERE {where} ORDER BY o.id DESC LIMIT ?", *values)]
+    return [
+        _operation(row)
+        for row in tx.rows(f"{_SELECT} WHERE {where} ORDER BY o.id DESC LIMIT ?", *values)
+    ]
 
 
 def in_state(tx: Tx, state: State) -> list[Operation]:
@@ -141,7 +144,8 @@ def twins(tx: Tx, op: Operation) -> list[Twin]:
 
 def neighbours(tx: Tx, op: Operation, since: float) -> list[Neighbour]:
     rows = tx.rows(
-        "SELECT id, state FROM operations WHERE subject = ? AND holds_target_until >= ? AND id <> ?",
+        "SELECT id, state FROM operations"
+        " WHERE subject = ? AND holds_target_until >= ? AND id <> ?",
         *(op.subject, since, op.id),
     )
     return [Neighbour(operation_id, State(state)) for operation_id, state in rows]

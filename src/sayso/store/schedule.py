@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.store.base import Tx, marks
 
@@ -51,9 +52,9 @@ def wake_all_in_line(tx: Tx, op: Operation) -> bool:
     )
 
 
-def wake_held(tx: Tx) -> None:
-    tx.run("UPDATE operations SET due_at = ? WHERE state = 'held'", tx.now)
+def wake_all(tx: Tx, state: State) -> None:
+    tx.run("UPDATE operations SET due_at = ? WHERE state = ?", tx.now, state.value)
 
 
-def wake(tx: Tx, operation_id: str) -> None:
-    tx.run("UPDATE operations SET due_at = ? WHERE id = ?", tx.now, operation_id)
+def set_due(tx: Tx, operation_id: str, due_at: float | None) -> None:
+    tx.run("UPDATE operations SET due_at = ? WHERE id = ?", due_at, operation_id)

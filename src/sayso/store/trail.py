@@ -41,7 +41,8 @@ def approvals(tx: Tx, operation_id: str) -> list[Approval]:
 def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> None:
     for approval in spent:
         tx.run(
-            "UPDATE approvals SET spent = 1 WHERE operation_id = ? AND approver = ? AND given_at = ?",
+            "UPDATE approvals SET spent = 1"
+            " WHERE operation_id = ? AND approver = ? AND given_at = ?",
             *(operation_id, approval.approver, approval.given_at),
         )
 
@@ -66,16 +67,20 @@ def update_send(tx: Tx, operation_id: str, send: Send) -> None:
     )
 
 
+def end_redemptions(tx: Tx, operation_id: str) -> None:
+    tx.run("UPDATE attempts SET redeemable = 0 WHERE operation_id = ?", operation_id)
+
+
 def sends(tx: Tx, operation_id: str) -> list[Send]:
     rows = tx.rows(
         "SELECT number, digest, authority, claimed_at, snapshot, baseline, outcome, refusal,"
-        " redeemed_at, closed_at FROM attempts WHERE operation_id = ? ORDER BY number",
+        " redeemed_at, closed_at, redeemable FROM attempts WHERE operation_id = ? ORDER BY number",
         operation_id,
     )
     return [
         Send(
             *(row[0], row[1], load(row[2]), row[3], load(row[4], Snapshot), load(row[5]), row[6]),
-            *(load(row[7], Reason), row[8], row[9]),
+            *(load(row[7], Reason), row[8], row[9], bool(row[10])),
         )
         for row in rows
     ]
@@ -99,14 +104,15 @@ def observations(tx: Tx, operation_id: str, most: int) -> list[Observation]:
     return [Observation(row[0], row[1], row[2], row[3], load(row[4])) for row in reversed(rows)]
 
 
-def usage(tx: Tx, limit: Limit, content: Content) -> Usage:
-    """What others have reserved in the window."""
+def usage(tx: Tx, limit: Limit, content: Content, until: float) -> Usage:
+    """What others had reserved in the window, by the time given."""
     # Summed in two halves, because a few of the largest amounts would overflow 64 bits.
     rows = tx.rows(
         "SELECT currency, COUNT(*), SUM(units >> 32), SUM(units & 4294967295) FROM reservations"
-        " WHERE bucket = ? AND reserved_at > ? AND operation_id <> ?"
+        " WHERE bucket = ? AND reserved_at > ? AND reserved_at <= ? AND operation_id <> ?"
         f" AND tool IN ({marks(limit.tools)}) GROUP BY currency",
-        *(limit.bucket(content), tx.now - limit.window_seconds, content.operation, *limit.tools),
+        *(limit.bucket(content), tx.now - limit.window_seconds, until),
+        *(content.operation, *limit.tools),
     )
     same = [row for row in rows if row[0] == content.currency]
     return Usage(sum(row[1] for row in rows), sum((int(r[2]) << 32) + int(r[3]) for r in same))

@@ -13,6 +13,7 @@ from sayso.core import amounts
 from sayso.core.documents import Document, check, exact_float, place
 from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
 from sayso.tools.functions import Function
+from sayso.wire.requests import invalid
 
 _STRICT = ConfigDict(extra="forbid", validate_default=True, allow_inf_nan=False)
 
@@ -121,13 +122,6 @@ class Arguments:
             if values[name] is not None:
                 values[name].currency = currency
         return values
-
-
-def invalid(error: ValidationError, *prefix: str) -> InvalidInput:
-    """The first problem, without the value: it may be a secret, or very long."""
-    first = error.errors(include_url=False, include_input=False)[0]
-    message = first["msg"].removeprefix("Value error, ").rstrip(".")
-    return InvalidInput(f"{message}.", field=place((*prefix, *first["loc"])))
 
 
 def _is_amount(schema: Document) -> bool:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.core.proposals import Version
-
-OPERATION_HEADER = "Sayso-Operation"
-VERSION_HEADER = "Sayso-Expected-Version"
+from sayso.wire.headers import OPERATION_HEADER, VERSION_HEADER
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -51,7 +51,9 @@ class Function:
 
     def keywords(self, context: Context, values: Mapping[str, Any]) -> dict[str, Any]:
         """The context, and those of the tool's arguments that this function asks for."""
-        chosen = dict(values) if self.takes_all else {name: values[name] for name in self.parameters}
+        chosen = (
+            dict(values) if self.takes_all else {name: values[name] for name in self.parameters}
+        )
         return chosen | {self.context_name: context} if self.context_name else chosen
 
 

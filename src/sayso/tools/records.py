@@ -6,13 +6,12 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
-from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from sayso.core.documents import MAX_EXACT_NUMBER
 from sayso.core.errors import ConfigError
-from sayso.core.proposals import Snapshot
+from sayso.core.proposals import Snapshot, target_name
 from sayso.tools.functions import Function, to_json
 
 _T = TypeVar("_T")
@@ -61,7 +60,3 @@ class Loader:
     def snapshot(self, record: Record) -> Snapshot:
         fields = to_json(record.model_dump(mode="json", exclude={"tenant", "version"}))
         return Snapshot(record.version, fields, self.trusted)
-
-
-def target_name(record: str, *identifiers: object) -> str:
-    return f"{record}:" + "/".join(quote(str(each), safe="@") for each in identifiers)

@@ -140,6 +140,7 @@ class Tool:
     @overload
     def readback(
         self,
+        /,
         *,
         confirms: Sequence[str] | None = None,
         shows: Mapping[str, Any] | None = None,

@@ -40,6 +40,7 @@ class Toolset:
     @overload
     def read(
         self,
+        /,
         *,
         target: Callable[..., Any] | None = None,
         name: str | None = None,
@@ -71,6 +72,7 @@ class Toolset:
     @overload
     def write(
         self,
+        /,
         *,
         target: Callable[..., Any] | None = None,
         name: str | None = None,
@@ -196,5 +198,7 @@ def declarations(toolsets: Sequence[Toolset]) -> dict[str, Declaration]:
             if tools.setdefault(name, tool) is not tool:
                 raise ConfigError(f"{tool.function.place}: two toolsets have a tool named {name}.")
             if tool.guarded_by and not (tool.readback and tool.fence):
-                raise ConfigError(f"{tool.function.place}: guarded_by needs a readback and a fence.")
+                raise ConfigError(
+                    f"{tool.function.place}: guarded_by needs a readback and a fence."
+                )
     return tools

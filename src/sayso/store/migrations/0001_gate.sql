@@ -135,6 +135,7 @@ CREATE TABLE attempts (
     refusal TEXT,
     redeemed_at DOUBLE PRECISION,
     closed_at DOUBLE PRECISION,
+    redeemable INTEGER NOT NULL DEFAULT 1,
     PRIMARY KEY (operation_id, number)
 );
 

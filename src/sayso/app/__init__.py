@@ -1,0 +1,1 @@
+"""Internal. Configuration and wiring; import `Gate` from `sayso`."""

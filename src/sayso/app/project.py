@@ -1,0 +1,108 @@
+"""A project: settings, tools and policy, checked against each other before anything starts."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from sayso.app.files import line_of, parse_toml, read_text
+from sayso.app.modules import load_toolsets
+from sayso.app.settings import Settings
+from sayso.core.errors import ConfigError
+from sayso.engine.runtime import Engine
+from sayso.policy import rules
+from sayso.policy.compiled import Policy, compile_policy
+from sayso.policy.settings import SettingError
+from sayso.store.base import Store
+from sayso.store.sqlite import SqliteStore
+from sayso.tools.tool import Declaration
+from sayso.tools.toolset import Toolset, declarations
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Project:
+    settings: Settings
+    tools: Mapping[str, Declaration]
+    policy: Policy
+    database: Path | str  # a SQLite file, or a PostgreSQL URL
+
+    def engine(self) -> Engine:
+        settings = self.settings
+        development = settings.environment == "development"
+        return Engine(
+            self._store(), self.tools, self.policy, settings.tenant, settings.release, development
+        )
+
+    def _store(self) -> Store:
+        if isinstance(self.database, Path):
+            return SqliteStore(self.database)
+        from sayso.store.postgres import PostgresStore  # the driver is slow to import
+
+        return PostgresStore(self.database)
+
+
+def load(config: Config, toolsets: Sequence[Toolset] = ()) -> Project:
+    """A mapping stands for a sayso.toml in the current directory."""
+    if isinstance(config, Mapping):
+        return _assemble(config, Path.cwd(), toolsets)
+    path = Path(config).absolute()
+    path = path / "sayso.toml" if path.is_dir() else path
+    if not path.exists():
+        raise ConfigError(f"{path}: there is no such file. `sayso init` makes a project.")
+    text = read_text(path)
+    try:
+        return _assemble(parse_toml(text, path.name), path.parent, toolsets)
+    except SettingError as error:
+        raise ConfigError(f"{path.name}:{line_of(text, error.path)}: {error}") from None
+
+
+def _assemble(values: Mapping[str, Any], folder: Path, toolsets: Sequence[Toolset]) -> Project:
+    settings = _settings(values)
+    toolsets = list(toolsets)
+    for name in settings.toolsets:
+        if not (folder / name).is_file():
+            raise SettingError(("toolsets",), f"there is no file {name!r}.")
+        toolsets += load_toolsets(folder / name)
+    tools = declarations(toolsets)
+    for tool in tools.values():
+        _ = tool.build  # now, while the source on disk is the source that was loaded
+    policy = compile_policy(tools, _rules(folder, "access"), _rules(folder, "review"), settings)
+    return Project(settings, tools, policy, _database(settings, folder))
+
+
+def _settings(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(dict(values))
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+    path, message = first["loc"], first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        message = "there is no such setting"
+    elif path[0] == "database":
+        path, message = path[:1], 'must be a file, a PostgreSQL URL or { env = "NAME" }'
+    raise SettingError(path, f"{message}.")
+
+
+def _rules(folder: Path, purpose: rules.Purpose) -> list[rules.Rule]:
+    path = folder / f"{purpose}.cedar"
+    # A link to nowhere is a policy that went missing, not one that was never written.
+    is_there = path.exists() or path.is_symlink()
+    return rules.parse(read_text(path), path.name, purpose) if is_there else []
+
+
+def _database(settings: Settings, folder: Path) -> Path | str:
+    place = settings.database
+    if not isinstance(place, str):
+        if not os.environ.get(place.env):
+            raise SettingError(("database",), f"the environment variable {place.env} is not set.")
+        place = os.environ[place.env]
+    if place.startswith(("postgresql://", "postgres://")):
+        return place
+    if "://" in place or place == ":memory:" or "\0" in place:
+        raise SettingError(("database",), "must be the path of a file, or a postgresql:// URL.")
+    return folder / Path(place).expanduser()

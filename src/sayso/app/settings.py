@@ -1,0 +1,25 @@
+"""The shape of sayso.toml."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sayso.policy.settings import Name, PolicySettings, Section
+
+
+class FromEnvironment(Section):
+    env: str
+
+
+class ServerSettings(Section):
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65_535)] = 8700
+
+
+class Settings(PolicySettings):
+    environment: Literal["development", "production"] = "production"
+    release: Annotated[str, Field(min_length=1, max_length=100)] = "1"
+    tenant: Name = "default"
+    database: Annotated[str, Field(min_length=1)] | FromEnvironment = "sayso.db"
+    toolsets: list[str] = Field(default_factory=list)
+    server: ServerSettings = ServerSettings()

@@ -1,0 +1,1 @@
+"""Internal. The typed clients; import them from `sayso`."""

@@ -1,0 +1,253 @@
+"""The client's methods. The blocking client borrows them, so they await only the transport."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import pydantic_core
+
+from sayso.client.transports import AsyncHttp, Transport
+from sayso.core import documents
+from sayso.core.errors import InvalidInput
+from sayso.core.lifecycle import AWAITED
+from sayso.core.principals import Kind
+from sayso.wire import routes
+from sayso.wire.replies import (
+    AuditEntry,
+    Halt,
+    IssuedToken,
+    Me,
+    Operation,
+    Page,
+    Principal,
+    Review,
+    Token,
+    Tool,
+)
+from sayso.wire.requests import MAX_WAIT_SECONDS
+from sayso.wire.routes import Out, Route
+
+
+class AsyncClient:
+    """Talks to a gate. `url` and `token` default to SAYSO_URL and SAYSO_TOKEN.
+
+    A call that policy refuses is an `Operation` in the state `refused`; a request that the gate
+    cannot take raises a `SaysoError`. Wherever there is a `wait`, it is the seconds to wait while
+    the operation is pending, ready or running. `timeout` comes on top of it.
+    """
+
+    _transport: Transport
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, timeout: float = 90
+    ) -> None:
+        self._transport = AsyncHttp(url, token, timeout)
+
+    @classmethod
+    def _over(cls, transport: Transport) -> Self:
+        client = cls.__new__(cls)
+        client._transport = transport
+        return client
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        wait: float | None = None,
+        key: str | None = None,
+        repeat_of: str | None = None,
+    ) -> Operation:
+        """Propose a write, or run a read. Calling again is safe: it finds the same operation."""
+        fields = {"tool": tool, "arguments": _plain(arguments), "key": key, "repeat_of": repeat_of}
+        return await self._follow(routes.CALL, wait, **fields)
+
+    async def get(self, operation_id: str, *, wait: float | None = None) -> Operation:
+        return await self._follow(routes.OPERATION, wait, id=operation_id)
+
+    async def operations(
+        self,
+        *,
+        state: str | Sequence[str] = (),
+        tool: str | None = None,
+        decidable: bool = False,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[Operation]:
+        """Newest first. `decidable` keeps only what waits for this token's holder."""
+        filters = {"state": listed(state), "tool": tool, "decidable": decidable}
+        return await self._send(routes.OPERATIONS, cursor=cursor, limit=limit, **filters)
+
+    async def review(self, operation_id: str) -> Review:
+        """The operation with its record, approvals, attempts, observations and history."""
+        return await self._send(routes.REVIEW, id=operation_id)
+
+    async def approve(
+        self,
+        operation_id: str,
+        digest: str,
+        *,
+        comment: str | None = None,
+        wait: float | None = None,
+    ) -> Operation:
+        """`digest` is the one that the person was shown."""
+        fields = {"id": operation_id, "digest": digest, "comment": comment}
+        return await self._follow(routes.DECIDE, wait, verdict="approve", **fields)
+
+    async def reject(
+        self, operation_id: str, digest: str, *, comment: str | None = None
+    ) -> Operation:
+        """The caller sees the comment."""
+        fields = {"id": operation_id, "digest": digest, "comment": comment}
+        return await self._send(routes.DECIDE, verdict="reject", **fields)
+
+    async def edit(
+        self,
+        operation_id: str,
+        digest: str,
+        arguments: Mapping[str, Any],
+        *,
+        wait: float | None = None,
+    ) -> Operation:
+        """Replace some arguments. Returns the new operation, which goes through policy afresh."""
+        fields = {"id": operation_id, "digest": digest, "arguments": _plain(arguments)}
+        return await self._follow(routes.EDIT, wait, **fields)
+
+    async def cancel(self, operation_id: str, *, comment: str | None = None) -> Operation:
+        return await self._send(routes.CANCEL, id=operation_id, comment=comment)
+
+    async def take_over(self, operation_id: str, *, comment: str | None = None) -> Operation:
+        """Close an unsent operation before making its change by hand."""
+        return await self._send(routes.BY_HAND, id=operation_id, comment=comment)
+
+    async def recheck(self, operation_id: str, *, wait: float | None = None) -> Operation:
+        """Have the gate look at held or doubtful work now; `wait` ends when its state changes."""
+        return await self._send(routes.RECHECK, id=operation_id, wait=wait)
+
+    async def resolve(self, operation_id: str, *, applied: bool, evidence: str) -> Operation:
+        """Record what the tool's owner found in the source system."""
+        return await self._send(routes.FINDING, id=operation_id, applied=applied, evidence=evidence)
+
+    async def tools(self) -> list[Tool]:
+        return (await self._send(routes.TOOLS)).items
+
+    async def accept_build(self, tool: str, build: str) -> Tool:
+        return await self._send(routes.ACCEPT, name=tool, build=build)
+
+    async def halts(self) -> list[Halt]:
+        return (await self._send(routes.HALTS)).items
+
+    async def halt(
+        self,
+        reason: str,
+        *,
+        tool: str | None = None,
+        build: str | None = None,
+        agent: str | None = None,
+        tenant: str | None = None,
+    ) -> Halt:
+        """Stop whatever matches every scope given; with none, everything."""
+        scopes = {"tool": tool, "build": build, "agent": agent, "tenant": tenant}
+        return await self._send(routes.HALT, reason=reason, **scopes)
+
+    async def resume(self, halt_id: str) -> Halt:
+        return await self._send(routes.RESUME, id=halt_id)
+
+    async def audit(self, *, cursor: str | None = None, limit: int = 50) -> Page[AuditEntry]:
+        return await self._send(routes.AUDIT, cursor=cursor, limit=limit)
+
+    async def me(self) -> Me:
+        return await self._send(routes.ME)
+
+    async def principals(
+        self, *, tenant: str | None = None, cursor: str | None = None, limit: int = 50
+    ) -> Page[Principal]:
+        return await self._send(routes.PRINCIPALS, tenant=tenant, cursor=cursor, limit=limit)
+
+    async def add_principal(
+        self,
+        name: str,
+        kind: Kind,
+        *,
+        roles: Sequence[str] = (),
+        owner: str | None = None,
+        tenant: str | None = None,
+    ) -> Principal:
+        fields = {"kind": kind, "roles": listed(roles), "owner": owner, "tenant": tenant}
+        return await self._send(routes.ADD_PRINCIPAL, name=name, **fields)
+
+    async def grant_role(self, name: str, role: str, *, tenant: str | None = None) -> Principal:
+        return await self._send(routes.GRANT_ROLE, name=name, role=role, tenant=tenant)
+
+    async def revoke_role(self, name: str, role: str, *, tenant: str | None = None) -> Principal:
+        return await self._send(routes.REVOKE_ROLE, name=name, role=role, tenant=tenant)
+
+    async def disable(self, name: str, *, tenant: str | None = None) -> Principal:
+        return await self._send(routes.DISABLE, name=name, tenant=tenant)
+
+    async def enable(self, name: str, *, tenant: str | None = None) -> Principal:
+        return await self._send(routes.ENABLE, name=name, tenant=tenant)
+
+    async def tokens(self, name: str, *, tenant: str | None = None) -> list[Token]:
+        return (await self._send(routes.TOKENS, name=name, tenant=tenant)).items
+
+    async def issue_token(
+        self,
+        name: str,
+        *,
+        acts_for: str | None = None,
+        label: str | None = None,
+        valid_for: str | None = None,
+        tenant: str | None = None,
+    ) -> IssuedToken:
+        fields = {"acts_for": acts_for, "label": label, "valid_for": valid_for, "tenant": tenant}
+        return await self._send(routes.ISSUE_TOKEN, name=name, **fields)
+
+    async def revoke_token(self, token_id: str) -> Token:
+        return await self._send(routes.REVOKE_TOKEN, id=token_id)
+
+    async def invite(self, name: str, *, tenant: str | None = None) -> IssuedToken:
+        """A one-time invitation for a person who has never had a token."""
+        return await self._send(routes.INVITE, name=name, tenant=tenant)
+
+    async def join(self) -> IssuedToken:
+        """Trade the invitation that this client holds for a token of one's own."""
+        return await self._send(routes.JOIN)
+
+    async def _send(self, route: Route[Any, Out], /, **fields: Any) -> Out:
+        return await self._transport.send(route, route.parse(fields))
+
+    async def _follow(
+        self, route: Route[Any, Operation], wait: float | None, /, **fields: Any
+    ) -> Operation:
+        began = time.monotonic()
+        operation = await self._send(route, wait=wait, **fields)
+        while wait and wait > MAX_WAIT_SECONDS and operation.state in AWAITED:
+            if (left := float(wait) - (time.monotonic() - began)) <= 0:
+                break
+            operation = await self._send(routes.OPERATION, id=operation.id, wait=left)
+        return operation
+
+
+def listed(names: Sequence[str]) -> list[str]:
+    """One name must not be taken for a list of its letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _plain(arguments: Mapping[str, Any] | None) -> Any:
+    """As JSON values, so that an embedded gate gets what a remote one would."""
+    given = dict(arguments) if isinstance(arguments, Mapping) else arguments or {}
+    documents.check({"arguments": given})
+    try:
+        return pydantic_core.to_jsonable_python(given)
+    except ValueError:
+        raise InvalidInput("holds a value that has no JSON form.", field="arguments") from None

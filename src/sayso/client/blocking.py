@@ -1,0 +1,83 @@
+"""The same client, for code without an event loop."""
+
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from sayso.client.asynchronous import AsyncClient
+from sayso.client.transports import BlockingHttp, Transport
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that blocks instead of suspending."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise AssertionError("a blocking transport suspended")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    def run(self: "Client", /, *args: P.args, **keywords: P.kwargs) -> T:
+        return finish(method(self._client, *args, **keywords))
+
+    functools.update_wrapper(run, method)
+    return run
+
+
+class Client:
+    """`AsyncClient`, blocking. One client may serve several threads."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, timeout: float = 90
+    ) -> None:
+        self._client = AsyncClient._over(BlockingHttp(url, token, timeout))
+
+    @classmethod
+    def _over(cls, transport: Transport) -> Self:
+        client = cls.__new__(cls)
+        client._client = AsyncClient._over(transport)
+        return client
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    close = _blocking(AsyncClient.close)
+    call = _blocking(AsyncClient.call)
+    get = _blocking(AsyncClient.get)
+    operations = _blocking(AsyncClient.operations)
+    review = _blocking(AsyncClient.review)
+    approve = _blocking(AsyncClient.approve)
+    reject = _blocking(AsyncClient.reject)
+    edit = _blocking(AsyncClient.edit)
+    cancel = _blocking(AsyncClient.cancel)
+    take_over = _blocking(AsyncClient.take_over)
+    recheck = _blocking(AsyncClient.recheck)
+    resolve = _blocking(AsyncClient.resolve)
+    tools = _blocking(AsyncClient.tools)
+    accept_build = _blocking(AsyncClient.accept_build)
+    halts = _blocking(AsyncClient.halts)
+    halt = _blocking(AsyncClient.halt)
+    resume = _blocking(AsyncClient.resume)
+    audit = _blocking(AsyncClient.audit)
+    me = _blocking(AsyncClient.me)
+    principals = _blocking(AsyncClient.principals)
+    add_principal = _blocking(AsyncClient.add_principal)
+    grant_role = _blocking(AsyncClient.grant_role)
+    revoke_role = _blocking(AsyncClient.revoke_role)
+    disable = _blocking(AsyncClient.disable)
+    enable = _blocking(AsyncClient.enable)
+    tokens = _blocking(AsyncClient.tokens)
+    issue_token = _blocking(AsyncClient.issue_token)
+    revoke_token = _blocking(AsyncClient.revoke_token)
+    invite = _blocking(AsyncClient.invite)
+    join = _blocking(AsyncClient.join)

@@ -1,0 +1,126 @@
+"""Carry a request to a gate over HTTP."""
+
+import os
+import re
+from typing import Any, Protocol
+from urllib.parse import quote
+
+import httpx2
+from pydantic import ValidationError
+
+from sayso.core import errors
+from sayso.wire.replies import Problem
+from sayso.wire.requests import MAX_WAIT_SECONDS
+from sayso.wire.routes import KEY_HEADER, In, Out, Route
+
+DEFAULT_URL = "http://127.0.0.1:8700"
+
+_ERRORS = {
+    kind.status: kind
+    for kind in (
+        *(errors.InvalidInput, errors.TooLarge, errors.Unauthenticated, errors.Forbidden),
+        *(errors.NotFound, errors.Conflict, errors.Unavailable),
+    )
+}
+
+
+class Transport(Protocol):
+    async def send(self, route: Route[In, Out], request: In) -> Out: ...
+
+    async def close(self) -> None: ...
+
+
+class _Http:
+    def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
+        token = (token or os.environ.get("SAYSO_TOKEN", "")).strip()
+        if not token:
+            raise errors.Unauthenticated("There is no token. Pass one, or set SAYSO_TOKEN.")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise errors.Unauthenticated("The token has characters that no token has.")
+        self._url = _checked(url or os.environ.get("SAYSO_URL") or DEFAULT_URL)
+        self._authorization = f"Bearer {token}"
+        self._timeout_seconds = timeout_seconds
+
+    def _describe(self, route: Route[In, Out], request: In) -> dict[str, Any]:
+        parts: dict[str, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
+        for name, value in request.model_dump(mode="json", exclude_none=True).items():
+            parts[route.places[name]][name] = value
+        headers = {"Authorization": self._authorization}
+        if key := parts["header"].get("key"):
+            headers[KEY_HEADER] = key
+        # Dots too: a client would resolve ".." before sending.
+        steps = {name: quote(v, safe="").replace(".", "%2E") for name, v in parts["path"].items()}
+        waited = min(parts["query"].get("wait", 0), MAX_WAIT_SECONDS)
+        return {
+            "method": route.method,
+            "url": self._url + route.path.format(**steps),
+            "params": parts["query"],
+            "headers": headers,
+            "json": parts["body"] if route.method == "POST" else None,
+            "timeout": self._timeout_seconds + waited,
+        }
+
+    def _read(self, route: Route[In, Out], response: httpx2.Response) -> Out:
+        try:
+            if response.is_success:
+                return route.reply.model_validate_json(response.content)
+            problem = Problem.model_validate_json(response.content)
+        except ValidationError:
+            raise self._unreachable(f"HTTP {response.status_code}, not from a gate") from None
+        message = problem.detail.removeprefix(f"{problem.field}: ")
+        kind = _ERRORS.get(problem.status, errors.SaysoError)
+        raise kind(message, code=problem.code, field=problem.field)
+
+    def _unreachable(self, cause: str) -> errors.Unavailable:
+        return errors.Unavailable(f"The gate at {self._url} did not answer ({cause}).")
+
+
+class AsyncHttp(_Http):
+    def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
+        super().__init__(url, token, timeout_seconds)
+        self._http = httpx2.AsyncClient(**_options(self._url))
+
+    async def send(self, route: Route[In, Out], request: In) -> Out:
+        try:
+            return self._read(route, await self._http.request(**self._describe(route, request)))
+        except httpx2.RequestError as error:
+            raise self._unreachable(type(error).__name__) from None
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+class BlockingHttp(_Http):
+    """Blocks where the other awaits, so its coroutines finish without an event loop."""
+
+    def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
+        super().__init__(url, token, timeout_seconds)
+        self._http = httpx2.Client(**_options(self._url))
+
+    async def send(self, route: Route[In, Out], request: In) -> Out:
+        try:
+            return self._read(route, self._http.request(**self._describe(route, request)))
+        except httpx2.RequestError as error:
+            raise self._unreachable(type(error).__name__) from None
+
+    async def close(self) -> None:
+        self._http.close()
+
+
+def _options(url: str) -> dict[str, Any]:
+    return {
+        # Each wait holds a connection; a full pool would stall the call that ends one.
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=64),
+        # A proxy from the environment would see a local gate's token in the clear.
+        "trust_env": httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+    }
+
+
+def _checked(url: str) -> str:
+    try:
+        parsed = httpx2.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and not parsed.userinfo:
+            return str(parsed).rstrip("/")
+    except httpx2.InvalidURL:
+        pass
+    raise errors.ConfigError(f"The gate's address must look like {DEFAULT_URL}.")

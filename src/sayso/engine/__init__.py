@@ -1,0 +1,1 @@
+"""Internal. The use cases, a module each. Only `dispatch` calls a tool's write."""

@@ -1,0 +1,168 @@
+"""Gather, inside a transaction, what the dispatch checks look at."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sayso.core import amounts, duplicates
+from sayso.core.checks import Answer, Case, Votes
+from sayso.core.operations import FOREVER, Operation, Reading
+from sayso.core.principals import Principal
+from sayso.core.proposals import Content
+from sayso.core.reasons import INITIATOR, Reason, reason
+from sayso.core.review import Demand, Requesters, Requirement
+from sayso.engine.runtime import Engine
+from sayso.policy.compiled import Review
+from sayso.policy.questions import Facts
+from sayso.store import authority, operations, trail
+from sayso.store.base import Tx
+from sayso.tools.tool import Declaration
+
+
+def locks(engine: Engine, content: Content) -> list[str]:
+    """Claims that count against one limit must take turns."""
+    return [limit.bucket(content) for limit in engine.policy.tools[content.tool].limits]
+
+
+def units(tool: Declaration, content: Content) -> int | None:
+    names = tool.arguments.amounts
+    amount = content.arguments.get(names[0]) if len(names) == 1 else None
+    return None if amount is None else amounts.units(amount)
+
+
+def is_accepted(tx: Tx, engine: Engine, tool: str, build: str) -> bool:
+    accepted = authority.acceptance(tx, tool, build, engine.release)
+    return accepted is not None and (engine.development or accepted[0] is not None)
+
+
+def twins(
+    tx: Tx, op: Operation, tool: Declaration, reading: Reading
+) -> tuple[list[duplicates.Twin], list[duplicates.Twin]]:
+    """The other operations with this effect: all that count, and those in the tool's window."""
+    found = operations.twins(tx, op) if op.is_write else []
+    if reading.undone:
+        # The record must have been read after the twin was applied to show that it was undone.
+        found = [t for t in found if t.standing != "applied" or t.changed_at >= reading.started_at]
+    return found, duplicates.in_force(found, tool.window_seconds, tx.now)
+
+
+def votes(tx: Tx, op: Operation) -> Votes:
+    """Its `people` hold the caller and the initiator too."""
+    since = op.concern.raised_at if op.concern else 0.0
+    approvals = [
+        each
+        for each in ([] if op.is_new else trail.approvals(tx, op.id))
+        if each.kind == "person" and each.digest == op.digest and each.given_at > since
+    ]
+    names = [op.caller, op.initiator, *(each.approver for each in approvals)]
+    people = authority.principals(tx, op.tenant, names)
+    owners = [people[name].owner for name in (op.caller, op.initiator) if name in people]
+    others = frozenset(name for name in (op.caller, *owners, *op.editors) if name)
+    known = [each for each in approvals if each.approver in people]
+    return Votes(known, people, Requesters(op.tenant, op.initiator, others))
+
+
+def gather(
+    tx: Tx,
+    engine: Engine,
+    op: Operation,
+    content: Content,
+    reading: Reading,
+    recent: Sequence[duplicates.Twin],
+) -> Case:
+    tool, cast = engine.tools[op.tool], votes(tx, op)
+    facts = Facts(content, reading.snapshot)
+    # Without its record, a rule that reads the record has no answer yet.
+    askable = tool.loader is None or reading.snapshot is not None
+    answers = _answers(engine, op, cast.people, facts if askable else None)
+    allowed = askable and all(answer.allowed for answer in answers.values())
+    review, refusing_limit = Review(), None
+    if allowed and op.is_write:
+        review, refusing_limit = _review(tx, engine, op, facts, cast.people[op.caller])
+    # What was once put to people stays with people, however policy is loosened.
+    need = Requirement.of(review.demands) if review.demands else op.requirement
+    reader = _reader(tx, engine, tool, facts, cast.people[op.caller]) if allowed else op.caller
+    halts = (
+        h for h in authority.halts(tx) if h.covers(op.tenant, op.tool, content.build, op.caller)
+    )
+    has_read = reading.snapshot is not None or reading.baseline is not None
+    since = reading.started_at if has_read else FOREVER
+    return Case(
+        now=tx.now,
+        operation=op,
+        owner=tool.owner,
+        reading=reading,
+        halt=next(halts, None),
+        build_accepted=is_accepted(tx, engine, op.tool, content.build),
+        answers=answers,
+        reader=reader,
+        bound_by=duplicates.bound(op, recent) or _nobody_to_ask(need, cast, tool),
+        review_error=review.error,
+        requirement=need,
+        waived_by=() if need else review.waived_by,
+        votes=cast,
+        neighbours=operations.neighbours(tx, op, since) if op.is_write else (),
+        refusing_limit=refusing_limit,
+    )
+
+
+def _answers(
+    engine: Engine, op: Operation, people: Mapping[str, Principal], facts: Facts | None
+) -> dict[str, Answer]:
+    policy, answers = engine.policy.tools[op.tool], {}
+    for name in dict.fromkeys((op.caller, op.initiator)):
+        if name not in people or not policy.might_permit(people[name]):
+            answers[name] = Answer(False)
+        else:
+            answers[name] = policy.access(people[name], facts) if facts else Answer(True)
+    # Whoever may not call the tool at all learns nothing from a rule's reason.
+    return dict(sorted(answers.items(), key=lambda item: item[1] != Answer(False)))
+
+
+def _review(
+    tx: Tx, engine: Engine, op: Operation, facts: Facts, caller: Principal
+) -> tuple[Review, str | None]:
+    """What asks for a person, and the limit that refuses it, if one does."""
+    policy, content = engine.policy.tools[op.tool], facts.content
+    review, refusing_limit = policy.review(caller, facts), None
+    demands: list[Demand] = list(review.demands)
+    spend = units(engine.tools[op.tool], content)
+    for limit in policy.limits:
+        used = trail.usage(tx, limit, content, op.claimed_at or FOREVER)
+        passed = limit.passed_by(used, spend, content.currency)
+        if passed and limit.refuses:
+            refusing_limit = passed
+        elif passed:
+            demands.append(_beside(engine, op, demands, "limit_reached", passed, limit.reviewers))
+    if op.concern:
+        demands.insert(0, _beside(engine, op, demands, op.concern.code, op.concern.message, None))
+    return review._replace(demands=demands), refusing_limit
+
+
+def _beside(
+    engine: Engine, op: Operation, demands: list[Demand], code: str, message: str, role: str | None
+) -> Demand:
+    """A further cause goes to whoever is asked anyway, unless it names its own reviewers."""
+    if demands and role is None:
+        return replace(demands[0], code=code, message=message)
+    return engine.policy.tools[op.tool].demand(code, message, role)
+
+
+def _nobody_to_ask(need: Requirement | None, cast: Votes, tool: Declaration) -> Reason | None:
+    initiator = cast.people.get(cast.requesters.initiator)
+    if need and INITIATOR in need.seats and initiator and initiator.kind != "person":
+        message = f"It needs its initiator's approval, and {initiator.name} is not a person."
+        step = "Call with a token that acts for a person. {Who} can name other reviewers."
+        return reason("policy_denied", message, tool.owner, next_step=step)
+    return None
+
+
+def _reader(
+    tx: Tx, engine: Engine, tool: Declaration, facts: Facts, caller: Principal
+) -> str | None:
+    """On whose authority the result will be read back; None if on nobody's."""
+    if tool.readback is None:
+        return caller.name if tool.blind or not tool.is_write else None
+    policy = engine.policy.tools[tool.name]
+    verifier = authority.principal(tx, engine.home, policy.verifier) if policy.verifier else None
+    permitted = (p.name for p in (verifier, caller) if p and policy.may_read_back(p, facts))
+    return next(permitted, None)

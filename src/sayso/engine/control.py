@@ -1,0 +1,169 @@
+"""Halts, and the acceptance of builds."""
+
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, did_you_mean
+from sayso.core.lifecycle import State
+from sayso.core.operations import Operation
+from sayso.core.principals import Halt, Identity, Principal
+from sayso.core.reasons import ADMIN, INVESTIGATOR
+from sayso.engine import people, views
+from sayso.engine.runtime import Engine, new_id
+from sayso.store import audit, authority, operations, trail
+from sayso.store.base import Tx
+from sayso.tools.tool import Declaration
+from sayso.wire import replies, requests
+
+
+async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) -> replies.Halt:
+    def body(tx: Tx, actor: Principal) -> replies.Halt:
+        if actor.kind == "agent":
+            raise Forbidden("An agent may not throw a halt.")
+        tool, tenant = _tool_in(engine, request), _tenant_in(tx, engine, actor, request)
+        agent = authority.principal(tx, tenant, request.agent) if tenant and request.agent else None
+        owns_tool = tool is not None and actor.acts_as(tool.owner)
+        owns_agent = agent is not None and (agent.tenant, agent.owner) == (actor.tenant, actor.name)
+        if not (actor.is_admin or owns_tool or owns_agent):
+            raise Forbidden(
+                "Only an administrator, or the owner of the tool or agent, may halt it."
+            )
+        # A halt on a misspelt name would look like safety and stop nothing.
+        if request.agent and agent is None:
+            raise InvalidInput(f"there is nobody named {request.agent}.", field="agent")
+        new = Halt(
+            *(new_id("halt"), tenant, tool.name if tool else None, request.build, request.agent),
+            reason=request.reason,
+            thrown_by=actor.name,
+            responsible=tool.owner if tool and owns_tool else ADMIN,
+            thrown_at=tx.now,
+            thrown_in=actor.tenant,
+        )
+        authority.add_halt(tx, new)
+        scope = {"tenant": tenant, "tool": new.tool, "build": new.build, "agent": new.agent}
+        audit.record(tx, actor.tenant, actor.name, "halted", halt=new.id, **scope)
+        return _shown(tx, engine, new, actor)
+
+    return await people.govern(engine, identity, body)
+
+
+def _tool_in(engine: Engine, request: requests.NewHalt) -> Declaration | None:
+    if request.tool and request.tool not in engine.tools:
+        hint = did_you_mean(request.tool, engine.tools)
+        raise InvalidInput(f"no tool is named {request.tool!r}.{hint}", field="tool")
+    if request.build:
+        for tool in engine.tools.values():
+            if tool.build == request.build and request.tool in (None, tool.name):
+                return tool
+        raise InvalidInput("is not the current build of a tool.", field="build")
+    return engine.tools[request.tool] if request.tool else None
+
+
+def _tenant_in(tx: Tx, engine: Engine, actor: Principal, request: requests.NewHalt) -> str | None:
+    """None is every tenant, which only the home tenant's staff may halt."""
+    if actor.tenant != engine.home:
+        if request.tenant not in (None, actor.tenant):
+            raise Forbidden("You may halt only your own tenant.")
+        return actor.tenant
+    if request.tenant and not authority.has_tenant(tx, request.tenant):
+        raise InvalidInput(f"there is no tenant named {request.tenant}.", field="tenant")
+    return request.tenant or (actor.tenant if request.agent else None)
+
+
+async def resume(engine: Engine, identity: Identity, request: requests.One) -> replies.Halt:
+    def body(tx: Tx, actor: Principal) -> replies.Halt:
+        lifted = next((h for h in _visible(tx, engine, actor) if h.id == request.id), None)
+        if lifted is None:
+            raise NotFound("No such halt is in force.")
+        is_theirs = actor.tenant == lifted.thrown_in and (
+            actor.acts_as(lifted.responsible) or actor.name == lifted.thrown_by
+        )
+        if not (is_theirs or people.administers(engine, actor, lifted.thrown_in)):
+            raise Forbidden(
+                f"Only the role {lifted.responsible} in {lifted.thrown_in} may lift it."
+            )
+        authority.lift_halt(tx, lifted.id)
+        signature = people.signature(actor, lifted.thrown_in)
+        audit.record(tx, lifted.thrown_in, signature, "resumed", halt=lifted.id)
+        people.reconsider_held(tx, engine)
+        return _shown(tx, engine, lifted, actor)
+
+    return await people.govern(engine, identity, body)
+
+
+async def halts(
+    engine: Engine, identity: Identity, request: requests.Request
+) -> replies.Page[replies.Halt]:
+    actor = identity.caller
+    items = await engine.store.read(
+        lambda tx: [_shown(tx, engine, each, actor) for each in _visible(tx, engine, actor)]
+    )
+    return replies.Page[replies.Halt](items=items)
+
+
+def _visible(tx: Tx, engine: Engine, actor: Principal) -> list[Halt]:
+    if actor.kind == "agent":
+        raise Forbidden("An agent may not see or lift halts.")
+    is_home = actor.tenant == engine.home
+    return [each for each in authority.halts(tx) if is_home or each.tenant in (None, actor.tenant)]
+
+
+def _shown(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.Halt:
+    def is_covered(op: Operation) -> bool:
+        build = op.content.build if op.content else it.build or ""
+        mine = viewer.tenant in (engine.home, op.tenant)
+        return mine and op.is_write and it.covers(op.tenant, op.tool, build, op.caller)
+
+    def could_land(op: Operation) -> bool:
+        sends = trail.sends(tx, op.id)
+        return any(send.outcome != "acknowledged" and not send.closed_at for send in sends)
+
+    running = filter(is_covered, operations.in_state(tx, State.RUNNING))
+    unknown = filter(could_land, filter(is_covered, operations.in_state(tx, State.UNKNOWN)))
+    return views.shown(replies.Halt, it, in_flight=sorted(op.id for op in (*running, *unknown)))
+
+
+async def tools(
+    engine: Engine, identity: Identity, request: requests.Request
+) -> replies.Page[replies.Tool]:
+    actor = identity.caller
+
+    def is_listed(tool: Declaration) -> bool:
+        policy = engine.policy.tools[tool.name]
+        roles = (ADMIN, INVESTIGATOR, tool.owner, policy.reviewers)
+        return policy.might_permit(actor) or any(actor.acts_as(role) for role in roles)
+
+    items = await engine.store.read(
+        lambda tx: [
+            views.tool(tx, engine, each) for each in engine.tools.values() if is_listed(each)
+        ]
+    )
+    return replies.Page[replies.Tool](items=items)
+
+
+async def accept(engine: Engine, identity: Identity, request: requests.Acceptance) -> replies.Tool:
+    def body(tx: Tx, actor: Principal) -> replies.Tool:
+        tool = engine.tools.get(request.name)
+        if tool is None:
+            raise NotFound(f"No tool is named {request.name!r}.")
+        if not (actor.kind == "person" and actor.tenant == engine.home and actor.holds(tool.owner)):
+            raise Forbidden(f"Only a person with the role {tool.owner} may accept its builds.")
+        if request.build != tool.build:
+            raise Conflict("is not the build that runs now.", code="stale_build", field="build")
+        _accept(tx, engine, tool, actor.name)
+        people.reconsider_held(tx, engine)
+        return views.tool(tx, engine, tool)
+
+    return await people.govern(engine, identity, body)
+
+
+def accept_unseen(tx: Tx, engine: Engine) -> list[str]:
+    """What a development gate does at start-up. Returns the tools with new builds."""
+    tools = engine.tools.values()
+    new = [t for t in tools if authority.acceptance(tx, t.name, t.build, engine.release) is None]
+    for tool in new:
+        _accept(tx, engine, tool, None)
+    return [tool.name for tool in new]
+
+
+def _accept(tx: Tx, engine: Engine, tool: Declaration, person: str | None) -> None:
+    authority.accept_build(tx, tool.name, tool.build, engine.release, person)
+    detail = {"tool": tool.name, "build": tool.build, "release": engine.release}
+    audit.record(tx, engine.home, person, "build_accepted", **detail)

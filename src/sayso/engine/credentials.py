@@ -1,0 +1,89 @@
+"""Tokens: made from random bytes, stored as hashes, and looked up on every request."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from dataclasses import replace
+from typing import Literal
+
+from sayso.core.errors import Unauthenticated
+from sayso.core.principals import Identity, Principal
+from sayso.store import audit, authority
+from sayso.store.authority import Token
+from sayso.store.base import Tx
+
+Purpose = Literal["access", "invitation"]
+
+_TOKEN = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
+
+
+def issue(
+    tx: Tx,
+    holder: Principal,
+    actor: str | None,
+    *,
+    purpose: Purpose = "access",
+    acts_for: str | None = None,
+    label: str | None = None,
+    valid_seconds: int | None = None,
+) -> tuple[Token, str]:
+    token_id = secrets.token_hex(8)
+    text = f"sayso_{token_id}_{secrets.token_hex(32)}"
+    expires_at = tx.now + valid_seconds if valid_seconds else None
+    token = Token(
+        token_id,
+        _hash(text),
+        purpose,
+        holder.tenant,
+        holder.name,
+        acts_for,
+        label,
+        tx.now,
+        expires_at,
+    )
+    authority.add_token(tx, token)
+    detail = {"token": token_id, "principal": holder.name, "acts_for": acts_for, "purpose": purpose}
+    audit.record(tx, holder.tenant, actor, "token_issued", **detail)
+    return token, text
+
+
+def authenticate(tx: Tx, text: str, purpose: Purpose) -> Identity:
+    match = _TOKEN.fullmatch(text)
+    token = authority.token(tx, match[1]) if match else None
+    if token is None or not hmac.compare_digest(token.secret_hash, _hash(text)):
+        raise Unauthenticated("The gate does not know this token.")
+    _require_live(tx, token)
+    if token.purpose != purpose:
+        is_invitation = "This is an invitation. Trade it for a token with `sayso join`."
+        raise Unauthenticated(is_invitation if purpose == "access" else "This is no invitation.")
+    holder = _holder(tx, token.tenant, token.principal)
+    return Identity(token.id, holder, token.acts_for or holder.name, tx.now)
+
+
+def recheck_token(tx: Tx, identity: Identity) -> None:
+    """It may have been revoked since the request began."""
+    _require_live(tx, authority.token(tx, identity.token_id))
+
+
+def current(tx: Tx, identity: Identity) -> Identity:
+    """The identity with the roles that it holds inside this transaction."""
+    recheck_token(tx, identity)
+    return replace(identity, caller=_holder(tx, identity.caller.tenant, identity.caller.name))
+
+
+def _require_live(tx: Tx, token: Token | None) -> None:
+    if token is None or not token.is_live(tx.now):
+        raise Unauthenticated("This token has expired, or was revoked.")
+
+
+def _holder(tx: Tx, tenant: str, name: str) -> Principal:
+    holder = authority.principal(tx, tenant, name)
+    if holder is None or holder.disabled:
+        raise Unauthenticated(f"{name} is disabled.")
+    return holder
+
+
+def _hash(text: str) -> str:
+    # The secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,147 @@
+"""People approve, reject and edit."""
+
+import asyncio
+
+from sayso.core import review
+from sayso.core.checks import Votes
+from sayso.core.errors import Conflict, Forbidden, InvalidInput
+from sayso.core.lifecycle import UNSENT, State
+from sayso.core.operations import Operation
+from sayso.core.principals import Identity, Principal
+from sayso.core.reasons import CALLER, INITIATOR, reason
+from sayso.core.review import Approval
+from sayso.engine import cases, dispatch, evaluate, follow, propose, sight, views
+from sayso.engine.evaluate import Claim
+from sayso.engine.moves import move
+from sayso.engine.runtime import Engine
+from sayso.store import audit, operations, trail
+from sayso.store.base import Tx
+from sayso.wire import replies, requests
+
+
+async def decide(
+    engine: Engine, identity: Identity, request: requests.Decision
+) -> replies.Operation:
+    def vote(tx: Tx, op: Operation) -> tuple[Operation, bool]:
+        person = sight.person_acting(tx, engine, identity, op)
+        if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+            return op, False
+        _check_digest(op, request.digest)
+        (_approve if request.verdict == "approve" else _reject)(tx, engine, op, person, request)
+        return op, True
+
+    op, counted = await engine.change(await engine.find(request.id), vote)
+    if not counted:
+        raise too_late(op)  # outside the transaction, so that an expiry stays recorded
+    return views.operation(await follow.as_asked(engine, op, request.wait))
+
+
+def too_late(op: Operation) -> Conflict:
+    why = f" {op.reason.message}" if op.reason else ""
+    return Conflict(f"The operation's state is {op.state}.{why}", code="not_pending")
+
+
+def _check_digest(op: Operation, digest: str) -> None:
+    if digest != op.digest:
+        message = "is not this operation's current digest. Look at it again."
+        raise Conflict(message, code="stale_digest", field="digest")
+
+
+def _approve(
+    tx: Tx, engine: Engine, op: Operation, person: Principal, request: requests.Decision
+) -> None:
+    tool = engine.tools.get(op.tool)
+    if op.state is not State.PENDING or tool is None:
+        raise too_late(op)
+    if op.content and op.content.build != tool.build:
+        raise Conflict("The tool has a new build. Look at it again.", code="stale_digest")
+    case = evaluate.as_it_stands(tx, engine, op, None)
+    need, cast = case.requirement, case.votes
+    assert need
+    _check_eligible(person, need.seats, cast)
+    role = cast.seat_for(person, need, tx.now)
+    if role is None:
+        waits_for = review.describe(cast.missing(need, tx.now)) or "nobody"
+        message = (
+            f"Your approval is already counted, or its seat is taken. It waits for {waits_for}."
+        )
+        raise Conflict(message, code="already_approved")
+    until = tx.now + need.valid_seconds
+    approval = Approval("person", person.name, role, op.digest, request.comment, tx.now, until)
+    trail.add_approval(tx, op.id, approval)
+    audit.record(tx, op.tenant, person.name, "approved", op.id, digest=op.digest, role=role)
+    evaluate.count_votes(tx, engine, op)
+
+
+def _reject(
+    tx: Tx, engine: Engine, op: Operation, person: Principal, request: requests.Decision
+) -> None:
+    _check_eligible(person, _seats(engine, op), cases.votes(tx, op))
+    message = f"{person.name} rejected it" + (f": {request.comment}" if request.comment else ".")
+    why = reason("rejected", message, CALLER)
+    move(
+        tx, engine, op, State.REFUSED, why, actor=person.name, standing="rejected", digest=op.digest
+    )
+
+
+def _seats(engine: Engine, op: Operation) -> review.Seats:
+    return op.requirement.seats if op.requirement else {sight.usual_reviewers(engine, op): 1}
+
+
+def _check_eligible(person: Principal, seats: review.Seats, cast: Votes) -> None:
+    if any(cast.requesters.may_fill(person, role) for role in seats):
+        return
+    if person.roles & set(seats):
+        message = "You had a hand in asking for this, so someone else must decide it."
+        raise Forbidden(message, code="own_request")
+    who = " or ".join("its initiator" if r == INITIATOR else f"someone in {r}" for r in seats)
+    raise Forbidden(f"Only {who} may decide this.", code="not_a_reviewer")
+
+
+async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> replies.Operation:
+    def editor(tx: Tx, op: Operation) -> Principal:
+        person = sight.person_acting(tx, engine, identity, op)
+        expired = op.expires_at is not None and tx.now >= op.expires_at
+        if op.state not in UNSENT or expired or op.content is None or op.tool not in engine.tools:
+            raise too_late(op)
+        _check_digest(op, request.digest)
+        if person.name != op.initiator:
+            _check_eligible(person, _seats(engine, op), cases.votes(tx, op))
+        return person
+
+    old = await engine.find(request.id)
+    await engine.store.read(lambda tx: editor(tx, old))
+    new = await _redraft(engine, old, request, identity)
+
+    def supersede(tx: Tx) -> tuple[Operation, Claim | None]:
+        current = operations.get(tx, old.id)
+        name = editor(tx, current).name
+        current.superseded_by = new.operation.id
+        why = reason("superseded", f"{name} edited it into {new.operation.id}.", CALLER)
+        move(tx, engine, current, State.REFUSED, why, actor=name, standing="superseded")
+        op, claim = propose.admit(tx, engine, new)
+        if op.state is State.REFUSED and op.reason:
+            # Raising undoes both, so a slip in an edit does not cost the original.
+            message = f"The edit would be refused, so nothing changed. {op.reason.message}"
+            raise Forbidden(message, code=op.reason.code)
+        return op, claim
+
+    locks = [old.subject, old.effect_key, *new.locks]
+    op, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, supersede, locks)))
+    return views.operation(await follow.as_asked(engine, op, request.wait, sending))
+
+
+async def _redraft(
+    engine: Engine, old: Operation, request: requests.Edit, identity: Identity
+) -> propose.Draft:
+    assert old.content
+    tool, parties = engine.tools[old.tool], (old.tenant, old.initiator, old.caller)
+    given = old.content.arguments | request.arguments
+    if tool.loader and tool.loader.target(tool.arguments.normalise(given)) != old.target:
+        raise InvalidInput("an edit cannot name another target.", field="arguments")
+    new = await propose.draft(engine, tool, parties, given, None, identity.checked_at)
+    op = new.operation
+    if op.content and op.content.arguments == old.content.arguments:
+        raise InvalidInput("the edit changes nothing.", field="arguments")
+    op.supersedes, op.editors = old.id, [*old.editors, identity.caller.name]
+    return new

@@ -1,0 +1,165 @@
+"""Send a claimed operation, once. Nothing else calls a tool."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sayso.core.checks import first_stop
+from sayso.core.errors import InvalidInput
+from sayso.core.lifecycle import UNSENT, State
+from sayso.core.operations import Operation, Outcome, Send
+from sayso.core.reasons import CALLER, INITIATOR, Reason, reason
+from sayso.engine import cases, evaluate, sources, verify
+from sayso.engine.evaluate import Claim
+from sayso.engine.moves import move
+from sayso.engine.runtime import Engine, log
+from sayso.store import audit, operations, trail
+from sayso.store.base import Tx
+from sayso.tools.context import Declined, NotSent, RecordChanged
+from sayso.tools.functions import to_json
+from sayso.tools.tool import Declaration
+
+_MOST_SENDS = 3
+
+Decider = Callable[[Tx], tuple[Operation, Claim | None]]
+
+
+async def commit(
+    engine: Engine, decide: Decider, locks: Iterable[str]
+) -> tuple[Operation, asyncio.Task[Operation] | None]:
+    """Run the deciding transaction. A claim is sent only once it is durable."""
+    op, claim = await engine.store.write(decide, locks)
+    if claim is None:
+        return op, None
+    engine.sending.add(op.id)
+    task = engine.spawn(_send(engine, claim))
+    task.add_done_callback(lambda _: engine.sending.discard(op.id))
+    return op, task
+
+
+async def _send(engine: Engine, claim: Claim) -> Operation:
+    op, content, send = claim.operation, claim.content, claim.sends[-1]
+    tool, began = engine.tools[op.tool], time.monotonic()
+    context = sources.attempt_of(content, send.authority["reader"])
+    result = None
+    try:
+        values = tool.arguments.values(content.arguments, content.currency)
+        returned = await sources.invoke(engine, tool, tool.function, context, values)
+        result = _receipt(returned) if op.is_write else to_json(returned)
+        send.outcome = "acknowledged"
+    except sources.FAULTS as error:
+        send.outcome, send.refusal = _classify(error, tool)
+    now = send.claimed_at + time.monotonic() - began
+    # A guarded attempt is open to whoever redeems it, so one "no" does not close it.
+    if send.outcome == "not_sent" or (send.outcome == "declined" and not tool.guarded_by):
+        send.closed_at = now
+    return await verify.conclude(engine, op, claim.sends, now, result)
+
+
+def _receipt(returned: object) -> Any:
+    try:
+        return to_json(returned)
+    except (ValueError, TypeError, RecursionError):
+        return None  # a receipt proves nothing, so one that cannot be stored changes nothing
+
+
+def _classify(error: BaseException, tool: Declaration) -> tuple[Outcome, Reason | None]:
+    cause = sources.describe(error)
+    if isinstance(error, RecordChanged):
+        message = f"The receiver declined it, because the record changed: {cause}."
+        return "declined", reason("record_changed", message, INITIATOR)
+    if isinstance(error, Declined):
+        return "declined", reason("declined", f"The receiver declined it: {cause}.", CALLER)
+    if not tool.is_write:
+        message = f"The source system could not be read ({cause})."
+        return "lost", reason("source_unavailable", message, tool.owner, retry=True)
+    if isinstance(error, NotSent):
+        return "not_sent", reason("not_applied", f"It was not sent: {cause}.", CALLER)
+    log.warning("%s gave no answer (%s). The gate reads the source instead.", tool.name, cause)
+    return "lost", None
+
+
+async def advance(engine: Engine, op: Operation, now: float) -> None:
+    """Take an unsent operation as far as it can go."""
+    tool, content = engine.tools.get(op.tool), op.content
+    misfit = _misfit(tool, op) if tool and content else None
+    expired = op.expires_at is not None and now >= op.expires_at
+    awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
+    if content is None or tool is None or misfit or expired or awaits_people:
+        await engine.change(op, lambda tx, op: _without_reading(tx, engine, op, misfit))
+        return
+    reading = await sources.read_before(engine, tool, content, now)
+
+    def decide(tx: Tx) -> tuple[Operation, Claim | None]:
+        current = operations.get(tx, op.id)
+        if (current.state, current.digest) != (op.state, op.digest):
+            return current, None  # whoever moved it meanwhile knew more than this reading does
+        return current, evaluate.evaluate(tx, engine, current, reading)
+
+    await commit(engine, decide, [op.subject, op.effect_key, *cases.locks(engine, content)])
+
+
+def _misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
+    """Why a new build cannot take the stored arguments as they are."""
+    assert op.content
+    arguments = op.content.arguments
+    if op.content.build == tool.build:
+        return None
+    try:
+        tool.arguments.normalise(arguments)
+        tool.arguments.values(arguments, op.content.currency)
+    except InvalidInput as error:
+        return error
+    if not tool.is_write or op.target != (tool.loader and tool.loader.target(arguments)):
+        return InvalidInput("it acts on something else now.", field="tool")
+    return None
+
+
+def _without_reading(tx: Tx, engine: Engine, op: Operation, misfit: InvalidInput | None) -> None:
+    if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+        return
+    if misfit:
+        move(tx, engine, op, *evaluate.no_longer_fits(misfit))
+    elif op.tool not in engine.tools:
+        message = f"The gate has no tool named {op.tool} any more."
+        step = "{Who} restores the tool, or cancels the operation."
+        gone = reason("build_not_accepted", message, engine.owner_of(op), next_step=step)
+        move(tx, engine, op, State.HELD, gone)
+    elif op.state is State.PENDING:
+        evaluate.count_votes(tx, engine, op)
+
+
+async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -> None:
+    """The same bytes under the same id, to a receiver that enforces it, after the full check."""
+    tool, content = engine.tools.get(op.tool), op.content
+    if not (tool and content and _may_resend(tool, op, sends, now)):
+        return
+    reading = await sources.read_before(engine, tool, content, now)
+
+    def decide(tx: Tx) -> tuple[Operation, Claim | None]:
+        current, stored = operations.get(tx, op.id), trail.sends(tx, op.id)
+        untouched = len(stored) == len(sends) and not current.lease_until
+        if not (untouched and _may_resend(tool, current, stored, tx.now)):
+            return current, None
+        _, recent = cases.twins(tx, current, tool, reading)
+        case = cases.gather(tx, engine, current, content, reading, recent)
+        if first_stop(case):
+            return current, None
+        audit.record(tx, op.tenant, None, "resent", op.id, number=len(stored) + 1)
+        return current, evaluate.claim(tx, engine, case, stored)
+
+    await commit(engine, decide, [op.subject, op.effect_key, *cases.locks(engine, content)])
+
+
+def _may_resend(tool: Declaration, op: Operation, sends: list[Send], now: float) -> bool:
+    return (
+        op.state is State.UNKNOWN
+        and op.content is not None
+        and op.content.build == tool.build
+        and tool.fence is None  # a fence settles it without sending anything
+        and len(sends) < _MOST_SENDS
+        and all(send.outcome in (None, "lost", "not_sent") for send in sends)
+        # It must also arrive before the receiver forgets the id.
+        and now + tool.timeout_seconds < sends[0].claimed_at + tool.keyed_seconds
+    )

@@ -1,0 +1,188 @@
+"""Decide, in one transaction, whether an unsent operation stops or is claimed."""
+
+from dataclasses import dataclass, replace
+
+from sayso.core import duplicates
+from sayso.core.checks import Case, altered, first_stop, still_waiting
+from sayso.core.documents import Document
+from sayso.core.errors import InvalidInput
+from sayso.core.lifecycle import HOLDS_TARGET, State
+from sayso.core.operations import Concern, Operation, Reading, Send
+from sayso.core.proposals import Content, Snapshot
+from sayso.core.reasons import CALLER, Stop, reason
+from sayso.core.review import Approval
+from sayso.engine import cases
+from sayso.engine.moves import backoff, move, record_proposal
+from sayso.engine.runtime import LEASE_SECONDS, Engine
+from sayso.store import trail
+from sayso.store.base import Tx
+from sayso.tools.tool import Declaration
+
+SOURCE_RETRY_SECONDS = 8.0
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The committed right to send these bytes once. `sends` ends with this attempt."""
+
+    operation: Operation
+    content: Content
+    sends: list[Send]
+
+
+def bind(tool: Declaration, content: Content, snapshot: Snapshot | None) -> Content:
+    """The content for this build and this reading of its record. Raises if it does not fit."""
+    currency = tool.currency_of(content.arguments, snapshot)
+    return replace(
+        content,
+        build=tool.build,
+        arguments=tool.arguments.in_currency(content.arguments, currency),
+        currency=currency,
+        expected_version=snapshot.version if snapshot else None,
+    )
+
+
+def evaluate(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> Claim | None:
+    """For an operation that is stored."""
+    if closed(tx, engine, op):
+        return None
+    tool = engine.tools[op.tool]
+    try:
+        incomparable = _propose_afresh(tx, op, tool, reading)
+    except InvalidInput as error:
+        move(tx, engine, op, *no_longer_fits(error))
+        return None
+    everyone, recent = cases.twins(tx, op, tool, reading)
+    _raise(op, duplicates.concern(op, everyone, recent, tool.irreversible, tx.now))
+    if incomparable and op.state is State.HELD:
+        message = f"It was held, and {incomparable}. Someone may have made the change by hand."
+        _raise(op, Concern("recheck", message, tx.now))
+    return stop_or_claim(tx, engine, op, reading, recent)
+
+
+def closed(tx: Tx, engine: Engine, op: Operation) -> bool:
+    """Refuse it if it has expired or was tampered with."""
+    if op.content is None:
+        move(tx, engine, op, *altered())
+    elif op.expires_at is not None and tx.now >= op.expires_at:
+        message = f"It was {op.state} for too long, and did not run."
+        move(tx, engine, op, State.REFUSED, reason("request_expired", message, CALLER))
+    return op.state is State.REFUSED
+
+
+def no_longer_fits(error: InvalidInput) -> Stop:
+    message = f"The stored arguments no longer fit the tool or its record ({error})"
+    return Stop(State.REFUSED, reason("tool_changed", message, CALLER))
+
+
+def _propose_afresh(tx: Tx, op: Operation, tool: Declaration, reading: Reading) -> str | None:
+    """Follow a new build, or a record that moved unreviewed. Says why, if it cannot be compared."""
+    assert op.content
+    before, after = op.proposal.snapshot, reading.snapshot
+    moved = bool(after and (before is None or after.changes_since(before)))
+    reviewed = moved and (op.state is State.PENDING or bool(cases.votes(tx, op).approvals))
+    if op.content.build != tool.build or (moved and not reviewed):
+        snapshot = after or before
+        op.proposal = bind(tool, op.content, snapshot).seal(op.proposal.number + 1, snapshot)
+        op.digest = op.proposal.digest
+        record_proposal(tx, op, None)
+    if before and moved:
+        return f"{op.target} changed meanwhile"
+    if tool.loader is None or (after and (before is None or after.version is None)):
+        return "there is no version of a record to compare"
+    return None
+
+
+def _raise(op: Operation, concern: Concern | None) -> None:
+    earlier = op.concern
+    if concern and earlier:
+        added = "" if concern.message in earlier.message else f" {concern.message}"
+        concern = replace(concern, code=earlier.code, message=earlier.message + added)
+    op.concern = concern or earlier
+
+
+def stop_or_claim(
+    tx: Tx, engine: Engine, op: Operation, reading: Reading, recent: list[duplicates.Twin]
+) -> Claim | None:
+    assert op.content
+    case = cases.gather(tx, engine, op, op.content, reading, recent)
+    stop = first_stop(case)
+    if stop is None:
+        op.requirement = case.requirement
+        return claim(tx, engine, case, [])
+    if stop.state is State.PENDING:
+        op.requirement = case.requirement
+    elif stop.state is State.HELD and not op.is_write:
+        # Nobody comes back for a read's answer, so it is not kept waiting.
+        stop = Stop(State.REFUSED, replace(stop.reason, retry=True))
+    move(tx, engine, op, *stop, due_in=_next_look(case, stop))
+    return None
+
+
+def _next_look(case: Case, stop: Stop) -> float | None:
+    if stop.state is State.READY:
+        # Behind a write that has just ended, it needs only a fresh reading.
+        return LEASE_SECONDS if any(n.state in HOLDS_TARGET for n in case.neighbours) else 0.0
+    if stop.state is State.HELD and stop.reason.code == "source_unavailable":
+        return backoff(case.now - case.operation.created_at, SOURCE_RETRY_SECONDS)
+    return None
+
+
+def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
+    """7. Spend the approvals, reserve the limits, and record the attempt."""
+    op, reading, content = case.operation, case.reading, case.operation.content
+    assert content
+    need = case.requirement
+    spent = [
+        each
+        for each in case.votes.approvals
+        if need and each.is_live(need, tx.now) and case.votes.is_eligible(each.approver, need)
+    ]
+    authority: Document = {
+        "approvers": sorted({each.approver for each in spent}),
+        "rules": list(case.waived_by),
+        "reader": case.reader,
+        "policy": engine.policy.digest,
+        "release": engine.release,
+    }
+    snapshot = None if reading.snapshot == op.proposal.snapshot else reading.snapshot
+    baseline = earlier[0].baseline if earlier else reading.baseline
+    send = Send(len(earlier) + 1, op.digest, authority, tx.now, snapshot, baseline)
+    op.claimed_at, op.lease_until = op.claimed_at or tx.now, tx.now + LEASE_SECONDS
+    if earlier:
+        move(tx, engine, op, op.state, op.reason)
+    else:
+        move(tx, engine, op, State.RUNNING, None, digest=op.digest, **authority)
+        _spend(tx, engine, case, content, spent)
+    trail.add_send(tx, op.id, send)
+    return Claim(op, content, [*earlier, send])
+
+
+def _spend(tx: Tx, engine: Engine, case: Case, content: Content, spent: list[Approval]) -> None:
+    op = case.operation
+    trail.spend_approvals(tx, op.id, spent)
+    for rule in case.waived_by:
+        waiver = Approval("rule", rule, None, op.digest, None, tx.now, tx.now, spent=True)
+        trail.add_approval(tx, op.id, waiver)
+    if limits := engine.policy.tools[op.tool].limits:
+        trail.reserve(tx, limits, content, cases.units(engine.tools[op.tool], content) or 0)
+
+
+def as_it_stands(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> Case:
+    """The case on current policy and authority, with the record as it was last read."""
+    assert op.content
+    reading = Reading(tx.now, snapshot or op.proposal.snapshot)
+    _, recent = cases.twins(tx, op, engine.tools[op.tool], reading)
+    return cases.gather(tx, engine, op, op.content, reading, recent)
+
+
+def count_votes(tx: Tx, engine: Engine, op: Operation) -> None:
+    """Restate what a pending operation waits for. With enough approvals it goes to dispatch."""
+    case = as_it_stands(tx, engine, op, None)
+    assert case.requirement
+    waiting = still_waiting(case.requirement, op.requirement, case.votes, tx.now)
+    op.requirement = case.requirement
+    if waiting:
+        move(tx, engine, op, State.PENDING, waiting)
+    else:
+        move(tx, engine, op, State.READY, None, due_in=0)

@@ -1,0 +1,88 @@
+"""The one place where an operation changes state, with all that must commit alongside."""
+
+from sayso.core.lifecycle import HOLDS_TARGET, IN_DOUBT, UNSENT, State, may_move
+from sayso.core.operations import FOREVER, Operation, Standing
+from sayso.core.reasons import Reason
+from sayso.engine.runtime import Engine
+from sayso.policy.compiled import REQUEST_SECONDS
+from sayso.store import audit, operations, schedule, trail
+from sayso.store.base import Tx
+
+_STANDINGS: dict[State, Standing] = {
+    **dict.fromkeys(UNSENT | HOLDS_TARGET, "open"),
+    State.SUCCEEDED: "applied",
+    State.UNVERIFIED: "applied",
+}
+
+
+def move(
+    tx: Tx,
+    engine: Engine,
+    op: Operation,
+    state: State,
+    reason: Reason | None,
+    *,
+    due_in: float | None = None,
+    actor: str | None = None,
+    standing: Standing | None = None,
+    **detail: object,
+) -> None:
+    """Save the operation in this state. `due_in` is when the gate should look at it again."""
+    source, is_new = op.state, op.is_new
+    if not may_move(source, state):
+        raise AssertionError(f"{op.id} cannot move from {source} to {state}")
+    moved = is_new or state is not source
+    is_news = moved or (reason and reason.code) != (op.reason and op.reason.code)
+    op.state, op.reason = state, reason
+    if moved:
+        _enter(tx, engine, op, standing)
+    times = [op.expires_at, op.lease_until, None if due_in is None else tx.now + due_in]
+    op.due_at = min((time for time in times if time is not None), default=None)
+    if is_new:
+        operations.insert(tx, op)
+        record_proposal(tx, op, op.editors[-1] if op.editors else op.caller)
+    else:
+        operations.update(tx, op)
+    if is_news:
+        why = {"code": reason.code} if reason else {}
+        audit.record(tx, op.tenant, actor, state.value, op.id, **why, **detail)
+    woke_others = moved and not is_new and _make_way(tx, op, source)
+    if woke_others or (due_in is not None and due_in < 1):
+        tx.after_commit.append(engine.work_is_due.set)
+    if moved and not is_new:
+        tx.broadcast(op.id)
+        tx.after_commit.append(lambda: engine.waiters.wake(op.id))
+
+
+def record_proposal(tx: Tx, op: Operation, actor: str | None) -> None:
+    operations.add_proposal(tx, op)
+    detail = {"tool": op.tool, "initiator": op.initiator, "digest": op.digest}
+    audit.record(tx, op.tenant, actor, "proposed", op.id, **detail)
+
+
+def _enter(tx: Tx, engine: Engine, op: Operation, standing: Standing | None) -> None:
+    op.changed_at = tx.now
+    op.standing = (standing or _STANDINGS.get(op.state)) if op.is_write else None
+    op.expires_at = None
+    if op.state in (State.PENDING, State.HELD):
+        policy = engine.policy.tools.get(op.tool)
+        op.expires_at = tx.now + (policy.request_seconds if policy else REQUEST_SECONDS)
+    if op.is_write and op.state in HOLDS_TARGET:
+        op.holds_target_until = FOREVER
+    elif op.holds_target_until == FOREVER:
+        op.holds_target_until = tx.now
+    if op.claimed_at and op.is_write and op.standing is None:
+        trail.release(tx, op.id)  # it was not applied, so it counts against no limit
+
+
+def _make_way(tx: Tx, op: Operation, source: State) -> bool:
+    """Wake the writes whose turn, or whose reason for waiting, this move has changed."""
+    if not op.is_write or op.state is State.RUNNING:
+        return False
+    if (source in IN_DOUBT) != (op.state in IN_DOUBT):
+        return schedule.wake_all_in_line(tx, op)
+    return source in (State.RUNNING, State.READY) and schedule.wake_next_in_line(tx, op)
+
+
+def backoff(age_seconds: float, longest_seconds: float) -> float:
+    return min(max(age_seconds / 4, 0.25), longest_seconds)

@@ -1,0 +1,122 @@
+"""A call becomes an operation, or finds the one that it already is."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.core import duplicates
+from sayso.core.errors import Conflict, InvalidInput, did_you_mean
+from sayso.core.operations import Operation, Reading
+from sayso.core.principals import Identity
+from sayso.core.proposals import Content
+from sayso.engine import cases, credentials, dispatch, follow, sources, views
+from sayso.engine.evaluate import Claim, bind, stop_or_claim
+from sayso.engine.runtime import Engine, new_id
+from sayso.store import operations
+from sayso.store.base import Tx
+from sayso.tools.tool import Declaration
+from sayso.wire import replies, requests
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """An operation that is not stored yet, and what was read for it."""
+
+    operation: Operation
+    tool: Declaration
+    reading: Reading
+    locks: list[str]
+
+
+async def call(engine: Engine, identity: Identity, request: requests.Call) -> replies.Operation:
+    tool = _tool(engine, identity, request.tool)
+    if request.repeat_of and not tool.is_write:
+        raise InvalidInput("is for writes; a read can simply be called again.", field="repeat_of")
+    caller = identity.caller
+    parties = (caller.tenant, identity.initiator, caller.name)
+    # A stranger to the tool must not be able to make the gate query the source.
+    may_read = engine.policy.tools[tool.name].might_permit(caller)
+    new = await draft(
+        engine, tool, parties, request.arguments, request.repeat_of, identity.checked_at, may_read
+    )
+    op = new.operation
+    op.client_key = request.key if tool.is_write else None
+    if op.client_key:
+        new.locks.append(duplicates.key(*parties, op.client_key))
+
+    def take(tx: Tx) -> tuple[Operation, Claim | None]:
+        credentials.recheck_token(tx, identity)
+        return admit(tx, engine, new)
+
+    stored, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, take, new.locks)))
+    current = await follow.as_asked(engine, stored, request.wait, sending)
+    return views.operation(current, replayed=stored.id != op.id)
+
+
+def _tool(engine: Engine, identity: Identity, name: str) -> Declaration:
+    if tool := engine.tools.get(name):
+        return tool
+    policies = engine.policy.tools.items()
+    hint = did_you_mean(name, (n for n, policy in policies if policy.might_permit(identity.caller)))
+    raise InvalidInput(f"no tool is named {name!r}.{hint}", code="unknown_tool", field="tool")
+
+
+async def draft(
+    engine: Engine,
+    tool: Declaration,
+    parties: tuple[str, str, str],
+    given: Mapping[str, Any],
+    repeat_of: str | None,
+    now: float,
+    may_read: bool = True,
+) -> Draft:
+    """`parties` are the tenant, the initiator and the caller."""
+    arguments = tool.arguments.normalise(given)
+    target = tool.loader.target(arguments) if tool.loader else None
+    blank = Content(new_id("op"), *parties, tool.name, tool.build, target, arguments, None, None)
+    content = bind(tool, blank, None)
+    tool.arguments.values(content.arguments, content.currency)
+    reading = await sources.read_before(engine, tool, content, now) if may_read else Reading(now)
+    if reading.snapshot:
+        content = bind(tool, content, reading.snapshot)
+    stated = tool.arguments.stated(arguments, given)
+    if (currency := (tool.currency or "").removeprefix("arguments.")) in stated:
+        stated[currency] = content.currency  # "usd" is the same effect as "USD"
+    effect = {name: value for name, value in stated.items() if name in (tool.effect or stated)}
+    proposal = content.seal(1, reading.snapshot)
+    op = Operation(
+        content.operation,
+        *parties,
+        tool.name,
+        tool.is_write,
+        target,
+        call_key=duplicates.key(*parties, tool.name, stated, repeat_of),
+        effect_key=duplicates.key(content.tenant, tool.name, effect),
+        proposal=proposal,
+        digest=proposal.digest,
+        repeat_of=repeat_of,
+    )
+    locks = [op.subject, op.effect_key, *cases.locks(engine, content)] if tool.is_write else []
+    return Draft(op, tool, reading, locks)
+
+
+def admit(tx: Tx, engine: Engine, new: Draft) -> tuple[Operation, Claim | None]:
+    """Store and evaluate the draft, unless it is a retry of an operation that exists."""
+    op, tool = new.operation, new.tool
+    if op.client_key and (earlier := operations.by_client_key(tx, op)):
+        if earlier.call_key != op.call_key:
+            message = f"was used for another call, {earlier.id}."
+            raise Conflict(message, code="key_reused", field="Idempotency-Key")
+        return earlier, None
+    everyone, recent = cases.twins(tx, op, tool, new.reading)
+    is_keyless = not op.client_key and not op.supersedes
+    if is_keyless and (twin := duplicates.retried(op.call_key, recent)):
+        return operations.get(tx, twin.id), None
+    if op.repeat_of:
+        repeated = operations.find(tx, op.repeat_of)
+        if repeated is None or repeated.effect_key != op.effect_key:
+            raise InvalidInput("names no operation with the same effect.", field="repeat_of")
+    op.created_at = tx.now
+    op.concern = duplicates.concern(op, everyone, recent, tool.irreversible, tx.now)
+    return op, stop_or_claim(tx, engine, op, new.reading, recent)

@@ -1,0 +1,110 @@
+"""Reading operations and the audit log."""
+
+from sayso.core.checks import Votes
+from sayso.core.errors import Forbidden, InvalidInput
+from sayso.core.lifecycle import AWAITED, State
+from sayso.core.operations import Operation
+from sayso.core.principals import Identity, Principal
+from sayso.core.reasons import INVESTIGATOR
+from sayso.engine import cases, follow, sight, views
+from sayso.engine.runtime import Engine, no_such_operation
+from sayso.engine.views import shown
+from sayso.store import audit, operations, trail
+from sayso.store.base import Tx
+from sayso.wire import replies, requests
+
+_MOST_SCANNED = 2_000
+_MOST_OBSERVATIONS = 50
+_LAST_ENTRY = 2**63 - 1
+
+
+async def operation(
+    engine: Engine, identity: Identity, request: requests.Follow
+) -> replies.Operation:
+    op = await engine.find(request.id)
+    sight.require(engine, identity, op)
+    return views.operation(await follow.while_in(engine, op, AWAITED, request.wait or 0))
+
+
+async def listing(
+    engine: Engine, identity: Identity, request: requests.Listing
+) -> replies.Page[replies.Operation]:
+    def wanted(tx: Tx, op: Operation) -> bool:
+        return sight.may_see(engine, identity, op) and (
+            not request.decidable or _can_decide(identity.caller, op, cases.votes(tx, op), tx.now)
+        )
+
+    def scan(tx: Tx) -> tuple[list[Operation], str | None]:
+        """A page can be short, even empty, and still have a next one: the scan is bounded."""
+        found: list[Operation] = []
+        cursor, size = request.cursor, max(request.limit + 1, 100)
+        for _ in range(_MOST_SCANNED // size):
+            batch = operations.page(
+                tx,
+                identity.caller.tenant,
+                states=request.state or [State.PENDING] * request.decidable,
+                tool=request.tool,
+                made_by=identity if identity.caller.kind == "agent" else None,
+                before=cursor,
+                size=size,
+            )
+            found += [op for op in batch if wanted(tx, op)]
+            if len(found) > request.limit:
+                return found[: request.limit], found[request.limit - 1].id
+            if len(batch) < size:
+                return found, None
+            cursor = batch[-1].id
+        return found, cursor
+
+    found, cursor = await engine.store.read(scan)
+    return replies.Page[replies.Operation](items=[views.operation(op) for op in found], next=cursor)
+
+
+def _can_decide(person: Principal, op: Operation, cast: Votes, now: float) -> bool:
+    need = op.requirement if op.state is State.PENDING else None
+    return need is not None and cast.seat_for(person, need, now) is not None
+
+
+async def review(engine: Engine, identity: Identity, request: requests.One) -> replies.Review:
+    def read(tx: Tx) -> replies.Review:
+        op = operations.find(tx, request.id)
+        if op is None:
+            raise no_such_operation()
+        sight.require(engine, identity, op)
+        tool, content, cast = engine.tools.get(op.tool), op.content, cases.votes(tx, op)
+        is_staff = sight.oversees(engine, identity.caller, op)
+        record = op.proposal.snapshot if is_staff else None
+        seen = trail.observations(tx, op.id, _MOST_OBSERVATIONS) if is_staff else []
+        need = op.requirement if op.state is State.PENDING else None
+        return replies.Review(
+            operation=views.operation(op),
+            tool=views.tool(tx, engine, tool) if tool else None,
+            build=content.build if content else None,
+            expected_version=content.expected_version if content and is_staff else None,
+            record=shown(replies.RecordView, record) if record else None,
+            editors=op.editors,
+            open_seats=cast.missing(need, tx.now) if need else [],
+            can_decide=_can_decide(identity.caller, op, cast, tx.now),
+            approvals=[shown(replies.Approval, each) for each in trail.approvals(tx, op.id)],
+            attempts=[shown(replies.Attempt, each) for each in trail.sends(tx, op.id)],
+            observations=[shown(replies.Observation, each) for each in seen],
+            history=[shown(replies.AuditEntry, each) for each in audit.of_operation(tx, op.id)],
+        )
+
+    return await engine.store.read(read)
+
+
+async def audit_log(
+    engine: Engine, identity: Identity, request: requests.Paging
+) -> replies.Page[replies.AuditEntry]:
+    if not identity.caller.acts_as(INVESTIGATOR):
+        raise Forbidden(f"Only the role {INVESTIGATOR} may read the audit log.")
+    cursor = request.cursor or str(_LAST_ENTRY)
+    if not (cursor.isascii() and cursor.isdigit() and int(cursor) <= _LAST_ENTRY):
+        raise InvalidInput("is not from an earlier page.", field="cursor")
+    entries = await engine.store.read(
+        lambda tx: audit.before(tx, identity.caller.tenant, int(cursor), request.limit + 1)
+    )
+    items = [shown(replies.AuditEntry, entry) for entry in entries[: request.limit]]
+    more = str(items[-1].id) if len(entries) > request.limit else None
+    return replies.Page[replies.AuditEntry](items=items, next=more)

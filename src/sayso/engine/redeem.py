@@ -1,0 +1,100 @@
+"""A receiver asks whether the write in its hands is the one that the gate claimed."""
+
+import hmac
+
+from sayso.core.checks import altered, first_stop
+from sayso.core.errors import Forbidden, NotFound
+from sayso.core.lifecycle import State
+from sayso.core.operations import Operation, Send
+from sayso.core.principals import Identity
+from sayso.core.proposals import write_digest
+from sayso.core.reasons import Reason, reason
+from sayso.engine import credentials
+from sayso.engine.evaluate import as_it_stands
+from sayso.engine.runtime import Engine
+from sayso.store import audit, trail
+from sayso.store.base import Tx
+from sayso.wire import replies, requests
+
+_NONE = "no_attempt"
+
+
+async def redeem(
+    engine: Engine, identity: Identity, request: requests.Redemption
+) -> replies.Redeemed:
+    service = identity.caller
+    guarded = [name for name, tool in engine.tools.items() if tool.guarded_by == service.name]
+    if service.kind != "service" or service.tenant != engine.home or not guarded:
+        raise Forbidden("Only the service that a tool names in guarded_by may redeem.")
+    try:
+        op = await engine.find(request.id)
+    except NotFound:
+        op = None
+    if op is None or op.tool not in guarded:
+        await engine.store.write(
+            lambda tx: audit.record(tx, engine.home, service.name, "redemption_refused", code=_NONE)
+        )
+        raise Forbidden("The gate has no such operation for this receiver.", code=_NONE)
+
+    def decide(tx: Tx, op: Operation) -> replies.Redeemed | Forbidden:
+        credentials.current(tx, identity)
+        answer = _answer(tx, engine, op, request.write_digest)
+        if isinstance(answer, Forbidden):
+            audit.record(tx, op.tenant, service.name, "redemption_refused", op.id, code=answer.code)
+        else:
+            audit.record(tx, op.tenant, service.name, "redeemed", op.id)
+        return answer
+
+    answer = await engine.change(op, decide)
+    if isinstance(answer, Forbidden):
+        raise answer  # outside the transaction, so that its audit entry stays
+    return answer
+
+
+def _answer(tx: Tx, engine: Engine, op: Operation, digest: str) -> replies.Redeemed | Forbidden:
+    sends, content = trail.sends(tx, op.id), op.content
+    is_open = sends and not sends[-1].closed_at and sends[-1].redeemable
+    if op.state not in (State.RUNNING, State.UNKNOWN) or not is_open:
+        return Forbidden("The operation has no attempt that is open.", code=_NONE)
+    send = sends[-1]
+    if content is None:
+        return _refuse(tx, op, send, altered().reason)
+    expected = write_digest(
+        operation=op.id,
+        tenant=content.tenant,
+        tool=content.tool,
+        target=content.target,
+        values=content.arguments,
+        expected_version=content.expected_version,
+    )
+    # Anyone can send a wrong request in an operation's name, so that must not close it.
+    if not hmac.compare_digest(expected.encode(), digest.encode()):
+        return Forbidden("This is not the write that was approved.", code="write_differs")
+    if stop := first_stop(as_it_stands(tx, engine, op, send.snapshot)):
+        return _refuse(
+            tx, op, send, stop.reason if stop.state is State.REFUSED else _again(stop.reason)
+        )
+    send.redeemed_at = tx.now
+    trail.update_send(tx, op.id, send)
+    return replies.Redeemed(
+        operation=op.id,
+        write_digest=expected,
+        tenant=op.tenant,
+        initiator=op.initiator,
+        caller=op.caller,
+        approvers=send.authority["approvers"],
+        rules=send.authority["rules"],
+    )
+
+
+def _again(waiting: Reason) -> Reason:
+    """A claimed operation cannot go back to waiting, so the advice for that would mislead."""
+    step = "The caller proposes it again, and it then waits."
+    return reason(waiting.code, waiting.message, waiting.responsible, next_step=step, retry=True)
+
+
+def _refuse(tx: Tx, op: Operation, send: Send, why: Reason) -> Forbidden:
+    send.refusal = why
+    trail.update_send(tx, op.id, send)
+    trail.end_redemptions(tx, op.id)
+    return Forbidden(why.message, code=why.code)

@@ -1,0 +1,95 @@
+"""What the use cases share on one node."""
+
+import asyncio
+import logging
+import secrets
+import time
+import traceback
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sayso.core.errors import NotFound, SaysoError
+from sayso.core.operations import Operation
+from sayso.core.reasons import ADMIN
+from sayso.engine.waiters import Waiters
+from sayso.policy.compiled import Policy
+from sayso.store import operations
+from sayso.store.base import Store, T, Tx
+from sayso.tools.tool import Declaration
+
+# How long a node may be silent before another takes over its sends. Renewed while it lives.
+LEASE_SECONDS = 6.0
+
+_TOOL_THREADS = 64
+_PACKAGE = str(Path(__file__).parent.parent)
+
+log = logging.getLogger("sayso")
+
+
+@dataclass(eq=False)
+class Engine:
+    store: Store
+    tools: Mapping[str, Declaration]
+    policy: Policy
+    home: str  # the tenant whose staff run the gate
+    release: str
+    development: bool
+    waiters: Waiters = field(default_factory=Waiters)
+    work_is_due: asyncio.Event = field(default_factory=asyncio.Event)
+    sending: set[str] = field(default_factory=set)
+    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    threads: ThreadPoolExecutor = field(
+        default_factory=lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool")
+    )
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """The gate owns the task, so a caller who hangs up cannot interrupt a write."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self.tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, SaysoError):
+            log.error("The gate failed at a step, and will come back to it: %s", whereabouts(error))
+
+    def owner_of(self, op: Operation) -> str:
+        tool = self.tools.get(op.tool)
+        return tool.owner if tool else ADMIN
+
+    async def change(
+        self, op: Operation, body: Callable[[Tx, Operation], T], locks: Iterable[str] = ()
+    ) -> T:
+        """Run `body` on the operation as it is stored now, with its subject locked."""
+        return await self.store.write(
+            lambda tx: body(tx, operations.get(tx, op.id)), [op.subject, op.effect_key, *locks]
+        )
+
+    async def find(self, operation_id: str) -> Operation:
+        if op := await self.store.read(lambda tx: operations.find(tx, operation_id)):
+            return op
+        raise no_such_operation()
+
+
+def no_such_operation() -> NotFound:
+    return NotFound("There is no such operation, or it is not yours to see.")
+
+
+def new_id(prefix: str) -> str:
+    """Sorts by time, and cannot be guessed."""
+    return f"{prefix}_{time.time_ns() // 1000:013x}{secrets.token_hex(8)}"
+
+
+def whereabouts(error: BaseException) -> str:
+    """An exception's type and place. Its message may hold a secret, so it is left out."""
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [f for f in frames if not f.filename.startswith(_PACKAGE)]
+    own = [f for f in outside if "/lib/python" not in f.filename.replace("\\", "/").lower()]
+    telling = own or [f for f in frames if f not in outside]
+    place = f" at {Path(telling[-1].filename).name}:{telling[-1].lineno}" if telling else ""
+    return type(error).__name__ + place

@@ -1,0 +1,62 @@
+"""The engine's one door. HTTP and embedded callers both come through it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from sayso.core.principals import Identity
+from sayso.engine import (
+    close,
+    control,
+    credentials,
+    decide,
+    people,
+    propose,
+    queries,
+    redeem,
+    tokens,
+)
+from sayso.engine.runtime import Engine
+from sayso.wire import routes
+from sayso.wire.routes import In, Out, Route
+
+USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any]]] = {
+    routes.CALL: propose.call,
+    routes.OPERATIONS: queries.listing,
+    routes.OPERATION: queries.operation,
+    routes.REVIEW: queries.review,
+    routes.DECIDE: decide.decide,
+    routes.EDIT: decide.edit,
+    routes.CANCEL: close.cancel,
+    routes.BY_HAND: close.take_over,
+    routes.RECHECK: close.recheck,
+    routes.FINDING: close.resolve,
+    routes.REDEEM: redeem.redeem,
+    routes.TOOLS: control.tools,
+    routes.ACCEPT: control.accept,
+    routes.HALTS: control.halts,
+    routes.HALT: control.halt,
+    routes.RESUME: control.resume,
+    routes.AUDIT: queries.audit_log,
+    routes.ME: people.me,
+    routes.PRINCIPALS: people.roster,
+    routes.ADD_PRINCIPAL: people.add,
+    routes.GRANT_ROLE: people.grant_role,
+    routes.REVOKE_ROLE: people.revoke_role,
+    routes.DISABLE: people.disable,
+    routes.ENABLE: people.enable,
+    routes.TOKENS: tokens.listing,
+    routes.ISSUE_TOKEN: tokens.issue,
+    routes.REVOKE_TOKEN: tokens.revoke,
+    routes.INVITE: tokens.invite,
+    routes.JOIN: tokens.join,
+}
+
+
+async def handle(
+    engine: Engine, route: Route[In, Out], token: str, request: Callable[[], In]
+) -> Out:
+    """`request` is parsed only for a caller whom the gate knows."""
+    purpose: credentials.Purpose = "invitation" if route is routes.JOIN else "access"
+    identity = await engine.store.read(lambda tx: credentials.authenticate(tx, token, purpose))
+    reply: Out = await USE_CASES[route](engine, identity, request())
+    return reply

@@ -1,0 +1,62 @@
+"""Who may see an operation."""
+
+from sayso.core.errors import Forbidden
+from sayso.core.lifecycle import State
+from sayso.core.operations import Operation
+from sayso.core.principals import Identity, Principal
+from sayso.core.reasons import ADMIN, INVESTIGATOR
+from sayso.engine import credentials
+from sayso.engine.runtime import Engine, no_such_operation
+from sayso.store.base import Tx
+
+
+def is_own(who: Identity, op: Operation) -> bool:
+    return (who.caller.tenant, who.caller.name, who.initiator) == (
+        op.tenant,
+        op.caller,
+        op.initiator,
+    )
+
+
+def usual_reviewers(engine: Engine, op: Operation) -> str:
+    policy = engine.policy.tools.get(op.tool)
+    return policy.reviewers if policy else ADMIN
+
+
+def has_a_say(engine: Engine, principal: Principal, op: Operation) -> bool:
+    seats = op.requirement.seats if op.requirement else ()
+    roles = (*seats, usual_reviewers(engine, op), engine.owner_of(op), ADMIN)
+    return any(principal.acts_as(role) for role in roles)
+
+
+def oversees(engine: Engine, principal: Principal, op: Operation) -> bool:
+    """Whether they see it as staff, and not merely as its caller."""
+    if principal.tenant != op.tenant:
+        return False
+    if principal.acts_as(INVESTIGATOR):
+        return True
+    # A refused request may be an attack, or hold what it tried to leak. Those who were asked
+    # about it have seen it already.
+    was_shown = op.requirement is not None or op.standing is not None
+    if not op.is_write or (op.state is State.REFUSED and not was_shown):
+        return False
+    is_initiator = principal.kind == "person" and principal.name == op.initiator
+    return is_initiator or has_a_say(engine, principal, op)
+
+
+def may_see(engine: Engine, who: Identity, op: Operation) -> bool:
+    return is_own(who, op) or oversees(engine, who.caller, op)
+
+
+def require(engine: Engine, who: Identity, op: Operation) -> None:
+    if not may_see(engine, who, op):
+        raise no_such_operation()
+
+
+def person_acting(tx: Tx, engine: Engine, identity: Identity, op: Operation) -> Principal:
+    """The person behind the token, with the roles that they hold inside this transaction."""
+    who = credentials.current(tx, identity)
+    if who.caller.kind != "person":
+        raise Forbidden(f"Only a person may do this, and {who.caller.name} is not one.")
+    require(engine, who, op)
+    return who.caller

@@ -1,0 +1,169 @@
+"""Run tool code: with a time limit, off the event loop, and outside any transaction."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from sayso.core import amounts
+from sayso.core.documents import storable
+from sayso.core.evidence import Effect, Finding, judge
+from sayso.core.operations import Reading
+from sayso.core.proposals import Content
+from sayso.engine.runtime import Engine, whereabouts
+from sayso.tools.context import Attempt, Context, Declined, NotSent
+from sayso.tools.functions import Function, to_json
+from sayso.tools.records import Record
+from sayso.tools.tool import Declaration
+
+# Tool code that calls sys.exit() must not take the gate with it.
+FAULTS = (Exception, SystemExit)
+
+_MOST_EFFECTS = 100_000
+
+
+class Unusable(Exception):
+    """Tool code returned the wrong thing. The message is the gate's own, and safe to show."""
+
+
+def attempt_of(content: Content, reader: str) -> Attempt:
+    return Attempt(
+        tenant=content.tenant,
+        initiator=content.initiator,
+        caller=content.caller,
+        operation_id=content.operation,
+        arguments=to_json(content.arguments),  # a copy: tool code may change it
+        currency=content.currency,
+        expected_version=content.expected_version,
+        reader=reader,
+    )
+
+
+async def invoke(
+    engine: Engine,
+    tool: Declaration,
+    function: Function,
+    context: Context,
+    values: Mapping[str, Any],
+) -> Any:
+    keywords = function.keywords(context, values)
+
+    def in_thread() -> Any:
+        result = function.call(**keywords)
+        return list(islice(result, _MOST_EFFECTS + 1)) if isinstance(result, Iterator) else result
+
+    async with asyncio.timeout(tool.timeout_seconds):
+        if function.is_async:
+            result = await function.call(**keywords)
+        else:
+            result = await asyncio.get_running_loop().run_in_executor(engine.threads, in_thread)
+        if inspect.isawaitable(result):
+            result = await result
+        if isinstance(result, AsyncIterable):
+            result = await _gather(result)
+    return result
+
+
+async def _gather(stream: AsyncIterable[Any]) -> list[Any]:
+    items = []
+    async for item in stream:
+        items.append(item)
+        if len(items) > _MOST_EFFECTS:
+            break
+    return items
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, Unusable | Declined | NotSent):
+        return said(error)
+    return "it timed out" if isinstance(error, TimeoutError) else whereabouts(error)
+
+
+def said(error: BaseException) -> str:
+    return storable(str(error))[:1000].rstrip(". ") or "no reason was given"
+
+
+async def read_before(
+    engine: Engine, tool: Declaration, content: Content, started_at: float
+) -> Reading:
+    """The target record, and the effects that are already there where those are needed."""
+    reading = Reading(started_at)
+    try:
+        if tool.loader:
+            reading = await _read_record(engine, tool, content, started_at)
+        if tool.readback and tool.readback.baseline and not reading.missing:
+            reader = engine.policy.tools[tool.name].verifier or content.caller
+            effects = await _read_effects(engine, tool, content, reader)
+            reading = replace(reading, baseline=[each.id for each in effects if each.id])
+    except FAULTS as error:
+        return replace(reading, failure=describe(error))
+    return reading
+
+
+async def _read_record(
+    engine: Engine, tool: Declaration, content: Content, started_at: float
+) -> Reading:
+    assert tool.loader
+    context = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
+    values = tool.arguments.values(content.arguments, content.currency)
+    record = await invoke(engine, tool, tool.loader.function, context, values)
+    if record is not None and not isinstance(record, tool.loader.model):
+        raise Unusable(f"{tool.loader.name} did not return a {tool.loader.model.__name__}")
+    if record is None or _tenant_of(record, engine) != content.tenant:
+        return Reading(started_at, missing=True)
+    test = tool.is_set
+    undone = bool(test and not test.call(**test.keywords(context, values | {"record": record})))
+    return Reading(started_at, tool.loader.snapshot(record), undone)
+
+
+def _tenant_of(record: Record, engine: Engine) -> str:
+    return engine.home if record.tenant is None else record.tenant
+
+
+async def read_back(
+    engine: Engine, tool: Declaration, content: Content, reader: str, baseline: list[str] | None
+) -> Finding:
+    assert tool.readback
+    try:
+        effects = await _read_effects(engine, tool, content, reader)
+        expected = {name: content.arguments[name] for name in tool.readback.confirms}
+        for name in tool.arguments.amounts:
+            if expected.get(name) is not None:
+                expected[name] = amounts.parse(expected[name])
+        expected |= tool.readback.shows
+        return judge(effects, content.operation, expected, content.currency, baseline)
+    except FAULTS as error:
+        return Finding("unreadable", describe(error))
+
+
+async def _read_effects(
+    engine: Engine, tool: Declaration, content: Content, reader: str
+) -> list[Effect]:
+    assert tool.readback
+    values = tool.arguments.values(content.arguments, content.currency)
+    effects = await invoke(
+        engine, tool, tool.readback.function, attempt_of(content, reader), values
+    )
+    # None is what a forgotten `return` gives, so it must not count as "nothing happened".
+    if not isinstance(effects, list | tuple) or not all(isinstance(e, Effect) for e in effects):
+        raise Unusable("it did not return a list of sayso.Effect")
+    if len(effects) > _MOST_EFFECTS:
+        raise Unusable(f"it returned more than {_MOST_EFFECTS} effects")
+    if tool.readback.baseline and any(e.id is None and not e.operation_id for e in effects):
+        raise Unusable("with baseline=True, each effect needs an id")
+    if any(effect.status not in ("applied", "pending", "failed") for effect in effects):
+        raise Unusable("an effect's status must be applied, pending or failed")
+    return [_plain(e) for e in effects if (e.operation_id or None) in (None, content.operation)]
+
+
+def _plain(effect: Effect) -> Effect:
+    values = to_json(dict(effect.values))
+    for value in effect.values.values():
+        if isinstance(value, amounts.Amount) and value.currency:
+            values.setdefault("currency", value.currency)
+    identifier = None if effect.id is None else storable(str(effect.id))
+    return Effect(
+        values, operation_id=effect.operation_id or None, id=identifier, status=effect.status
+    )

@@ -1,0 +1,151 @@
+"""Who may issue, list and revoke which tokens."""
+
+from dataclasses import replace
+
+from sayso.core import durations
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound
+from sayso.core.principals import Identity, Principal
+from sayso.engine import credentials, people
+from sayso.engine.runtime import Engine
+from sayso.engine.views import shown
+from sayso.store import audit, authority
+from sayso.store.authority import Token
+from sayso.store.base import Tx
+from sayso.wire import replies, requests
+
+_INVITATION_SECONDS = 7 * 86_400
+
+
+def _looks_after(engine: Engine, actor: Principal, holder: Principal) -> bool:
+    is_theirs = actor.tenant == holder.tenant and actor.name in (holder.name, holder.owner)
+    return (actor.kind == "person" and is_theirs) or people.administers(
+        engine, actor, holder.tenant
+    )
+
+
+def _holder(tx: Tx, engine: Engine, actor: Principal, request: requests.Who) -> Principal:
+    tenant = request.tenant or actor.tenant
+    holder = authority.principal(tx, tenant, request.name)
+    if holder and _looks_after(engine, actor, holder):
+        return holder
+    people.managed_tenant(engine, actor, tenant)
+    return people.existing(tx, tenant, request.name)
+
+
+async def listing(
+    engine: Engine, identity: Identity, request: requests.Who
+) -> replies.Page[replies.Token]:
+    def read(tx: Tx) -> list[Token]:
+        holder = _holder(tx, engine, identity.caller, request)
+        return authority.tokens_of(tx, holder.tenant, holder.name)
+
+    found = await engine.store.read(read)
+    return replies.Page[replies.Token](items=[shown(replies.Token, token) for token in found])
+
+
+async def issue(
+    engine: Engine, identity: Identity, request: requests.NewToken
+) -> replies.IssuedToken:
+    def body(tx: Tx, actor: Principal) -> tuple[Token, str]:
+        holder = _holder(tx, engine, actor, request)
+        _check_acts_for(tx, holder, request.acts_for)
+        speaks_for = holder.name if holder.kind == "person" else request.acts_for
+        is_for_another = speaks_for and (holder.tenant, speaks_for) != (actor.tenant, actor.name)
+        if is_for_another and not (engine.development and actor.is_admin):
+            raise Forbidden(
+                f"Only {speaks_for} may issue a token that speaks for {speaks_for}."
+                " An administrator can invite a new person."
+            )
+        return credentials.issue(
+            tx,
+            holder,
+            people.signature(actor, holder.tenant),
+            acts_for=request.acts_for,
+            label=request.label,
+            valid_seconds=durations.seconds(request.valid_for) if request.valid_for else None,
+        )
+
+    return _issued(*await people.govern(engine, identity, body))
+
+
+def _check_acts_for(tx: Tx, holder: Principal, name: str | None) -> None:
+    initiator = authority.principal(tx, holder.tenant, name) if name else None
+    if name and (holder.kind == "person" or initiator is None or initiator.kind != "person"):
+        message = "must be a person of the same tenant, for whom an agent or a service acts."
+        raise InvalidInput(message, field="acts_for")
+
+
+async def revoke(engine: Engine, identity: Identity, request: requests.One) -> replies.Token:
+    def body(tx: Tx, actor: Principal) -> Token:
+        token = authority.token(tx, request.id)
+        if token is None or not _may_revoke(tx, engine, actor, token, identity):
+            raise NotFound("There is no such token, or it is not yours to revoke.")
+        if token.revoked_at:
+            return token
+        _revoke(tx, token, people.signature(actor, token.tenant))
+        return replace(token, revoked_at=tx.now)
+
+    return shown(replies.Token, await people.govern(engine, identity, body))
+
+
+def _may_revoke(tx: Tx, engine: Engine, actor: Principal, token: Token, identity: Identity) -> bool:
+    return (
+        token.id == identity.token_id
+        or (actor.tenant, actor.name) == (token.tenant, token.acts_for)
+        or _looks_after(engine, actor, people.existing(tx, token.tenant, token.principal))
+    )
+
+
+def _revoke(tx: Tx, token: Token, actor: str) -> None:
+    authority.revoke_token(tx, token.id)
+    audit.record(
+        tx, token.tenant, actor, "token_revoked", token=token.id, principal=token.principal
+    )
+
+
+async def invite(engine: Engine, identity: Identity, request: requests.Who) -> replies.IssuedToken:
+    def body(tx: Tx, actor: Principal) -> tuple[Token, str]:
+        tenant = people.managed_tenant(engine, actor, request.tenant)
+        person, name = people.existing(tx, tenant, request.name), people.signature(actor, tenant)
+        if person.kind != "person":
+            raise InvalidInput("only a person is invited. Issue a token instead.", field="name")
+        earlier = authority.tokens_of(tx, tenant, person.name)
+        # A second invitation would let an administrator take over the account.
+        if any(token.purpose == "access" for token in earlier):
+            raise Conflict(f"{person.name} has joined already.", code="already_joined")
+        for token in earlier:
+            if token.is_live(tx.now):
+                _revoke(tx, token, name)
+        return credentials.issue(
+            tx, person, name, purpose="invitation", valid_seconds=_INVITATION_SECONDS
+        )
+
+    return _issued(*await people.govern(engine, identity, body))
+
+
+async def join(
+    engine: Engine, identity: Identity, request: requests.Request
+) -> replies.IssuedToken:
+    def body(tx: Tx, person: Principal) -> tuple[Token, str]:
+        authority.revoke_token(tx, identity.token_id)
+        return credentials.issue(tx, person, person.name)
+
+    return _issued(*await people.govern(engine, identity, body))
+
+
+async def enrol(engine: Engine, new: requests.NewPrincipal, acts_for: str | None) -> str:
+    """For whoever runs the gate's own process, and so needs no token to be trusted."""
+
+    def body(tx: Tx) -> str:
+        tenant = new.tenant or engine.home
+        holder = authority.principal(tx, tenant, new.name) or people.create(tx, tenant, new, None)
+        if holder.kind != new.kind:
+            raise Conflict(f"{new.name} exists, and is no {new.kind}.", code="exists", field="name")
+        _check_acts_for(tx, holder, acts_for)
+        return credentials.issue(tx, holder, None, acts_for=acts_for)[1]
+
+    return await engine.store.write(body, alone=True)
+
+
+def _issued(token: Token, text: str) -> replies.IssuedToken:
+    return shown(replies.IssuedToken, token, token=text)

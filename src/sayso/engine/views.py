@@ -1,0 +1,95 @@
+"""Stored values as the API shows them."""
+
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from sayso.core.lifecycle import State
+from sayso.core.operations import Operation
+from sayso.engine import cases
+from sayso.engine.runtime import Engine
+from sayso.store import authority
+from sayso.store.base import Tx
+from sayso.tools.tool import Declaration
+from sayso.wire import replies
+
+R = TypeVar("R", bound=replies.Reply)
+
+_HEADLINES = {
+    State.PENDING: "Not done yet: it waits for a person.",
+    State.HELD: "Not done yet: it is held.",
+    State.READY: "Not done yet: it is about to be sent.",
+    State.RUNNING: "It is being sent.",
+    State.SUCCEEDED: "Done, and confirmed in the source system.",
+    State.REFUSED: "Not done.",
+    State.FAILED: "Not done.",
+    State.UNKNOWN: "The outcome is not known.",
+    State.MISMATCH: "Not confirmed.",
+    State.UNVERIFIED: "Sent, and not confirmed.",
+    State.RESOLVED: "Settled by a person, not verified by the gate.",
+}
+
+
+def operation(op: Operation, *, replayed: bool = False) -> replies.Operation:
+    content = op.content
+    return replies.Operation(
+        id=op.id,
+        tool=op.tool,
+        # Bytes that fail their digest are not shown as if they were the proposal.
+        arguments=content.arguments if content else {},
+        digest=op.digest,
+        state=op.state,
+        reason=op.reason,
+        result=op.result,
+        evidence=op.evidence,
+        summary=_summary(op, replayed),
+        replayed=replayed,
+        tenant=op.tenant,
+        initiator=op.initiator,
+        caller=op.caller,
+        target=op.target,
+        currency=content.currency if content else None,
+        repeat_of=op.repeat_of,
+        supersedes=op.supersedes,
+        superseded_by=op.superseded_by,
+        created_at=datetime.fromtimestamp(op.created_at, UTC),
+        changed_at=datetime.fromtimestamp(op.changed_at, UTC),
+        expires_at=datetime.fromtimestamp(op.expires_at, UTC) if op.expires_at else None,
+    )
+
+
+def _summary(op: Operation, replayed: bool) -> str:
+    parts = ["Done." if op.state is State.SUCCEEDED and not op.is_write else _HEADLINES[op.state]]
+    if replayed:
+        parts.insert(0, f"This call is the same as {op.id}; nothing new was done.")
+    if why := op.reason:
+        retry = "Retrying can help." if why.retry else "Retrying will not help."
+        stop = "" if why.message.endswith((".", "!", "?")) else "."
+        parts += [why.message + stop, f"Next: {why.next_step}", retry]
+    elif replayed and op.state is State.SUCCEEDED:
+        parts.append(f'To make the same change again, call with repeat_of="{op.id}".')
+    return " ".join(parts)
+
+
+def tool(tx: Tx, engine: Engine, it: Declaration) -> replies.Tool:
+    acceptance = authority.acceptance(tx, it.name, it.build, engine.release)
+    return replies.Tool(
+        name=it.name,
+        description=it.description,
+        kind="write" if it.is_write else "read",
+        arguments=it.arguments.schema,
+        owner=it.owner,
+        manual=it.manual,
+        guarantee=it.guarantee if it.is_write else None,
+        target=it.loader.name if it.loader else None,
+        enforces_version=it.enforces_version,
+        build=it.build,
+        release=engine.release,
+        accepted=cases.is_accepted(tx, engine, it.name, it.build),
+        accepted_by=acceptance[0] if acceptance else None,
+    )
+
+
+def shown(reply: type[R], stored: object, **others: Any) -> R:
+    """Copy the fields that the reply has, and no others. Pydantic turns seconds into times."""
+    fields = {name: getattr(stored, name) for name in reply.model_fields if name not in others}
+    return reply(**fields, **others)

@@ -1,0 +1,84 @@
+"""The ASGI application."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from sayso.core.documents import Document
+from sayso.core.errors import InvalidInput, SaysoError
+from sayso.engine.runtime import log, whereabouts
+from sayso.engine.service import USE_CASES
+from sayso.server.api import openapi, problems, reading
+from sayso.wire.routes import Route
+
+Handler = Callable[[Route[Any, Any], str, Callable[[], Any]], Awaitable[Any]]
+
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+class Application(FastAPI):
+    def openapi(self) -> Document:
+        document = super().openapi()
+        openapi.add_shared_parts(document)
+        return document
+
+
+def build(
+    handle: Handler,
+    check_health: Callable[[], Awaitable[None]],
+    lifespan: Callable[[Any], AbstractAsyncContextManager[None]],
+) -> FastAPI:
+    # The stock documentation pages load scripts from a CDN.
+    app = Application(
+        title="Sayso",
+        version=version("sayso"),
+        summary="A gate between AI agents and the systems they can change.",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+    )
+    app.add_exception_handler(HTTPException, problems.of_routing)
+    for route in USE_CASES:
+        app.add_api_route(
+            route.path,
+            _endpoint(route, handle),
+            methods=[route.method],
+            response_model=route.reply,
+            summary=route.summary,
+            operation_id=route.summary.lower().replace(" ", "_"),
+            tags=[route.path.split("/")[2]],
+            openapi_extra=openapi.describe(route),
+        )
+
+    @app.get("/healthz", summary="Check that the gate can read its database", tags=["health"])
+    async def health() -> Response:
+        try:
+            await check_health()
+        except SaysoError as error:
+            return problems.of_error(error)
+        return Response('{"status":"ok"}', media_type="application/json")
+
+    return app
+
+
+def _endpoint(route: Route[Any, Any], handle: Handler) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        try:
+            token, body = reading.bearer_token(request), await reading.bounded_body(request)
+            reply = await handle(route, token, lambda: reading.parse(route, request, body))
+            return Response(reply.model_dump_json(), 200, _PRIVATE, "application/json")
+        except SaysoError as error:
+            return problems.of_error(error)
+        except ClientDisconnect:
+            return problems.of_error(InvalidInput("The request was cut off."))
+        except Exception as error:
+            log.error("%s %s failed: %s", route.method, route.path, whereabouts(error))
+            return problems.of_error(SaysoError("The gate failed. Its log says where."))
+
+    return endpoint

@@ -1,0 +1,33 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import Request, Response
+from starlette.exceptions import HTTPException
+
+from sayso.core.errors import SaysoError
+from sayso.wire.replies import Problem
+
+MEDIA_TYPE = "application/problem+json"
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def of_error(error: SaysoError) -> Response:
+    return _problem(error.status, error.code, str(error), error.field, _HEADERS.get(error.status))
+
+
+def of_routing(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    code = HTTPStatus(error.status_code).name.lower()
+    detail = "There is no such route. /openapi.json lists them."
+    return _problem(error.status_code, code, detail, None, error.headers)
+
+
+def _problem(
+    status: int, code: str, detail: str, field: str | None, headers: Mapping[str, str] | None
+) -> Response:
+    title = HTTPStatus(status).phrase
+    problem = Problem(title=title, status=status, detail=detail, code=code, field=field)
+    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)

@@ -1,0 +1,42 @@
+"""Serve an ASGI application on a socket that is already bound."""
+
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from sayso.core.errors import ConfigError
+
+_GRACE_SECONDS = 2  # for requests that wait on people; the engine drains its writes itself
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Binding first gives a port of 0 its number, and a taken port a plain error."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise ConfigError(f"Cannot listen on {host}:{port}: {cause}.") from None
+    # Accepted connections inherit it. Without it, each reply waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def server_for(app: ASGIApp) -> uvicorn.Server:
+    """Run it with `await server.serve([listener])`, and end it with `server.should_exit = True`."""
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients keep theirs, so that they close first
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    return uvicorn.Server(config)

@@ -1,0 +1,188 @@
+"""What the gate answers. Unknown fields are ignored, so an old client can talk to a new gate."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sayso.core.lifecycle import State
+from sayso.core.principals import Kind
+from sayso.core.reasons import Reason
+
+T = TypeVar("T")
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Problem(Reply):
+    """An error, as RFC 9457 lays it out."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str
+    field: str | None = None
+
+
+class Page(Reply, Generic[T]):
+    items: list[T]
+    next: str | None = Field(default=None, description="Pass it as `cursor` for more.")
+
+
+class Operation(Reply):
+    """One intended change, and where it stands."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    digest: str
+    state: State
+    reason: Reason | None
+    result: Any = Field(description="What the tool returned. For a write, that is not proof.")
+    evidence: list[dict[str, Any]] | None = Field(description="What the source system showed.")
+    summary: str = Field(description="State, reason and next step, to show a model or a person.")
+    replayed: bool = Field(description="The call matched this operation; nothing new was done.")
+    tenant: str
+    initiator: str
+    caller: str
+    target: str | None
+    currency: str | None
+    repeat_of: str | None
+    supersedes: str | None
+    superseded_by: str | None
+    created_at: datetime
+    changed_at: datetime
+    expires_at: datetime | None
+
+
+class Tool(Reply):
+    name: str
+    description: str
+    kind: Literal["read", "write"]
+    arguments: dict[str, Any] = Field(description="A JSON Schema.")
+    owner: str
+    manual: str | None
+    guarantee: Literal["guarded", "keyed", "observable", "blind"] | None
+    target: str | None = Field(description="The kind of record that it acts on.")
+    enforces_version: bool
+    build: str
+    release: str
+    accepted: bool
+    accepted_by: str | None = Field(description="Null where a development gate accepted it.")
+
+
+class RecordView(Reply):
+    version: int | str | None
+    fields: dict[str, Any]
+    trusted: list[str] = Field(description="An outsider may have written any other field.")
+
+
+class Approval(Reply):
+    kind: str = Field(description="`person`, or `rule` where one waived review.")
+    approver: str
+    role: str | None
+    digest: str
+    comment: str | None
+    given_at: datetime
+    expires_at: datetime
+    spent: bool
+
+
+class Attempt(Reply):
+    number: int
+    claimed_at: datetime
+    authority: dict[str, Any]
+    outcome: str | None
+    redeemed_at: datetime | None
+    closed_at: datetime | None
+
+
+class Observation(Reply):
+    observed_at: datetime
+    reader: str
+    verdict: str
+    detail: str
+    effects: list[dict[str, Any]]
+
+
+class AuditEntry(Reply):
+    id: int
+    recorded_at: datetime
+    tenant: str
+    operation_id: str | None
+    actor: str | None = Field(description="Null for the gate itself.")
+    event: str
+    detail: dict[str, Any]
+
+
+class Review(Reply):
+    """An operation as a reviewer must see it. Its caller alone gets no record or observations."""
+
+    operation: Operation
+    tool: Tool | None
+    build: str | None
+    expected_version: int | str | None
+    record: RecordView | None
+    editors: list[str]
+    open_seats: list[str] = Field(description="A role for each approval that is still needed.")
+    can_decide: bool
+    approvals: list[Approval]
+    attempts: list[Attempt]
+    observations: list[Observation]
+    history: list[AuditEntry]
+
+
+class Redeemed(Reply):
+    """The gate's yes to a receiver, and on whose authority."""
+
+    operation: str
+    write_digest: str
+    tenant: str
+    initiator: str
+    caller: str
+    approvers: list[str]
+    rules: list[str] = Field(description="The rules that waived review.")
+
+
+class Principal(Reply):
+    tenant: str
+    name: str
+    kind: Kind
+    roles: list[str]
+    owner: str | None
+    disabled: bool
+
+
+class Me(Principal):
+    initiator: str
+    environment: Literal["development", "production"]
+
+
+class Token(Reply):
+    id: str
+    purpose: Literal["access", "invitation"]
+    principal: str
+    acts_for: str | None
+    label: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class IssuedToken(Token):
+    token: str = Field(repr=False, description="Shown once; the gate keeps only its hash.")
+
+
+class Halt(Reply):
+    id: str
+    reason: str
+    tenant: str | None
+    tool: str | None
+    build: str | None
+    agent: str | None
+    thrown_by: str
+    thrown_at: datetime
+    in_flight: list[str] = Field(description="Writes that were already sent, and may still land.")

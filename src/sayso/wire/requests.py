@@ -1,0 +1,162 @@
+"""What callers send. None of it says who they are: that comes from the token."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
+
+from sayso.core import durations
+from sayso.core.documents import place
+from sayso.core.errors import InvalidInput
+from sayso.core.lifecycle import State
+from sayso.core.principals import NAME, Kind, name_of
+from sayso.core.reasons import CALLER, INITIATOR
+
+MAX_WAIT_SECONDS = 300
+
+
+def invalid(error: ValidationError, *prefix: str) -> InvalidInput:
+    """The first problem, without the value: it may be a secret, or very long."""
+    first = error.errors(include_url=False, include_input=False)[0]
+    message = first["msg"].removeprefix("Value error, ").rstrip(".")
+    return InvalidInput(f"{message}.", field=place((*prefix, *first["loc"])))
+
+
+def _role(text: str) -> str:
+    if text in (CALLER, INITIATOR):
+        raise ValueError("is a reserved word, and cannot be a role")
+    return text
+
+
+def _said(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _duration(text: str) -> str:
+    durations.seconds(text)
+    return text
+
+
+Name = Annotated[str, AfterValidator(name_of), WithJsonSchema({"type": "string", "pattern": NAME})]
+Role = Annotated[Name, AfterValidator(_role)]
+Short = Annotated[str, Field(min_length=1, max_length=255)]
+Comment = Annotated[str, Field(max_length=4000)]
+Statement = Annotated[Comment, AfterValidator(_said)]
+Seconds = Annotated[float, Field(ge=0, strict=False, allow_inf_nan=False)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Waiting(Request):
+    wait: Seconds | None = Field(
+        default=None,
+        description="Seconds to wait while the operation is pending, ready or running. One request"
+        f" waits {MAX_WAIT_SECONDS} at most. Without it, a POST waits briefly for a write that is"
+        " under way, and never for people.",
+    )
+
+
+class InTenant(Request):
+    tenant: Name | None = Field(
+        default=None, description="Another tenant; for the home tenant's administrators."
+    )
+
+
+class Paging(Request):
+    cursor: Short | None = Field(default=None, description="`next` from the page before.")
+    limit: int = Field(default=50, ge=1, le=200, strict=False)
+
+
+class One(Request):
+    id: Short
+
+
+class Call(Waiting):
+    tool: Short
+    arguments: dict[str, Any] = {}
+    repeat_of: Short | None = Field(
+        default=None, description="The operation that this one deliberately repeats."
+    )
+    key: Short | None = Field(
+        default=None,
+        pattern=r"^[!-~]([ -~]*[!-~])?$",
+        description="The same key with the same call is the same operation.",
+    )
+
+
+class Follow(One, Waiting):
+    pass
+
+
+class Listing(Paging):
+    state: list[Annotated[State, Field(strict=False)]] = Field(default=[], max_length=len(State))
+    tool: Short | None = None
+    decidable: bool = Field(
+        default=False, strict=False, description="Only what waits for the token's holder."
+    )
+
+
+class Decision(Follow):
+    verdict: Literal["approve", "reject"]
+    digest: Short = Field(description="The digest that was on screen.")
+    comment: Comment | None = None
+
+
+class Edit(Follow):
+    digest: Short
+    arguments: dict[str, Any] = Field(description="The arguments to replace; the others stay.")
+
+
+class Closure(One):
+    comment: Comment | None = None
+
+
+class Finding(One):
+    applied: bool
+    evidence: Statement = Field(description="What was seen in the source system, and where.")
+
+
+class Redemption(One):
+    write_digest: Short
+
+
+class Who(InTenant):
+    name: Name
+
+
+class Roster(InTenant, Paging):
+    pass
+
+
+class NewPrincipal(Who):
+    kind: Kind
+    roles: list[Role] = Field(default=[], max_length=100)
+    owner: Name | None = Field(default=None, description="The person who answers for an agent.")
+
+
+class Membership(Who):
+    role: Role
+
+
+class NewToken(Who):
+    acts_for: Name | None = Field(default=None, description="The initiator of its calls.")
+    label: Short | None = None
+    valid_for: Annotated[str, AfterValidator(_duration)] | None = Field(
+        default=None, examples=["90d"]
+    )
+
+
+class NewHalt(Request):
+    reason: Statement
+    tool: Short | None = None
+    build: Short | None = None
+    agent: Name | None = None
+    tenant: Name | None = None
+
+
+class Acceptance(Request):
+    name: Short
+    build: Short = Field(description="The build digest that was on screen.")

@@ -1,0 +1,81 @@
+"""Every route of the API. The server, its OpenAPI document and both clients are built from this."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from sayso.core import documents
+from sayso.wire import replies as out
+from sayso.wire import requests as into
+
+In = TypeVar("In", bound=into.Request)
+Out = TypeVar("Out", bound=out.Reply)
+
+Place = Literal["path", "query", "header", "body"]
+
+KEY_HEADER = "Idempotency-Key"
+
+
+@dataclass(frozen=True, eq=False)
+class Route(Generic[In, Out]):
+    method: str
+    path: str
+    request: type[In]
+    reply: type[Out]
+    summary: str
+
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        """Where each field of the request travels."""
+        rest: Place = "body" if self.method == "POST" else "query"
+        special: dict[str, Place] = {"wait": "query", "key": "header"}
+        special |= dict.fromkeys(re.findall(r"{(\w+)}", self.path), "path")
+        return {name: special.get(name, rest) for name in self.request.model_fields}
+
+    def parse(self, fields: Mapping[str, Any]) -> In:
+        documents.check(fields)
+        try:
+            return self.request.model_validate(fields)
+        except ValidationError as error:
+            raise into.invalid(error) from None
+
+
+_ALL = "/v1/operations"
+_ONE = "/v1/operations/{id}"
+_WHO = "/v1/principals/{name}"
+
+CALL = Route("POST", _ALL, into.Call, out.Operation, "Call a tool")
+OPERATIONS = Route("GET", _ALL, into.Listing, out.Page[out.Operation], "List operations")
+OPERATION = Route("GET", _ONE, into.Follow, out.Operation, "Get an operation")
+REVIEW = Route("GET", f"{_ONE}/review", into.One, out.Review, "Review an operation")
+DECIDE = Route("POST", f"{_ONE}/decisions", into.Decision, out.Operation, "Approve or reject")
+EDIT = Route("POST", f"{_ONE}/edits", into.Edit, out.Operation, "Replace with an edited operation")
+CANCEL = Route("POST", f"{_ONE}/cancellation", into.Closure, out.Operation, "Cancel")
+BY_HAND = Route("POST", f"{_ONE}/manual", into.Closure, out.Operation, "Take over by hand")
+RECHECK = Route("POST", f"{_ONE}/checks", into.Follow, out.Operation, "Check again now")
+FINDING = Route("POST", f"{_ONE}/findings", into.Finding, out.Operation, "Record a finding")
+REDEEM = Route("POST", f"{_ONE}/redemptions", into.Redemption, out.Redeemed, "Redeem an attempt")
+
+TOOLS = Route("GET", "/v1/tools", into.Request, out.Page[out.Tool], "List tools")
+ACCEPT = Route("POST", "/v1/tools/{name}/acceptance", into.Acceptance, out.Tool, "Accept a build")
+HALTS = Route("GET", "/v1/halts", into.Request, out.Page[out.Halt], "List halts")
+HALT = Route("POST", "/v1/halts", into.NewHalt, out.Halt, "Throw a halt")
+RESUME = Route("DELETE", "/v1/halts/{id}", into.One, out.Halt, "Lift a halt")
+AUDIT = Route("GET", "/v1/audit", into.Paging, out.Page[out.AuditEntry], "Read the audit log")
+
+ME = Route("GET", "/v1/me", into.Request, out.Me, "Identify the token")
+PRINCIPALS = Route("GET", "/v1/principals", into.Roster, out.Page[out.Principal], "List principals")
+ADD_PRINCIPAL = Route("POST", "/v1/principals", into.NewPrincipal, out.Principal, "Add a principal")
+GRANT_ROLE = Route("PUT", _WHO + "/roles/{role}", into.Membership, out.Principal, "Give a role")
+REVOKE_ROLE = Route("DELETE", GRANT_ROLE.path, into.Membership, out.Principal, "Take a role away")
+DISABLE = Route("PUT", f"{_WHO}/disabled", into.Who, out.Principal, "Disable a principal")
+ENABLE = Route("DELETE", f"{_WHO}/disabled", into.Who, out.Principal, "Enable a principal")
+TOKENS = Route("GET", f"{_WHO}/tokens", into.Who, out.Page[out.Token], "List tokens")
+ISSUE_TOKEN = Route("POST", f"{_WHO}/tokens", into.NewToken, out.IssuedToken, "Issue a token")
+REVOKE_TOKEN = Route("DELETE", "/v1/tokens/{id}", into.One, out.Token, "Revoke a token")
+INVITE = Route("POST", f"{_WHO}/invitation", into.Who, out.IssuedToken, "Invite a person")
+JOIN = Route("POST", "/v1/tokens", into.Request, out.IssuedToken, "Trade an invitation for a token")

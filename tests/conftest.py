@@ -1,0 +1,37 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.postgres import Cluster
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=100, deadline=None, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_gate_from_the_environment(monkeypatch):
+    monkeypatch.delenv("SAYSO_URL", raising=False)
+    monkeypatch.delenv("SAYSO_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    cluster = Cluster()
+    yield cluster
+    cluster.remove()
+
+
+@pytest.fixture
+def postgres_url(cluster):
+    url = cluster.create_database()
+    yield url
+    cluster.drop_database(url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """A value for the `database` setting. A test that uses it runs once on each."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return str(tmp_path / "sayso.db")
