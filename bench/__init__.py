@@ -1,0 +1,1 @@
+"""Sayso's benchmarks. They are not part of the distribution."""

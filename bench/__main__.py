@@ -1,0 +1,3 @@
+from bench.speed.command import main
+
+raise SystemExit(main())
