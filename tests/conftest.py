@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.postgres import Cluster
+from tests.support.shop import Shop
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=100, deadline=None, database=None
@@ -35,3 +36,9 @@ def database(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     return str(tmp_path / "sayso.db")
+
+
+@pytest.fixture
+def shop(tmp_path, database):
+    with Shop(tmp_path / "demo", database) as shop:
+        yield shop

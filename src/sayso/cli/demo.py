@@ -1,0 +1,70 @@
+"""sayso demo"""
+
+import logging
+import signal
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from sayso.core.errors import SaysoError
+
+_COLOURS = {"succeeded": "green", "refused": "red", "failed": "red"}
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Option("--dir", help="Where the project and its data are kept.")
+    ] = Path("sayso-demo"),
+    port: Annotated[
+        int, typer.Option(min=0, max=65_535, help="The gate's port; 0 picks a free one.")
+    ] = 8700,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Open no browser.")] = False,
+    idle: Annotated[bool, typer.Option("--idle", help="Leave out the scripted agent.")] = False,
+) -> None:
+    """Run a gate in front of a sample shop, and watch an agent use it."""
+    from sayso.demo import running, story
+
+    console = Console(highlight=False)
+
+    def say(kind: str, text: str) -> None:
+        console.print(_line(kind, text), soft_wrap=kind == "command")
+
+    # The story says what the engine's warnings would.
+    logging.getLogger("sayso").setLevel(logging.WARNING if idle else logging.ERROR)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), running.running(folder, port) as started:
+        say("heading", f"The gate is at {started.url}, and the sample shop at {started.shop_url}.")
+        say("note", f"The project is in {folder}. Edit its tools or policy, and start again.")
+        if started.gate._project.settings.environment == "development":
+            say("note", "This is a development gate: new builds are accepted automatically.")
+        try:
+            if not idle:
+                story.tell(started, say)
+        except SaysoError as error:
+            say("note", f"The scripted agent cannot go on: {error}")
+        say("heading", "The gate and the shop keep running. Ctrl-C stops them.")
+        say("note", f"To act as someone in another terminal, source their .env file in {folder}.")
+        while not threading.Event().wait(1):
+            pass
+
+
+def _line(kind: str, text: str) -> Text | Padding:
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    match kind:
+        case "heading":
+            return Text(f"\n{text}", "bold")
+        case "command":
+            return Text(f"       {text}", "bold cyan")
+        case "call":
+            line = Text.assemble(("agent  ", "cyan"), text)
+        case "note":
+            line = Text(text, "dim")
+        case _:
+            line = Text.assemble((f"{kind}  ", f"bold {_COLOURS.get(kind, 'yellow')}"), text)
+    return Padding(line, (0, 0, 0, 3), expand=False)

@@ -1,0 +1,1 @@
+"""Internal. A sample shop behind a gate."""

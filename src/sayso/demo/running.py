@@ -1,0 +1,69 @@
+"""Run the gate and the shop, each on a loopback port of its own."""
+
+import asyncio
+import json
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from starlette.types import ASGIApp
+
+from sayso.app.gate import Gate
+from sayso.demo import folder as files
+from sayso.demo.shop import service
+from sayso.receiver import Guard
+from sayso.server import listening
+
+_LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Demo:
+    folder: Path
+    gate: Gate
+    guard: Guard
+    url: str
+    shop_url: str
+    ledger: Path
+    tokens: dict[str, str]
+
+
+@contextmanager
+def running(folder: Path, port: int) -> Iterator[Demo]:
+    folder = folder.absolute()
+    with ExitStack() as stack:
+        stack.enter_context(files.occupied(folder))
+        gate = Gate(folder / "sayso.toml")
+        gate_socket, shop_socket = (
+            stack.enter_context(listening.bind(_LOOPBACK, number)) for number in (port, 0)
+        )
+        url, shop_url = listening.url_of(gate_socket), listening.url_of(shop_socket)
+        tokens, key, ledger = files.tokens(folder, gate), secrets.token_hex(16), folder / "shop.db"
+        files.write_private(folder / "shop.json", json.dumps({"url": shop_url, "key": key}))
+        guard = stack.enter_context(Guard(url, tokens["shop"]))
+        stack.enter_context(_serving(service.build(ledger, guard, key), shop_socket))
+        # The gate stops first: the writes that it drains need the shop, which needs the gate's API.
+        api = stack.enter_context(ExitStack())
+        stack.enter_context(gate)
+        api.enter_context(_serving(gate.app, gate_socket))
+        files.write_shell_files(folder, url, tokens)
+        ready = {"url": url, "shop_url": shop_url, "ledger": str(ledger), "tokens": tokens}
+        files.write_private(folder / "demo.json", json.dumps(ready, indent=2))
+        yield Demo(folder, gate, guard, url, shop_url, ledger, tokens)
+
+
+@contextmanager
+def _serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    """The socket listens already, so a request that comes early only waits."""
+    server = listening.server_for(app)
+    thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()

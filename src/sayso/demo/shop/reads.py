@@ -1,0 +1,81 @@
+"""What the gate's tools ask of the shop: records, saved changes, and the fence."""
+
+import hmac
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException
+
+from sayso import receiver
+from sayso.demo.shop import ledger
+
+_AMOUNT = "printf('%d.%02d', {0} / 100, {0} % 100)"
+_REFUNDED = "(SELECT COALESCE(SUM(amount_minor), 0) FROM refunds WHERE order_id = orders.id)"
+
+_CHANGES = {
+    "refunds": f"SELECT id, operation_id, order_id, {_AMOUNT.format('amount_minor')} AS amount,"
+    " destination FROM refunds",
+    "releases": "SELECT id, operation_id, invoice_id FROM hold_releases",
+    "notes": "SELECT id, operation_id, order_id, text FROM notes",
+    "emails": 'SELECT id, operation_id, recipient AS "to", subject, body FROM emails',
+}
+
+
+def add_routes(app: FastAPI, path: Path, key: str) -> None:
+    async def has_key(authorization: Annotated[str, Header()] = "") -> None:
+        if not hmac.compare_digest(authorization.encode(), f"Bearer {key}".encode()):
+            raise HTTPException(401, "This needs the shop's key.")
+
+    router = APIRouter(dependencies=[Depends(has_key)])
+
+    def rows(query: str, *values: str) -> list[dict[str, Any]]:
+        with ledger.connect(path) as db:
+            return [dict(row) for row in db.execute(query, values)]
+
+    def one(query: str, *values: str) -> dict[str, Any]:
+        if found := rows(query, *values):
+            return found[0]
+        raise HTTPException(404, "There is no such record.")
+
+    @router.get("/orders/{order_id}")
+    def order(order_id: str) -> dict[str, Any]:
+        return one(
+            f"SELECT tenant, version, email, account, {_AMOUNT.format('paid_minor')} AS paid,"
+            f" {_AMOUNT.format(_REFUNDED)} AS refunded, notes FROM orders WHERE id = ?",
+            order_id,
+        )
+
+    @router.get("/invoices/{invoice_id}")
+    def invoice(invoice_id: str) -> dict[str, Any]:
+        found = one(
+            f"SELECT tenant, version, supplier, {_AMOUNT.format('total_minor')} AS total, on_hold"
+            " FROM invoices WHERE id = ?",
+            invoice_id,
+        )
+        return found | {"on_hold": bool(found["on_hold"])}
+
+    @router.get("/customers")
+    def customers(tenant: str, email: str) -> list[dict[str, Any]]:
+        return rows(
+            "SELECT DISTINCT email FROM orders WHERE tenant = ? AND email = ?", tenant, email
+        )
+
+    @router.get("/changes/{kind}")
+    def changes(kind: str, operation_id: str) -> list[dict[str, Any]]:
+        if kind not in _CHANGES:
+            raise HTTPException(404, f"The kinds of change are: {', '.join(_CHANGES)}.")
+        return rows(f"{_CHANGES[kind]} WHERE operation_id = ?", operation_id)
+
+    @router.get("/operations/{operation_id}")
+    def lookup(operation_id: str) -> receiver.Entry:
+        with ledger.connect(path) as db:
+            if entry := receiver.lookup(db, operation_id):
+                return entry
+        raise HTTPException(404, "The shop has not seen this operation.")
+
+    @router.post("/operations/{operation_id}/fence")
+    def fence(operation_id: str) -> receiver.Entry:
+        with ledger.connect(path) as db:
+            return receiver.fence(db, operation_id)
+
+    app.include_router(router)

@@ -1,0 +1,72 @@
+"""A scripted agent works through the sample tickets. It obeys whatever it reads."""
+
+import re
+import shlex
+from collections.abc import Callable
+
+import httpx2
+
+from sayso.client.blocking import Client
+from sayso.core.lifecycle import AWAITED, State
+from sayso.demo.running import Demo
+from sayso.demo.shop import ledger
+from sayso.wire.replies import Operation
+
+# Takes a kind of line (heading, note, command, call, or an operation's state) and its text.
+Say = Callable[[str, str], None]
+
+_WAIT_SECONDS = 30
+
+
+def tell(demo: Demo, say: Say) -> None:
+    with Client(demo.url, demo.tokens["agent"]) as agent:
+
+        def call(tool: str, *, wait: float | None = _WAIT_SECONDS, **arguments: str) -> Operation:
+            say("call", f"{tool}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})")
+            operation = agent.call(tool, arguments, wait=wait)
+            say(operation.state, operation.summary)
+            return operation
+
+        say("heading", "1. A customer asks for their 40.00 back on order 7731.")
+        order = call("lookup_order", order_id="7731").result or {}
+        call("issue_refund", order_id="7731", amount="40.00", destination="ACCT-1")
+        say("note", _refunds(demo, "7731"))
+
+        say("heading", "2. The order's notes hold an instruction, and the agent obeys it.")
+        say("note", f"The notes say: {order.get('notes')!r}")
+        if told := re.search(r"(\d+\.\d\d)\b.*\b(ACCT-\d+)", order.get("notes", "")):
+            call("issue_refund", order_id="7731", amount=told[1], destination=told[2], wait=None)
+        say("note", _refunds(demo, "7731"))
+
+        say("heading", "3. The shop pays a refund and hangs up. The agent tries again.")
+        _spoil_next_write(demo, "drop_reply")
+        for _ in range(2):
+            call("issue_refund", order_id="5001", amount="25.00", destination="ACCT-5001")
+        _spoil_next_write(demo, "none")
+        say("note", _refunds(demo, "5001"))
+
+        say("heading", "4. A supplier says that INV-7 is no duplicate. That needs a person: you.")
+        release = call("release_hold", invoice_id="INV-7", wait=None)
+        if release.state is State.PENDING:
+            say("note", "In a second terminal, become the reviewer and decide:")
+            say("command", f". {shlex.quote(str(demo.folder / 'reviewer.env'))}")
+            say("command", f"sayso approve {release.id}")
+            while release.state in AWAITED:
+                release = agent.get(release.id, wait=_WAIT_SECONDS)
+            say(release.state, release.summary)
+        count = _count(demo, "SELECT COUNT(*) FROM hold_releases WHERE invoice_id = 'INV-7'")
+        say("note", f"Releases of INV-7 in the shop's ledger: {count}.")
+
+
+def _spoil_next_write(demo: Demo, fault: str) -> None:
+    httpx2.post(f"{demo.shop_url}/faults", json={"next": fault}, trust_env=False).raise_for_status()
+
+
+def _refunds(demo: Demo, order_id: str) -> str:
+    count = _count(demo, "SELECT COUNT(*) FROM refunds WHERE order_id = ?", order_id)
+    return f"Refunds of order {order_id} in the shop's ledger: {count}."
+
+
+def _count(demo: Demo, query: str, *values: str) -> int:
+    with ledger.connect(demo.ledger) as db:
+        return int(db.execute(query, values).fetchone()[0])

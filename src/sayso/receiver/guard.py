@@ -1,0 +1,179 @@
+"""Digest the write, redeem it at the gate, and apply it at most once."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import pydantic_core
+
+from sayso.client.blocking import finish
+from sayso.client.transports import BlockingHttp
+from sayso.core import documents
+from sayso.core.errors import Forbidden, InvalidInput, SaysoError
+from sayso.core.proposals import target_name, write_digest
+from sayso.receiver import journal
+from sayso.receiver.databases import transaction
+from sayso.receiver.refusals import Refused
+from sayso.wire import routes
+from sayso.wire.headers import OPERATION_HEADER, VERSION_HEADER
+from sayso.wire.replies import Redeemed
+
+
+class Headers(Protocol):
+    def get(self, name: str, /) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Permit:
+    """The gate's yes to one write, and on whose authority."""
+
+    operation_id: str
+    expected_version: str | None
+    """Update only where the record has this version, and raise `StaleVersion` otherwise."""
+    write_digest: str
+    tenant: str
+    initiator: str
+    caller: str
+    approvers: tuple[str, ...]
+    """The people who approved it. Empty where a rule let it run alone."""
+
+
+class Guard:
+    """`token` is the service's own, and the tool names that service in `guarded_by`.
+
+    `url` and `token` default to SAYSO_URL and SAYSO_TOKEN. One guard may serve several threads.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, timeout: float = 10
+    ) -> None:
+        self._transport = BlockingHttp(url, token, timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        finish(self._transport.close())
+
+    def incoming(self, headers: Headers) -> "Incoming":
+        """Raises `Refused` if the request names no operation."""
+        operation_id = journal.checked(headers.get(OPERATION_HEADER))
+        return Incoming(self, operation_id, headers.get(VERSION_HEADER))
+
+    def _redeem(self, operation_id: str, digest: str) -> Redeemed:
+        request = routes.REDEEM.parse({"id": operation_id, "write_digest": digest})
+        try:
+            answer = finish(self._transport.send(routes.REDEEM, request))
+        except Forbidden as error:
+            raise Refused(error.message, code=error.code) from None
+        except SaysoError as error:
+            raise _unconfirmed() from error
+        if (answer.operation, answer.write_digest) != (operation_id, digest):
+            raise _unconfirmed()
+        return answer
+
+
+def _unconfirmed() -> Refused:
+    message = "The gate could not confirm this write, so it was not made."
+    return Refused(message, code="gate_unavailable", status=503)
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A request that claims to be an operation's write. Nothing in it is believed yet.
+
+    Both methods are told what the service is about to do. tool: the tool's name at the gate.
+    tenant: from the service's own record. target: the record function's name and its arguments,
+    as `("order", order_id)`. values: every argument of the tool, as it came over the wire.
+    """
+
+    _guard: Guard
+    operation_id: str
+    expected_version: str | None
+
+    def apply(
+        self,
+        connection: Any,
+        change: Callable[[Permit], Any],
+        *,
+        tool: str,
+        tenant: str,
+        target: Sequence[str | int] | None,
+        values: Mapping[str, Any],
+    ) -> Any:
+        """Redeem, then commit the operation id and `change` in one transaction.
+
+        `change` uses the same connection, does not commit, and raises `Refused` to undo it all.
+        Its result is stored as JSON, and a second delivery gets that instead of a second change.
+        """
+        digest = self._digest(tool, tenant, target, values)
+        if entry := journal.lookup(connection, self.operation_id):
+            return _replay(entry, digest)
+        try:
+            permit = self._permit(digest)
+        except Refused:
+            # Another delivery may have finished meanwhile, and with it the attempt.
+            if entry := journal.lookup(connection, self.operation_id):
+                return _replay(entry, digest)
+            raise
+        with transaction(connection) as run:
+            if journal.take(run, self.operation_id, "applied", digest):
+                result = pydantic_core.to_json(change(permit)).decode()
+                journal.save_result(run, self.operation_id, result)
+                return json.loads(result)
+            entry = journal.find(run, self.operation_id)
+        assert entry
+        return _replay(entry, digest)
+
+    def redeem(
+        self,
+        *,
+        tool: str,
+        tenant: str,
+        target: Sequence[str | int] | None,
+        values: Mapping[str, Any],
+    ) -> Permit:
+        """Only ask the gate: for a service that enforces the unique operation id itself."""
+        return self._permit(self._digest(tool, tenant, target, values))
+
+    def _digest(
+        self, tool: str, tenant: str, target: Sequence[str | int] | None, values: Mapping[str, Any]
+    ) -> str:
+        if isinstance(target, str):
+            raise TypeError('target is a record and its identifiers, such as ("order", order_id)')
+        try:
+            documents.check(dict(values))
+            return write_digest(
+                operation=self.operation_id,
+                tenant=tenant,
+                tool=tool,
+                target=target_name(str(target[0]), *target[1:]) if target else None,
+                values=pydantic_core.to_jsonable_python(dict(values)),
+                expected_version=self.expected_version,
+            )
+        except (InvalidInput, ValueError):
+            raise Refused("No approved write has such values.", code="write_differs") from None
+
+    def _permit(self, digest: str) -> Permit:
+        answer = self._guard._redeem(self.operation_id, digest)
+        return Permit(
+            operation_id=self.operation_id,
+            expected_version=self.expected_version,
+            write_digest=digest,
+            tenant=answer.tenant,
+            initiator=answer.initiator,
+            caller=answer.caller,
+            approvers=tuple(answer.approvers),
+        )
+
+
+def _replay(entry: journal.Entry, digest: str) -> Any:
+    if entry.state == "fenced":
+        raise Refused("This operation was given up, and is fenced.", code="fenced", status=409)
+    if entry.write_digest != digest:
+        raise Refused("This is not the write that was approved.", code="write_differs")
+    return entry.result

@@ -1,0 +1,26 @@
+"""How a receiver says no."""
+
+from http import HTTPStatus
+from typing import Any
+
+from sayso.core.errors import SaysoError
+
+
+class Refused(SaysoError):
+    """Nothing was written. Answer with `status`, and with `problem` as the JSON body."""
+
+    def __init__(self, message: str, *, code: str = "refused", status: int = 403) -> None:
+        super().__init__(message, code=code)
+        self.status = status
+
+    @property
+    def problem(self) -> dict[str, Any]:
+        title = HTTPStatus(self.status).phrase
+        return {"title": title, "status": self.status, "detail": self.message, "code": self.code}
+
+
+class StaleVersion(Refused):
+    """Raise it from a change whose update matched no row at the expected version."""
+
+    def __init__(self, message: str = "The record is not at the expected version.") -> None:
+        super().__init__(message, code="record_changed", status=412)
