@@ -40,7 +40,7 @@ class Tx(ABC):
 
 
 class Store(ABC):
-    """Runs transactions off the event loop. A body may run more than once, so it only does SQL."""
+    """Runs transactions off the event loop. A body holds locks, so it only does SQL."""
 
     # Added to the clock. Tests move it to pass time without waiting.
     skew_seconds = 0.0
@@ -64,6 +64,17 @@ class Store(ABC):
         Writes that share a lock run in turn. One that runs `alone` overlaps with no other, which
         is how a revocation or a halt is ordered against every claim.
         """
+
+
+def run_body(body: Callable[[Tx], T], tx: Tx) -> T:
+    """Whatever goes wrong in it comes out as an exception that can be handed to its caller."""
+    try:
+        return body(tx)
+    except BaseException as error:
+        # A future cannot carry StopIteration, and a panic in an extension is no Exception.
+        if isinstance(error, StopIteration) or not isinstance(error, Exception):
+            raise RuntimeError(f"A transaction raised {type(error).__name__}.") from error
+        raise
 
 
 def _plain(value: Any) -> Any:

@@ -11,7 +11,7 @@ def migrate(tx: Tx) -> None:
     folder = resources.files("sayso.store") / "migrations"
     scripts = sorted((each for each in folder.iterdir() if each.name.endswith(".sql")), key=str)
     tx.run("CREATE TABLE IF NOT EXISTS sayso_migrations (number INTEGER PRIMARY KEY)")
-    applied = len(tx.rows("SELECT number FROM sayso_migrations"))
+    (applied,) = tx.rows("SELECT COALESCE(MAX(number), 0) FROM sayso_migrations")[0]
     if applied > len(scripts):
         raise ConfigError(
             f"The database has format {applied}, and this Sayso knows formats up to {len(scripts)}."

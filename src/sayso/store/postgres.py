@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 import secrets
 import threading
 from collections.abc import Callable, Iterable
@@ -11,10 +12,12 @@ from functools import lru_cache
 from typing import Any
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool
 
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.store.base import Listener, Store, T, Tx
+from sayso.store.base import Listener, Store, T, Tx, run_body
 from sayso.store.migrate import migrate
 
 _CONNECTIONS = 8
@@ -31,6 +34,21 @@ _SESSION = (
     "SET idle_in_transaction_session_timeout = '15s'"
 )
 _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
+# A read's snapshot is no older than its BEGIN, so it must not claim to be newer.
+_READ = (
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+    " SELECT extract(epoch FROM transaction_timestamp())::float8"
+)
+# The URL may set its own. Without these, a server that vanishes is waited for for hours.
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "sayso",
+    "connect_timeout": _WAIT_SECONDS,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+_UTF8 = {"client_encoding": "UTF8"}
 
 Connection = psycopg.Connection[Any]
 
@@ -67,20 +85,19 @@ class PostgresStore(Store):
 
     async def open(self, listener: Listener) -> None:
         self._loop, self._listener = asyncio.get_running_loop(), listener
+        self._address = _address(self._url)
         try:
             listening = await asyncio.to_thread(self._connect_listener)
-        except psycopg.ProgrammingError:
-            # The driver's message would quote the URL, password and all.
-            raise ConfigError("The database URL is not a valid PostgreSQL URL.") from None
-        except psycopg.Error as error:
-            problem = str(error).splitlines()[0]
-            raise ConfigError(f"PostgreSQL cannot be reached: {problem}") from None
+        except (psycopg.Error, UnicodeError) as error:
+            raise ConfigError(f"PostgreSQL cannot be reached: {_first_line(error)}.") from None
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "sayso-postgres")
         self._pool = ConnectionPool(
-            self._url,
+            self._address,
             min_size=1,
             max_size=_CONNECTIONS,
             timeout=_WAIT_SECONDS,
+            # Its pauses between tries double, so start afresh before they outlast the outage.
+            reconnect_timeout=_WAIT_SECONDS / 2,
             kwargs={"autocommit": True},
             configure=_configure,
             open=True,
@@ -89,10 +106,13 @@ class PostgresStore(Store):
             target=self._listen, args=(listening,), name="sayso-listen", daemon=True
         ).start()
         try:
-            await self.write(migrate, alone=True)
-        except psycopg.Error as error:
-            problem = str(error).splitlines()[0]
-            raise ConfigError(f"The gate's tables cannot be made: {problem}.") from None
+            await self.write(_prepare, alone=True)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, psycopg.Error):
+                problem = _first_line(error)
+                raise ConfigError(f"The gate's tables cannot be made: {problem}.") from None
+            raise
 
     async def close(self) -> None:
         self._closed.set()
@@ -102,7 +122,7 @@ class PostgresStore(Store):
             self._pool = None
 
     async def read(self, body: Callable[[Tx], T]) -> T:
-        return await self._submit(body, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return await self._submit(body, _READ)
 
     async def write(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
@@ -112,7 +132,7 @@ class PostgresStore(Store):
         steps.append(f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({_EVERYTHING})")
         # Taken in one order, so that no two writes wait for each other.
         steps += [f"SELECT pg_advisory_xact_lock({key})" for key in sorted(map(_number, locks))]
-        return await self._submit(body, "; ".join(steps))
+        return await self._submit(body, "; ".join([*steps, _NOW]))
 
     async def _submit(self, body: Callable[[Tx], T], begin: str) -> T:
         if self._closed.is_set() or self._pool is None:
@@ -121,6 +141,8 @@ class PostgresStore(Store):
 
     def _run(self, pool: ConnectionPool[Connection], body: Callable[[Tx], T], begin: str) -> T:
         for _ in range(_TRIES):
+            if self._closed.is_set():  # or closing would wait out an outage once for each caller
+                raise Unavailable("The gate is not running.")
             try:
                 with pool.connection() as connection:
                     return self._transact(connection, body, begin)
@@ -133,20 +155,23 @@ class PostgresStore(Store):
 
     def _transact(self, connection: Connection, body: Callable[[Tx], T], begin: str) -> T:
         try:
-            cursor = connection.execute(f"{begin}; {_NOW}".encode(), prepare=False)
+            cursor = connection.execute(begin.encode(), prepare=False)
         except psycopg.OperationalError:
             raise _NotBegun from None
         while cursor.nextset():
             pass
         tx = PostgresTx(connection, cursor.fetchall()[0][0] + self.skew_seconds, self._node)
-        result = body(tx)
+        result = run_body(body, tx)
+        if connection.info.transaction_status == TransactionStatus.INERROR:
+            # PostgreSQL would answer COMMIT by rolling back, and report no error.
+            raise Unavailable("The gate's database failed: a statement was refused.")
         connection.commit()
         for callback in tx.after_commit:
             self._loop.call_soon_threadsafe(callback)
         return result
 
     def _connect_listener(self) -> Connection:
-        connection = psycopg.connect(self._url, autocommit=True, connect_timeout=_WAIT_SECONDS)
+        connection = psycopg.connect(self._address, autocommit=True)
         connection.execute(f"LISTEN {_CHANNEL}")
         return connection
 
@@ -167,13 +192,36 @@ class PostgresStore(Store):
         connection.close()
 
 
+def _address(url: str) -> str:
+    # A raw @ or / ends a password early. The rest would be taken for a host, and shown in errors.
+    after_user = re.sub(r"^[^@/]*@", "", url.partition("://")[2])
+    if "@" not in re.sub(r"\?\w+=.*", "", after_user):
+        with suppress(psycopg.Error, ValueError):  # their messages quote the URL
+            return make_conninfo("", **_DEFAULTS | conninfo_to_dict(url) | _UTF8)
+    raise ConfigError(
+        "The database URL is not a valid PostgreSQL URL."
+        " In a name or a password, write @ as %40, / as %2F and % as %25."
+    )
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
+
+
+def _prepare(tx: Tx) -> None:
+    (encoding,) = tx.rows("SHOW server_encoding")[0]
+    if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores any bytes as they come
+        raise ConfigError(f"The database's encoding is {encoding}. Sayso needs one made with UTF8.")
+    migrate(tx)
+
+
 def _configure(connection: Connection) -> None:
     connection.execute(_SESSION, prepare=False)
 
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> bytes:
-    return sql.replace("?", "%s").encode()
+    return sql.replace("%", "%%").replace("?", "%s").encode()
 
 
 def _number(lock: str) -> int:

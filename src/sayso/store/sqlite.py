@@ -7,17 +7,29 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.store.base import Listener, Store, T, Tx
+from sayso.store.base import Listener, Store, T, Tx, run_body
 from sayso.store.migrate import migrate
 
 _BUSY_SECONDS = 30
 _LARGEST_GROUP = 128
 _WATCH_SECONDS = 0.05
+
+_WRITER_SETTINGS = (
+    "synchronous = FULL",
+    "fullfsync = ON",  # macOS otherwise stops at the drive's cache
+    "foreign_keys = ON",
+    "temp_store = MEMORY",
+    "cache_size = -16000",  # KiB
+    "journal_size_limit = 67108864",  # a log that grew behind a long read shrinks again
+)
+
+_creating = threading.Lock()
 
 
 class SqliteTx(Tx):
@@ -46,105 +58,166 @@ class _Job:
 class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._writes: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._reads: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        self._data_version: int | None = None
+        self._lanes: tuple[_Lane, _Lane] | None = None  # the writer's and the reader's
 
     async def open(self, listener: Listener) -> None:
-        self._loop, self._listener = asyncio.get_running_loop(), listener
         try:
-            writer, reader = await asyncio.to_thread(self._connect)
+            writer, reader = await asyncio.to_thread(_connect, self._path)
         except (OSError, sqlite3.Error) as error:
-            raise ConfigError(f"The database {self._path} cannot be opened: {error}.") from None
-        for jobs, connection in ((self._writes, writer), (self._reads, reader)):
-            thread = threading.Thread(
-                target=self._serve, args=(jobs, connection), name="sayso-sqlite", daemon=True
-            )
-            thread.start()
-            self._threads.append(thread)
-        await self.write(migrate, alone=True)
+            raise self._unusable(getattr(error, "strerror", None) or error) from None
+        self._lanes = _Lane(self, writer, listener), _Lane(self, reader, None)
+        try:
+            await self.write(migrate, alone=True)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, Unavailable):
+                raise self._unusable(error.__cause__) from None
+            raise
 
-    def _connect(self) -> tuple[sqlite3.Connection, sqlite3.Connection]:
-        # Whoever can write this file can approve anything.
-        if not self._path.exists():
-            os.close(os.open(self._path, os.O_CREAT | os.O_RDONLY, 0o600))
-        writer, reader = (
-            sqlite3.connect(
-                self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            for _ in range(2)
-        )
-        _use_wal(writer)
-        for setting in ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON"):
-            writer.execute(f"PRAGMA {setting}")
-        writer.execute("PRAGMA temp_store = MEMORY")
-        # Only the writer checkpoints: before SQLite 3.51.3, two that do can corrupt the log.
-        reader.execute("PRAGMA query_only = ON")
-        return writer, reader
+    def _unusable(self, cause: object) -> ConfigError:
+        return ConfigError(f"The database {self._path} cannot be opened: {cause}.")
 
     async def close(self) -> None:
-        threads, self._threads = self._threads, []
-        for jobs, thread in reversed(list(zip((self._writes, self._reads), threads, strict=False))):
-            jobs.put(None)
-            await asyncio.to_thread(thread.join)
+        lanes, self._lanes = self._lanes or (), None
+        for lane in lanes:
+            lane.stop()
+        for lane in lanes:
+            await asyncio.to_thread(lane.thread.join)
 
     async def read(self, body: Callable[[Tx], T]) -> T:
-        return await self._submit(self._reads, body)
+        return await self._open_lanes()[1].submit(body)
 
     async def write(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
     ) -> T:
-        return await self._submit(self._writes, body)  # the file's one write lock covers them all
+        return await self._open_lanes()[0].submit(body)  # the one write lock covers them all
 
-    def _submit(
-        self, jobs: queue.SimpleQueue[_Job | None], body: Callable[[Tx], T]
-    ) -> asyncio.Future[T]:
-        if not self._threads:
+    def _open_lanes(self) -> "tuple[_Lane, _Lane]":
+        if not self._lanes:
             raise Unavailable("The gate is not running.")
+        return self._lanes
+
+
+class _Lane:
+    """A connection and the thread that uses it. The one with a listener is the one that writes."""
+
+    def __init__(
+        self, store: Store, connection: sqlite3.Connection, listener: Listener | None
+    ) -> None:
+        self._store, self._connection, self._listener = store, connection, listener
+        self._writes = listener is not None
+        self._loop = asyncio.get_running_loop()
+        self._gathering: list[_Job] = []
+        self._waiting: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._data_version: int | None = None
+        self._watch_at = 0.0
+        self.thread = threading.Thread(target=self._serve, name="sayso-sqlite", daemon=True)
+        self.thread.start()
+
+    def submit(self, body: Callable[[Tx], T]) -> asyncio.Future[T]:
+        # Woken now, the thread would only fight the loop for the GIL and commit a group of one.
+        if not self._gathering:
+            self._loop.call_soon(self._hand_over)
         job = _Job(body, self._loop.create_future())
-        jobs.put(job)
+        self._gathering.append(job)
         return job.future
 
-    def _serve(self, jobs: queue.SimpleQueue[_Job | None], connection: sqlite3.Connection) -> None:
-        writes = jobs is self._writes
-        stopping = False
-        while not stopping:
-            waiting = _take(jobs, _WATCH_SECONDS if writes else None)
-            group = [job for job in waiting if job]
-            stopping = len(group) < len(waiting)
-            try:
-                if group:
-                    self._transact(connection, group, writes)
-                if writes:
-                    self._notice_others(connection)
-            except sqlite3.Error:
-                pass  # the next transaction reports it to someone who is waiting
-            except RuntimeError:
-                stopping = True  # the event loop has gone without closing the gate
-        connection.close()
+    def _hand_over(self) -> None:
+        jobs, self._gathering = self._gathering, []
+        for job in jobs:
+            self._waiting.put(job)
 
-    def _transact(self, connection: sqlite3.Connection, group: list[_Job], writes: bool) -> None:
+    def stop(self) -> None:
+        """After the work that it has been given."""
+        self._hand_over()
+        self._waiting.put(None)
+
+    def _serve(self) -> None:
+        stopping = False
+        with suppress(RuntimeError):  # the event loop has gone without closing the gate
+            while not stopping:
+                taken = _take(self._waiting, _WATCH_SECONDS if self._writes else None)
+                group = [job for job in taken if job]
+                stopping = len(group) < len(taken)
+                if group:
+                    self._transact(group)
+                self._notice_others()
+                if group:
+                    # Last, so that the loop wakes to find this thread going to sleep.
+                    self._loop.call_soon_threadsafe(_deliver, group)
+        self._connection.close()
+
+    def _transact(self, group: list[_Job]) -> None:
+        connection, writes = self._connection, self._writes
         try:
             # A read's snapshot is no older than this moment, so it must not claim to be newer.
             began_at = time.time()
             connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             for job in group:
-                now = (time.time() if writes else began_at) + self.skew_seconds
-                _run(connection, job, SqliteTx(connection, now), writes)
+                now = (time.time() if writes else began_at) + self._store.skew_seconds
+                self._run(job, SqliteTx(connection, now))
             connection.execute("COMMIT")
-        except sqlite3.Error as error:
+        except (sqlite3.Error, MemoryError) as error:
             for job in group:
-                job.error = Unavailable(f"The gate's database failed: {error}.")
-        self._loop.call_soon_threadsafe(_deliver, group)
-        if connection.in_transaction:
-            connection.execute("ROLLBACK")
+                job.error = _unavailable(error)
+            with suppress(sqlite3.Error):  # the next transaction reports it
+                connection.rollback()
 
-    def _notice_others(self, connection: sqlite3.Connection) -> None:
-        (version,) = connection.execute("PRAGMA data_version").fetchone()
-        if version != self._data_version:
-            self._data_version = version
-            self._loop.call_soon_threadsafe(self._listener, None)
+    def _run(self, job: _Job, tx: Tx) -> None:
+        """One body's failure undoes its own changes only. A lost transaction fails the group."""
+        connection = self._connection
+        if self._writes:
+            connection.execute("SAVEPOINT job")
+        try:
+            job.result, job.tx = run_body(job.body, tx), tx
+        except Exception as error:
+            # The other kinds, such as a broken constraint, are the body's own doing.
+            is_ours = type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError)
+            if is_ours and not connection.in_transaction:
+                raise
+            job.error = _unavailable(error) if is_ours else error
+            if self._writes:
+                connection.execute("ROLLBACK TO job")
+        if self._writes:
+            connection.execute("RELEASE job")
+
+    def _notice_others(self) -> None:
+        if not self._listener or time.monotonic() < self._watch_at:
+            return
+        self._watch_at = time.monotonic() + _WATCH_SECONDS
+        with suppress(sqlite3.Error):  # the next transaction reports it
+            (version,) = self._connection.execute("PRAGMA data_version").fetchone()
+            if version != self._data_version:
+                self._data_version = version
+                self._loop.call_soon_threadsafe(self._listener, None)
+
+
+def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
+    # Closing any descriptor of a file drops this process's locks on it, so open only a new one.
+    with _creating:
+        if not path.exists():
+            # Whoever can write this file can approve anything.
+            os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+    # SQLite would open it for reading, and say nothing until the first write.
+    if not os.access(path, os.W_OK):
+        raise PermissionError("this user cannot write to it")
+    with ExitStack() as on_failure:
+
+        def connect() -> sqlite3.Connection:
+            new = sqlite3.connect(
+                path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            on_failure.callback(new.close)
+            return new
+
+        writer, reader = connect(), connect()
+        _use_wal(writer)
+        for setting in _WRITER_SETTINGS:
+            writer.execute(f"PRAGMA {setting}")
+        # Only the writer checkpoints: before SQLite 3.51.3, two that do can corrupt the log.
+        reader.execute("PRAGMA query_only = ON")
+        on_failure.pop_all()
+    return writer, reader
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:
@@ -169,27 +242,17 @@ def _take(jobs: queue.SimpleQueue[_Job | None], timeout: float | None) -> list[_
     return waiting
 
 
-def _run(connection: sqlite3.Connection, job: _Job, tx: Tx, writes: bool) -> None:
-    """One body's failure undoes its own changes only. The database's fails the whole group."""
-    if writes:
-        connection.execute("SAVEPOINT job")
-    try:
-        job.result, job.tx = job.body(tx), tx
-    except sqlite3.OperationalError:
-        raise
-    except Exception as error:
-        job.error = error
-        if writes:
-            connection.execute("ROLLBACK TO job")
-    if writes:
-        connection.execute("RELEASE job")
+def _unavailable(cause: Exception) -> Unavailable:
+    error = Unavailable(f"The gate's database failed: {cause}.")
+    error.__cause__ = cause
+    return error
 
 
 def _deliver(group: list[_Job]) -> None:
     for job in group:
         if job.tx and not job.error:
             for callback in job.tx.after_commit:
-                callback()
+                job.future.get_loop().call_soon(callback)  # one that fails then stops no other
         if job.future.cancelled():
             continue
         if job.error:

@@ -1,0 +1,51 @@
+import asyncio
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+from sayso.core.errors import ConfigError
+from tests.support.gates import sql
+from tests.support.stores import is_postgres, opened, store_for
+
+FORMAT = len(list((resources.files("sayso.store") / "migrations").glob("*.sql")))
+
+
+def tables(database):
+    query = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if is_postgres(database):
+        query = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    return {row[0] for row in sql(database, query)}
+
+
+def test_nodes_that_start_together_migrate_once(database):
+    async def start_four():
+        stores = [store_for(database) for _ in range(4)]
+        opening = (store.open(lambda _: None) for store in stores)
+        outcomes = await asyncio.gather(*opening, return_exceptions=True)
+        await asyncio.gather(*(store.close() for store in stores))
+        return outcomes
+
+    assert asyncio.run(start_four()) == [None] * 4
+    applied = sql(database, "SELECT number FROM sayso_migrations ORDER BY number")
+    assert applied == [(number + 1,) for number in range(FORMAT)]
+
+
+def test_a_newer_format_is_refused_untouched(database):
+    def contents():
+        rows = {table: sql(database, f"SELECT * FROM {table}") for table in tables(database)}
+        return rows, is_postgres(database) or Path(database).read_bytes()
+
+    with opened(database):
+        sql(database, "INSERT INTO sayso_migrations VALUES (?)", FORMAT + 1)
+    before = contents()
+    with pytest.raises(ConfigError, match=f"format {FORMAT + 1}.*Upgrade Sayso"), opened(database):
+        pass
+    assert contents() == before
+
+
+def test_a_migration_that_fails_leaves_nothing_behind(database):
+    sql(database, "CREATE TABLE audit (of_another_program TEXT)")
+    with pytest.raises(ConfigError, match=r"audit.* already exists"), opened(database):
+        pass
+    assert tables(database) == {"audit"}
