@@ -1,14 +1,91 @@
-"""The `sayso` command."""
+"""The `sayso` command: its groups, and the one place where an error becomes an exit code."""
 
-import typer
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated
 
-app = typer.Typer(add_completion=False, no_args_is_help=True)
+from typer import Abort, Context, Option, Typer, TyperException
+from typer.main import get_command
+
+from sayso.cli import audit, decisions, exits, halts, host, operations, people, tokens, tools
+from sayso.cli.screen import Screen, print_json, text
+from sayso.core.errors import InvalidInput, SaysoError
+
+app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command(rich_help_panel=host.PANEL)(demo)
+for module in (host, operations, decisions, halts, people, tokens, tools, audit):
+    app.add_typer(module.app)
 
 
-@app.callback()
-def sayso() -> None:
-    """A gate between AI agents and the systems they can change."""
+@app.callback(invoke_without_command=True)
+def sayso(
+    context: Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+    as_json: Annotated[bool, Option("--json", hidden=True)] = False,
+) -> None:
+    """A gate between AI agents and the systems they can change.
+
+    Commands that talk to a gate read SAYSO_URL and SAYSO_TOKEN.
+    """
+    if context.invoked_subcommand:
+        if version or as_json:
+            raise InvalidInput("--version stands alone, and --json goes last.", code="usage")
+    elif version:
+        from importlib.metadata import version as version_of
+
+        number = version_of("sayso")
+        print_json({"version": number}) if as_json else print(f"sayso {number}")
+    elif as_json:
+        raise InvalidInput("Name a command. See: sayso --help", code="usage")
+    else:
+        print(context.get_help())
 
 
 def main() -> None:
-    app(prog_name="sayso")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(words: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        code = get_command(app).main(words, "sayso", standalone_mode=False) or 0
+        if code != exits.Code.INTERRUPTED:  # which is how Typer reports Ctrl-C
+            return int(code)
+        error = _explained(KeyboardInterrupt())
+    except (Exception, KeyboardInterrupt) as raised:
+        if os.environ.get("SAYSO_DEBUG"):
+            traceback.print_exc()
+        error = _explained(raised)
+    # Read from the words themselves, because the error may be that they did not parse.
+    if "--json" in takewhile("--".__ne__, words):
+        print_json({"error": {"code": error.code, "message": str(error), "field": error.field}})
+    else:
+        label = "" if isinstance(error, exits.AnsweredNo) else text("Error: ", style="bold red")
+        Screen(stderr=True).say(label, str(error))
+    return exits.for_error(error)
+
+
+def _explained(error: BaseException) -> SaysoError:
+    if isinstance(error, SaysoError):
+        return error
+    if isinstance(error, KeyboardInterrupt | Abort):
+        return exits.Interrupted("Interrupted. Whatever the gate has taken goes on without you.")
+    if isinstance(error, TyperException):
+        command = getattr(getattr(error, "ctx", None), "command_path", "sayso")
+        problem = " ".join(error.format_message().split())
+        return InvalidInput(f"{problem} See: {command} --help", code="usage")
+    # Not its message, which may quote a secret.
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return SaysoError(
+        f"Unexpected {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}."
+        " Set SAYSO_DEBUG=1 to see the traceback.",
+        code="internal",
+    )

@@ -1,0 +1,146 @@
+"""A tool's arguments, from name=value pairs and JSON, typed by the tool's schema."""
+
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from sayso.core import amounts, documents
+from sayso.core.documents import Document
+from sayso.core.errors import InvalidInput, TooLarge
+
+Pairs = Annotated[
+    list[str] | None,
+    Argument(metavar="[NAME=VALUE]...", help="Typed as the tool declares. NAME:=JSON is literal."),
+]
+Inline = Annotated[
+    str | None, Option("--arguments", metavar="JSON", help="Arguments as a JSON object.")
+]
+File = Annotated[
+    Path | None,
+    Option("--file", metavar="FILE", help="A file with that object; - is standard input."),
+]
+
+_EXAMPLES = {
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": 'a JSON list, such as ["a", "b"]',
+    "object": 'a JSON object, such as {"a": 1}',
+    "null": "null",
+}
+
+
+def gather(
+    schema: Document, pairs: Sequence[str] | None, inline: str | None, file: Path | None
+) -> Document:
+    """The gate validates. This only gives each value the JSON type that was meant."""
+    given: list[tuple[str, Any]] = []
+    if file is not None:
+        source = "standard input" if str(file) == "-" else str(file)
+        given += _object(_read(file, source), source).items()
+    if inline is not None:
+        given += _object(inline, "--arguments").items()
+    given += [_pair(pair, schema) for pair in pairs or ()]
+    arguments: Document = {}
+    for name, value in given:
+        if name in arguments:
+            raise InvalidInput("is given twice.", field=_field(name))
+        arguments[name] = value
+    documents.check({"arguments": arguments})
+    return {name: _exact(value, name, _choices(schema, name)) for name, value in arguments.items()}
+
+
+def describe(schema: Document, name: str) -> str:
+    """An argument's type, in a word or a few."""
+    words: list[str] = []
+    for choice in _choices(schema, name):
+        listed = choice.get("enum") or [choice.get("const")] * ("const" in choice)
+        words += map(str, listed or [choice.get("format") or choice.get("type", "any")])
+    return " or ".join(words)
+
+
+def _field(name: str) -> str:
+    return documents.place(("arguments", name))
+
+
+def _read(file: Path, source: str) -> str:
+    most = 2 * documents.MAX_BYTES + 2  # as UTF-16; the parser has the real limit
+    try:
+        if str(file) == "-":
+            data = sys.stdin.buffer.read(most + 1)
+        else:
+            with file.open("rb") as opened:
+                data = opened.read(most + 1)
+        if len(data) > most:
+            raise TooLarge(f"{source}: is larger than {documents.MAX_BYTES} bytes.")
+        # Windows PowerShell redirects as UTF-16, with a byte-order mark.
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise InvalidInput(f"{source}: cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInput(f"{source}:{line}: is not UTF-8. Save it as UTF-8.") from None
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return documents.parse(text.encode(errors="surrogatepass"))
+    except InvalidInput as error:
+        raise type(error)(f"{source}: {error.message}", code=error.code) from None
+
+
+def _object(text: str, source: str) -> Document:
+    if not isinstance(parsed := _parse(text, source), dict):
+        raise InvalidInput(f'{source}: must be a JSON object, such as {{"order_id": "7731"}}.')
+    return parsed
+
+
+def _pair(pair: str, schema: Document) -> tuple[str, Any]:
+    name, equals, text = pair.partition("=")
+    if not (equals and name.removesuffix(":")):
+        hint = "For JSON, use --arguments." if pair[:1] == "{" else "Quote a value with spaces."
+        raise InvalidInput(f"{pair[:80]!r} is not NAME=VALUE. {hint}")
+    if name.endswith(":"):
+        return name[:-1], _parse(text, _field(name[:-1]))
+    kinds = [choice.get("type", "string") for choice in _choices(schema, name)]
+    if "string" in kinds:
+        return name, text
+    try:
+        return name, _parse(text, name)
+    except InvalidInput:
+        wanted = " or ".join(_EXAMPLES[kind] for kind in kinds)
+        raise InvalidInput(f"must be {wanted}.", field=_field(name)) from None
+
+
+def _choices(schema: Document, name: str) -> list[Document]:
+    """The alternatives that an argument's schema allows. One empty schema if it is not known."""
+
+    def flatten(node: Document) -> list[Document]:
+        if "$ref" in node:
+            return flatten(schema["$defs"][node["$ref"].rpartition("/")[2]])
+        branches = node.get("anyOf") or node.get("oneOf")
+        return [leaf for branch in branches for leaf in flatten(branch)] if branches else [node]
+
+    return flatten(schema.get("properties", {}).get(name, {}))
+
+
+def _exact(value: Any, name: str, choices: Sequence[Document] = ()) -> Any:
+    """A fraction in JSON was parsed as a Decimal. An amount goes on as its digits."""
+    if isinstance(value, dict):
+        return {key: _exact(inner, name) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_exact(inner, name) for inner in value]
+    if not isinstance(value, Decimal):
+        return value
+    if any(choice.get("format") == "amount" for choice in choices):
+        try:
+            return amounts.normalise(value, None)
+        except ValueError as error:
+            raise InvalidInput(f"{error}.", field=_field(name)) from None
+    if (number := documents.exact_float(value)) is None:
+        raise InvalidInput("has more digits than a JSON number keeps.", field=_field(name))
+    return number

@@ -1,0 +1,55 @@
+"""Exit codes. Scripts rely on them, so a number never changes its meaning."""
+
+from enum import IntEnum
+
+from sayso.core import errors
+from sayso.core.lifecycle import IN_DOUBT, UNSENT, State
+
+
+class Code(IntEnum):
+    OK = 0
+    ERROR = 1
+    BAD_INPUT = 2
+    NOT_ALLOWED = 3
+    NOT_FOUND = 4
+    CONFLICT = 5
+    UNREACHABLE = 6
+    ANSWERED_NO = 7
+    WAITING = 10
+    NOT_DONE = 11
+    IN_DOUBT = 12
+    NOT_VERIFIED = 13
+    INTERRUPTED = 130
+
+
+class AnsweredNo(errors.SaysoError):
+    code = "answered_no"
+
+
+class Interrupted(errors.SaysoError):
+    code = "interrupted"
+
+
+FOR_STATE = {
+    State.SUCCEEDED: Code.OK,
+    **dict.fromkeys((*UNSENT, State.RUNNING), Code.WAITING),
+    **dict.fromkeys((State.REFUSED, State.FAILED), Code.NOT_DONE),
+    **dict.fromkeys(IN_DOUBT, Code.IN_DOUBT),
+    **dict.fromkeys((State.UNVERIFIED, State.RESOLVED), Code.NOT_VERIFIED),
+}
+
+_FOR_ERROR = {
+    errors.InvalidInput: Code.BAD_INPUT,
+    errors.ConfigError: Code.BAD_INPUT,
+    errors.Unauthenticated: Code.NOT_ALLOWED,
+    errors.Forbidden: Code.NOT_ALLOWED,
+    errors.NotFound: Code.NOT_FOUND,
+    errors.Conflict: Code.CONFLICT,
+    errors.Unavailable: Code.UNREACHABLE,
+    AnsweredNo: Code.ANSWERED_NO,
+    Interrupted: Code.INTERRUPTED,
+}
+
+
+def for_error(error: errors.SaysoError) -> Code:
+    return next((code for kind, code in _FOR_ERROR.items() if isinstance(error, kind)), Code.ERROR)

@@ -1,0 +1,78 @@
+"""Commands for the gate's own host. They read the project's files, and need no token."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import sayso
+from sayso.cli import starter, tokens
+from sayso.cli.options import DEFAULT_CONFIG, Config, Json
+from sayso.cli.screen import print_json
+from sayso.core.reasons import ADMIN
+
+app = Typer()
+
+PANEL = "On the gate's host"
+
+
+@app.command(rich_help_panel=PANEL)
+def init(
+    folder: Annotated[
+        Path, Argument(metavar="[DIR]", help="By default, this folder.", show_default=False)
+    ] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Make a project that one developer can use alone."""
+    made = starter.create(folder)
+    if as_json:
+        print_json(made)
+    else:
+        starter.print_next_steps(folder)
+
+
+@app.command(rich_help_panel=PANEL)
+def serve(
+    config: Config = DEFAULT_CONFIG,
+    host: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Instead of server.host, or 127.0.0.1.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="Instead of server.port, or 8700. 0 picks a free one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the gate, until SIGINT or SIGTERM."""
+    from sayso.cli import serving
+
+    serving.run(config, host, port, as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def bootstrap(
+    name: Annotated[str, Argument(metavar="NAME")],
+    config: Config = DEFAULT_CONFIG,
+    tenant: Annotated[str | None, Option(metavar="NAME", help="By default, the home one.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a token for the first administrator, or for a person who is locked out."""
+    with redirect_stdout(sys.stderr):  # the project's code may print
+        token = sayso.Gate(config).enrol(name, "person", roles=[ADMIN], tenant=tenant)
+    note = (
+        f"A token for {name}, shown once. A new person is an administrator; a known one keeps"
+        " their roles and their other tokens."
+    )
+    tokens.hand_over({"principal": name, "token": token}, note, as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def schema(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """Print the Cedar schema that policies are checked against, in its JSON form."""
+    from sayso.app import project
+    from sayso.policy.schema import generate
+
+    with redirect_stdout(sys.stderr):
+        tools = project.load(config).tools
+    print_json(generate(tools.values()))

@@ -1,0 +1,94 @@
+"""Run a gate in the foreground, and stop it without cutting a write short."""
+
+import asyncio
+import json
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+
+from starlette.types import Receive, Scope, Send
+
+from sayso.app.gate import Gate
+from sayso.core.display import visible
+from sayso.core.errors import InvalidInput, Unavailable
+from sayso.server import listening
+from sayso.server.api import problems
+from sayso.wire import routes
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_REDEEM_SUFFIX = routes.REDEEM.path.rpartition("}")[2]
+
+log = logging.getLogger("sayso")
+
+
+class _OneLine(logging.Formatter):
+    """Without tracebacks, whose messages can quote secrets, and without terminal escapes."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        error = record.exc_info and record.exc_info[0]
+        message = record.getMessage().strip() + (f" ({error.__name__})" if error else "")
+        return (
+            f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname} {visible(message)}"
+        )
+
+
+def run(config: Path, host: str | None, port: int | None, as_json: bool) -> None:
+    if host == "":  # an unset shell variable; the socket would take it for every interface
+        raise InvalidInput("must not be empty.", field="--host")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[handler])
+    log.setLevel(logging.INFO)
+    stdout = sys.stdout
+    # The project's code may print, and with --json standard output is ours alone.
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        gate = Gate(config)
+        settings = gate._project.settings
+        address = host or settings.server.host, settings.server.port if port is None else port
+        with listening.bind(*address) as listener:
+            url, environment = listening.url_of(listener), settings.environment
+            line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it."
+            if as_json:
+                line = json.dumps({"url": url, "environment": environment})
+            asyncio.run(_serve(gate, listener, lambda: print(line, file=stdout, flush=True)))
+
+
+async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:
+    stopping, api = _on_signal(), gate.app
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # A write that began now might be cut off. One in flight may still need to be redeemed.
+        if stopping.is_set() and not scope["path"].endswith(_REDEEM_SUFFIX):
+            refusal = Unavailable("The gate is stopping. Repeat the request once it is back.")
+            await problems.of_error(refusal)(scope, receive, send)
+        else:
+            await api(scope, receive, send)
+
+    server = listening.server_for(app)
+    # Left to itself, uvicorn would close the port before the drain, and raise the signal again.
+    server.capture_signals = nullcontext  # type: ignore[assignment]
+    async with gate:
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: stopping.set())
+        announce()
+        await stopping.wait()
+        log.info("Stopping, once the writes in flight have ended.")
+    server.should_exit = True
+    await serving
+
+
+def _on_signal() -> asyncio.Event:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+
+    def stop(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, as a crash would
+        loop.call_soon_threadsafe(stopping.set)
+
+    for number in _SIGNALS:
+        signal.signal(number, stop)
+    return stopping
