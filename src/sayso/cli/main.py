@@ -13,6 +13,7 @@ from typer import Abort, Context, Option, Typer, TyperException
 from typer.main import get_command
 
 from sayso.cli import audit, decisions, exits, halts, host, operations, people, tokens, tools
+from sayso.cli.demo import demo
 from sayso.cli.screen import Screen, print_json, text
 from sayso.core.errors import InvalidInput, SaysoError
 
