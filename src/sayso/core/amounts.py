@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from iso4217 import Currency
 
+from sayso.core.documents import Scientific
+
 # Cedar's decimal has four places in a signed 64-bit integer.
 PLACES = 4
 LARGEST = Decimal("922337203685477.5807")
@@ -62,7 +64,7 @@ def parse(value: object) -> Decimal:
     """Any amount that Cedar can compare, zero and negative ones included."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError('must be an amount, such as "40.00"')
-    if isinstance(value, str) and not _PLAIN.fullmatch(value):
+    if isinstance(value, Scientific) or (isinstance(value, str) and not _PLAIN.fullmatch(value)):
         raise ValueError('must be ASCII digits with an optional point, such as "1040.50"')
     number = Decimal(repr(value) if isinstance(value, float) else value)
     if not number.is_finite() or number.copy_abs() > LARGEST:

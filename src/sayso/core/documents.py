@@ -1,6 +1,7 @@
 """Strict JSON on the way in, canonical JSON for digests."""
 
 import hashlib
+import json
 import math
 import re
 from decimal import Decimal
@@ -19,24 +20,42 @@ MAX_EXACT_NUMBER = 2**53 - 1  # beyond it, RFC 8785 and JavaScript both round
 Document = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_MAYBE_EXPONENT = re.compile(rb"[:,\[\s]-?[0-9.]+[eE]")
+
+
+class Scientific(Decimal):
+    """A JSON number that was written with an exponent, which an amount must not be."""
 
 
 def parse(data: bytes) -> Any:
     """Parse untrusted JSON. Fractions come back as exact Decimals."""
     if len(data) > MAX_BYTES:
-        raise TooLarge(f"The request is larger than {MAX_BYTES} bytes.")
+        raise too_large()
     try:
-        return jiter.from_json(
+        document = jiter.from_json(
             data.removeprefix(b"\xef\xbb\xbf"),
             allow_inf_nan=False,
             catch_duplicate_keys=True,
             float_mode="decimal",
         )
+        # jiter has vouched for the text, but does not say how a number was spelt.
+        return json.loads(data, parse_float=_number) if _MAYBE_EXPONENT.search(data) else document
     except (ValueError, ArithmeticError) as error:
         problem = str(error)[:200]
         if "recursion limit" in problem:
             problem = f"it is nested deeper than {MAX_DEPTH} levels"
-        raise InvalidInput(f"This is not valid JSON: {problem}.", code="invalid_json") from None
+        elif isinstance(error, ArithmeticError):
+            problem = "a number is out of range"
+        message = f"is not valid JSON: {storable(problem)}."
+        raise InvalidInput(message, code="invalid_json", field="body") from None
+
+
+def _number(text: str) -> Decimal:
+    return Scientific(text) if "e" in text.lower() else Decimal(text)
+
+
+def too_large() -> TooLarge:
+    return TooLarge(f"is larger than {MAX_BYTES} bytes or {MAX_VALUES} values.", field="body")
 
 
 def check(value: object) -> None:
@@ -47,9 +66,9 @@ def check(value: object) -> None:
         item, path = unseen.pop()
         count += 1
         if isinstance(item, str):
-            size += len(item)
             if _UNSTORABLE.search(item):
                 raise InvalidInput("contains NUL or a lone surrogate.", field=place(path))
+            size += len(item) if item.isascii() else len(item.encode())
         elif isinstance(item, dict | list):
             if len(path) >= MAX_DEPTH:
                 raise InvalidInput(f"is nested deeper than {MAX_DEPTH} levels.", field=place(path))
@@ -62,7 +81,7 @@ def check(value: object) -> None:
         elif isinstance(item, int | float | Decimal):
             _check_number(item, path)
         if size > MAX_BYTES or count > MAX_VALUES:
-            raise TooLarge(f"The request is over {MAX_BYTES} bytes or {MAX_VALUES} values.")
+            raise too_large()
 
 
 def _is_key(key: object) -> bool:
