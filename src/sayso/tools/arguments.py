@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails, SchemaError
 
 from sayso.core import amounts
 from sayso.core.documents import Document, check, exact_float, place
@@ -31,9 +32,14 @@ class Arguments:
             self._checked = self._model(function, validators=True)
             self._plain = self._model(function, validators=False)
             self.schema: Document = self._checked.model_json_schema()
-        except PydanticUserError as error:
-            problem = str(error).split(". ")[0]
-            raise ConfigError(f"{function.place}: a type has no JSON form: {problem}.") from None
+        except (PydanticUserError, SchemaError, TypeError) as error:
+            raise no_json_form(function, error) from None
+        if '"writeOnly": true' in json.dumps(self.schema):
+            raise ConfigError(
+                f"{function.place}: an argument cannot be a secret, because reviewers see all of"
+                " them. Have the tool read it from the environment."
+            )
+        self._check_defaults(function)
         properties = self.schema["properties"]
         self.amounts = [name for name in self.names if _is_amount(properties[name])]
         if json.dumps(self.schema).count('"format": "amount"') != len(self.amounts):
@@ -60,6 +66,18 @@ class Arguments:
             fields[self._aliases[name]] = (hint, default) if has_default else hint
         return create_model(function.call.__name__, __config__=_STRICT, **fields)
 
+    def _check_defaults(self, function: Function) -> None:
+        """A default that its own type refuses would otherwise be blamed on every caller."""
+        try:
+            self._validate({})
+        except ValidationError as error:
+            for each in error.errors():
+                if each["type"] not in ("missing", "default_factory_not_called"):
+                    name = str(each["loc"][0])
+                    name = next((n for n, alias in self._aliases.items() if alias == name), name)
+                    message = f"the default of {name} does not fit its type: {each['msg']}."
+                    raise ConfigError(f"{function.place}: {message}") from None
+
     def normalise(self, given: Mapping[str, Any]) -> Document:
         """Validated and complete, with each amount in its shortest spelling."""
         if unknown := [name for name in given if name not in self._aliases]:
@@ -72,14 +90,35 @@ class Arguments:
             for name, value in given.items()
         }
         try:
-            model = self._checked.model_validate_json(
-                json.dumps(exact), strict=True, extra="forbid"
-            )
+            arguments = self._validate(exact)
         except ValidationError as error:
             raise invalid(error, "arguments") from None
-        arguments = self.in_currency(model.model_dump(mode="json", by_alias=True), None)
+        except Exception as error:  # such as `str.strip` as a validator, given a number
+            message = f"a validator failed on it ({type(error).__name__})."
+            raise InvalidInput(message, field=self._culprit(exact)) from None
+        arguments = self.in_currency(arguments, None)
         check({"arguments": arguments})
         return arguments
+
+    def _validate(self, given: Document) -> Document:
+        text = json.dumps(given)
+        try:
+            model = self._checked.model_validate_json(text, strict=True, extra="forbid")
+        except ValidationError as error:
+            if not all(map(_is_only_unparsed, error.errors())):
+                raise
+            model = self._checked.model_validate_json(text, strict=False, extra="forbid")
+        return dump(model)
+
+    def _culprit(self, given: Document) -> str:
+        for name, value in given.items():
+            try:
+                self._validate({name: value})
+            except ValidationError:
+                continue
+            except Exception:
+                return f"arguments.{name}"
+        return "arguments"
 
     def in_currency(self, arguments: Document, currency: str | None) -> Document:
         return arguments | {
@@ -112,7 +151,7 @@ class Arguments:
             model = self._plain.model_validate_json(json.dumps(arguments))
         except ValidationError as error:
             raise invalid(error, "arguments") from None
-        again = model.model_dump(mode="json", by_alias=True)
+        again = dump(model)
         for name in self.names:
             if again[name] != arguments[name]:
                 message = "changes each time it is validated, so what runs would not be as shown."
@@ -124,11 +163,47 @@ class Arguments:
         return values
 
 
+def dump(model: BaseModel, *, by_alias: bool = True, exclude: set[str] | None = None) -> Document:
+    """As JSON values that are the same in every process, and that validate as the same model."""
+    options: Document = {"by_alias": by_alias, "exclude": exclude}
+    options["round_trip"] = by_alias  # a record is never read back in, and keeps computed fields
+    plain = model.model_dump(mode="json", **options)
+    if any(isinstance(value, list | dict) for value in plain.values()):
+        plain = _sort_sets(plain, model.model_dump(**options))
+    return plain
+
+
+def _sort_sets(plain: Any, typed: Any) -> Any:
+    if isinstance(plain, list) and isinstance(typed, set | frozenset):
+        return sorted(plain, key=json.dumps)
+    if isinstance(plain, list) and isinstance(typed, list | tuple) and len(plain) == len(typed):
+        return [_sort_sets(*pair) for pair in zip(plain, typed, strict=True)]
+    if isinstance(plain, dict) and isinstance(typed, dict) and len(plain) == len(typed):
+        pairs = zip(plain.items(), typed.values(), strict=True)
+        return {key: _sort_sets(inner, same) for (key, inner), same in pairs}
+    return plain
+
+
+def no_json_form(function: Function, error: Exception) -> ConfigError:
+    problem = " ".join(str(error).split("\n\n")[0].split(". ")[0].split())
+    return ConfigError(f"{function.place}: a type cannot be checked as JSON: {problem}.")
+
+
+def _is_only_unparsed(error: ErrorDetails) -> bool:
+    """After a "before" validator, strict mode wants a Python date where JSON can only have text."""
+    if isinstance(error["input"], list):
+        return error["type"] in ("tuple_type", "set_type", "frozen_set_type")
+    kinds = ("date_type", "datetime_type", "time_type", "time_delta_type", "is_instance_of")
+    return isinstance(error["input"], str) and error["type"] in kinds
+
+
 def _is_amount(schema: Document) -> bool:
     return any(choice.get("format") == "amount" for choice in schema.get("anyOf", [schema]))
 
 
 def _exact(value: Any, name: str) -> Any:
+    if isinstance(value, float):  # from an embedded client; 2.0 is 2, as it is over HTTP
+        value = Decimal(repr(value))
     if isinstance(value, Decimal):
         if (number := exact_float(value)) is None:
             message = "has more digits than a JSON number keeps; send a string."

@@ -4,7 +4,7 @@ import inspect
 import json
 import textwrap
 from collections.abc import Iterable
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from sayso.core.documents import Document, digest
@@ -13,6 +13,11 @@ from sayso.core.documents import Document, digest
 def build_digest(declaration: Document, code: Iterable[Any]) -> str:
     sources = [_source(each) for each in code]
     return digest(json.dumps([declaration, sources], sort_keys=True).encode())
+
+
+def can_digest(thing: object) -> bool:
+    """Any other value could change without moving the build."""
+    return isinstance(thing, str | type | ModuleType) or inspect.isroutine(thing)
 
 
 def _source(thing: Any) -> Any:
@@ -28,5 +33,10 @@ def _source(thing: Any) -> Any:
 
 
 def _bytecode(code: CodeType) -> list[Any]:
-    constants = [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return [code.co_code.hex(), code.co_names, constants]
+    return [code.co_code.hex(), code.co_names, [_constant(each) for each in code.co_consts]]
+
+
+def _constant(value: object) -> Any:
+    if isinstance(value, frozenset):  # its order differs between processes
+        return sorted(map(repr, value))
+    return _bytecode(value) if isinstance(value, CodeType) else repr(value)

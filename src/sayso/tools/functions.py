@@ -29,8 +29,8 @@ class Function:
     def of(cls, call: Callable[..., Any]) -> "Function":
         place = place_of(call)
         try:
-            hints = typing.get_type_hints(call, include_extras=True)
-        except (NameError, TypeError) as error:
+            hints = typing.get_type_hints(call, localns=_scope_of(call), include_extras=True)
+        except (NameError, TypeError, AttributeError, SyntaxError) as error:
             raise ConfigError(f"{place}: its annotations cannot be read: {error}.") from None
         context_name, takes_all, parameters = None, False, {}
         for name, parameter in inspect.signature(call).parameters.items():
@@ -57,9 +57,35 @@ class Function:
         return chosen | {self.context_name: context} if self.context_name else chosen
 
 
+def _scope_of(call: Callable[..., Any]) -> dict[str, Any] | None:
+    """Postponed annotations may name classes that are local to the function around this one."""
+    code, frame = getattr(inspect.unwrap(call), "__code__", None), inspect.currentframe()
+    while frame and not any(each is code for each in frame.f_code.co_consts):
+        frame = frame.f_back
+    return dict(frame.f_locals) if code and frame else None
+
+
+def place_here() -> str:
+    """The line outside this package that is declaring something now."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}" if frame else "Toolset"
+
+
+def listed(names: Any) -> tuple[Any, ...]:
+    """One name must not be taken for a list of its letters."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 def place_of(call: Callable[..., Any]) -> str:
+    if not inspect.isroutine(call):
+        raise ConfigError(
+            f"{place_here()}: expected a function, and got a {type(call).__name__}."
+            " Options go by keyword."
+        )
     code = getattr(inspect.unwrap(call), "__code__", None)
-    name = getattr(call, "__name__", type(call).__name__)
+    name = call.__name__
     return f"{Path(code.co_filename).name}:{code.co_firstlineno}: {name}" if code else name
 
 

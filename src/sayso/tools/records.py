@@ -5,13 +5,17 @@ import types
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError
+from pydantic.fields import FieldInfo
 
-from sayso.core.documents import MAX_EXACT_NUMBER
+from sayso.core.documents import MAX_EXACT_NUMBER, Document
 from sayso.core.errors import ConfigError
 from sayso.core.proposals import Snapshot, target_name
+from sayso.tools.arguments import dump, no_json_form
+from sayso.tools.context import Attempt
 from sayso.tools.functions import Function, to_json
 
 _T = TypeVar("_T")
@@ -44,19 +48,44 @@ class Loader:
     @classmethod
     def of(cls, read: Callable[..., Any]) -> "Loader":
         function = Function.of(read)
-        returned = function.hints.get("return")
-        is_union = typing.get_origin(returned) in (typing.Union, types.UnionType)
-        choices = typing.get_args(returned) if is_union else (returned,)
+        choices = _choices(function.hints.get("return"))
         models = [each for each in choices if inspect.isclass(each) and issubclass(each, Record)]
         if len(models) != 1:
             raise ConfigError(f"{function.place}: annotate it as returning one sayso.Record class.")
+        if function.hints.get(function.context_name or "") is Attempt:
+            raise ConfigError(
+                f"{function.place}: a record is read before any attempt. Take a sayso.Context."
+            )
+        try:
+            schema_of(models[0])
+        except PydanticUserError as error:
+            raise no_json_form(function, error) from None
         fields = models[0].model_fields
-        trusted = tuple(name for name, field in fields.items() if _TRUSTED in field.metadata)
+        trusted = tuple(name for name, field in fields.items() if _is_trusted(field))
         return cls(read.__name__, function, models[0], trusted)
 
     def target(self, arguments: Mapping[str, Any]) -> str:
         return target_name(self.name, *(arguments[name] for name in self.function.names))
 
     def snapshot(self, record: Record) -> Snapshot:
-        fields = to_json(record.model_dump(mode="json", exclude={"tenant", "version"}))
-        return Snapshot(record.version, fields, self.trusted)
+        fields = dump(record, by_alias=False, exclude={"tenant", "version"})
+        return Snapshot(record.version, to_json(fields), self.trusted)
+
+
+@lru_cache(maxsize=256)
+def schema_of(model: type[Record]) -> Document:
+    """The JSON Schema of its snapshots. Shared, so never change it."""
+    return model.model_json_schema(mode="serialization", by_alias=False)
+
+
+def _is_trusted(field: FieldInfo) -> bool:
+    """Pydantic does not look for the mark inside `Trusted[str] | None`."""
+    if _TRUSTED in field.metadata:
+        return True
+    choices = [each for each in _choices(field.annotation) if each is not types.NoneType]
+    return bool(choices) and all(_TRUSTED in getattr(c, "__metadata__", ()) for c in choices)
+
+
+def _choices(hint: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    return typing.get_args(hint) if is_union else (hint,)

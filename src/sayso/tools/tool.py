@@ -12,8 +12,8 @@ from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
 from sayso.core.proposals import Snapshot
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
-from sayso.tools.functions import Function, to_json
-from sayso.tools.records import Loader
+from sayso.tools.functions import Function, listed, to_json
+from sayso.tools.records import Loader, schema_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -98,19 +98,23 @@ class Declaration:
         declared["arguments"] = self.arguments.schema
         functions = [self.function, self.fence, self.is_set]
         if loader := self.loader:
-            declared["target"] = [loader.name, loader.model.model_json_schema(), loader.trusted]
+            declared["target"] = [loader.name, schema_of(loader.model), loader.trusted]
             functions.append(loader.function)
         if readback := self.readback:
             declared["readback"] = {**vars(readback), "function": None}
             functions.append(readback.function)
         return build_digest(declared, [*(each.call for each in functions if each), *self.code])
 
-    def check_names(self, what: str, names: Sequence[str]) -> None:
+    def forget_build(self) -> None:
+        """Its declaration has grown since a gate loaded it."""
+        vars(self).pop("build", None)
+
+    def check_names(self, what: str, names: Sequence[str], place: str | None = None) -> None:
         for name in names:
             if name not in self.arguments.names:
                 raise ConfigError(
-                    f"{self.function.place}: {what} names {name!r}, which is not an argument of"
-                    f" the tool.{did_you_mean(name, self.arguments.names)}"
+                    f"{place or self.function.place}: {what} names {name!r}, which is not an"
+                    f" argument of {self.name}.{did_you_mean(name, self.arguments.names)}"
                 )
 
     def length(self, what: str, text: str | None) -> int:
@@ -174,10 +178,10 @@ class Tool:
         tool = self._declaration
 
         def declare(read: F) -> F:
-            confirmed = tuple(tool.arguments.names if confirms is None else confirms)
+            confirmed = listed(tool.arguments.names if confirms is None else confirms)
             tool.check_names("confirms", confirmed)
             tool.readback = Readback(
-                self._function("its readback", read),
+                self._function("the readback", read),
                 confirmed,
                 to_json(dict(shows or {})),
                 baseline,
@@ -191,7 +195,7 @@ class Tool:
 
     def fence(self, close: F, /) -> F:
         """Declare the function after whose return this operation's id can never be applied."""
-        self._declaration.fence = self._function("its fence", close)
+        self._declaration.fence = self._function("the fence", close)
         return close
 
     def is_set(self, test: F, /) -> F:
@@ -207,9 +211,11 @@ class Tool:
             )
         tool.check_names("is_set", [name for name in function.names if name != "record"])
         tool.is_set = function
+        tool.forget_build()
         return test
 
     def _function(self, what: str, call: Callable[..., Any]) -> Function:
         function = Function.of(call)
-        self._declaration.check_names(what, function.names)
+        self._declaration.check_names(what, function.names, function.place)
+        self._declaration.forget_build()
         return function

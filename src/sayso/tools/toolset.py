@@ -8,7 +8,8 @@ from sayso.core import amounts
 from sayso.core.errors import ConfigError
 from sayso.core.principals import NAME
 from sayso.tools.arguments import Arguments
-from sayso.tools.functions import Function, place_of
+from sayso.tools.builds import can_digest
+from sayso.tools.functions import Function, listed, place_here, place_of
 from sayso.tools.records import Loader
 from sayso.tools.tool import Declaration, F, Tool, length_seconds
 
@@ -22,8 +23,8 @@ class Toolset:
     """
 
     def __init__(self, name: str, *, owner: str, currency: str | None = None) -> None:
-        if not re.fullmatch(NAME, owner):
-            raise ConfigError(f"Toolset {name!r}: owner must be a role, in lower case.")
+        if not isinstance(owner, str) or not re.fullmatch(NAME, owner):
+            raise ConfigError(f"{place_here()}: a toolset's owner must be a role, in lower case.")
         self.name = name
         self.owner = owner
         self._currency = currency
@@ -128,11 +129,13 @@ class Toolset:
 
         def declare(call: Callable[..., Any]) -> Tool:
             tool = self._declare(call, target, name, currency, timeout, code)
-            tool.check_names("effect", effect or ())
+            tool.check_names("effect", listed(effect or ()))
+            if guarded_by is not None and not re.fullmatch(NAME, str(guarded_by)):
+                raise ConfigError(f"{tool.function.place}: guarded_by must name a service.")
             if enforces_version and target is None:
                 raise ConfigError(f"{tool.function.place}: enforces_version needs a target.")
             tool.is_write, tool.manual, tool.blind = True, manual, blind
-            tool.writes, tool.effect = tuple(writes), effect and tuple(effect)
+            tool.writes, tool.effect = listed(writes), effect and listed(effect)
             tool.window_seconds = tool.length("window", window)
             tool.irreversible = irreversible or bool(tool.arguments.amounts)
             tool.keyed_seconds = tool.length("keyed_for", keyed_for)
@@ -150,7 +153,9 @@ class Toolset:
         timeout: str,
         code: Sequence[Any],
     ) -> Declaration:
-        name, place = name or call.__name__, place_of(call)
+        place, name = place_of(call), name or call.__name__
+        if not isinstance(code, Sequence) or not all(map(can_digest, code)):
+            raise ConfigError(f"{place}: code is a list of functions, classes, modules or strings.")
         if not re.fullmatch(TOOL_NAME, name):
             raise ConfigError(f"{place}: a tool's name is up to 64 ASCII letters, digits, _ or -.")
         if name in self._declarations:
@@ -167,7 +172,7 @@ class Toolset:
             loader=Loader.of(target) if target else None,
             currency=currency or (self._currency if arguments.amounts else None),
             timeout_seconds=length_seconds(place, "timeout", timeout),
-            code=code,
+            code=listed(code),
         )
         if tool.loader:
             tool.check_names(f"its target {tool.loader.name}", tool.loader.function.names)
