@@ -114,6 +114,9 @@ def compile_policy(
         access += shorthands.access_rules(tool, own)
         review += shorthands.review_rules(tool, own)
     limits = [shorthands.limit(index, each, tools) for index, each in enumerate(settings.limits)]
+    for index, limit in enumerate(limits):
+        if any(earlier.name == limit.name for earlier in limits[:index]):
+            raise SettingError(("limits", index, "name"), "another limit has this name.")
     _validate([*access, *review], schema.generate(tools.values()))
     for tool in tools.values():
         _check_against(tool, access, review)
@@ -150,6 +153,11 @@ def _check_against(tool: Declaration, access: Sequence[Rule], review: Sequence[R
         return
     for rule in (*access, *review):
         reads = rule.reads() if rule.covers_action(tool.name) else set()
+        if tool.currency.startswith("arguments.") and _currency_fact(tool.currency) in reads:
+            raise ConfigError(
+                f"{rule.place}: a caller may spell a currency in either case, and so slip past"
+                " this rule. Use context.currency, which is always in capitals."
+            )
         compares = any(f"context.args.{name}" in reads for name in tool.arguments.amounts)
         names_currency = reads & {"context.currency", _currency_fact(tool.currency)}
         if compares and not names_currency and any("decimal" in node for node in rule.nodes()):

@@ -1,6 +1,7 @@
 """One Cedar statement, with what its annotations and its syntax tree say."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,8 +9,9 @@ from typing import Any, Literal
 import cedarpy
 
 from sayso.core import durations
+from sayso.core.documents import storable
 from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.principals import Principal, name_of
+from sayso.core.principals import NAME, Principal, name_of
 from sayso.core.reasons import INITIATOR
 from sayso.policy import statements
 from sayso.policy.settings import MAX_QUORUM
@@ -61,14 +63,18 @@ class Rule:
         return {path for node in self.nodes() if (path := _path(node))}
 
     def nodes(self) -> Iterator[Mapping[str, Any]]:
-        unseen: list[Any] = [self.tree["conditions"]]
-        while unseen:
-            node = unseen.pop()
-            if isinstance(node, dict):
-                yield node
-                unseen += node.values()
-            elif isinstance(node, list):
-                unseen += node
+        return _nodes(self.tree["conditions"])
+
+
+def _nodes(tree: Any) -> Iterator[Mapping[str, Any]]:
+    unseen = [tree]
+    while unseen:
+        node = unseen.pop()
+        if isinstance(node, dict):
+            yield node
+            unseen += node.values()
+        elif isinstance(node, list):
+            unseen += node
 
 
 def _path(node: Mapping[str, Any]) -> str | None:
@@ -92,8 +98,11 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
         raise ConfigError(f"{place}: templates, such as ?principal, are not supported.")
     (tree,) = parsed["staticPolicies"].values()
     notes = {name: value or "" for name, value in tree.get("annotations", {}).items()}
+    _check_names(tree, place)
     decides_who = purpose == "review" and tree["effect"] == "forbid"
-    for name in notes:
+    for name, note in notes.items():
+        if storable(note) != note:
+            raise ConfigError(f"{place}: @{name} contains NUL.")
         if name in _ON_A_REVIEW_FORBID and not decides_who:
             raise ConfigError(f"{place}: @{name} belongs on a forbid in review.cedar.")
         if name not in (known := _ON_ANY_RULE + _ON_A_REVIEW_FORBID):
@@ -113,6 +122,17 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
     return Rule(
         identifier, place, text, tree, notes.get("reason"), reviewers, quorum, valid_seconds
     )
+
+
+def _check_names(tree: Mapping[str, Any], place: str) -> None:
+    """A forbid for `Role::"Interns"` would be valid Cedar, and never apply."""
+    for node in _nodes(tree):
+        kind, name = node.get("type"), node.get("id")
+        if kind in ("Role", "Person", "Agent", "Service") and not re.fullmatch(NAME, str(name)):
+            raise ConfigError(
+                f"{place}: no {str(kind).lower()} can be named {name!r}. A name has lower-case"
+                " letters, digits and _ . @ + -"
+            )
 
 
 def _quorum(text: str) -> int:

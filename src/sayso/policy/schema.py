@@ -7,6 +7,7 @@ from typing import Any
 from sayso.core import amounts
 from sayso.core.documents import Document
 from sayso.core.errors import ConfigError
+from sayso.tools.records import schema_of
 from sayso.tools.tool import Declaration
 
 NO_TARGET = "Tool"
@@ -26,8 +27,7 @@ def resource_type(tool: Declaration) -> str:
 def resource_shape(tool: Declaration) -> Document:
     attributes = {}
     if tool.loader:
-        described = tool.loader.model.model_json_schema(mode="serialization", by_alias=False)
-        attributes = _shape(described)["attributes"]
+        attributes = _shape(schema_of(tool.loader.model))["attributes"]
     return _record(attributes | {"tenant": _STRING})
 
 

@@ -38,6 +38,8 @@ def review_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
         texts = [f'@id("{name}") @reason("{tool.name} is always reviewed.")\nforbid {scope};']
     elif isinstance(settings.review, dict):
         for currency, ceiling in _by_currency(tool, settings.review, path).items():
+            if tool.fixed_currency not in (None, currency):
+                raise SettingError(path, f"{tool.name} is in {tool.currency}, never {currency}.")
             (argument,) = tool.arguments.amounts
             compare = (
                 f'when {{ context.currency == "{currency}" && context.args has "{argument}" &&'
@@ -67,10 +69,12 @@ def limit(index: int, settings: LimitSettings, tools: Mapping[str, Declaration])
             raise SettingError((*path, "per"), f"for {name}, use one of: {', '.join(choices)}.")
         if settings.amount:
             ceilings |= _by_currency(tool, settings.amount, (*path, "amount"))
+    # By its code, or "usd" and "USD" would each have an allowance.
+    is_per_currency = any(tools[name].currency == settings.per for name in settings.tools)
     return Limit(
         name=settings.name,
         tools=tuple(dict.fromkeys(settings.tools)),
-        per=settings.per,
+        per="currency" if is_per_currency else settings.per,
         window_seconds=settings.window,
         count=settings.count,
         ceilings=ceilings,
