@@ -3,10 +3,10 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from pydantic import ValidationError
 
@@ -14,6 +14,7 @@ from sayso.app import project
 from sayso.client.asynchronous import AsyncClient, listed
 from sayso.client.blocking import Client
 from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.lifecycle import MOVING
 from sayso.core.principals import Kind
 from sayso.engine import service, tokens
 from sayso.engine.runtime import Engine
@@ -21,12 +22,21 @@ from sayso.engine.worker import Worker
 from sayso.store.base import T
 from sayso.tools.toolset import Toolset
 from sayso.wire import requests
+from sayso.wire.replies import Operation
 from sayso.wire.routes import In, Out, Route
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
 Work = Callable[[Engine], Coroutine[Any, Any, T]]
+
+_GRACE_STEPS = 200  # of 10 ms
+
+
+class _Life(NamedTuple):
+    task: asyncio.Task[None]
+    started: Future[None]
+    stop: asyncio.Event
 
 
 class Gate:
@@ -42,11 +52,14 @@ class Gate:
     ) -> None:
         self._project = project.load(config, toolsets)
         self._running: tuple[asyncio.AbstractEventLoop, Engine, Worker] | None = None
-        self._starting: asyncio.Task[None] | None = None
+        self._life: _Life | None = None
         self._has_stopped = False
+        self._answering = 0
+        self._from_afar: set[Future[Any]] = set()  # requests of other threads and loops
+        self._lock = threading.Lock()
 
     async def __aenter__(self) -> Self:
-        if self._starting:
+        if self._life:
             raise SaysoError("This gate is running already.")
         self._has_stopped = False
         await self._ensure_started()
@@ -54,28 +67,40 @@ class Gate:
 
     async def __aexit__(self, *error: object) -> None:
         self._has_stopped = True
-        if self._running:
-            # Tools in flight may still call back, as a guarded receiver does when it redeems.
-            await self._running[2].stop()
-        self._running = self._starting = None
+        if life := self._life:
+            life.stop.set()
+            await asyncio.shield(life.task)
 
     def __enter__(self) -> Self:
-        loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=loop.run_forever, name="sayso", daemon=True)
-        thread.start()
+        started: Future[None] = Future()
+        leave: Future[None] = Future()
+        ended: Future[None] = Future()
+
+        async def run() -> None:
+            async with self:
+                started.set_result(None)
+                await asyncio.wrap_future(leave)
+
+        def host() -> None:
+            try:
+                asyncio.run(run())
+                ended.set_result(None)
+            except BaseException as error:
+                (ended if started.done() else started).set_exception(error)
+
+        threading.Thread(target=host, name="sayso", daemon=True).start()
         try:
-            asyncio.run_coroutine_threadsafe(self.__aenter__(), loop).result()
+            started.result()
         except BaseException:
-            _end(loop, thread)
+            leave.set_result(None)
             raise
-        self._own_loop = loop, thread
+        self._own_thread = leave, ended
         return self
 
     def __exit__(self, *error: object) -> None:
-        try:
-            asyncio.run_coroutine_threadsafe(self.__aexit__(), self._own_loop[0]).result()
-        finally:
-            _end(*self._own_loop)
+        leave, ended = self._own_thread
+        leave.set_result(None)
+        ended.result()
 
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
@@ -126,6 +151,7 @@ class Gate:
             new = requests.NewPrincipal(
                 name=name, kind=kind, roles=listed(roles), owner=owner, tenant=tenant
             )
+            requests.NewToken(name=name, acts_for=acts_for)
         except ValidationError as error:
             raise requests.invalid(error) from None
 
@@ -147,19 +173,49 @@ class Gate:
     async def _ensure_started(self) -> None:
         if self._running or self._has_stopped:
             return
-        self._starting = self._starting or asyncio.create_task(self._start())
-        await asyncio.shield(self._starting)
+        with self._lock:
+            if self._life is None:
+                started: Future[None] = Future()
+                started.set_running_or_notify_cancel()  # one impatient caller cannot cancel it
+                stop = asyncio.Event()
+                self._life = _Life(asyncio.create_task(self._live(started, stop)), started, stop)
+            life = self._life
+        await asyncio.wrap_future(life.started)
 
-    async def _start(self) -> None:
+    async def _live(self, started: Future[None], stop: asyncio.Event) -> None:
+        """From start to stop. If the host's loop ends first, cancelling this cleans up."""
         engine = self._project.engine()
         worker = Worker(engine)
+        failure: Exception = _stopped()
         try:
             await worker.start()
-        except BaseException:
-            self._starting = None
-            await worker.stop()
-            raise
-        self._running = asyncio.get_running_loop(), engine, worker
+        except Exception as error:
+            failure = error
+        else:
+            self._running = asyncio.get_running_loop(), engine, worker
+            started.set_result(None)
+            await stop.wait()
+        finally:
+            try:
+                engine.waiters.close()
+                await self._let_requests_finish()
+                # Tools in flight may still call back, as a guarded receiver does when it redeems.
+                await worker.stop()
+                await self._let_requests_finish()
+            finally:
+                with self._lock:
+                    self._running = self._life = None
+                    stranded = list(self._from_afar)
+                for request in stranded:
+                    request.cancel()
+                if not started.done():
+                    started.set_exception(failure)
+
+    async def _let_requests_finish(self) -> None:
+        for _ in range(_GRACE_STEPS):
+            if not self._answering:
+                return
+            await asyncio.sleep(0.01)
 
     def _home(self) -> tuple[asyncio.AbstractEventLoop, Engine]:
         if not (running := self._running):
@@ -168,15 +224,37 @@ class Gate:
 
     async def _run(self, work: Work[T]) -> T:
         loop, engine = self._home()
-        if _is_current(loop):
-            return await work(engine)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(engine), loop))
+        try:
+            if _is_current(loop):
+                return await self._answer(work, engine)
+            return await asyncio.wrap_future(self._submit(work))
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _stopped() from None
 
     def _block(self, work: Work[T]) -> T:
-        loop, engine = self._home()
-        if _is_current(loop):
+        if _is_current(self._home()[0]):
             raise SaysoError("This would block the gate's own event loop. Use gate.async_client.")
-        return asyncio.run_coroutine_threadsafe(work(engine), loop).result()
+        try:
+            return self._submit(work).result()
+        except CancelledError:
+            raise _stopped() from None
+
+    def _submit(self, work: Work[T]) -> Future[T]:
+        with self._lock:  # so that a gate which is stopping leaves nobody waiting for ever
+            loop, engine = self._home()
+            request = asyncio.run_coroutine_threadsafe(self._answer(work, engine), loop)
+            self._from_afar.add(request)
+        request.add_done_callback(self._from_afar.discard)
+        return request
+
+    async def _answer(self, work: Work[T], engine: Engine) -> T:
+        self._answering += 1
+        try:
+            return await work(engine)
+        finally:
+            self._answering -= 1
 
 
 class _Direct:
@@ -187,7 +265,11 @@ class _Direct:
         def work(engine: Engine) -> Coroutine[Any, Any, Out]:
             return service.handle(engine, route, self._token, lambda: request)
 
-        return self._gate._block(work) if self._blocks else await self._gate._run(work)
+        reply = self._gate._block(work) if self._blocks else await self._gate._run(work)
+        if isinstance(reply, Operation) and reply.state in MOVING:
+            # Its nested arguments are the very ones that are about to be sent.
+            return reply.model_copy(deep=True)
+        return reply
 
     async def close(self) -> None:
         """The gate outlives its clients."""
@@ -200,9 +282,5 @@ def _is_current(loop: asyncio.AbstractEventLoop) -> bool:
         return False
 
 
-def _end(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
-    # Lets requests that were still waiting hear that the gate has stopped.
-    asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result()
-    loop.call_soon_threadsafe(loop.stop)
-    thread.join()
-    loop.close()
+def _stopped() -> Unavailable:
+    return Unavailable("The gate stopped before it answered.")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any, Self
 
 import pydantic_core
@@ -229,12 +230,16 @@ class AsyncClient:
     async def _follow(
         self, route: Route[Any, Operation], wait: float | None, /, **fields: Any
     ) -> Operation:
-        began = time.monotonic()
+        began = asked = time.monotonic()
         operation = await self._send(route, wait=wait, **fields)
         while wait and wait > MAX_WAIT_SECONDS and operation.state in AWAITED:
-            if (left := float(wait) - (time.monotonic() - began)) <= 0:
+            now = time.monotonic()
+            # A gate that answers early is stopping, and would answer the next request at once.
+            if (left := float(wait) - (now - began)) <= 0 or now - asked < MAX_WAIT_SECONDS / 2:
                 break
-            operation = await self._send(routes.OPERATION, id=operation.id, wait=left)
+            asked = now
+            latest = await self._send(routes.OPERATION, id=operation.id, wait=left)
+            operation = latest.model_copy(update={"replayed": operation.replayed})
         return operation
 
 
@@ -243,10 +248,18 @@ def listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Decimal) and value >= 1 and value == value.to_integral_value()
+
+
 def _plain(arguments: Mapping[str, Any] | None) -> Any:
     """As JSON values, so that an embedded gate gets what a remote one would."""
-    given = dict(arguments) if isinstance(arguments, Mapping) else arguments or {}
+    given = dict(arguments) if isinstance(arguments, Mapping) else arguments
+    given = {} if given is None else given
     documents.check({"arguments": given})
+    if isinstance(given, dict):
+        # `str` would spell 100 as 1E+2 after `normalize()`, and no amount has an exponent.
+        given = {name: f"{v:f}" if _is_whole(v) else v for name, v in given.items()}
     try:
         return pydantic_core.to_jsonable_python(given)
     except ValueError:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -72,7 +73,10 @@ class _Http:
         raise kind(message, code=problem.code, field=problem.field)
 
     def _unreachable(self, cause: str) -> errors.Unavailable:
-        return errors.Unavailable(f"The gate at {self._url} did not answer ({cause}).")
+        return errors.Unavailable(
+            f"The gate at {self._url} did not answer ({cause})."
+            " Check the address, and that the gate is running."
+        )
 
 
 class AsyncHttp(_Http):
@@ -108,19 +112,26 @@ class BlockingHttp(_Http):
 
 
 def _options(url: str) -> dict[str, Any]:
+    address = httpx2.URL(url)
+    is_local = address.host in ("127.0.0.1", "localhost", "::1")
+    is_plain = is_local and address.scheme == "http"
     return {
+        # Loading certificates is most of a client's start. The empty context trusts nobody.
+        "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True,
         # Each wait holds a connection; a full pool would stall the call that ends one.
         "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=64),
         # A proxy from the environment would see a local gate's token in the clear.
-        "trust_env": httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+        "trust_env": not is_local,
     }
 
 
 def _checked(url: str) -> str:
     try:
         parsed = httpx2.URL(url.strip())
-        if parsed.scheme in ("http", "https") and parsed.host and not parsed.userinfo:
+        has_extras = parsed.userinfo or parsed.query or parsed.fragment
+        has_address = parsed.host and 0 <= (parsed.port or 0) <= 65_535
+        if parsed.scheme in ("http", "https") and has_address and not has_extras:
             return str(parsed).rstrip("/")
-    except httpx2.InvalidURL:
+    except (httpx2.InvalidURL, UnicodeError):
         pass
     raise errors.ConfigError(f"The gate's address must look like {DEFAULT_URL}.")

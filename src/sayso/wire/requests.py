@@ -71,7 +71,7 @@ class Paging(Request):
 
 
 class One(Request):
-    id: Short
+    id: Short = Field(pattern="^[^/]*$")  # a slash would lead to another route
 
 
 class Call(Waiting):

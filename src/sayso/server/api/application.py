@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from sayso.core.documents import Document
-from sayso.core.errors import InvalidInput, SaysoError
+from sayso.core.errors import ConfigError, InvalidInput, SaysoError, Unavailable
 from sayso.engine.runtime import log, whereabouts
 from sayso.engine.service import USE_CASES
 from sayso.server.api import openapi, problems, reading
@@ -57,11 +57,11 @@ def build(
         )
 
     @app.get("/healthz", summary="Check that the gate can read its database", tags=["health"])
-    async def health() -> Response:
+    async def health(request: Request) -> Response:
         try:
             await check_health()
-        except SaysoError as error:
-            return problems.of_error(error)
+        except Exception as error:
+            return _failure(request, error)
         return Response('{"status":"ok"}', media_type="application/json")
 
     return app
@@ -73,12 +73,21 @@ def _endpoint(route: Route[Any, Any], handle: Handler) -> Callable[[Request], Aw
             token, body = reading.bearer_token(request), await reading.bounded_body(request)
             reply = await handle(route, token, lambda: reading.parse(route, request, body))
             return Response(reply.model_dump_json(), 200, _PRIVATE, "application/json")
-        except SaysoError as error:
-            return problems.of_error(error)
-        except ClientDisconnect:
-            return problems.of_error(InvalidInput("The request was cut off."))
         except Exception as error:
-            log.error("%s %s failed: %s", route.method, route.path, whereabouts(error))
-            return problems.of_error(SaysoError("The gate failed. Its log says where."))
+            return _failure(request, error)
 
     return endpoint
+
+
+def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, ClientDisconnect):
+        error = InvalidInput("was cut off.", field="body")
+    elif isinstance(error, ConfigError):
+        # It names the host's files, and the request's token has not been checked.
+        log.error("The gate cannot start: %s", error)
+        error = Unavailable("The gate cannot start. Its log says why.")
+    if not isinstance(error, SaysoError):
+        path = request.scope["route"].path
+        log.error("%s %s failed: %s", request.method, path, whereabouts(error))
+        error = SaysoError("The gate failed. Its log says where.")
+    return problems.of_error(error)

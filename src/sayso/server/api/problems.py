@@ -21,7 +21,8 @@ def of_error(error: SaysoError) -> Response:
 def of_routing(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     code = HTTPStatus(error.status_code).name.lower()
-    detail = "There is no such route. /openapi.json lists them."
+    what = "This route has no such method" if error.status_code == 405 else "There is no such route"
+    detail = f"{what}. /openapi.json lists them."
     return _problem(error.status_code, code, detail, None, error.headers)
 
 

@@ -1,12 +1,13 @@
 """Turn an HTTP request into a route's fields, strictly."""
 
+from collections.abc import Iterable
 from typing import Any, get_origin
 
 from fastapi import Request
 
 from sayso.core import documents
-from sayso.core.errors import InvalidInput, TooLarge, Unauthenticated, did_you_mean
-from sayso.wire.routes import KEY_HEADER, In, Route
+from sayso.core.errors import InvalidInput, Unauthenticated, did_you_mean
+from sayso.wire.routes import KEY_HEADER, In, Place, Route
 
 
 def bearer_token(request: Request) -> str:
@@ -21,19 +22,19 @@ async def bounded_body(request: Request) -> bytes:
     async for chunk in request.stream():
         body += chunk
         if len(body) > documents.MAX_BYTES:
-            raise TooLarge(f"The request is larger than {documents.MAX_BYTES} bytes.")
+            raise documents.too_large()
     return bytes(body)
 
 
 def parse(route: Route[In, Any], request: Request, body: bytes) -> In:
-    fields = documents.parse(body) if body and route.method == "POST" else {}
+    fields = documents.parse(body) if body else {}
     if not isinstance(fields, dict):
         raise InvalidInput("must be a JSON object.", field="body")
     documents.check(list(fields))
-    known = [name for name, place in route.places.items() if place == "body"]
-    if unknown := [name for name in fields if name not in known]:
-        hint = did_you_mean(unknown[0], known)
-        raise InvalidInput(f"is not a field of this request.{hint}", field=unknown[0][:80])
+    if route.method != "POST":  # such a body means nothing, unless it holds a misplaced field
+        fields = {name: value for name, value in fields.items() if name in route.places}
+    _check_places(route, "body", fields)
+    _check_places(route, "query", request.query_params)
     for name, place in route.places.items():
         if place == "path":
             fields[name] = request.path_params[name]
@@ -43,15 +44,25 @@ def parse(route: Route[In, Any], request: Request, body: bytes) -> In:
             values = request.query_params.getlist(name)
             is_list = get_origin(route.request.model_fields[name].annotation) is list
             fields[name] = values if is_list else _only(values, name)
-    # Ignoring a misplaced tenant would act on a namesake in the caller's own.
-    if "tenant" in request.query_params and route.places.get("tenant") == "body":
-        raise InvalidInput("belongs in the body of this request.", field="tenant")
     try:
         return route.parse(fields)
     except InvalidInput as error:
         if error.field == "key":
             raise InvalidInput("must be 1 to 255 ASCII characters.", field=KEY_HEADER) from None
         raise
+
+
+def _check_places(route: Route[In, Any], place: Place, names: Iterable[str]) -> None:
+    # Ignoring a misspelt or misplaced tenant would act on a namesake in the caller's own.
+    for name in names:
+        proper = route.places.get(name)
+        if proper is None:
+            hint = did_you_mean(name, route.places)
+            field = documents.storable(name[:80]) or place
+            raise InvalidInput(f"is not a field of this request.{hint}", field=field)
+        if proper != place:
+            where = f"{KEY_HEADER} header" if proper == "header" else proper
+            raise InvalidInput(f"belongs in the {where} of this request.", field=name)
 
 
 def _only(values: list[str], name: str) -> str:
