@@ -1,0 +1,264 @@
+"""Talk to SMTP and IMAP servers, within a limit of time and of size. Internal."""
+
+import base64
+import imaplib
+import io
+import re
+import smtplib
+import socket
+import ssl
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Any, ClassVar, Literal
+
+from sayso.core.errors import ConfigError
+from sayso.tools.context import Declined, NotSent
+
+_MOST_SMTP_BYTES = 256 * 1024
+_MOST_IMAP_BYTES = 16 * 1024 * 1024
+_MOST_COPIES = 10
+_CHUNK_BYTES = 16 * 1024
+
+
+class UnexpectedReply(Exception):
+    """Too large, malformed or inconclusive. It proves nothing, one way or the other."""
+
+
+@dataclass(frozen=True)
+class _Server:
+    _PORTS: ClassVar[dict[str, int]]
+
+    host: str
+    port: int | None = field(default=None, kw_only=True)
+    user: str | None = field(default=None, kw_only=True)
+    password: str | None = field(default=None, kw_only=True, repr=False)
+    security: Literal["tls", "starttls", "plain"] = field(default="tls", kw_only=True)
+    ca_file: str | PathLike[str] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        kind = type(self).__name__
+        if not re.fullmatch(r"[\w.-]+|[0-9A-Fa-f:]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", self.host):
+            raise ConfigError(f"{kind}: host is a name or an address, without a scheme or a port.")
+        if self.port is not None and not (isinstance(self.port, int) and 0 < self.port < 65_536):
+            raise ConfigError(f"{kind}: port must be a number from 1 to 65535.")
+        if self.security not in self._PORTS:
+            raise ConfigError(f'{kind}: security must be "tls", "starttls" or "plain".')
+        if (self.user is None) != (self.password is None):
+            raise ConfigError(f"{kind}: give both user and password, or neither.")
+        if self.security != "plain":
+            try:
+                _ = self._tls
+            except OSError:
+                raise ConfigError(f"{kind}: ca_file is not a readable PEM certificate.") from None
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        # Left to themselves, smtplib and imaplib check no certificate.
+        return ssl.create_default_context(cafile=self.ca_file and str(self.ca_file))
+
+
+@dataclass(frozen=True)
+class Smtp(_Server):
+    """The server that takes the mail. `ca_file` replaces the system's trusted certificates."""
+
+    _PORTS: ClassVar[dict[str, int]] = {"tls": 465, "starttls": 587, "plain": 25}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not f"{self.user}{self.password}".isascii():
+            raise ConfigError("Smtp: user and password must be ASCII.")
+
+
+@dataclass(frozen=True)
+class Imap(_Server):
+    """The folder in which the mail server itself files what it has accepted."""
+
+    _PORTS: ClassVar[dict[str, int]] = {"tls": 993, "starttls": 143, "plain": 143}
+
+    folder: str = field(default="Sent", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.user is None:
+            raise ConfigError("Imap: give a user and a password.")
+
+
+class _Line:
+    """Stands in for the socket and the TLS context of smtplib and imaplib, to bound both.
+
+    They time each read by itself, so a server that drips could hold a thread for ever.
+    """
+
+    def __init__(self, server: _Server, seconds: float, most_bytes: int) -> None:
+        self._server, self._bytes_left = server, most_bytes
+        self._deadline = time.monotonic() + seconds
+        self._socket: socket.socket | None = None
+
+    def connect(self) -> None:
+        server = self._server
+        address = server.host, server.port or server._PORTS[server.security]
+        self._socket = socket.create_connection(address, self._seconds_left())
+        if server.security == "tls":
+            self.wrap_socket()
+
+    def wrap_socket(self, sock: object = None, server_hostname: object = None) -> "_Line":
+        server = self._server
+        self._socket = server._tls.wrap_socket(self._timed(), server_hostname=server.host)
+        return self
+
+    def sendall(self, data: bytes) -> None:
+        for start in range(0, len(data), _CHUNK_BYTES):
+            self._timed().sendall(data[start : start + _CHUNK_BYTES])
+
+    def recv(self, size: int) -> bytes:
+        data = self._timed().recv(min(size, _CHUNK_BYTES))
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
+            raise UnexpectedReply
+        return data
+
+    def makefile(self, mode: str) -> "io.BufferedReader[_Reader]":
+        return io.BufferedReader(_Reader(self))
+
+    def shutdown(self, how: int) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+    def _timed(self) -> socket.socket:
+        assert self._socket
+        self._socket.settimeout(self._seconds_left())
+        return self._socket
+
+    def _seconds_left(self) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, line: _Line) -> None:
+        self._line = line
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._line.recv(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def submit(server: Smtp, sender: str, to: str, message: bytes, seconds: float) -> None:
+    """Hand over one message, whose lines end in CRLF. Until its last dot nothing can be sent."""
+    client = smtplib.SMTP(local_hostname=sender.rpartition("@")[2])
+    with closing(_Line(server, seconds, _MOST_SMTP_BYTES)) as line:
+        try:
+            _greet(client, line, server)
+            _expect("the sender", client.docmd("MAIL", f"FROM:<{sender}>"), 250)
+            _expect("the recipient", client.docmd("RCPT", f"TO:<{to}>"), 250, 251)
+            _expect("DATA", client.docmd("DATA"), 354)
+        except (OSError, ValueError, UnexpectedReply) as error:
+            raise NotSent(_trouble(error)) from None
+        line.sendall(re.sub(rb"(?m)^\.", b"..", message) + b".\r\n")
+        reply = client.getreply()
+        with suppress(OSError):
+            line.sendall(b"QUIT\r\n")
+    # A 4xx or a 500 here may come from a relay or a filter after the message has gone on.
+    if reply[0] != 250 and not 550 <= reply[0] <= 554:
+        raise UnexpectedReply
+    _expect("the message", reply, 250)
+
+
+def _greet(client: smtplib.SMTP, line: Any, server: Smtp) -> None:
+    line.connect()
+    client.sock = line
+    _expect("the connection", client.getreply(), 220)
+    client.ehlo_or_helo_if_needed()
+    if server.security == "starttls":
+        client.starttls(context=line)
+        client.ehlo_or_helo_if_needed()
+    if server.user is not None and server.password is not None:
+        client.login(server.user, server.password)
+
+
+def _expect(what: str, reply: tuple[int, bytes], *good: int) -> None:
+    code, text = reply
+    if 400 <= code < 600:
+        words = " ".join(text[:300].decode(errors="replace").split())
+        raise Declined(f"the mail server refused {what} ({code} {words})")
+    if code not in good:
+        raise UnexpectedReply
+
+
+def _trouble(error: Exception) -> str:
+    """In our own words: the server's may repeat the login."""
+    causes: dict[Any, str] = {
+        ssl.SSLCertVerificationError: "the mail server's certificate is not trusted for its name",
+        ssl.SSLError: "TLS could not be set up; check the port and the security setting",
+        smtplib.SMTPAuthenticationError: "the mail server refused the login",
+        smtplib.SMTPNotSupportedError: "the mail server does not offer STARTTLS, or no login",
+        smtplib.SMTPServerDisconnected: "the mail server hung up or fell silent before the message",
+        (smtplib.SMTPException, ValueError, UnexpectedReply): "the mail server answered oddly",
+    }
+    known = (cause for kinds, cause in causes.items() if isinstance(error, kinds))
+    return next(known, "no connection to the mail server could be made")
+
+
+class _ImapClient(imaplib.IMAP4):
+    def __init__(self, line: _Line) -> None:
+        self._line = line
+        super().__init__()
+
+    def _create_socket(self, timeout: object) -> _Line:
+        self._line.connect()
+        return self._line
+
+
+def search(server: Imap, message_id: str, seconds: float) -> dict[str, bytes]:
+    """The messages whose Message-ID contains this one, by UID. It changes nothing there."""
+    line: Any
+    with closing(_Line(server, seconds, _MOST_IMAP_BYTES)) as line:
+        client = _ImapClient(line)
+        if server.security == "starttls":
+            client.starttls(line)
+        try:
+            client.authenticate("PLAIN", lambda _: f"\0{server.user}\0{server.password}".encode())
+        except client.error:
+            raise Declined("the IMAP login failed") from None
+        if client.select(_folder_name(server.folder), readonly=True)[0] != "OK":
+            raise Declined(f"the IMAP folder {server.folder} cannot be opened")
+        status, lists = client.uid("SEARCH", "HEADER", "Message-ID", f'"{message_id}"')
+        # Without a SEARCH line there is no answer; an empty one says that nothing matched.
+        if status != "OK" or None in lists:
+            raise UnexpectedReply
+        uids = list(dict.fromkeys(b" ".join(lists).split()))
+        if len(uids) > _MOST_COPIES or not all(uid.isdigit() for uid in uids):
+            raise UnexpectedReply
+        found = {uid.decode(): _fetch(client, uid.decode()) for uid in uids}
+        with suppress(OSError):
+            line.sendall(b"end LOGOUT\r\n")
+    return found
+
+
+def _fetch(client: imaplib.IMAP4, uid: str) -> bytes:
+    status, parts = client.uid("FETCH", uid, "(BODY.PEEK[])")
+    bodies: list[bytes] = [part[1] for part in parts if isinstance(part, tuple)]
+    if status != "OK" or len(bodies) != 1:
+        raise UnexpectedReply
+    return bodies[0]
+
+
+def _folder_name(name: str) -> str:
+    """Quoted, and in IMAP's own kind of UTF-7 (RFC 3501, 5.1.3)."""
+
+    def shifted(run: re.Match[str]) -> str:
+        return "&" + base64.b64encode(run[0].encode("utf-16-be"), b"+,").decode().rstrip("=") + "-"
+
+    seven_bit = re.sub(r"[^ -~]+", shifted, name.replace("&", "&-"))
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", seven_bit) + '"'
