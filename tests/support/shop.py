@@ -1,7 +1,11 @@
 """The demo's gate and sample shop, for tests that are judged by the shop's ledger."""
 
 import json
-from contextlib import ExitStack
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from unittest.mock import patch
 
 import httpx2
 
@@ -27,7 +31,8 @@ class Shop:
         self.gate, self.url, self.tokens = self.demo.gate, self.demo.url, self.demo.tokens
         self.key = json.loads((self.folder / "shop.json").read_text())["key"]
         self.http = self._stack.enter_context(
-            httpx2.Client(base_url=self.demo.shop_url, trust_env=False, timeout=60)
+            # There is no TLS here, and loading certificates is a tenth of a test's time.
+            httpx2.Client(base_url=self.demo.shop_url, trust_env=False, timeout=60, verify=False)
         )
         self._clients = {}
         return self
@@ -71,3 +76,88 @@ class Shop:
     def requests(self):
         """How many write requests reached the shop, the refused ones included."""
         return self.ledger("SELECT COUNT(*) FROM write_requests")[0][0]
+
+    def notes(self):
+        return [row[0] for row in self.ledger("SELECT text FROM notes ORDER BY id")]
+
+    def refund(self, amount, order="5001", *, caller="agent", **options):
+        """Propose a refund to the account that paid one of the orders 5001 to 5200."""
+        arguments = {"order_id": order, "amount": amount, "destination": f"ACCT-{order}"}
+        return self[caller].call("issue_refund", arguments, **options)
+
+    def release(self, invoice="INV-1", *, caller="agent", **options):
+        return self[caller].call("release_hold", {"invoice_id": invoice}, **options)
+
+    def approve(self, operation, person="reviewer", **options):
+        return self[person].approve(operation.id, operation.digest, **options)
+
+    def reaches(self, operation, *states):
+        return gates.reaches(self["investigator"], operation, *states)
+
+    def enrol(self, name, kind, **details):
+        self.tokens[name] = self.gate.enrol(name, kind, **details)
+
+    def direct(self, path, operation_id=None, body=None, *, version=1):
+        """Walk round the gate: post a write straight to the shop."""
+        headers = {"Sayso-Operation": operation_id, "Sayso-Expected-Version": version}
+        headers = {name: str(value) for name, value in headers.items() if value is not None}
+        return self.http.post(path, json=body, headers=headers)
+
+    def intercepted(self, wrapper):
+        """Within the `with`, the tools' requests go to `wrapper(ask, method, *steps, **more)`."""
+        tools = gates.engine_of(self.gate).tools["issue_refund"].function.call.__globals__
+        return patch.dict(tools, ask=partial(wrapper, tools["ask"]))
+
+    @contextmanager
+    def paused(self, moment, deliveries=1):
+        """Hold the shop's next writes `before` or `after` their redemption, until the end."""
+        pause, redeem = Pause(deliveries), self.demo.guard._redeem
+
+        def held(*arguments):
+            if moment == "before":
+                pause.hold()
+            answer = redeem(*arguments)
+            if moment == "after":
+                pause.hold()
+            return answer
+
+        with patch.object(self.demo.guard, "_redeem", held), pause:
+            yield pause
+
+
+class Pause:
+    """Holds the first few threads that come. Later ones pass."""
+
+    def __init__(self, places=1):
+        self._places, self._arrivals = threading.Semaphore(places), threading.Semaphore(0)
+        self._over = threading.Event()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.end()
+
+    def hold(self):
+        if self._places.acquire(blocking=False):
+            self._arrivals.release()
+            self._over.wait()
+
+    def reached(self, count=1):
+        for _ in range(count):
+            assert self._arrivals.acquire(timeout=60), "nothing came to the pause"
+
+    def end(self):
+        self._over.set()
+
+
+def together(*calls):
+    """Run the calls at once, each on a thread, and return their results in order."""
+    start = threading.Barrier(len(calls))
+
+    def run(call):
+        start.wait()
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as threads:
+        return list(threads.map(run, calls))

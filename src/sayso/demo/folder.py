@@ -66,15 +66,22 @@ def write_project(folder: Path) -> None:
             (folder / name).write_text(text, encoding="utf-8")
 
 
-def tokens(folder: Path, gate: Gate) -> dict[str, str]:
-    """The same tokens on every start, unless the gate's database is new."""
+def kept_tokens(folder: Path, gate: Gate) -> dict[str, str]:
+    """Those of an earlier start, unless the gate's database is gone. Ask before the gate starts."""
     path, database = folder / "tokens.json", gate._project.database
-    is_kept = path.exists() and (isinstance(database, str) or database.exists())
-    known: dict[str, str] = json.loads(path.read_text()) if is_kept else {}
-    for name, details in _PRINCIPALS.items():
-        known[name] = known.get(name) or gate.enrol(name, **details)
-    write_private(path, json.dumps(known, indent=2))
-    return known
+    if not path.exists() or not (isinstance(database, str) or database.exists()):
+        path.unlink(missing_ok=True)
+        return {}
+    try:
+        return dict(json.loads(read_text(path)))
+    except (ValueError, TypeError):
+        raise ConfigError(f"{path} is damaged. Delete it, and the demo makes new tokens.") from None
+
+
+def enrol(folder: Path, gate: Gate, kept: dict[str, str]) -> dict[str, str]:
+    tokens = {name: kept.get(name) or gate.enrol(name, **who) for name, who in _PRINCIPALS.items()}
+    write_private(folder / "tokens.json", json.dumps(tokens, indent=2))
+    return tokens
 
 
 def write_shell_files(folder: Path, url: str, tokens: dict[str, str]) -> None:

@@ -42,14 +42,19 @@ def running(folder: Path, port: int) -> Iterator[Demo]:
             stack.enter_context(listening.bind(_LOOPBACK, number)) for number in (port, 0)
         )
         url, shop_url = listening.url_of(gate_socket), listening.url_of(shop_socket)
-        tokens, key, ledger = files.tokens(folder, gate), secrets.token_hex(16), folder / "shop.db"
+        key, ledger, kept = (
+            secrets.token_hex(16),
+            folder / "shop.db",
+            files.kept_tokens(folder, gate),
+        )
         files.write_private(folder / "shop.json", json.dumps({"url": shop_url, "key": key}))
-        guard = stack.enter_context(Guard(url, tokens["shop"]))
-        stack.enter_context(_serving(service.build(ledger, guard, key), shop_socket))
         # The gate stops first: the writes that it drains need the shop, which needs the gate's API.
-        api = stack.enter_context(ExitStack())
+        servers = stack.enter_context(ExitStack())
         stack.enter_context(gate)
-        api.enter_context(_serving(gate.app, gate_socket))
+        tokens = files.enrol(folder, gate, kept)
+        guard = servers.enter_context(Guard(url, tokens["shop"]))
+        shop = service.build(ledger, guard, key)
+        servers.enter_context(_serving({gate_socket: gate.app, shop_socket: shop}))
         files.write_shell_files(folder, url, tokens)
         ready = {"url": url, "shop_url": shop_url, "ledger": str(ledger), "tokens": tokens}
         files.write_private(folder / "demo.json", json.dumps(ready, indent=2))
@@ -57,13 +62,18 @@ def running(folder: Path, port: int) -> Iterator[Demo]:
 
 
 @contextmanager
-def _serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
-    """The socket listens already, so a request that comes early only waits."""
-    server = listening.server_for(app)
-    thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])), daemon=True)
+def _serving(apps: dict[socket.socket, ASGIApp]) -> Iterator[None]:
+    """The sockets listen already, so a request that comes early only waits."""
+    servers = {listener: listening.server_for(app) for listener, app in apps.items()}
+
+    async def serve() -> None:
+        await asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
     thread.start()
     try:
         yield
     finally:
-        server.should_exit = True
+        for server in servers.values():
+            server.should_exit = True
         thread.join()

@@ -12,7 +12,10 @@ Run = Callable[..., tuple[Any, ...] | None]
 
 @contextmanager
 def transaction(connection: Any, *, writes: bool = True) -> Iterator[Run]:
-    """Commits on leaving, whether or not the connection is set to commit each statement."""
+    """Writes are committed on leaving, unless the service is in a transaction block of its own.
+
+    Reading commits nothing that the service has left open: the gate may not have said yes yet.
+    """
     is_sqlite = isinstance(connection, sqlite3.Connection)
 
     def run(statement: str, *values: object) -> tuple[Any, ...] | None:
@@ -32,7 +35,8 @@ def transaction(connection: Any, *, writes: bool = True) -> Iterator[Run]:
     elif hasattr(connection, "pgconn") and hasattr(connection, "__enter__"):
         with connection.transaction():
             yield run
-        connection.commit()  # after an earlier statement, that block was only a savepoint
+        if writes:
+            _commit_psycopg(connection)
     else:
         raise TypeError(
             f"{type(connection).__name__} is not a sqlite3, psycopg or Django connection."
@@ -40,15 +44,30 @@ def transaction(connection: Any, *, writes: bool = True) -> Iterator[Run]:
         )
 
 
+def _commit_psycopg(connection: Any) -> None:
+    """After an earlier statement, `connection.transaction()` was only a savepoint."""
+    try:
+        connection.commit()
+    except connection.ProgrammingError as error:
+        # With no SQLSTATE, it is psycopg saying that the service's own block does the commit.
+        if error.sqlstate:
+            raise
+
+
 @contextmanager
 def _sqlite(connection: sqlite3.Connection, writes: bool) -> Iterator[None]:
+    # From Python 3.12. True: commit() does nothing. False: a transaction is always open, and a
+    # reading that kept it open would make the write fail whenever anyone else wrote meanwhile.
+    autocommit = getattr(connection, "autocommit", None)
+    if not writes and autocommit is not False:
+        yield
+        return
     if not connection.in_transaction:
-        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-    # From Python 3.12, commit() does nothing on a connection with autocommit=True.
-    by_statement = getattr(connection, "autocommit", None) is True
+        connection.execute("BEGIN IMMEDIATE")
     try:
         yield
+        connection.execute("COMMIT") if autocommit is True else connection.commit()
     except BaseException:
-        connection.execute("ROLLBACK") if by_statement else connection.rollback()
+        if connection.in_transaction:
+            connection.execute("ROLLBACK") if autocommit is True else connection.rollback()
         raise
-    connection.execute("COMMIT") if by_statement else connection.commit()

@@ -1,6 +1,7 @@
 """Digest the write, redeem it at the gate, and apply it at most once."""
 
 import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -18,6 +19,8 @@ from sayso.receiver.refusals import Refused
 from sayso.wire import routes
 from sayso.wire.headers import OPERATION_HEADER, VERSION_HEADER
 from sayso.wire.replies import Redeemed
+
+_log = logging.getLogger("sayso.receiver")
 
 
 class Headers(Protocol):
@@ -71,13 +74,15 @@ class Guard:
         except Forbidden as error:
             raise Refused(error.message, code=error.code) from None
         except SaysoError as error:
-            raise _unconfirmed() from error
+            raise _unconfirmed(str(error)) from error
         if (answer.operation, answer.write_digest) != (operation_id, digest):
-            raise _unconfirmed()
+            raise _unconfirmed("The answer is about another write.")
         return answer
 
 
-def _unconfirmed() -> Refused:
+def _unconfirmed(cause: str) -> Refused:
+    # The cause may name the gate's address, so it is for the operator and not for the caller.
+    _log.warning("A write was refused, because it could not be redeemed: %r", cause[:500])
     message = "The gate could not confirm this write, so it was not made."
     return Refused(message, code="gate_unavailable", status=503)
 

@@ -37,7 +37,7 @@ def add_routes(app: FastAPI, path: Path, key: str) -> None:
             return found[0]
         raise HTTPException(404, "There is no such record.")
 
-    @router.get("/orders/{order_id}")
+    @router.get("/orders/{order_id:path}")
     def order(order_id: str) -> dict[str, Any]:
         return one(
             f"SELECT tenant, version, email, account, {_AMOUNT.format('paid_minor')} AS paid,"
@@ -45,7 +45,7 @@ def add_routes(app: FastAPI, path: Path, key: str) -> None:
             order_id,
         )
 
-    @router.get("/invoices/{invoice_id}")
+    @router.get("/invoices/{invoice_id:path}")
     def invoice(invoice_id: str) -> dict[str, Any]:
         found = one(
             f"SELECT tenant, version, supplier, {_AMOUNT.format('total_minor')} AS total, on_hold"
