@@ -1,0 +1,244 @@
+"""Internal. A real gate around one tool, with the moment of its write in the test's hands."""
+
+import asyncio
+import copy
+import json
+import queue
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sayso.app import project
+from sayso.app.gate import Gate
+from sayso.core.errors import ConfigError, did_you_mean
+from sayso.core.evidence import Finding
+from sayso.core.proposals import Content
+from sayso.engine import sources
+from sayso.engine.runtime import Engine, new_id
+from sayso.server import listening
+from sayso.tools.context import Attempt
+from sayso.tools.functions import Function
+from sayso.tools.tool import Declaration, Tool
+from sayso.tools.toolset import Toolset, declarations
+from sayso.wire.replies import Operation
+
+T = TypeVar("T")
+Arguments = Mapping[str, Any]
+
+_HOLD_SECONDS = 600  # a case may hold a write while it does several things that are slow
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """A tool, and the means to look at its system without going through that tool."""
+
+    tool: Tool
+    arguments: Callable[[], Arguments]
+    """Prepares a record that nothing has touched, and returns a call that should succeed on it."""
+    count: Callable[[Arguments], int]
+    """How many times the source holds that call's effect. It must not use the tool's readback."""
+    change: Callable[[Arguments], object] | None = None
+    """Moves that record's version, as someone else would. Needed where versions are enforced."""
+    declined: Callable[[], Arguments] | None = None
+    """Like `arguments`, for a call that the receiver refuses."""
+    outage: Callable[[], AbstractContextManager[object]] | None = None
+    """The system cannot be reached, or fails every request, inside this context."""
+    tenant: str = "default"
+    patience: float = 60
+    """Seconds after which a case gives up waiting for the gate."""
+
+
+def tool_from(config: project.Config, name: str) -> Tool:
+    """A tool of a project, such as one that sayso.toml declares. Its database is not opened."""
+    tools = project.load(config).tools
+    if name not in tools:
+        raise ConfigError(f"The project has no tool named {name!r}.{did_you_mean(name, tools)}")
+    return Tool(tools[name])
+
+
+class KitGate:
+    """Where a guarded receiver redeems. It answers there while a case runs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._listener = listening.bind("127.0.0.1", 0)
+        self.url = listening.url_of(self._listener)
+
+    def token_for(self, service: str, *, tenant: str = "default") -> str:
+        """The credential of the service that the tool names in `guarded_by`."""
+        return Gate(self._config(tenant)).enrol(service, "service")
+
+    def _config(self, tenant: str, more: str = "") -> Path:
+        path = self._folder / "sayso.toml"
+        path.write_text(f'environment = "development"\ntenant = {json.dumps(tenant)}\n{more}')
+        return path
+
+    @contextmanager
+    def _serving(self, gate: Gate) -> Iterator[None]:
+        server, listener = listening.server_for(gate.app), self._listener.dup()
+        thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])))
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
+
+    def _close(self) -> None:
+        self._listener.close()
+
+
+@dataclass(frozen=True)
+class Write:
+    """A write that the gate has claimed, and whose answer it awaits."""
+
+    attempt: Attempt
+    answer: Future[BaseException | None]
+
+
+class Rig:
+    def __init__(self, subject: Subject, address: KitGate) -> None:
+        self.subject, self.tool = subject, subject.tool._declaration
+        if not self.tool.is_write:
+            raise ConfigError(f"{self.tool.name} is a read, and has no guarantees to test.")
+        self._address = address
+        self._stack = ExitStack()
+        self._intercepting = False
+        self._intercepted: queue.Queue[Write] = queue.Queue()
+        self._writes: list[Write] = []
+
+    def __enter__(self) -> "Rig":
+        toolset = Toolset("kit", owner=self.tool.owner)
+        toolset._declarations[self.tool.name] = self._stand_in()
+        declarations([toolset])
+        policy = f'[tools.{self.tool.name}]\ncallers = ["kit"]\nreview = "never"\n'
+        self._gate = Gate(self._address._config(self.subject.tenant, policy), toolsets=[toolset])
+        with ExitStack() as stack:
+            stack.enter_context(self._gate)
+            if self.tool.guarded_by:
+                stack.enter_context(self._address._serving(self._gate))
+            self._agent = self._gate.client(self._gate.enrol("kit-agent", "agent", roles=["kit"]))
+            token = self._gate.enrol("kit-owner", "person", roles=[self.tool.owner])
+            self._owner = self._gate.client(token)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for write in self._writes:
+            if not write.answer.done():
+                write.answer.set_result(ConnectionError())
+        self._stack.close()
+
+    def _stand_in(self) -> Declaration:
+        """The same declaration, but for a write that a case can take over."""
+        tool = copy.copy(self.tool)
+
+        async def write(_attempt: Attempt, **values: Any) -> Any:
+            if not self._intercepting:
+                return await self._invoke(self._gate._home()[1], self.tool.function, _attempt)
+            self._intercepting = False
+            held = Write(_attempt, Future())
+            self._writes.append(held)
+            self._intercepted.put(held)
+            if error := await asyncio.wrap_future(held.answer):
+                raise error
+            return None
+
+        tool.function = replace(tool.function, call=write, is_async=True, context_name="_attempt")
+        tool.timeout_seconds += _HOLD_SECONDS
+        # Who may read back is a matter of policy, which is not under test.
+        tool.readback = tool.readback and replace(tool.readback, permission=None)
+        return tool
+
+    async def _invoke(self, engine: Engine, function: Function, attempt: Attempt) -> Any:
+        values = self.tool.arguments.values(dict(attempt.arguments), attempt.currency)
+        return await sources.invoke(engine, self.tool, function, attempt, values)
+
+    def _run(self, work: Callable[[Engine], Coroutine[Any, Any, T]]) -> T:
+        return self._gate._block(work)
+
+    def call(self, arguments: Arguments) -> Operation:
+        """Through the gate, with nothing in the way."""
+        return self._agent.call(self.tool.name, arguments, wait=self.subject.patience)
+
+    def claim(self, arguments: Arguments, repeat_of: str | None = None) -> Write:
+        """Have the gate claim the call, and stop just before the tool would send it."""
+        self._intercepting = True
+        operation = self._agent.call(self.tool.name, arguments, repeat_of=repeat_of, wait=0)
+        if operation.state == "pending":
+            self._owner.approve(operation.id, operation.digest, wait=0)
+        deadline = time.monotonic() + self.subject.patience
+        while time.monotonic() < deadline and operation.state in ("pending", "ready", "running"):
+            try:
+                return self._intercepted.get(timeout=0.05)
+            except queue.Empty:
+                operation = self._agent.get(operation.id)
+        raise AssertionError(f"The gate did not send the subject's call: {operation.summary}")
+
+    def answer(self, write: Write, error: BaseException | None) -> Operation:
+        """Tell the gate how the write ended, and return its first conclusion."""
+        write.answer.set_result(error)
+        return self._agent.get(write.attempt.operation_id, wait=self.subject.patience)
+
+    def send(self, attempt: Attempt) -> BaseException | None:
+        """Run the tool's write. None is an acknowledgement."""
+        return self.race([attempt])[0]
+
+    def race(self, attempts: Sequence[Attempt]) -> list[BaseException | None]:
+        return self._errors(self.tool.function, attempts)
+
+    def fence(self, attempt: Attempt) -> BaseException | None:
+        assert self.tool.fence
+        return self._errors(self.tool.fence, [attempt])[0]
+
+    def _errors(
+        self, function: Function, attempts: Sequence[Attempt]
+    ) -> list[BaseException | None]:
+        async def together(engine: Engine) -> list[Any]:
+            calls = [self._invoke(engine, function, attempt) for attempt in attempts]
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+        return [each if isinstance(each, BaseException) else None for each in self._run(together)]
+
+    def read_back(self, attempt: Attempt) -> Finding:
+        """What the gate would make of the source now, had this been the proposal."""
+        content = Content(
+            operation=attempt.operation_id,
+            tenant=attempt.tenant,
+            initiator=attempt.initiator,
+            caller=attempt.caller,
+            tool=self.tool.name,
+            build=self.tool.build,
+            target=None,
+            arguments=dict(attempt.arguments),
+            currency=attempt.currency,
+            expected_version=attempt.expected_version,
+        )
+        baseline: list[str] | None = (
+            [] if self.tool.readback and self.tool.readback.baseline else None
+        )
+        return self._run(
+            lambda engine: sources.read_back(engine, self.tool, content, attempt.reader, baseline)
+        )
+
+    def normalised(self, arguments: Arguments, currency: str | None) -> Arguments:
+        declared = self.tool.arguments
+        plain = json.loads(json.dumps(dict(arguments), default=str))
+        return declared.in_currency(declared.normalise(plain), currency)
+
+    def settled(self, operation: Operation) -> Operation:
+        """Once the gate no longer says `unknown`, or the subject's patience is over."""
+        deadline = time.monotonic() + self.subject.patience
+        while operation.state in ("running", "unknown") and time.monotonic() < deadline:
+            time.sleep(0.05)
+            operation = self._agent.get(operation.id)
+        return operation
+
+
+def under_a_new_id(attempt: Attempt) -> Attempt:
+    return replace(attempt, operation_id=new_id("op"))
