@@ -152,6 +152,7 @@ WRITE = "@shop.write\ndef f(x: int): ...\n"
         ("class R(sayso.Record):\n x: typing.Callable\n@shop.record\ndef r() -> R: ...", 3, "JSON"),
         ("sayso.Toolset('x', owner='Pay Team')", 1, "must be a role"),
         ("\ndef f(:", 2, "syntax"),
+        ("\n# \0", 2, "NUL"),
         ("import nowhere_at_all", 1, "nowhere_at_all"),
         ("os.environ['SAYSO_TEST_UNSET']", 1, "'SAYSO_TEST_UNSET' is not set"),
         ("int('hunter2')", 1, "it raised ValueError. Run"),

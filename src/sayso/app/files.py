@@ -27,7 +27,11 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path.name}:{line}: is not UTF-8. Save the file as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", text)
+    text = re.sub(r"\r\n?", "\n", text)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ConfigError(f"{path.name}:{line}: contains NUL. Save the file as UTF-8 text.")
+    return text
 
 
 def parse_toml(text: str, name: str) -> Document:
