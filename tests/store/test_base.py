@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import subprocess
 import sys
+import time
 
 import psycopg
 import pytest
@@ -197,9 +198,12 @@ def test_closing_answers_everyone_truthfully(node, database):
 
 
 def test_closing_in_the_same_turn_as_a_write_answers_it(node):
+    async def stall():
+        time.sleep(0.05)  # noqa: ASYNC251  the store's threads get to stop before the turn ends
+
     async def scene():
-        work = node.store.write(note("a")), node.store.close()
+        work = node.store.write(note("a")), node.store.close(), stall()
         return await asyncio.gather(*work, return_exceptions=True)
 
-    written, _ = node.run(scene())
+    written, *_ = node.run(scene())
     assert written == "a" or isinstance(written, Unavailable)
