@@ -100,6 +100,25 @@ def test_stopping_lets_a_write_in_flight_finish_with_its_own_arguments(tmp_path)
         assert (agent.get(operation.id).state, sent[0].values) == ("succeeded", {"lines": ["a"]})
 
 
+def test_a_gate_that_is_stopping_begins_no_write_and_still_answers_its_tools(tmp_path):
+    tools, sent, heard = sayso.Toolset("t", owner="ops"), [], []
+
+    @tools.write(blind=True)
+    def post(text: str) -> None:
+        sent.append(text)
+        if text == "first":
+            agent.get(waiting.id, wait=300)  # returns once the gate is stopping
+            with pytest.raises(sayso.Unavailable, match="stopping"):
+                agent.call("post", {"text": "late"})
+            heard.append(agent.me().name)
+
+    with agent_of(tools, tmp_path) as agent:
+        earlier = agent.call("post", {"text": "earlier"}, wait=60)
+        waiting = agent.call("post", {"text": "earlier"}, repeat_of=earlier.id)
+        agent.call("post", {"text": "first"}, wait=0)
+    assert (waiting.state, sent, heard) == ("pending", ["earlier", "first"], ["agent"])
+
+
 def test_enrol_checks_its_input_and_never_changes_who_someone_is(desk):
     desk.agent()
     for wrong in ({"name": "Big"}, {"kind": "robot"}, {"acts_for": "a\0"}, {"acts_for": "nobody"}):

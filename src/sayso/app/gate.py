@@ -23,7 +23,7 @@ from sayso.store.base import T
 from sayso.tools.toolset import Toolset
 from sayso.wire import requests
 from sayso.wire.replies import Operation
-from sayso.wire.routes import In, Out, Route
+from sayso.wire.routes import CALL, EDIT, In, Out, Route
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -118,7 +118,7 @@ class Gate:
 
         async def handle(route: Route[In, Out], token: str, request: Callable[[], In]) -> Out:
             await self._ensure_started()
-            return await self._run(lambda engine: service.handle(engine, route, token, request))
+            return await self._run(lambda engine: _handle(engine, route, token, request))
 
         async def check_health() -> None:
             await self._ensure_started()
@@ -263,7 +263,7 @@ class _Direct:
 
     async def send(self, route: Route[In, Out], request: In) -> Out:
         def work(engine: Engine) -> Coroutine[Any, Any, Out]:
-            return service.handle(engine, route, self._token, lambda: request)
+            return _handle(engine, route, self._token, lambda: request)
 
         reply = self._gate._block(work) if self._blocks else await self._gate._run(work)
         if isinstance(reply, Operation) and reply.state in MOVING:
@@ -273,6 +273,15 @@ class _Direct:
 
     async def close(self) -> None:
         """The gate outlives its clients."""
+
+
+async def _handle(
+    engine: Engine, route: Route[In, Out], token: str, request: Callable[[], In]
+) -> Out:
+    # A write that began now could be cut off, and so end as unknown for no good reason.
+    if engine.waiters.closed and route in (CALL, EDIT):
+        raise Unavailable("The gate is stopping. Repeat the request once it is back.")
+    return await service.handle(engine, route, token, request)
 
 
 def _is_current(loop: asyncio.AbstractEventLoop) -> bool:
