@@ -21,6 +21,10 @@ class Speed(enum.Enum):
     FAST = "fast"
 
 
+class Part(BaseModel, frozen=True):
+    number: int
+
+
 class Line(BaseModel):
     sku: str = Field(alias="SKU")
     price: Decimal
@@ -67,6 +71,7 @@ def call(tmp_path):
         (tuple[int, str], [1, "a"], [1, "a"], (1, "a")),
         (set[str], list("hgfedcba"), list("abcdefgh"), set("abcdefgh")),
         (int, 2**53 - 1, 2**53 - 1, 2**53 - 1),
+        (set[Part], [{"number": 1}], [{"number": 1}], {Part(number=1)}),
         (int, 2.0, 2, 2),
         (float, 0.1, 0.1, 0.1),
         (

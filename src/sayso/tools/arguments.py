@@ -3,6 +3,7 @@
 import json
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -169,7 +170,8 @@ def dump(model: BaseModel, *, by_alias: bool = True, exclude: set[str] | None = 
     options["round_trip"] = by_alias  # a record is never read back in, and keeps computed fields
     plain = model.model_dump(mode="json", **options)
     if any(isinstance(value, list | dict) for value in plain.values()):
-        plain = _sort_sets(plain, model.model_dump(**options))
+        with suppress(TypeError):  # pydantic cannot dump a set of models as Python values
+            plain = _sort_sets(plain, model.model_dump(**options))
     return plain
 
 
