@@ -96,7 +96,8 @@ def permitted(case: Case) -> Stop | None:
     operation = case.operation
     # A stranger's record, a missing one and a missing permission must read the same.
     if case.reading.missing and operation.proposal.snapshot is None:
-        return _not_permitted(operation, operation.caller, "not_permitted")
+        lacking = (name for name, answer in case.answers.items() if not answer.allowed)
+        return _not_permitted(operation, next(lacking, operation.caller), "not_permitted")
     for name, answer in case.answers.items():
         if answer.error:
             return Stop(State.REFUSED, reason("policy_error", answer.error, case.owner))

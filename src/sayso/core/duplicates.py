@@ -23,6 +23,19 @@ class Twin:
     claimed_at: float | None
     superseded_by: str | None
 
+    @property
+    def acted_at(self) -> float:
+        """When the gate claimed it, or a person took it over. 0 if neither."""
+        return self.claimed_at or (self.changed_at if self.standing == "applied" else 0.0)
+
+    @property
+    def story(self) -> str:
+        if self.standing == "rejected":
+            return f"{self.id} has the same effect, and a person rejected it."
+        if self.standing == "applied" and self.state is State.REFUSED:
+            return f"{self.id} has the same effect, and a person took it over."
+        return f"{self.id} has the same effect, and its state is {self.state}."
+
 
 def key(*parts: object) -> str:
     text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
@@ -66,16 +79,19 @@ def concern(
         recent = [
             twin
             for twin in recent
-            if twin.created_at > operation.created_at and (twin.claimed_at or 0.0) > known_until
+            if twin.created_at > operation.created_at and twin.acted_at > known_until
         ]
     elif operation.repeat_of:
-        return Concern("repeat", f"It deliberately repeats {operation.repeat_of}.", now)
+        # The caller chooses which one to name, so the reviewer also hears of the latest.
+        told = [f"It deliberately repeats {operation.repeat_of}.", *(t.story for t in twins[:3])]
+        return Concern("repeat", " ".join(told), now)
     for twin in recent:
         if twin.standing in ("open", "applied"):
-            message = f"{twin.id} has the same effect, and its state is {twin.state}."
-            return Concern("possible_duplicate", message, now)
+            return Concern("possible_duplicate", twin.story, now)
     for twin in twins if grave and operation.is_new else ():
         if twin.standing == "applied":
             message = f"{twin.id} had the same effect some time ago, and it cannot be undone."
             return Concern("possible_duplicate", message, now)
+        if twin.standing == "rejected":
+            return Concern("possible_duplicate", twin.story, now)
     return None

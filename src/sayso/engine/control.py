@@ -72,8 +72,11 @@ async def resume(engine: Engine, identity: Identity, request: requests.One) -> r
         lifted = next((h for h in _visible(tx, engine, actor) if h.id == request.id), None)
         if lifted is None:
             raise NotFound("No such halt is in force.")
+        agent = authority.principal(tx, actor.tenant, lifted.agent) if lifted.agent else None
+        # Having thrown it is not enough: the role that allowed that may be gone.
+        as_its_owner = agent is not None and agent.owner == actor.name == lifted.thrown_by
         is_theirs = actor.tenant == lifted.thrown_in and (
-            actor.acts_as(lifted.responsible) or actor.name == lifted.thrown_by
+            actor.acts_as(lifted.responsible) or (as_its_owner and lifted.tenant == actor.tenant)
         )
         if not (is_theirs or people.administers(engine, actor, lifted.thrown_in)):
             raise Forbidden(

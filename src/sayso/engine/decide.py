@@ -30,10 +30,20 @@ async def decide(
         (_approve if request.verdict == "approve" else _reject)(tx, engine, op, person, request)
         return op, True
 
-    op, counted = await engine.change(await engine.find(request.id), vote)
+    op, counted = await engine.change(await _on_this_build(engine, identity, request.id), vote)
     if not counted:
         raise too_late(op)  # outside the transaction, so that an expiry stays recorded
     return views.operation(await follow.as_asked(engine, op, request.wait))
+
+
+async def _on_this_build(engine: Engine, identity: Identity, operation_id: str) -> Operation:
+    """A node with an older build may have proposed it after this one took stock."""
+    op = await engine.find(operation_id)
+    tool = engine.tools.get(op.tool)
+    is_stale = tool and op.content and op.content.build != tool.build
+    if is_stale and op.state is State.PENDING and sight.may_see(engine, identity, op):
+        await dispatch.advance(engine, op, identity.checked_at)
+    return op
 
 
 def too_late(op: Operation) -> Conflict:

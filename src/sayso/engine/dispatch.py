@@ -21,6 +21,7 @@ from sayso.tools.functions import to_json
 from sayso.tools.tool import Declaration
 
 _MOST_SENDS = 3
+_GONE_SECONDS = 60.0
 
 Decider = Callable[[Tx], tuple[Operation, Claim | None]]
 
@@ -60,7 +61,7 @@ async def _send(engine: Engine, claim: Claim) -> Operation:
 def _receipt(returned: object) -> Any:
     try:
         return to_json(returned)
-    except (ValueError, TypeError, RecursionError):
+    except Exception:
         return None  # a receipt proves nothing, so one that cannot be stored changes nothing
 
 
@@ -125,7 +126,8 @@ def _without_reading(tx: Tx, engine: Engine, op: Operation, misfit: InvalidInput
         message = f"The gate has no tool named {op.tool} any more."
         step = "{Who} restores the tool, or cancels the operation."
         gone = reason("build_not_accepted", message, engine.owner_of(op), next_step=step)
-        move(tx, engine, op, State.HELD, gone)
+        # During a rolling upgrade another node may have the tool, so it falls due again.
+        move(tx, engine, op, State.HELD, gone, due_in=_GONE_SECONDS)
     elif op.state is State.PENDING:
         evaluate.count_votes(tx, engine, op)
 

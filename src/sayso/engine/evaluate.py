@@ -115,6 +115,9 @@ def stop_or_claim(
     elif stop.state is State.HELD and not op.is_write:
         # Nobody comes back for a read's answer, so it is not kept waiting.
         stop = Stop(State.REFUSED, replace(stop.reason, retry=True))
+    elif stop.state is State.HELD and (manual := engine.tools[op.tool].manual):
+        step = f"{stop.reason.next_step} Or a person takes it over, then does it by hand: {manual}"
+        stop = Stop(State.HELD, replace(stop.reason, next_step=step))
     move(tx, engine, op, *stop, due_in=_next_look(case, stop))
     return None
 

@@ -77,7 +77,10 @@ async def draft(
     blank = Content(new_id("op"), *parties, tool.name, tool.build, target, arguments, None, None)
     content = bind(tool, blank, None)
     tool.arguments.values(content.arguments, content.currency)
-    reading = await sources.read_before(engine, tool, content, now) if may_read else Reading(now)
+    # What was not read counts as missing: a role granted meanwhile must not skip the record.
+    reading = Reading(now, missing=True)
+    if may_read:
+        reading = await sources.read_before(engine, tool, content, now)
     if reading.snapshot:
         content = bind(tool, content, reading.snapshot)
     stated = tool.arguments.stated(arguments, given)

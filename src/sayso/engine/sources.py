@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from sayso.core import amounts
-from sayso.core.documents import storable
+from sayso.core.documents import Document, storable
 from sayso.core.evidence import Effect, Finding, judge
 from sayso.core.operations import Reading
 from sayso.core.proposals import Content
@@ -51,18 +51,26 @@ async def invoke(
     keywords = function.keywords(context, values)
 
     def in_thread() -> Any:
-        result = function.call(**keywords)
-        return list(islice(result, _MOST_EFFECTS + 1)) if isinstance(result, Iterator) else result
+        try:
+            made = function.call(**keywords)
+            return list(islice(made, _MOST_EFFECTS + 1)) if isinstance(made, Iterator) else made
+        except (StopIteration, KeyboardInterrupt, GeneratorExit) as error:
+            raise Unusable(whereabouts(error)) from None  # these would hang or stop the event loop
 
-    async with asyncio.timeout(tool.timeout_seconds):
-        if function.is_async:
-            result = await function.call(**keywords)
-        else:
-            result = await asyncio.get_running_loop().run_in_executor(engine.threads, in_thread)
-        if inspect.isawaitable(result):
-            result = await result
-        if isinstance(result, AsyncIterable):
-            result = await _gather(result)
+    try:
+        async with asyncio.timeout(tool.timeout_seconds):
+            if function.is_async:
+                result = await function.call(**keywords)
+            else:
+                result = await asyncio.get_running_loop().run_in_executor(engine.threads, in_thread)
+            if inspect.isawaitable(result):
+                result = await result
+            if isinstance(result, AsyncIterable):
+                result = await _gather(result)
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise Unusable(whereabouts(error)) from None  # the tool's own, not the gate stopping
     return result
 
 
@@ -123,11 +131,21 @@ def _tenant_of(record: Record, engine: Engine) -> str:
 
 
 async def read_back(
-    engine: Engine, tool: Declaration, content: Content, reader: str, baseline: list[str] | None
+    engine: Engine,
+    tool: Declaration,
+    content: Content,
+    reader: str,
+    baseline: list[str] | None,
+    proven: list[Document] | None = None,
 ) -> Finding:
+    """`proven` is the evidence of an earlier success."""
     assert tool.readback
     try:
         effects = await _read_effects(engine, tool, content, reader)
+        if proven:
+            # What is new since then and bears no operation id may be a later operation's.
+            ids = [each["id"] for each in proven]
+            effects = [each for each in effects if each.operation_id or each.id in ids]
         expected = {name: content.arguments[name] for name in tool.readback.confirms}
         for name in tool.arguments.amounts:
             if expected.get(name) is not None:

@@ -109,11 +109,7 @@ async def invite(engine: Engine, identity: Identity, request: requests.Who) -> r
         person, name = people.existing(tx, tenant, request.name), people.signature(actor, tenant)
         if person.kind != "person":
             raise InvalidInput("only a person is invited. Issue a token instead.", field="name")
-        earlier = authority.tokens_of(tx, tenant, person.name)
-        # A second invitation would let an administrator take over the account.
-        if any(token.purpose == "access" for token in earlier):
-            raise Conflict(f"{person.name} has joined already.", code="already_joined")
-        for token in earlier:
+        for token in _invitations(tx, person):
             if token.is_live(tx.now):
                 _revoke(tx, token, name)
         return credentials.issue(
@@ -123,11 +119,21 @@ async def invite(engine: Engine, identity: Identity, request: requests.Who) -> r
     return _issued(*await people.govern(engine, identity, body))
 
 
+def _invitations(tx: Tx, person: Principal) -> list[Token]:
+    earlier = authority.tokens_of(tx, person.tenant, person.name)
+    # An invitation to someone who has joined would let an administrator take over the account.
+    if any(token.purpose == "access" for token in earlier):
+        raise Conflict(f"{person.name} has joined already.", code="already_joined")
+    return earlier
+
+
 async def join(
     engine: Engine, identity: Identity, request: requests.Request
 ) -> replies.IssuedToken:
     def body(tx: Tx, person: Principal) -> tuple[Token, str]:
-        authority.revoke_token(tx, identity.token_id)
+        for token in _invitations(tx, person):
+            if token.id == identity.token_id:
+                _revoke(tx, token, person.name)
         return credentials.issue(tx, person, person.name)
 
     return _issued(*await people.govern(engine, identity, body))

@@ -48,7 +48,7 @@ async def look(engine: Engine, op: Operation, sends: list[Send], now: float) -> 
     if tool.readback is None:
         return Look(op.state, sends, now, None)
     reader, baseline, began = sends[-1].authority["reader"], sends[0].baseline, time.monotonic()
-    finding = await sources.read_back(engine, tool, content, reader, baseline)
+    finding = await sources.read_back(engine, tool, content, reader, baseline, op.evidence)
     could_land = not all(send.closed_at for send in sends)
     acknowledged = any(send.outcome == "acknowledged" for send in sends)
     closable = could_land and not acknowledged and op.state in (State.RUNNING, State.UNKNOWN)
@@ -105,6 +105,11 @@ def settle(
     if is_latest and (is_sender or (op.lease_until or 0.0) <= tx.now):
         op.lease_until = None
     overtaken = not is_latest or op.state not in (seen.state, State.UNKNOWN) or op.lease_until
+    # An answer that came during the reading cannot be held against what the reading missed.
+    overtaken = overtaken or any(
+        theirs.outcome and not mine.outcome
+        for mine, theirs in zip(seen.sends, stored, strict=False)
+    )
     state, why = (op.state, op.reason) if overtaken else _verdict(engine, op, seen, sends)
     if seen.finding:
         _observe(tx, op, seen.finding, sends[-1].authority["reader"])
@@ -143,7 +148,9 @@ def _verdict(
         return evidence.reconsider(finding, owner)
     else:
         lag_seconds = tool.readback.lag_seconds if tool and tool.readback else 0
-        latest = max(send.closed_at or send.claimed_at for send in sends)
+        # The lag runs from the end of the send, which is when the operation left `running`.
+        ended_at = seen.began_at if op.state is State.RUNNING else op.changed_at
+        latest = max(ended_at, *(send.closed_at or send.claimed_at for send in sends))
         lagging = bool(lag_seconds) and seen.began_at < latest + lag_seconds
         concluded = evidence.conclude(finding, sends, owner, still_lagging=lagging)
         return concluded if may_move(op.state, concluded[0]) else (op.state, op.reason)
