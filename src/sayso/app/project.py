@@ -1,7 +1,8 @@
 """A project: settings, tools and policy, checked against each other before anything starts."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from sayso.app.files import line_of, parse_toml, read_text
 from sayso.app.modules import load_toolsets
 from sayso.app.settings import Settings
+from sayso.connectors.http.settings import DeclarationError
 from sayso.core.errors import ConfigError
 from sayso.engine.runtime import Engine
 from sayso.policy import rules
@@ -68,23 +70,54 @@ def _assemble(values: Mapping[str, Any], folder: Path, toolsets: Sequence[Toolse
         if not (folder / name).is_file():
             raise SettingError(("toolsets",), f"there is no file {name!r}.")
         toolsets += load_toolsets(folder / name)
-    tools = declarations(toolsets)
-    for tool in tools.values():
-        _ = tool.build  # now, while the source on disk is the source that was loaded
-    policy = compile_policy(tools, _rules(folder, "access"), _rules(folder, "review"), settings)
+    with _placed(settings):
+        tools = declarations([*toolsets, *_http_toolsets(settings)])
+        for tool in tools.values():
+            _ = tool.build  # now, while the source on disk is the source that was loaded
+        policy = compile_policy(tools, _rules(folder, "access"), _rules(folder, "review"), settings)
     return Project(settings, tools, policy, _database(settings, folder))
+
+
+def _http_toolsets(settings: Settings) -> list[Toolset]:
+    if not settings.http:
+        return []
+    from sayso.connectors.http.declare import toolset_of  # its client is slow to import
+
+    return [toolset_of(name, service) for name, service in settings.http.items()]
+
+
+@contextmanager
+def _placed(settings: Settings) -> Iterator[None]:
+    """Gives an error about a tool that sayso.toml declares the path of its setting."""
+    try:
+        yield
+    except DeclarationError as error:
+        raise SettingError(error.path, error.message) from None
+    except ConfigError as error:
+        place, _, problem = error.message.partition(": ")
+        steps = place.rsplit(".", 2)
+        if (service := steps[0].removeprefix("http.")) in settings.http and len(steps) == 3:
+            raise SettingError(("http", service, *steps[1:]), problem) from None
+        raise
 
 
 def _settings(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(dict(values))
     except ValidationError as error:
-        first = error.errors(include_url=False, include_input=False)[0]
-    path, message = first["loc"], first["msg"].removeprefix("Value error, ")
-    if first["type"] == "extra_forbidden":
-        message = "there is no such setting"
-    elif path[0] == "database":
+        problems = error.errors(include_url=False, include_input=False)
+    # A misspelt name is also a missing one, and only the misspelling has a line.
+    first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
+    path = tuple(step for step in first["loc"] if step != "[key]")
+    message = first["msg"].removeprefix("Value error, ")
+    if path[0] == "database":
         path, message = path[:1], 'must be a file, a PostgreSQL URL or { env = "NAME" }'
+    elif first["type"] == "extra_forbidden":
+        message = "there is no such setting"
+    elif first["type"] == "missing" and path[0] == "http":
+        message = "this setting is missing"
+    elif path[0] == "http" and str(path[-1]).startswith(("str", "dict[")) and len(problems) > 1:
+        path, message = path[:-1], "is not a kind of value that this setting takes"
     raise SettingError(path, f"{message}.")
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from sayso.connectors.http.settings import Service
 from sayso.policy.settings import Name, PolicySettings, Section
 
 
@@ -23,3 +24,4 @@ class Settings(PolicySettings):
     database: Annotated[str, Field(min_length=1)] | FromEnvironment = "sayso.db"
     toolsets: list[str] = Field(default_factory=list)
     server: ServerSettings = ServerSettings()
+    http: dict[Name, Service] = Field(default_factory=dict)

@@ -1,0 +1,286 @@
+"""Internal. From an `[http.NAME]` table to a toolset. Whatever can be wrong is found here."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from sayso.connectors.http import calls, settings, signatures
+from sayso.connectors.http.calls import Caller
+from sayso.connectors.http.endpoint import Endpoint
+from sayso.connectors.http.settings import DeclarationError, Path
+from sayso.connectors.http.signatures import OF_AN_ATTEMPT, WHO, signed, template_values
+from sayso.connectors.http.templates import ANYWHERE, RequestTemplate, Template, Use, as_text
+from sayso.core import durations
+from sayso.core.errors import ConfigError, did_you_mean
+from sayso.tools.context import Attempt, Context
+from sayso.tools.functions import place_of
+from sayso.tools.tool import Tool
+from sayso.tools.toolset import Toolset
+
+# What each class needs, and what would make it another class.
+_CLASSES = {
+    "guarded": (("guarded_by", "readback", "fence"), ()),
+    "keyed": (("keyed_for", "readback"), ("guarded_by",)),
+    "observable": (("readback",), ("keyed_for", "guarded_by")),
+    "blind": ((), ("readback", "fence", "keyed_for", "guarded_by")),
+}
+
+
+def toolset_of(name: str, service: settings.Service) -> Toolset:
+    """Each tool's `place` is the path of its table, for errors that are found later."""
+    return _Builder(name, service).toolset
+
+
+class _Builder:
+    # The text of each inner function below is part of its tool's build, so it must not change.
+
+    def __init__(self, name: str, service: settings.Service) -> None:
+        self._path: Path = ("http", name)
+        self._service = service
+        self._endpoint = Endpoint(service, self._path)
+        self.toolset = Toolset(name, owner=service.owner, currency=service.currency)
+        self._models = {
+            name: self._check_record(name, each) for name, each in service.records.items()
+        }
+        for name, read in service.reads.items():
+            self._read(name, read, (*self._path, "reads", name))
+        for name, write in service.writes.items():
+            self._write(name, write, (*self._path, "writes", name))
+
+    def _caller(self, declared: settings.Request, tool: settings.Tool | None, path: Path) -> Caller:
+        template = RequestTemplate(declared, path)
+        for header in declared.headers:
+            if header.lower() in map(str.lower, (*self._service.headers, "Idempotency-Key")):
+                raise DeclarationError((*path, "headers", header), "it is set already.")
+        seconds = durations.seconds(self._timeout(tool))
+        return Caller(self._endpoint, self._service, declared, template, seconds)
+
+    def _reader(self, declared: settings.Request, tool: settings.Tool | None, path: Path) -> Caller:
+        caller = self._caller(declared, tool, path)
+        if caller.template.method not in ("GET", "POST"):
+            raise DeclarationError((*path, "request"), "a request that only reads is GET or POST.")
+        if isinstance(declared, settings.Listing) and declared.next and declared.cursor:
+            raise DeclarationError((*path, "cursor"), "give `next` or `cursor`, not both.")
+        return caller
+
+    def _timeout(self, tool: settings.Tool | None) -> str:
+        return (tool and tool.timeout) or self._service.timeout
+
+    def _check_record(self, name: str, declared: settings.Record) -> Any:
+        path = (*self._path, "records", name)
+        self._reader(declared, None, path)
+        has_currency = self._service.currency or "currency" in declared.fields
+        for field_name, field in declared.fields.items():
+            if field.minor and not (field.type == "amount" and has_currency):
+                message = "needs an amount, and a currency on the service or as a field."
+                raise DeclarationError((*path, "fields", field_name, "minor"), message)
+        return signatures.record_model(name, declared, path)
+
+    def _target(
+        self, tool: settings.Tool, path: Path
+    ) -> tuple[Callable[..., Any] | None, Sequence[Use]]:
+        if tool.target is None:
+            return None, ()
+        records = self._service.records
+        if tool.target not in records:
+            hint = did_you_mean(tool.target, records)
+            raise DeclarationError((*path, "target"), f"there is no such record.{hint}")
+        declared, model = records[tool.target], self._models[tool.target]
+        caller = self._reader(declared, tool, (*self._path, "records", tool.target))
+        uses = caller.template.uses
+        # Reported where the tool names the record: another tool may well have that argument.
+        signatures.check_uses(
+            [u._replace(path=(*path, "target")) for u in uses], tool.arguments, WHO
+        )
+        names = dict.fromkeys(use.name.partition(".")[0] for use in uses if use.name not in WHO)
+
+        async def load(ctx: Context, **arguments: Any) -> Any:
+            fields = await calls.record(caller, declared, template_values(ctx, arguments))
+            return None if fields is None else model(**fields)
+
+        keys = [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, annotation=Any) for n in names]
+        return signed(load, tool.target, keys, model | None), uses
+
+    def _signed(
+        self, call: Any, name: str, tool: settings.Tool, uses: Sequence[Use], path: Path
+    ) -> Callable[..., Any]:
+        call.__doc__ = tool.description
+        parameters = [
+            signatures.parameter(each, declared, uses, (*path, "arguments", each))
+            for each, declared in tool.arguments.items()
+        ]
+        return signed(call, name, parameters)
+
+    def _code(self, tool: settings.Tool) -> list[str]:
+        """For the build: all that shapes a request or reads a reply, but no address or secret."""
+        service = self._service
+        parts = [
+            tool.model_dump(exclude_defaults=True, exclude={"timeout", "manual"}),
+            tool.target and service.records[tool.target].model_dump(exclude_defaults=True),
+            service.model_dump(exclude_defaults=True, include={"errors", "currency"}),
+            {name: [each.prefix, each.value] for name, each in service.headers.items()},
+        ]
+        return ["http", json.dumps(parts, sort_keys=True)]
+
+    @contextmanager
+    def _declaring(self, name: str, call: Callable[..., Any], path: Path) -> Iterator[None]:
+        try:
+            yield
+        except DeclarationError:
+            raise
+        except ConfigError as error:
+            message = error.message.removeprefix(f"{place_of(call)}: ")
+            raise DeclarationError(path, message) from None
+        tool = self.toolset._declarations[name]
+        tool.function = replace(tool.function, place=".".join(map(str, path)))
+
+    def _read(self, name: str, tool: settings.Read, path: Path) -> None:
+        caller = self._reader(tool, tool, path)
+        if (tool.next or tool.cursor) and not tool.items:
+            raise DeclarationError(path, "a read with pages needs `items`.")
+        for argument, declared in tool.arguments.items():
+            if declared.type == "amount" and not self._service.currency:
+                message = "an amount in a read needs a currency on the service."
+                raise DeclarationError((*path, "arguments", argument), message)
+        signatures.check_uses(caller.template.uses, tool.arguments, WHO)
+        target, uses = self._target(tool, path)
+
+        async def read(ctx: Context, **arguments: Any) -> Any:
+            return await calls.read(caller, tool, template_values(ctx, arguments))
+
+        call = self._signed(read, name, tool, [*uses, *caller.template.uses], path)
+        with self._declaring(name, call, path):
+            timeout, code = self._timeout(tool), self._code(tool)
+            self.toolset.read(target=target, timeout=timeout, code=code)(call)
+
+    def _write(self, name: str, tool: settings.Write, path: Path) -> None:
+        _check_class(tool, path)
+        caller = self._caller(tool, tool, path)
+        if caller.template.method == "GET":
+            raise DeclarationError((*path, "request"), "a GET may be repeated on its way.")
+        target, record_uses = self._target(tool, path)
+        record = self._service.records.get(tool.target or "")
+        if tool.enforces_version and not (record and record.version):
+            message = "needs a target whose record has a version."
+            raise DeclarationError((*path, "enforces_version"), message)
+        for header, value in tool.headers.items():
+            is_lax = header.lower() == "if-match" and "{ctx.expected_version}" not in value
+            if tool.enforces_version and is_lax:
+                raise DeclarationError((*path, "headers", header), "enforces_version sets it.")
+        reader = tool.readback and self._reader(tool.readback, tool, (*path, "readback"))
+        fencer = tool.fence and self._caller(tool.fence, tool, (*path, "fence"))
+        uses = [use for each in (caller, reader, fencer) if each for use in each.template.uses]
+        absent = {
+            "ctx.expected_version": not (record and record.version),
+            "ctx.currency": not tool.currency
+            and all(each.type != "amount" for each in tool.arguments.values()),
+        }
+        context = [each for each in (*WHO, *OF_AN_ATTEMPT) if not absent.get(each)]
+        signatures.check_uses(uses, tool.arguments, context)
+
+        async def write(ctx: Attempt, **arguments: Any) -> Any:
+            return await calls.write(caller, tool, ctx, template_values(ctx, arguments))
+
+        call = self._signed(write, name, tool, [*record_uses, *uses], path)
+        with self._declaring(name, call, path):
+            declared = self.toolset.write(
+                target=target,
+                manual=tool.manual,
+                currency=tool.currency,
+                writes=tool.writes,
+                effect=tool.effect,
+                window=tool.window,
+                irreversible=tool.irreversible,
+                keyed_for=tool.keyed_for,
+                enforces_version=tool.enforces_version,
+                guarded_by=tool.guarded_by,
+                blind=tool.guarantee == "blind",
+                timeout=self._timeout(tool),
+                code=self._code(tool),
+            )(call)
+        if reader:
+            _add_readback(declared, tool, reader, (*path, "readback"))
+        if fencer:
+            _add_fence(declared, fencer, (*path, "fence"))
+        if tool.sets:
+            _add_is_set(declared, tool, record, (*path, "sets"))
+
+
+def _check_class(tool: settings.Write, path: Path) -> None:
+    needed, excluded = _CLASSES[tool.guarantee]
+    for name in needed:
+        if getattr(tool, name) is None:
+            raise DeclarationError((*path, "guarantee"), f"{tool.guarantee} needs `{name}`.")
+    for name in excluded:
+        if getattr(tool, name) is not None:
+            raise DeclarationError((*path, name), f"a tool that is {tool.guarantee} has none.")
+
+
+def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Path) -> None:
+    readback = tool.readback
+    assert readback
+    if not (readback.id if readback.baseline else readback.operation_id):
+        message = "say where an item has the `operation_id`, or give its `id` and baseline = true."
+        raise DeclarationError(path, message)
+    for name in readback.confirms or ():
+        if name not in tool.arguments:
+            hint = did_you_mean(name, tool.arguments)
+            raise DeclarationError((*path, "confirms"), f"{name} is not an argument.{hint}")
+    for name, value in readback.values.items():
+        argument, known = tool.arguments.get(name), [*tool.arguments, *readback.shows, "currency"]
+        if name not in known:
+            message = f"is not an argument, in `shows`, or currency.{did_you_mean(name, known)}"
+            raise DeclarationError((*path, "values", name), message)
+        if value.minor and not (argument and argument.type == "amount"):
+            raise DeclarationError((*path, "values", name), "`minor` is only for an amount.")
+    if not (calls.reported(tool) or readback.status):
+        raise DeclarationError(path, "it must confirm an argument, or have `shows` or `status`.")
+
+    async def read_back(ctx: Attempt, **arguments: Any) -> Any:
+        return await calls.read_back(caller, tool, ctx, template_values(ctx, arguments))
+
+    declared.readback(
+        confirms=readback.confirms,
+        shows=readback.shows,
+        baseline=readback.baseline,
+        permission=readback.permission,
+        lag=readback.lag,
+        watch=readback.watch,
+    )(read_back)
+
+
+def _add_fence(declared: Tool, caller: Caller, path: Path) -> None:
+    template = caller.template
+    if template.method == "GET" or all(use.name != "ctx.operation_id" for use in template.uses):
+        raise DeclarationError(path, "a fence sends {ctx.operation_id}, and is not a GET.")
+
+    async def fence(ctx: Attempt, **arguments: Any) -> None:
+        await calls.fence(caller, template_values(ctx, arguments))
+
+    declared.fence(fence)
+
+
+def _add_is_set(
+    declared: Tool, tool: settings.Write, record: settings.Record | None, path: Path
+) -> None:
+    wanted = {}
+    for name, value in tool.sets.items():
+        if record is None or name not in record.fields:
+            raise DeclarationError((*path, name), "is not a field of the tool's target.")
+        wanted[name] = Template(as_text(value), (*path, name), ANYWHERE, alone=ANYWHERE)
+        signatures.check_uses(wanted[name].uses, tool.arguments, ())
+        if any(use.name not in tool.arguments for use in wanted[name].uses):
+            raise DeclarationError((*path, name), "use the amount itself here.")
+
+    def is_set(record: Any, **arguments: Any) -> bool:
+        return _has(record, wanted, arguments)
+
+    declared.is_set(is_set)
+
+
+def _has(record: Any, wanted: dict[str, Template], arguments: dict[str, Any]) -> bool:
+    pairs = ((getattr(record, name), each.value(arguments)) for name, each in wanted.items())
+    return all(seen == value or as_text(seen) == as_text(value) for seen, value in pairs)

@@ -1,0 +1,117 @@
+"""Internal. Declared arguments and fields as Python types, and their values for a template."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, TypeAdapter, create_model
+from pydantic_core import SchemaError, to_json
+
+from sayso.connectors.http import settings
+from sayso.connectors.http.settings import DeclarationError, Path
+from sayso.connectors.http.templates import Place, Use, as_text
+from sayso.core.amounts import Amount
+from sayso.core.errors import did_you_mean
+from sayso.tools.context import Context
+from sayso.tools.records import Record, Trusted
+
+WHO = ("ctx.tenant", "ctx.initiator", "ctx.caller")
+OF_AN_ATTEMPT = ("ctx.operation_id", "ctx.expected_version", "ctx.currency", "ctx.reader")
+
+_TYPES = {"string": str, "integer": int, "boolean": bool, "amount": Amount, "date": date}
+_ONLY_FOR = {
+    **dict.fromkeys(("choices", "pattern", "max_length"), "string"),
+    **dict.fromkeys(("minimum", "maximum"), "integer"),
+}
+
+
+def template_values(context: Context, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    values = {name: getattr(context, name[4:], None) for name in (*WHO, *OF_AN_ATTEMPT)}
+    for name, value in arguments.items():
+        values[name] = as_text(value) if isinstance(value, Amount | date) else value
+        values[f"{name}.number"] = Decimal(value) if isinstance(value, Amount) else None
+        values[f"{name}.minor"] = value.minor if getattr(value, "currency", None) else None
+    return values
+
+
+def check_uses(
+    uses: Sequence[Use], arguments: Mapping[str, settings.Argument], context: Sequence[str]
+) -> None:
+    money = [name for name, each in arguments.items() if each.type == "amount"]
+    known = [*arguments, *context, *(f"{n}.{form}" for n in money for form in ("minor", "number"))]
+    for use in uses:
+        if use.name not in known:
+            hint = did_you_mean(use.name, known) or f" There are: {', '.join(known)}."
+            raise DeclarationError(use.path, f"there is no {{{use.name}}} here.{hint}")
+        argument = arguments.get(use.name.partition(".")[0])
+        if argument and argument.optional and not use.stands_alone:
+            message = f"{{{use.name}}} is optional, so it must be a whole value by itself."
+            raise DeclarationError(use.path, message)
+
+
+def parameter(
+    name: str, declared: settings.Argument, uses: Sequence[Use], path: Path
+) -> inspect.Parameter:
+    """What could not be sent is refused when it is proposed, before anyone reviews it."""
+    for setting, kind in _ONLY_FOR.items():
+        if getattr(declared, setting) is not None and declared.type != kind:
+            raise DeclarationError((*path, setting), f"only for the type {kind}.")
+    hint: Any = Literal[tuple(declared.choices)] if declared.choices else _TYPES[declared.type]
+    limits = Field(
+        pattern=declared.pattern and f"^(?:{declared.pattern})$",
+        max_length=declared.max_length,
+        ge=declared.minimum,
+        le=declared.maximum,
+    )
+    hint = Annotated[hint, limits] | None if declared.optional else Annotated[hint, limits]
+    places = list(dict.fromkeys(use.place for use in uses if use.name == name))
+    checks = [Field(description=declared.description)]
+    checks += [AfterValidator(_fits(places))] if declared.type == "string" else []
+    hint = Annotated[(hint, *checks)]
+    default: Any = None if declared.optional else inspect.Parameter.empty
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(hint)
+    except SchemaError:
+        raise DeclarationError((*path, "pattern"), "is not a regular expression.") from None
+    if declared.default is not None:
+        try:
+            default = adapter.validate_json(to_json(declared.default), strict=True)
+        except ValueError:
+            raise DeclarationError((*path, "default"), "is not a value that it takes.") from None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+
+
+def _fits(places: Sequence[Place]) -> Callable[[str | None], str | None]:
+    def check(value: str | None) -> str | None:
+        for place in places if value is not None else ():
+            place.check(value or "")
+        return value
+
+    return check
+
+
+def record_model(name: str, declared: settings.Record, path: Path) -> type[Record]:
+    fields: dict[str, Any] = {}
+    for field_name, field in declared.fields.items():
+        taken = field_name in Record.model_fields or hasattr(Record, field_name)
+        if taken or field_name.startswith("model_"):
+            message = "this name is reserved. Choose another, and name the source in `from`."
+            raise DeclarationError((*path, "fields", field_name), message)
+        hint: Any = _TYPES[field.type] | None if field.optional else _TYPES[field.type]
+        fields[field_name] = Trusted[hint] if field.trusted else hint  # type: ignore[misc]
+    title = re.sub(r"(?:^|_)(.)", lambda match: match[1].upper(), name)
+    return create_model(title, __base__=Record, **fields)
+
+
+def signed(
+    call: Any, name: str, parameters: Sequence[inspect.Parameter], returns: Any = Any
+) -> Callable[..., Any]:
+    """Give a function that takes `ctx` and keywords the signature that was declared."""
+    context = inspect.Parameter("ctx", inspect.Parameter.KEYWORD_ONLY, annotation=Context)
+    call.__name__, call.__signature__ = name, inspect.Signature([context, *parameters])
+    hints = {each.name: each.annotation for each in (context, *parameters)}
+    call.__annotations__ = hints | {"return": returns}
+    return call  # type: ignore[no-any-return]
