@@ -86,6 +86,8 @@ class ConnectorKit:
         if rig.tool.fence:
             operation = rig.settled(operation)
             _ends(operation, "failed", "a write that was fenced before it arrived")
+        elif rig.resends:
+            operation = rig.settled(operation)
         rig.send(write.attempt)
         operation = rig.settled(operation)
         if operation.state != "failed":

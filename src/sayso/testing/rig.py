@@ -134,6 +134,12 @@ class Rig:
                 write.answer.set_result(ConnectionError())
         self._stack.close()
 
+    @property
+    def resends(self) -> bool:
+        """Whether the receiver keeps an id long enough for this gate to send a write again."""
+        longest = self.tool.timeout_seconds + _HOLD_SECONDS + self.subject.patience
+        return self.tool.keyed_seconds > longest
+
     def _stand_in(self) -> Declaration:
         """The same declaration, but for a write that a case can take over."""
         tool = copy.copy(self.tool)
