@@ -2,23 +2,32 @@
 
 import http.client
 import json
+import ssl
 import threading
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64  # racers all connect at once
 
 
 class Relay:
     """Set `next_write`, `every_write` or `every_read` to a function that takes the `Exchange`."""
 
-    def __init__(self, upstream, is_write):
+    def __init__(self, upstream, is_write, pem=None):
         self.upstream, self.is_write = urlsplit(upstream).netloc, is_write
         self.writes, self.reads = [], []
         self.next_write, self.every_write, self.every_read = None, pass_on, pass_on
         self.has_stopped = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Exchange)
+        self._server = _Server(("127.0.0.1", 0), Exchange)
         self._server.relay = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if pem else 'http'}://127.0.0.1:{self._server.server_port}"
+        if pem:
+            tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            tls.load_cert_chain(pem)
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,)).start()
@@ -26,6 +35,13 @@ class Relay:
 
     def __exit__(self, *error):
         self.stop()
+
+    @contextmanager
+    def outage(self):
+        before = self.every_read, self.every_write
+        self.every_read = self.every_write = answer(503, b"")
+        yield
+        self.every_read, self.every_write = before
 
     def stop(self):
         self.has_stopped.set()

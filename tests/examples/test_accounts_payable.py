@@ -1,0 +1,327 @@
+"""The accounts-payable example against a real Tryton, judged by Tryton's own database."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+
+import sayso
+from sayso.testing import ConnectorKit, Subject, tool_from
+from tests.support.gates import reaches, served, sql
+from tests.support.programs import ROOT, require
+from tests.support.relay import Relay, answer, drip, hang_up
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tryton"), pytest.mark.timeout(1200)]
+
+EXAMPLE = ROOT / "examples" / "accounts-payable"
+LINE = "account.move.line"
+
+
+class Erp:
+    def __init__(self, env_file):
+        self.env_file = env_file
+        lines = env_file.read_text().splitlines()
+        self.settings = dict(line.removeprefix("export ").split("=", 1) for line in lines)
+        self._numbers = itertools.cycle(range(2, 13))  # the README has the first
+
+    def held_invoice(self):
+        """The number of an invoice that is as it was at the start."""
+        number = f"INV-{next(self._numbers)}"
+        line = self.line(number)
+        self.rows("UPDATE account_move_line SET payment_blocked = true WHERE id = ?", line.id)
+        self.rows("DELETE FROM ir_model_log WHERE resource = ?", f"{LINE},{line.id}")
+        return number
+
+    def rows(self, statement, *values):
+        return sql(self.settings["TRYTON_DATABASE"], statement, *values)
+
+    def line(self, number):
+        ((line_id, on_hold),) = self.rows(
+            "SELECT l.id, l.payment_blocked"
+            " FROM account_invoice i JOIN account_move_line l"
+            " ON l.move = i.move AND l.account = i.account WHERE i.number = ?",
+            number,
+        )
+        return SimpleNamespace(id=line_id, on_hold=on_hold)
+
+    def saved(self, number):
+        """Whether it is on hold, and who has released it."""
+        line = self.line(number)
+        releases = self.rows(
+            'SELECT u.login FROM ir_model_log g JOIN res_user u ON u.id = g."user"'
+            " WHERE g.resource = ? AND g.target = 'payment_unblock' ORDER BY g.id",
+            f"{LINE},{line.id}",
+        )
+        return line.on_hold, [login for (login,) in releases]
+
+    def click(self, number, *buttons):
+        """As a clerk would in Tryton's own client."""
+        for button in buttons:
+            params = [[self.line(number).id], {}]
+            reply = httpx2.post(
+                self.settings["TRYTON_URL"],
+                json={"id": 1, "method": f"model.{LINE}.{button}", "params": params},
+                auth=("clerk", self.settings["TRYTON_PASSWORD"]),
+                timeout=60,
+            )
+            assert "result" in reply.json()
+
+
+def start_command(env_file):
+    return [sys.executable, EXAMPLE / "erp" / "start.py", "--env", env_file]
+
+
+@pytest.fixture(scope="module")
+def erp(tmp_path_factory):
+    places = ("/usr/lib/postgresql/*/bin/initdb", f"{ROOT}/.cache/postgresql/bin/initdb")
+    require("initdb", "Install PostgreSQL, or run scripts/install-test-programs.", *places)
+    env_file = tmp_path_factory.mktemp("tryton") / "tryton.env"
+    with subprocess.Popen(start_command(env_file), stdout=subprocess.PIPE, text=True) as started:
+        try:
+            assert any("Tryton is ready" in line for line in started.stdout), "see its stderr"
+            yield Erp(env_file)
+        finally:
+            started.terminate()
+    assert (started.returncode, env_file.exists()) == (0, False)
+
+
+@pytest.fixture
+def number(erp):
+    return erp.held_invoice()
+
+
+@pytest.fixture
+def relay(erp):
+    address = urlsplit(erp.settings["TRYTON_URL"])
+    with Relay(f"http://{address.netloc}", lambda sent: b".payment_unblock" in sent.body) as relay:
+        yield relay
+
+
+@pytest.fixture
+def project(tmp_path):
+    leftovers = shutil.ignore_patterns("erp", "*.db*", "*.env", ".*", "__pycache__")
+    return shutil.copytree(EXAMPLE, tmp_path / "project", ignore=leftovers)
+
+
+@pytest.fixture
+def environment(erp, relay, monkeypatch):
+    monkeypatch.setenv("TRYTON_URL", relay.url + urlsplit(erp.settings["TRYTON_URL"]).path)
+    monkeypatch.setenv("TRYTON_PASSWORD", erp.settings["TRYTON_PASSWORD"])
+
+
+@pytest.fixture
+def staff(environment, project):
+    with sayso.Gate(project) as gate:
+        yield SimpleNamespace(
+            agent=gate.client(gate.enrol("agent", "agent", roles=["payables"])),
+            reviewer=gate.client(gate.enrol("reviewer", "person", roles=["finance"])),
+            admin=gate.client(gate.enrol("admin", "person", roles=["admin"])),
+        )
+
+
+def propose(staff, number):
+    waiting = staff.agent.call("release_hold", {"number": number})
+    assert waiting.state == "pending", waiting.summary
+    return waiting
+
+
+def approve(staff, waiting):
+    return staff.reviewer.approve(waiting.id, waiting.digest, wait=60)
+
+
+def test_the_readme_leads_to_an_approved_release(erp, environment, project):
+    _, _, steps = (project / "README.md").read_text().partition("**3.")
+    script = "".join(re.findall(r"(?s)```sh\n(.*?)```", steps))
+    script = script.replace("sayso approve", "sayso approve --yes")  # there is no terminal
+    shutil.copy(erp.env_file, project)
+    assert erp.saved("INV-1") == (True, [])
+    with sayso.Gate(project) as gate, served(gate.app) as url:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        options = {"cwd": project, "env": os.environ | {"SAYSO_URL": url, "PATH": path}}
+        ran = subprocess.run(["bash", "-c", script], capture_output=True, text=True, **options)
+    assert (ran.returncode, erp.saved("INV-1")) == (0, (False, ["sayso"])), ran.stdout + ran.stderr
+    assert re.search(r"on_hold\W+false", ran.stdout.rpartition("lookup_invoice")[2])
+
+
+def test_an_approved_release_happens_once_and_a_new_hold_needs_its_own(erp, relay, staff, number):
+    waiting = propose(staff, number)
+    assert (erp.saved(number), relay.writes) == ((True, []), [])
+    review = staff.reviewer.review(waiting.id)
+    assert (review.tool.guarantee, review.tool.enforces_version) == ("observable", True)
+    assert review.record.fields["supplier"] == "Paper Supplies Ltd"
+    assert approve(staff, waiting).state == "succeeded"
+    again = staff.agent.call("release_hold", {"number": number}, wait=60)
+    assert (again.id, again.replayed) == (waiting.id, True)
+    assert (erp.saved(number), len(relay.writes)) == ((False, ["sayso"]), 1)
+
+    erp.click(number, "payment_block")
+    second = propose(staff, number)
+    # The first release is in Tryton's log, and must not vouch for a receipt with nothing behind it.
+    relay.next_write = answer(200, {"id": 1, "result": None})
+    assert approve(staff, second).state == "mismatch"
+    assert erp.saved(number) == (True, ["sayso"])
+
+
+def test_a_version_that_is_stale_at_approval_sends_nothing(erp, relay, staff, number):
+    waiting = propose(staff, number)
+    erp.click(number, "payment_unblock", "payment_block")
+    done = approve(staff, waiting)
+    assert (done.state, done.reason.code) == ("refused", "record_changed")
+    assert (erp.saved(number), relay.writes) == ((True, ["clerk"]), [])
+
+
+def test_tryton_itself_refuses_a_version_that_went_stale_on_the_way(erp, relay, staff, number):
+    def overtaken(exchange):
+        erp.click(number, "payment_unblock", "payment_block")
+        exchange.reply(*exchange.forward())
+
+    relay.next_write = overtaken
+    done = approve(staff, propose(staff, number))
+    assert (done.state, done.reason.code) == ("failed", "record_changed")
+    assert (erp.saved(number), len(relay.writes)) == ((True, ["clerk"]), 1)
+
+
+def test_eight_racing_releases_through_the_gate_send_one(erp, relay, staff, number):
+    def call(key):
+        return staff.agent.call("release_hold", {"number": number}, key=str(key))
+
+    with ThreadPoolExecutor(8) as threads:
+        waiting = list(threads.map(call, range(8)))
+        assert len({each.id for each in waiting}) == 8
+        list(threads.map(lambda each: approve(staff, each), waiting))
+    ended = [reaches(staff.agent, each, "succeeded", "refused").state for each in waiting]
+    assert sorted(ended) == ["refused"] * 7 + ["succeeded"]
+    assert (erp.saved(number), len(relay.writes)) == ((False, ["sayso"]), 1)
+
+
+def test_of_eight_copies_that_race_at_tryton_one_wins(erp, relay, staff, number):
+    replies, together = [], threading.Barrier(8)
+
+    def multiplied(exchange):
+        def race(_):
+            together.wait()
+            return exchange.forward()
+
+        with ThreadPoolExecutor(8) as threads:
+            replies.extend(json.loads(body) for _, body in threads.map(race, range(8)))
+        hang_up(exchange)
+
+    relay.next_write = multiplied
+    waiting = propose(staff, number)
+    approve(staff, waiting)
+    reaches(staff.agent, waiting, "succeeded")
+    assert sorted("result" in reply for reply in replies) == [False] * 7 + [True]
+    assert erp.saved(number) == (False, ["sayso"])
+
+
+def test_a_revoked_caller_releases_nothing(erp, relay, staff, number):
+    waiting = propose(staff, number)
+    staff.admin.revoke_role("agent", "payables")
+    done = approve(staff, waiting)
+    assert (done.state, done.reason.code) == ("refused", "access_revoked")
+    assert (erp.saved(number), relay.writes) == ((True, []), [])
+
+
+def test_a_lost_reply_is_settled_by_trytons_log(erp, relay, staff, number):
+    relay.next_write = lambda exchange: (exchange.forward(), hang_up(exchange))
+    done = approve(staff, propose(staff, number))
+    assert done.state == "succeeded"
+    assert [each.outcome for each in staff.reviewer.review(done.id).attempts] == ["lost"]
+    assert (erp.saved(number), len(relay.writes)) == ((False, ["sayso"]), 1)
+
+
+def test_a_release_that_arrives_late_is_neither_failed_nor_repeated(erp, relay, staff, number):
+    relay.next_write = hang_up
+    done = approve(staff, propose(staff, number))
+    assert (done.state, erp.saved(number)) == ("unknown", (True, []))
+    relay.writes[0].forward()
+    reaches(staff.agent, done, "succeeded")
+    assert (erp.saved(number), len(relay.writes)) == ((False, ["sayso"]), 1)
+
+
+def test_a_clerks_release_is_not_taken_for_the_gates_lost_one(erp, relay, staff, number):
+    relay.next_write = hang_up
+    done = approve(staff, propose(staff, number))
+    erp.click(number, "payment_unblock")
+    assert reaches(staff.agent, done, "failed", "succeeded").state == "failed"
+    erp.click(number, "payment_block")
+    assert b"ConcurrencyException" in relay.writes[0].forward()[1]
+    assert erp.saved(number) == (True, ["clerk"])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        answer(200, {"id": 1, "error": ["could not serialize access", "Traceback"]}),
+        answer(200, {"id": 1}),
+        answer(200, b"<html>"),
+        answer(200, b'{"result": null}' + b" " * 2_000_000),
+        answer(307, b"", Location="/erp/rpc/"),
+        answer(429, b""),
+        drip,
+    ],
+    ids=["error in a 200", "no result", "malformed", "huge", "redirect", "rate limit", "slow"],
+)
+def test_a_bad_reply_leaves_it_unknown(erp, relay, impatient, staff, number, spoil):
+    relay.next_write = spoil
+    done = approve(staff, propose(staff, number))
+    assert (done.state, len(relay.writes)) == ("unknown", 1)
+    assert erp.saved(number) == (True, [])
+
+
+@pytest.fixture
+def impatient(project, request):
+    if request.node.callspec.id == "slow":
+        tools = project / "tools.py"
+        declared = "enforces_version=True,"
+        tools.write_text(tools.read_text().replace(declared, f'{declared} timeout="8s",'))
+
+
+def test_an_invoice_that_does_not_exist_is_refused(relay, staff):
+    refused = staff.agent.call("release_hold", {"number": "INV-%"})
+    assert (refused.state, refused.reason.code, relay.writes) == ("refused", "not_permitted", [])
+
+
+def test_an_invoice_that_is_not_on_hold_is_refused(erp, relay, staff, number):
+    erp.click(number, "payment_unblock")
+    refused = staff.agent.call("release_hold", {"number": number})
+    assert (refused.state, refused.reason.code, relay.writes) == ("refused", "policy_denied", [])
+
+
+def test_an_expired_session_only_delays_the_release(erp, staff, number):
+    waiting = propose(staff, number)
+    erp.rows("DELETE FROM ir_session")
+    approve(staff, waiting)
+    reaches(staff.agent, waiting, "succeeded")
+    assert erp.saved(number) == (False, ["sayso"])
+
+
+class TestKit(ConnectorKit):
+    @pytest.fixture
+    def subject(self, erp, relay, environment, project):
+        return Subject(
+            tool=tool_from(project, "release_hold"),
+            arguments=lambda: {"number": erp.held_invoice()},
+            count=lambda call: erp.saved(call["number"])[1].count("sayso"),
+            change=lambda call: erp.click(call["number"], "payment_unblock", "payment_block"),
+            outage=relay.outage,
+        )
+
+
+def test_setting_up_twice_leaves_the_first_running(erp, number):
+    before = erp.env_file.read_text()
+    second = subprocess.run(start_command(erp.env_file), capture_output=True, text=True, check=True)
+    assert "already" in second.stdout
+    assert erp.env_file.read_text() == before
+    assert erp.saved(number) == (True, [])
