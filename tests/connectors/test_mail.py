@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import sayso
 from sayso.connectors import mail
+from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import mail as servers
 from tests.support.gates import pass_time, reaches
@@ -138,6 +139,19 @@ def test_a_message_id_that_only_contains_ours_is_no_proof(start, postbox, sent, 
     other = b"Message-ID: <other@example.com> "
     postbox.keep = lambda message: dovecot.file(message.replace(b"Message-ID: ", other), "Sent")
     assert start(postbox.smtp, sent).send().state == "unknown"
+
+
+def test_a_target_is_read_by_the_recipient(start, postbox):
+    class Contact(sayso.Record):
+        name: sayso.Trusted[str]
+
+    def contact(to: str) -> Contact | None:
+        return Contact(name="Ana") if to == LETTER["to"] else None
+
+    desk = start(postbox.smtp, target=contact, effect=["to", "subject"])
+    assert (desk.send().state, desk.send(to="eve@example.org").state) == ("unverified", "refused")
+    reworded = desk.agent.call("send_email", LETTER | {"body": "It is coming."})
+    assert (reworded.reason.code, len(postbox.accepted)) == ("possible_duplicate", 1)
 
 
 def test_a_folder_may_have_any_name(start, postbox, sent, dovecot):
@@ -406,3 +420,26 @@ def test_the_build_covers_the_declaration_and_no_address_or_secret():
     here = declare(sent=record).build
     assert here == declare("b@example.net", plain(2, **LOGIN), elsewhere).build
     assert len({here, declare().build, declare(sent=record, confirms=["to"]).build}) == 3
+
+
+@SLOW
+class TestKit(ConnectorKit):
+    @pytest.fixture(params=["observable", "blind"])
+    def subject(self, request, filing, sent):
+        desk, numbers = sayso.Toolset("desk", owner="service"), iter(range(100))
+        record = sent if request.param == "observable" else None
+
+        def letter():
+            number = next(numbers)
+            return {"to": f"{number}@example.org", "subject": f"No. {number}", "body": str(number)}
+
+        def spam():
+            filing.after_data = "554 Looks like spam"
+            return letter()
+
+        return Subject(
+            tool=mail.messages(desk, sender="a@example.com", smtp=filing.smtp, sent=record),
+            arguments=letter,
+            count=lambda call: sum(each.rcpt_tos == [call["to"]] for each in filing.accepted),
+            declined=spam,
+        )

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 from contextlib import ExitStack
 from types import SimpleNamespace
 from urllib.parse import parse_qs
@@ -12,9 +13,11 @@ from localstripe import resources
 
 import sayso
 from sayso.connectors import stripe
+from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import localstripe
 from tests.support.gates import pass_time, reaches
+from tests.support.mail import certificate
 from tests.support.programs import eventually
 from tests.support.relay import Relay, answer, drip, hang_up, pass_on
 
@@ -32,7 +35,7 @@ def relay():
 def start(relay, tmp_path):
     def start(review="never", **options):
         billing = sayso.Toolset("billing", owner="payments")
-        stripe.refunds(billing, api_key=KEY, base_url=relay.url, **options)
+        stripe.refunds(billing, **{"api_key": KEY, "base_url": relay.url} | options)
         config = {
             "environment": "development",
             "database": str(tmp_path / "sayso.db"),
@@ -78,12 +81,13 @@ def with_status(status):
 
 def honouring_keys():
     """As Stripe does and localstripe does not: one result for each Idempotency-Key."""
-    results = {}
+    results, lock = {}, threading.Lock()
 
     def deliver(exchange):
         key = exchange.headers["Idempotency-Key"]
-        if key not in results:
-            results[key] = exchange.forward()
+        with lock:
+            if key not in results:
+                results[key] = exchange.forward()
         return results[key]
 
     return deliver
@@ -242,6 +246,12 @@ def test_a_dead_server_means_not_sent(start, relay, charge):
     assert (done.state, outcomes(shop, done), saved()) == ("failed", ["not_sent"], [])
 
 
+def test_a_certificate_that_is_not_trusted_gets_no_request(start, relay, charge, tmp_path):
+    with Relay(relay.url, relay.is_write, pem=certificate(tmp_path)) as impostor:
+        held = start(base_url=impostor.url).refund(charge)
+    assert (held.state, "no connection" in held.summary, relay.reads) == ("held", True, [])
+
+
 @pytest.mark.parametrize("status", [400, 401, 402, 403, 404])
 def test_stripes_refusal_is_final_and_says_why(start, relay, charge, status):
     shop = start()
@@ -389,3 +399,26 @@ def test_the_build_covers_the_declaration_and_no_address_or_secret():
 
     assert build() == build(api_key="rk_test_2", base_url="https://127.0.0.1:2", account="acct_2")
     assert len({build(), build(keyed_for=None), build(watch="1d")}) == 3
+
+
+@SLOW
+class TestKit(ConnectorKit):
+    @pytest.fixture(params=["23h", None], ids=["keyed", "observable"])
+    def subject(self, request, relay):
+        billing, units = sayso.Toolset("billing", owner="payments"), iter(range(1, 100))
+        if request.param:
+            deliver = honouring_keys()
+            relay.every_write = lambda exchange: exchange.reply(*deliver(exchange))
+
+        def unpaid():
+            charge = resources.Charge._api_retrieve(paid(10_000, "usd"))
+            charge.status = "failed"
+            return {"charge_id": charge.id, "amount": "1.00"}
+
+        return Subject(
+            tool=stripe.refunds(billing, api_key=KEY, base_url=relay.url, keyed_for=request.param),
+            arguments=lambda: {"charge_id": paid(10_000, "usd"), "amount": next(units)},
+            count=lambda call: sum(each.charge == call["charge_id"] for each in saved()),
+            declined=unpaid,
+            outage=relay.outage,
+        )
