@@ -31,7 +31,7 @@ class Limit:
     def bucket(self, content: Content) -> str:
         """Keyed by what is counted, so that a new name or ceiling keeps the history."""
         if self.per == "tool":
-            return key("tool", content.tool)  # in all tenants together
+            return key("tool")  # in all tenants together
         if self.per.startswith(ARGUMENT):
             value = content.arguments.get(self.per.removeprefix(ARGUMENT))
         else:
