@@ -5,11 +5,14 @@ Its own command listens on every interface, so this serves its application inste
 
 import asyncio
 import threading
+import warnings
 from contextlib import contextmanager
 from unittest.mock import patch
 
 from aiohttp import web
-from localstripe import resources, server
+
+with warnings.catch_warnings(action="ignore"):  # it declares its routes in a deprecated way
+    from localstripe import resources, server
 
 SECRET_KEY = "sk_test_12345"  # it takes any key that starts with sk_
 

@@ -14,7 +14,7 @@ from sayso.core.errors import InvalidInput, TooLarge
 
 Pairs = Annotated[
     list[str] | None,
-    Argument(metavar="[NAME=VALUE]...", help="Typed as the tool declares. NAME:=JSON is literal."),
+    Argument(metavar="NAME=VALUE", help="Typed as the tool declares. NAME:=JSON is literal."),
 ]
 Inline = Annotated[
     str | None, Option("--arguments", metavar="JSON", help="Arguments as a JSON object.")

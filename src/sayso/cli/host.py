@@ -21,7 +21,7 @@ PANEL = "On the gate's host"
 @app.command(rich_help_panel=PANEL)
 def init(
     folder: Annotated[
-        Path, Argument(metavar="[DIR]", help="By default, this folder.", show_default=False)
+        Path, Argument(metavar="DIR", help="By default, this folder.", show_default=False)
     ] = Path(),
     as_json: Json = False,
 ) -> None:

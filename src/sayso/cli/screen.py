@@ -15,6 +15,7 @@ Part = str | Text
 _SPELT = "reverse"
 _LABEL_WIDTH = 7  # with it, a digest fits in 80 columns
 _NARROWEST = 24
+_MOST_LINES = 200
 
 
 def text(*parts: Part, style: str = "") -> Text:
@@ -36,6 +37,11 @@ def value(it: Any, *, in_lines: bool = False) -> Text:
         pairs = (text(value(key), ": ", value(each, in_lines=in_lines)) for key, each in it.items())
         return text("{", Text(", ").join(pairs), "}")
     return Text(json.dumps(it))
+
+
+def block(it: Any) -> Text:
+    """The same with its line breaks kept, unless they would scroll everything else away."""
+    return value(it, in_lines=json.dumps(it).count("\\n") <= _MOST_LINES)
 
 
 def pairs(values: dict[str, Any]) -> Text:
@@ -88,10 +94,9 @@ class Screen:
         width = max((text(name).cell_len for name in values), default=0)
         for name, each in values.items():
             lead = text("  ", _padded(text(name, style="cyan"), width))
-            self.hang(lead, value(each, in_lines=True))
+            self.hang(lead, block(each))
             if found := display.unusual(json.dumps(each, ensure_ascii=False)):
-                note = text("! Not ASCII: ", "; ".join(found), style="yellow")
-                self.hang("  ", note)
+                self.hang(Text("    ! "), text("Not ASCII: ", "; ".join(found), style="yellow"))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
         """Only the last column wraps, so that ids and names can be copied."""

@@ -39,10 +39,6 @@ class _OneLine(logging.Formatter):
 def run(config: Path, host: str | None, port: int | None, as_json: bool) -> None:
     if host == "":  # an unset shell variable; the socket would take it for every interface
         raise InvalidInput("must not be empty.", field="--host")
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_OneLine())
-    logging.basicConfig(handlers=[handler])
-    log.setLevel(logging.INFO)
     stdout = sys.stdout
     # The project's code may print, and with --json standard output is ours alone.
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
@@ -54,7 +50,16 @@ def run(config: Path, host: str | None, port: int | None, as_json: bool) -> None
             line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it."
             if as_json:
                 line = json.dumps({"url": url, "environment": environment})
+            _show_log()
             asyncio.run(_serve(gate, listener, lambda: print(line, file=stdout, flush=True)))
+
+
+def _show_log() -> None:
+    """Unless the project's own code has set logging up."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[handler])
+    log.setLevel(logging.INFO)
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:

@@ -16,7 +16,7 @@ app = Typer()
 group = Typer(help="Issue, list and revoke tokens.")
 app.add_typer(group, name="tokens", rich_help_panel="Access")
 
-Holder = Annotated[str | None, Argument(metavar="[NAME]", help="Whose. By default, your own.")]
+Holder = Annotated[str | None, Argument(metavar="NAME", help="Whose. By default, your own.")]
 
 
 @group.command("list")

@@ -85,7 +85,8 @@ def _show(screen: Screen, tool: "Tool") -> None:
     screen.say()
     if tool.kind == "write":
         screen.field("Write", views.receiver(tool))
-        screen.field("Version", "Enforced" if tool.enforces_version else "Not enforced", " by it.")
+        verb = "enforces" if tool.enforces_version else "does not enforce"
+        screen.field("Version", f"The receiver {verb} versions.")
     screen.field("Target", tool.target or "None.")
     if tool.manual:
         screen.field("By hand", tool.manual)

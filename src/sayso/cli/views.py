@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from sayso.cli.exits import FOR_STATE, Code
-from sayso.cli.screen import Screen, pairs, print_json, text, value, when
+from sayso.cli.screen import Screen, block, pairs, print_json, text, value, when
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Approval, Attempt, AuditEntry, Operation, Page, Review, Tool
@@ -31,7 +31,7 @@ def outcome(op: Operation, as_json: bool) -> None:
     screen.say(_title(op))
     screen.say(op.summary)
     if op.result is not None:
-        screen.field("Result", value(op.result, in_lines=True))
+        screen.field("Result", block(op.result))
     for effect in op.evidence or ():
         screen.field("Source", _effect(effect))
     return None
@@ -91,7 +91,7 @@ def aftermath(screen: Screen, review: Review) -> None:
         screen.item("None: nothing was sent.")
     if op.result is not None:
         screen.heading("Returned by the tool (not evidence)")
-        screen.item(value(op.result, in_lines=True))
+        screen.item(block(op.result))
     if review.observations or op.evidence:
         screen.heading("Evidence from the source system")
     for seen in review.observations:
@@ -206,4 +206,5 @@ def _attempt(it: Attempt) -> str:
 
 
 def _effect(effect: dict[str, Any]) -> Text:
-    return pairs({name: each for name, each in effect.items() if each is not None})
+    about = {name: each for name, each in effect.items() if name != "values" and each is not None}
+    return text(pairs(effect.get("values", {})), text(" (", pairs(about), ")") if about else "")
