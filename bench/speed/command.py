@@ -29,8 +29,8 @@ def main() -> int:
     try:
         with ExitStack() as stack:
             # Not in the system's temporary folder: that is often memory, where a sync is free.
-            name = stack.enter_context(tempfile.TemporaryDirectory(dir=options.output.parent))
-            heats = _heats(options, Path(name).resolve(), stack, offline)
+            scratch = tempfile.TemporaryDirectory(prefix="speed-", dir=options.output.parent)
+            heats = _heats(options, Path(stack.enter_context(scratch)).resolve(), stack, offline)
             figures = race(heats, options.rounds, options.writes)
         offline.require_silence()
     except load.Invalid as error:
