@@ -4,8 +4,10 @@ import itertools
 import json
 import socket
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import psycopg
@@ -30,6 +32,11 @@ CONNECTIONS = {
     "postgres-autocommit": lambda url: psycopg.connect(url, autocommit=True, row_factory=dict_row),
     "postgres-django": lambda url: connections["default"],
 }
+if sys.version_info >= (3, 12):
+    CONNECTIONS |= {
+        f"sqlite-autocommit={mode}": partial(sqlite3.connect, timeout=60, autocommit=mode)
+        for mode in (True, False)
+    }
 numbers = itertools.count()
 
 
@@ -274,12 +281,12 @@ def test_a_token_that_the_gate_no_longer_knows_refuses_and_tells_the_operator(
 @contextmanager
 def dead_gate(how):
     """A port of our own that refuses connections, or takes them and never answers."""
-    with ExitStack() as stack:
-        listener = stack.enter_context(socket.socket())
+    with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         if how == "silent":
             listener.listen()
-        yield stack.enter_context(receiver.Guard(listening.url_of(listener), "token", timeout=0.05))
+        with receiver.Guard(listening.url_of(listener), "token", timeout=0.05) as guard:
+            yield guard
 
 
 @only("sqlite")

@@ -120,6 +120,17 @@ def test_the_receiver_refuses_when_a_halt_is_thrown_after_the_gates_check(shop):
     assert seen(shop) == (1, [])
 
 
+def test_a_write_that_was_redeemed_before_a_halt_lands_and_is_reported(shop):
+    operation = shop.release()
+    with shop.paused("after") as pause:
+        shop.approve(operation, wait=0)
+        pause.reached()
+        shop["admin"].revoke_role("agent", "payables")
+        assert shop["admin"].halt("Stop.").in_flight == [operation.id]
+    assert shop["investigator"].get(operation.id, wait=60).state == "succeeded"
+    assert seen(shop) == (1, ["INV-1"])
+
+
 def test_the_receiver_applies_its_own_permissions_to_the_approver(shop):
     shop.ledger("INSERT INTO suspended_staff VALUES ('shop', 'reviewer')")
     assert ending(shop.approve(shop.release(), wait=60)) == ("failed", "declined")

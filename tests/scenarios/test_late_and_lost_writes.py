@@ -57,6 +57,22 @@ def test_a_write_that_was_called_failed_cannot_land_later(shop, moment, code, re
     assert shop.ledger("SELECT 1 FROM notes WHERE operation_id = ?", first.id) == []
 
 
+def test_a_write_cannot_slip_in_after_the_last_readback_and_before_the_verdict(shop):
+    readbacks, late = [], []
+
+    def watching(ask, method, *steps, **more):
+        reply = ask(method, *steps, **more)
+        if steps[0] == "changes":
+            readbacks.append(reply.json())
+            if len(readbacks) == 2:
+                late.append(arrive().json().get("code"))
+        return reply
+
+    with stuck(shop, "before") as arrive, shop.intercepted(watching):
+        assert add_note(shop).state == "failed"
+    assert (readbacks, late, shop.requests(), shop.notes()) == ([[], []], ["no_attempt"], 1, [])
+
+
 def test_a_write_that_lands_between_the_readback_and_the_fence_is_a_success(shop):
     with stuck(shop, "after", at_fence=lambda arrive: arrive()):
         assert add_note(shop).state == "succeeded"

@@ -4,6 +4,7 @@ import httpx2
 import pytest
 
 import sayso
+from tests.support.gates import sql
 from tests.support.programs import eventually
 from tests.support.shop import Pause, together
 
@@ -165,6 +166,10 @@ def test_raising_the_quorum_sends_an_approved_call_back_to_review(shop):
     shop.restart()
     shop["admin"].resume(halt.id)
     assert (shop.reaches(operation, "pending").reason.code, paid(shop)) == ("policy_tightened", [])
+    shop.restart()  # the gate looks at it again, and the reason must outlast that
+    due = "SELECT 1 FROM operations WHERE due_at = expires_at"
+    eventually(lambda: sql(shop.database, due))
+    assert shop["agent"].get(operation.id).reason.code == "policy_tightened"
     assert (shop.approve(operation, "second-reviewer", wait=60).state, paid(shop)) == (
         "succeeded",
         [200],
@@ -254,9 +259,7 @@ def test_the_same_mail_next_month_is_a_new_operation(shop):
     first = shop["agent"].call("send_email", MAIL, wait=60)
     assert shop["agent"].call("send_email", MAIL).id == first.id
     shop.pass_time(31 * DAY)
-    second = shop["agent"].call("send_email", MAIL)
-    if second.state == "pending":  # a mail cannot be taken back, so a person may be asked
-        second = shop.approve(second, wait=60)
+    second = shop["agent"].call("send_email", MAIL, wait=60)
     assert (second.state, second.id != first.id) == ("succeeded", True)
     saved = shop.ledger("SELECT operation_id FROM emails ORDER BY id")
     assert (shop.requests(), saved) == (2, [(first.id,), (second.id,)])
