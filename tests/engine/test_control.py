@@ -1,8 +1,12 @@
 """Halts."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
 import sayso
+from sayso.engine import evaluate
 from tests.support.bank import HOUR, code_of, decline, down, why
 from tests.support.programs import eventually
 
@@ -63,6 +67,27 @@ def test_a_halt_thrown_while_the_record_is_read_still_counts(rig, bank):
     admin = rig["admin"]
     bank.on_read = lambda: admin.halt("Stop")
     assert (why(rig.pay()), bank.requests) == (("held", "halted"), [])
+
+
+def test_a_halt_waits_for_a_claim_that_has_passed_its_checks(rig, bank, monkeypatch):
+    checked, go, claim = threading.Event(), threading.Event(), evaluate.claim
+
+    def slow_claim(*arguments):
+        checked.set()
+        assert go.wait(60)
+        return claim(*arguments)
+
+    rig.start()
+    admin, _ = rig["admin"], rig["agent"]
+    monkeypatch.setattr(evaluate, "claim", slow_claim)
+    bank.next(down)
+    with ThreadPoolExecutor(2) as threads:
+        paying = threads.submit(rig.pay)
+        assert checked.wait(60)
+        halting = threads.submit(admin.halt, "Stop")
+        wait([halting], timeout=0.2)  # its chance to overtake
+        go.set()
+    assert halting.result().in_flight == [paying.result().id]
 
 
 def test_a_halt_names_what_may_still_land_and_readback_goes_on(rig, bank):

@@ -93,6 +93,8 @@ def test_tightened_policy_sends_it_back_to_review(rig, bank, policy, code):
     rig.start(policy=policy)
     rig["admin"].resume(halt.id)
     assert (why(rig.reaches(op, "pending", "succeeded")), bank.requests) == (("pending", code), [])
+    rig.start(policy=policy)
+    assert why(rig.now(op)) == ("pending", code)
 
 
 def test_loosened_policy_releases_nothing_that_people_were_asked_about(rig, bank):

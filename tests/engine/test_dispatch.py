@@ -46,7 +46,7 @@ def test_resending_gives_up(rig, bank):
 
 def test_an_acknowledged_write_is_not_resent(rig, bank):
     rig.start(keyed_for="1d", readback={"lag": "1h"})
-    bank.on_readback = lambda effects: []
+    bank.next(lambda apply: "Queued")
     op = rig.pay()
     rig.pass_time(60)
     assert (rig.now(op).state, len(bank.requests)) == ("unknown", 1)

@@ -61,7 +61,8 @@ def test_a_record_of_the_wrong_type_holds_the_write(rig, bank):
 def test_a_receipt_that_cannot_be_stored_is_still_an_answer(rig, bank):
     rig.start(readback=None, blind=True)
     bank.next(lambda apply: object(), lambda apply: "nul\0 and half \ud800", lambda a: "x" * 10**7)
-    assert [rig.pay(amount).state for amount in (1, 2, 3)] == ["unverified"] * 3
+    bank.next(lambda apply: {"lines": (down() for _ in "x")})
+    assert [rig.pay(amount).state for amount in (1, 2, 3, 4)] == ["unverified"] * 4
 
 
 @pytest.mark.slow

@@ -158,22 +158,27 @@ def approved(case: Case) -> Stop | None:
         return Stop(State.REFUSED, reason("policy_error", case.review_error, case.owner))
     if case.requirement is None:
         return None
-    waiting = still_waiting(case.requirement, case.operation.requirement, case.votes, case.now)
+    waiting = still_waiting(case.requirement, case.operation, case.votes, case.now)
     return Stop(State.PENDING, waiting) if waiting else None
 
 
 def still_waiting(
-    need: Requirement, needed_before: Requirement | None, votes: Votes, now: float
+    need: Requirement, operation: Operation, votes: Votes, now: float
 ) -> Reason | None:
     missing = votes.missing(need, now)
     if not missing:
         return None
     live = votes.live(need, now)
     everyone = [votes.people[approval.approver] for approval in votes.approvals]
+    before, said = operation.requirement, operation.reason
+    # The first look stores the new requirement, so later ones go by what was said then.
+    tightened = (before and not votes.missing(before, now)) or (
+        said and said.code == "policy_tightened"
+    )
     code, cause = need.code, ""
     if len(open_seats(need.seats, everyone, votes.requesters)) < len(missing):
         code, cause = "approval_expired", "An approval expired before the write. "
-    elif needed_before and live and not votes.missing(needed_before, now):
+    elif live and tightened:
         code, cause = "policy_tightened", "Policy asks for more than when this was approved. "
     elif not all(votes.is_eligible(person.name, need) for person in live):
         code, cause = "approver_ineligible", "An approver may no longer decide this. "

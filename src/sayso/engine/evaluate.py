@@ -183,7 +183,7 @@ def count_votes(tx: Tx, engine: Engine, op: Operation) -> None:
     """Restate what a pending operation waits for. With enough approvals it goes to dispatch."""
     case = as_it_stands(tx, engine, op, None)
     assert case.requirement
-    waiting = still_waiting(case.requirement, op.requirement, case.votes, tx.now)
+    waiting = still_waiting(case.requirement, op, case.votes, tx.now)
     op.requirement = case.requirement
     if waiting:
         move(tx, engine, op, State.PENDING, waiting)
