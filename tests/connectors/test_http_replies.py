@@ -14,6 +14,8 @@ from tests.support.gates import reaches
 from tests.support.programs import free_port, require
 from tests.support.web import Scripted, agent_of, reply
 
+pytestmark = pytest.mark.slow  # a gate and a server for each of over a hundred replies
+
 SERVICE = """
 [http.bank]
 url = { env = "BANK_URL" }
@@ -157,7 +159,6 @@ def test_a_sound_reply_is_an_acknowledgement(bank, start, good):
     assert pay(start(BLIND)).state == "unverified"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("drips", [False, True])
 def test_a_slow_reply_ends_at_the_timeout(bank, start, drips):
     def slow(seen):
