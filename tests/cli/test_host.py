@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import signal
 import socket
 import stat
@@ -6,13 +8,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx2
 import pytest
 
 import sayso
 from tests.support.gates import served, sql
-from tests.support.programs import eventually
+from tests.support.programs import ROOT, eventually
 
 SLOW_TOOL = """
 import time
@@ -171,3 +174,20 @@ def test_a_signal_lets_the_write_in_flight_finish(project, number):
     log = (project / "log").read_text()
     assert "accepted automatically" in log
     assert ("Traceback" in log, "ERROR" in log) == (False, False)
+
+
+@pytest.mark.slow
+def test_the_manual_s_steps_set_up_a_production_gate(project):
+    settings = project / "sayso.toml"
+    settings.write_text(settings.read_text().replace('environment = "development"', ""))
+    steps = (ROOT / "docs/cli.md").read_text().split("```sh\n")[1].split("```")[0]
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    with serving(project) as (_, started):
+        env = os.environ | {"PATH": path, "SAYSO_URL": started["url"]}
+        printed = subprocess.check_output(["bash", "-ec", steps], cwd=project, env=env, text=True)
+        invitation, token = re.findall(r"^sayso_\w+$", printed, re.MULTILINE)
+        with sayso.Client(started["url"], token) as agent:
+            assert (agent.me().roles, agent.me().environment) == (["support"], "production")
+        with sayso.Client(started["url"], invitation) as invited:
+            assert invited.join().principal == "reviewer"
+    assert "sayso tools accept add_note" in (project / "log").read_text()

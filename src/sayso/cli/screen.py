@@ -111,11 +111,11 @@ class Screen:
         console, lead = self._console, text(lead)
         lines = list(body.split(allow_blank=True))
         if console.is_terminal:
-            if lead.cell_len > console.width - _NARROWEST and lead.plain.strip():
+            width = console.width - lead.cell_len
+            if width < min(_NARROWEST, body.cell_len) and lead.plain.strip():
                 console.print(lead)
-                lead = Text(" " * 4)
-            width = max(console.width - lead.cell_len, 2)
-            lines = list(body.wrap(console, width, overflow="fold"))
+                lead, width = Text(" " * 4), console.width - 4
+            lines = list(body.wrap(console, max(width, 2), overflow="fold"))
         if not body:
             lead.rstrip()
         console.print(lead + Text("\n" + " " * lead.cell_len).join(lines))

@@ -10,17 +10,12 @@ from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
-from starlette.types import Receive, Scope, Send
-
 from sayso.app.gate import Gate
 from sayso.core.display import visible
-from sayso.core.errors import InvalidInput, Unavailable
+from sayso.core.errors import InvalidInput
 from sayso.server import listening
-from sayso.server.api import problems
-from sayso.wire import routes
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_REDEEM_SUFFIX = routes.REDEEM.path.rpartition("}")[2]
 
 log = logging.getLogger("sayso")
 
@@ -63,18 +58,9 @@ def _show_log() -> None:
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:
-    stopping, api = _on_signal(), gate.app
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        # A write that began now might be cut off. One in flight may still need to be redeemed.
-        if stopping.is_set() and not scope["path"].endswith(_REDEEM_SUFFIX):
-            refusal = Unavailable("The gate is stopping. Repeat the request once it is back.")
-            await problems.of_error(refusal)(scope, receive, send)
-        else:
-            await api(scope, receive, send)
-
-    server = listening.server_for(app)
-    # Left to itself, uvicorn would close the port before the drain, and raise the signal again.
+    stopping, server = _on_signal(), listening.server_for(gate.app)
+    # Left to itself, uvicorn would raise the signal again, and close the port before the drain,
+    # during which a receiver may still have to redeem a write.
     server.capture_signals = nullcontext  # type: ignore[assignment]
     async with gate:
         serving = asyncio.create_task(server.serve([listener]))

@@ -3,10 +3,11 @@
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
+from rich.text import Text
 from typer import Argument, Option, Typer
 
 from sayso.cli.options import Json, Tenant, connect
-from sayso.cli.screen import Screen, print_json, value, when
+from sayso.cli.screen import Screen, print_json, text, value, when
 from sayso.core.display import visible
 
 if TYPE_CHECKING:
@@ -27,10 +28,7 @@ def list_tokens(name: Holder = None, tenant: Tenant = None, as_json: Json = Fals
     if as_json:
         print_json({"items": found, "next": None})
         return
-    rows = [
-        (it.id, _status(it), it.acts_for or "", value(it.label) if it.label else "") for it in found
-    ]
-    Screen().table(("Id", "Status", "Acts for", "Label"), rows)
+    Screen().table(("Id", "Status", "Notes"), [(it.id, _status(it), _notes(it)) for it in found])
 
 
 @group.command()
@@ -86,5 +84,13 @@ def _status(it: "Token") -> str:
         return "revoked"
     if it.expires_at and it.expires_at <= datetime.now(UTC):
         return "expired"
-    kind = "invitation" if it.purpose == "invitation" else "live"
-    return f"{kind} until {when(it.expires_at)}" if it.expires_at else kind
+    return "invitation" if it.purpose == "invitation" else "live"
+
+
+def _notes(it: "Token") -> Text:
+    notes = (
+        it.label and value(it.label),
+        it.acts_for and f"acts for {it.acts_for}",
+        it.expires_at and f"until {when(it.expires_at)}",
+    )
+    return Text(", ").join(text(each) for each in notes if each)
