@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from sayso.client.asynchronous import AsyncClient
     from sayso.client.blocking import Client
     from sayso.tools.context import Attempt, Context, Declined, NotSent, RecordChanged
-    from sayso.tools.records import Record, Trusted
+    from sayso.tools.fields import Sensitive, Trusted
+    from sayso.tools.records import Record
     from sayso.tools.tool import Tool
     from sayso.tools.toolset import Toolset
     from sayso.wire.replies import Operation
@@ -52,6 +53,7 @@ __all__ = [
     "Record",
     "RecordChanged",
     "SaysoError",
+    "Sensitive",
     "State",
     "Tool",
     "Toolset",
@@ -68,7 +70,8 @@ _LAZY = {
     **dict.fromkeys(
         ("Attempt", "Context", "Declined", "NotSent", "RecordChanged"), "tools.context"
     ),
-    **dict.fromkeys(("Record", "Trusted"), "tools.records"),
+    **dict.fromkeys(("Sensitive", "Trusted"), "tools.fields"),
+    "Record": "tools.records",
     "Tool": "tools.tool",
     "Toolset": "tools.toolset",
     "Operation": "wire.replies",

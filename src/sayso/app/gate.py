@@ -16,7 +16,7 @@ from sayso.client.blocking import Client
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.lifecycle import MOVING
 from sayso.core.principals import Kind
-from sayso.engine import service, tokens
+from sayso.engine import control, service, tokens
 from sayso.engine.runtime import Engine
 from sayso.engine.worker import Worker
 from sayso.store.base import T
@@ -50,7 +50,7 @@ class Gate:
     def __init__(
         self, config: project.Config = "sayso.toml", *, toolsets: Sequence[Toolset] = ()
     ) -> None:
-        self._project = project.load(config, toolsets)
+        self._project = project.load(config, toolsets).sound()
         self._running: tuple[asyncio.AbstractEventLoop, Engine, Worker] | None = None
         self._life: _Life | None = None
         self._has_stopped = False
@@ -169,6 +169,16 @@ class Gate:
             return self._block(lambda engine: tokens.enrol(engine, new, acts_for))
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, enrol()).result()
+
+    def reload(self) -> None:
+        """Read the policy again. If it is broken or unsound, this raises and the old one stays.
+
+        It blocks, so on the gate's own event loop use `await asyncio.to_thread(gate.reload)`.
+        """
+        reread = self._project.with_policy_read_again().sound()
+        if self._running:
+            self._block(lambda engine: control.adopt(engine, reread.policy))
+        self._project = reread
 
     async def _ensure_started(self) -> None:
         if self._running or self._has_stopped:

@@ -1,8 +1,9 @@
 """A project: settings, tools and policy, checked against each other before anything starts."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from sayso.core.errors import ConfigError
 from sayso.engine.runtime import Engine
 from sayso.policy import rules
 from sayso.policy.compiled import Policy, compile_policy
-from sayso.policy.settings import SettingError
+from sayso.policy.settings import PolicySettings, SettingError
 from sayso.store.base import Store
 from sayso.store.sqlite import SqliteStore
 from sayso.tools.tool import Declaration
@@ -30,6 +31,26 @@ class Project:
     tools: Mapping[str, Declaration]
     policy: Policy
     database: Path | str  # a SQLite file, or a PostgreSQL URL
+    folder: Path
+    config: Config
+
+    def sound(self) -> "Project":
+        """Itself, unless `sayso check` has an error for it."""
+        if errors := [finding for finding in self.policy.findings if finding.blocks]:
+            more = f"\n`sayso check` shows {len(errors) - 1} more." if errors[1:] else ""
+            raise ConfigError(f"{errors[0]}{more}", code="unsound_policy")
+        return self
+
+    def with_policy_read_again(self) -> "Project":
+        """The tools stay as they were loaded: new code needs a new process."""
+        with _read(self.config, self.folder) as (values, folder):
+            settings = _settings(values)
+            for name in Settings.model_fields:
+                is_fixed = name == "tenant" or name not in PolicySettings.model_fields
+                if is_fixed and getattr(settings, name) != getattr(self.settings, name):
+                    raise SettingError((name,), "changes only when the gate is restarted.")
+            policy = _policy(self.tools, settings, folder)
+        return replace(self, settings=settings, policy=policy)
 
     def engine(self) -> Engine:
         settings = self.settings
@@ -48,20 +69,30 @@ class Project:
 
 def load(config: Config, toolsets: Sequence[Toolset] = ()) -> Project:
     """A mapping stands for a sayso.toml in the current directory."""
+    config = config if isinstance(config, Mapping) else Path(config).absolute()
+    with _read(config, Path.cwd()) as (values, folder):
+        return _assemble(config, values, folder, toolsets)
+
+
+@contextmanager
+def _read(config: Config, otherwise: Path) -> Iterator[tuple[Mapping[str, Any], Path]]:
+    """The settings and their folder. An error in a setting leaves with its line."""
     if isinstance(config, Mapping):
-        return _assemble(config, Path.cwd(), toolsets)
-    path = Path(config).absolute()
-    path = path / "sayso.toml" if path.is_dir() else path
+        yield config, otherwise
+        return
+    path = Path(config) / "sayso.toml" if Path(config).is_dir() else Path(config)
     if not path.exists():
         raise ConfigError(f"{path}: there is no such file. `sayso init` makes a project.")
     text = read_text(path)
     try:
-        return _assemble(parse_toml(text, path.name), path.parent, toolsets)
+        yield parse_toml(text, path.name), path.parent
     except SettingError as error:
         raise ConfigError(f"{path.name}:{line_of(text, error.path)}: {error}") from None
 
 
-def _assemble(values: Mapping[str, Any], folder: Path, toolsets: Sequence[Toolset]) -> Project:
+def _assemble(
+    config: Config, values: Mapping[str, Any], folder: Path, toolsets: Sequence[Toolset]
+) -> Project:
     settings = _settings(values)
     toolsets = list(toolsets)
     for name in settings.toolsets:
@@ -71,8 +102,13 @@ def _assemble(values: Mapping[str, Any], folder: Path, toolsets: Sequence[Toolse
     tools = declarations(toolsets)
     for tool in tools.values():
         _ = tool.build  # now, while the source on disk is the source that was loaded
-    policy = compile_policy(tools, _rules(folder, "access"), _rules(folder, "review"), settings)
-    return Project(settings, tools, policy, _database(settings, folder))
+    policy = _policy(tools, settings, folder)
+    return Project(settings, tools, policy, _database(settings, folder), folder, config)
+
+
+def _policy(tools: Mapping[str, Declaration], settings: Settings, folder: Path) -> Policy:
+    access, review = _rules(folder, "access"), _rules(folder, "review")
+    return compile_policy(tools, access, review, settings, folder)
 
 
 def _settings(values: Mapping[str, Any]) -> Settings:

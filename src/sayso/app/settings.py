@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from sayso.policy.settings import Name, PolicySettings, Section
+from sayso.policy.settings import PolicySettings, Section
 
 
 class FromEnvironment(Section):
@@ -19,7 +19,6 @@ class ServerSettings(Section):
 class Settings(PolicySettings):
     environment: Literal["development", "production"] = "production"
     release: Annotated[str, Field(min_length=1, max_length=100)] = "1"
-    tenant: Name = "default"
     database: Annotated[str, Field(min_length=1)] | FromEnvironment = "sayso.db"
     toolsets: list[str] = Field(default_factory=list)
     server: ServerSettings = ServerSettings()

@@ -15,6 +15,7 @@ class Code(IntEnum):
     CONFLICT = 5
     UNREACHABLE = 6
     ANSWERED_NO = 7
+    UNSOUND = 8
     WAITING = 10
     NOT_DONE = 11
     IN_DOUBT = 12

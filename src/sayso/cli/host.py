@@ -44,7 +44,7 @@ def serve(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run the gate, until SIGINT or SIGTERM."""
+    """Run the gate, until SIGINT or SIGTERM. SIGHUP reloads its policy."""
     from sayso.cli import serving
 
     serving.run(config, host, port, as_json)

@@ -12,14 +12,26 @@ from typing import Annotated
 from typer import Abort, Context, Option, Typer, TyperException
 from typer.main import get_command
 
-from sayso.cli import audit, decisions, exits, halts, host, operations, people, tokens, tools
+from sayso.cli import (
+    audit,
+    check,
+    decisions,
+    exits,
+    halts,
+    host,
+    operations,
+    people,
+    runs,
+    tokens,
+    tools,
+)
 from sayso.cli.demo import demo
 from sayso.cli.screen import Screen, print_json, text
 from sayso.core.errors import InvalidInput, SaysoError
 
 app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command(rich_help_panel=host.PANEL)(demo)
-for module in (host, operations, decisions, halts, people, tokens, tools, audit):
+for module in (host, check, operations, decisions, runs, halts, people, tokens, tools, audit):
     app.add_typer(module.app)
 
 
@@ -70,7 +82,10 @@ def run(words: Sequence[str]) -> int:
         print_json({"error": {"code": error.code, "message": str(error), "field": error.field}})
     else:
         label = "" if isinstance(error, exits.AnsweredNo) else text("Error: ", style="bold red")
-        Screen(stderr=True).say(label, str(error))
+        # Only this error has lines of its own. In any other, a line break is somebody's text.
+        lines = str(error).split("\n") if error.code == "unsound_policy" else [str(error)]
+        for index, line in enumerate(lines):
+            Screen(stderr=True).say("" if index else label, line)
     return exits.for_error(error)
 
 

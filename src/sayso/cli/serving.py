@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from sayso.app.gate import Gate
 from sayso.core.display import visible
-from sayso.core.errors import InvalidInput, Unavailable
+from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.server import listening
 from sayso.server.api import problems
 from sayso.wire import routes
@@ -74,6 +75,7 @@ async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], Non
     async with gate:
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stopping.set())
+        _reload_on_hangup(gate)
         announce()
         await stopping.wait()
         log.info("Stopping, once the writes in flight have ended.")
@@ -92,3 +94,17 @@ def _on_signal() -> asyncio.Event:
     for number in _SIGNALS:
         signal.signal(number, stop)
     return stopping
+
+
+def _reload_on_hangup(gate: Gate) -> None:
+    def reload() -> None:
+        try:
+            gate.reload()
+        except SaysoError as error:
+            log.error("The old policy stays in force. %s", " ".join(str(error).split()))
+        else:
+            log.info("The policy is reloaded.")
+
+    if hasattr(signal, "SIGHUP"):
+        loop, in_turn = asyncio.get_running_loop(), ThreadPoolExecutor(1)
+        loop.add_signal_handler(signal.SIGHUP, in_turn.submit, reload)

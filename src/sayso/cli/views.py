@@ -69,6 +69,11 @@ def proposal(screen: Screen, review: Review) -> None:
     screen.say()
     _context(screen, review)
     _record(screen, review)
+    if review.origins:
+        screen.heading("Where the values came from")
+    for origin in review.origins:
+        is_doubtful = origin.source in ("untrusted", "unknown") or origin.authority == "sensitive"
+        screen.item(f"{origin.argument}: {origin.explanation}", style="yellow" * is_doubtful)
     if review.approvals:
         screen.heading("Approvals")
         for approval in review.approvals:
@@ -142,6 +147,11 @@ def _standing(screen: Screen, review: Review) -> None:
 def _context(screen: Screen, review: Review) -> None:
     op, tool = review.operation, review.tool
     screen.field("Asked", f"By {_parties(op)}, in tenant {op.tenant}, {when(op.created_at)}")
+    if run := review.run:
+        screen.field(
+            "Run", run.id, f", handed down by {' > '.join(run.delegators)}" * bool(run.delegators)
+        )
+        screen.field("Request", value(run.request, in_lines=True) if run.request else "None given.")
     if op.repeat_of:
         screen.field("Repeats", f"{op.repeat_of}, deliberately")
     if op.supersedes:

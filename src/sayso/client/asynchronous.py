@@ -15,13 +15,16 @@ from sayso.core.principals import Kind
 from sayso.wire import routes
 from sayso.wire.replies import (
     AuditEntry,
+    Grant,
     Halt,
     IssuedToken,
     Me,
+    OpenedRun,
     Operation,
     Page,
     Principal,
     Review,
+    Run,
     Token,
     Tool,
 )
@@ -137,6 +140,53 @@ class AsyncClient:
     async def resolve(self, operation_id: str, *, applied: bool, evidence: str) -> Operation:
         """Record what the tool's owner found in the source system."""
         return await self._send(routes.FINDING, id=operation_id, applied=applied, evidence=evidence)
+
+    async def open_run(
+        self,
+        agent: str,
+        *,
+        initiator: str | None = None,
+        request: str | None = None,
+        scope: Sequence[str] | None = None,
+        valid_for: str | None = None,
+    ) -> OpenedRun:
+        """Give the agent its `token`. `request` is the initiator's own words, never a ticket's."""
+        fields = {"initiator": initiator, "request": request, "valid_for": valid_for}
+        tools = None if scope is None else listed(scope)
+        return await self._send(routes.OPEN_RUN, agent=agent, scope=tools, **fields)
+
+    async def get_run(self, run_id: str) -> Run:
+        return await self._send(routes.RUN, id=run_id)
+
+    async def close_run(self, run_id: str) -> Run:
+        """End its token, its grants and its sub-agents' runs. What waits for people still does."""
+        return await self._send(routes.CLOSE_RUN, id=run_id)
+
+    async def grant(
+        self,
+        run_id: str,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        at_most: Mapping[str, Any] | None = None,
+        currency: str | None = None,
+        uses: int = 1,
+        valid_for: str | None = None,
+    ) -> Grant:
+        """Waive review in this run, for calls with these arguments and amounts up to these."""
+        bounds = {"tool": tool, "arguments": _plain(arguments), "at_most": _plain(at_most)}
+        terms = {"currency": currency, "uses": uses, "valid_for": valid_for}
+        return await self._send(routes.GRANT, id=run_id, **bounds, **terms)
+
+    async def exchange(self, run_id: str, token: str) -> Grant:
+        """Turn a configured issuer's signed token into a grant, once."""
+        return await self._send(routes.EXCHANGE, id=run_id, token=token)
+
+    async def grants(self, run_id: str) -> list[Grant]:
+        return (await self._send(routes.GRANTS, id=run_id)).items
+
+    async def revoke_grant(self, grant_id: str) -> Grant:
+        return await self._send(routes.REVOKE_GRANT, id=grant_id)
 
     async def tools(self) -> list[Tool]:
         return (await self._send(routes.TOOLS)).items

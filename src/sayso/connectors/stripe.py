@@ -14,7 +14,8 @@ from sayso.core.amounts import Amount
 from sayso.core.errors import ConfigError
 from sayso.core.evidence import Effect
 from sayso.tools.context import Attempt, Declined, NotSent
-from sayso.tools.records import Record, Trusted
+from sayso.tools.fields import Trusted
+from sayso.tools.records import Record
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
 

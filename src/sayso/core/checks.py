@@ -9,6 +9,7 @@ from sayso.core.operations import Operation, Reading
 from sayso.core.principals import Halt, Principal
 from sayso.core.reasons import ADMIN, INITIATOR, INVESTIGATOR, Reason, Stop, reason
 from sayso.core.review import Approval, Requesters, Requirement, describe, open_seats
+from sayso.core.runs import Grant
 
 
 class Answer(NamedTuple):
@@ -61,12 +62,13 @@ class Case:
     reading: Reading
     halt: Halt | None
     build_accepted: bool
-    answers: Mapping[str, Answer]  # for the caller and the initiator, by name
+    answers: Mapping[str, Answer]  # for the caller, the agents above it and the initiator
     reader: str | None  # who may read the result back
     bound_by: Reason | None
     review_error: str | None
     requirement: Requirement | None
     waived_by: Sequence[str]
+    grant: Grant | None
     votes: Votes
     neighbours: Sequence[Neighbour]
     refusing_limit: str | None
@@ -144,18 +146,23 @@ def unchanged(case: Case) -> Stop | None:
     return Stop(State.REFUSED, reason("record_changed", message, INITIATOR))
 
 
+def out_of_scope(tool: str) -> Stop:
+    message = f"{tool} is outside the scope of this run."
+    return Stop(State.REFUSED, reason("out_of_scope", message, INITIATOR))
+
+
 def altered() -> Stop:
     message = "The stored proposal is not the one that was hashed."
     return Stop(State.REFUSED, reason("proposal_altered", message, INVESTIGATOR))
 
 
 def approved(case: Case) -> Stop | None:
-    """5. Current policy is met: by a rule, or by live approvals from distinct, eligible people."""
+    """5. Current policy is met: by a rule, a grant, or live approvals of eligible people."""
     if case.bound_by:
         return Stop(State.REFUSED, case.bound_by)
     if case.review_error:
         return Stop(State.REFUSED, reason("policy_error", case.review_error, case.owner))
-    if case.requirement is None:
+    if case.requirement is None or case.grant:
         return None
     waiting = still_waiting(case.requirement, case.operation.requirement, case.votes, case.now)
     return Stop(State.PENDING, waiting) if waiting else None

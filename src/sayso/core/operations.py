@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sayso.core.documents import Document
 from sayso.core.lifecycle import State
 from sayso.core.proposals import Content, Proposal, Snapshot
+from sayso.core.provenance import Origin
 from sayso.core.reasons import Reason
 from sayso.core.review import Requirement
 
@@ -44,6 +45,10 @@ class Operation:
     repeat_of: str | None = None
     supersedes: str | None = None
     editors: list[str] = field(default_factory=list)
+    run_id: str | None = None
+    root_id: str | None = None
+    delegators: list[str] = field(default_factory=list)  # the agents above its caller
+    origins: list[Origin] = field(default_factory=list)
     state: State = State.READY
     standing: Standing | None = None
     reason: Reason | None = None
@@ -68,6 +73,16 @@ class Operation:
     def subject(self) -> str:
         """What its write holds while it runs: the target, or for want of one its own effect."""
         return f"{self.tenant}/{self.target}" if self.target else self.effect_key
+
+    @property
+    def locks(self) -> list[str]:
+        """What a transaction holds in order to change it, its run's grants or its run's memory."""
+        return [each for each in (self.subject, self.effect_key, self.run_id, self.root_id) if each]
+
+    @property
+    def agents(self) -> list[str]:
+        """Its caller, after those who handed the work down. It can do no more than any of them."""
+        return list(dict.fromkeys((*self.delegators, self.caller)))
 
     @property
     def content(self) -> Content | None:

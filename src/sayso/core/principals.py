@@ -1,10 +1,12 @@
 """Who is acting, and the halts that can stop them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from sayso.core.reasons import ADMIN
+from sayso.core.runs import Run
 
 Kind = Literal["person", "agent", "service"]
 
@@ -47,6 +49,7 @@ class Identity:
     caller: Principal
     initiator: str
     checked_at: float
+    run: Run | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +67,10 @@ class Halt:
     thrown_at: float
     thrown_in: str  # the tenant of whoever threw it
 
-    def covers(self, tenant: str, tool: str, build: str, caller: str) -> bool:
+    def covers(self, tenant: str, tool: str, build: str, agents: Sequence[str]) -> bool:
         return (
             self.tenant in (None, tenant)
             and self.tool in (None, tool)
             and self.build in (None, build)
-            and self.agent in (None, caller)
+            and self.agent in (None, *agents)
         )

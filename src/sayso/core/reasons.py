@@ -66,6 +66,9 @@ ADVICE = {
     "not_permitted": Advice(
         "Caller or initiator lacks the permission, or the tenant has no such record.", _ACCESS
     ),
+    "out_of_scope": Advice(
+        "The tool is outside the run's scope.", "{Who} starts other work if it is needed."
+    ),
     "access_revoked": Advice("A permission was lost after the call was made.", _ACCESS),
     "policy_denied": Advice(
         "A rule forbids it.", "Do not work round the rule. {Who} can change the policy."

@@ -40,9 +40,9 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """A yes to one digest. `approver` names a person, or the rule that waives review."""
+    """A yes to one digest. `approver` is a person, or the rule or grant that waives review."""
 
-    kind: Literal["person", "rule"]
+    kind: Literal["person", "rule", "grant"]
     approver: str
     role: str | None
     digest: str

@@ -28,6 +28,7 @@ _PRINCIPALS: dict[str, dict[str, Any]] = {
     "investigator": {"kind": "person", "roles": ["investigator"]},
     "agent": {"kind": "agent", "roles": _WORKER, "owner": "clerk", "acts_for": "clerk"},
     "other-agent": {"kind": "agent", "roles": _WORKER, "tenant": OTHER_TENANT},
+    "host": {"kind": "service"},
     "shop": {"kind": "service"},
     "verifier": {"kind": "service", "roles": ["auditor"]},
 }

@@ -10,6 +10,7 @@ from sayso.core.principals import Principal
 from sayso.core.proposals import Content
 from sayso.core.reasons import INITIATOR, Reason, reason
 from sayso.core.review import Demand, Requesters, Requirement
+from sayso.engine import waivers
 from sayso.engine.runtime import Engine
 from sayso.policy.compiled import Review
 from sayso.policy.questions import Facts
@@ -18,9 +19,16 @@ from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 
 
-def locks(engine: Engine, content: Content) -> list[str]:
+def locks(engine: Engine, op: Operation) -> list[str]:
     """Claims that count against one limit must take turns."""
-    return [limit.bucket(content) for limit in engine.policy.tools[content.tool].limits]
+    limits = engine.policy.tools[op.tool].limits
+    return [*op.locks, *(limit.bucket(counted(op)) for limit in limits)]
+
+
+def counted(op: Operation) -> Content:
+    """A sub-agent spends from the limits of the agent at the top."""
+    assert op.content
+    return replace(op.content, caller=op.delegators[0]) if op.delegators else op.content
 
 
 def units(tool: Declaration, content: Content) -> int | None:
@@ -53,9 +61,9 @@ def votes(tx: Tx, op: Operation) -> Votes:
         for each in ([] if op.is_new else trail.approvals(tx, op.id))
         if each.kind == "person" and each.digest == op.digest and each.given_at > since
     ]
-    names = [op.caller, op.initiator, *(each.approver for each in approvals)]
+    names = [*op.agents, op.initiator, *(each.approver for each in approvals)]
     people = authority.principals(tx, op.tenant, names)
-    owners = [people[name].owner for name in (op.caller, op.initiator) if name in people]
+    owners = [people[name].owner for name in (*op.agents, op.initiator) if name in people]
     others = frozenset(name for name in (op.caller, *owners, *op.editors) if name)
     known = [each for each in approvals if each.approver in people]
     return Votes(known, people, Requesters(op.tenant, op.initiator, others))
@@ -70,19 +78,19 @@ def gather(
     recent: Sequence[duplicates.Twin],
 ) -> Case:
     tool, cast = engine.tools[op.tool], votes(tx, op)
-    facts = Facts(content, reading.snapshot)
+    facts = Facts(content, reading.snapshot, op.origins)
     # Without its record, a rule that reads the record has no answer yet.
     askable = tool.loader is None or reading.snapshot is not None
     answers = _answers(engine, op, cast.people, facts if askable else None)
     allowed = askable and all(answer.allowed for answer in answers.values())
     review, refusing_limit = Review(), None
     if allowed and op.is_write:
-        review, refusing_limit = _review(tx, engine, op, facts, cast.people[op.caller])
+        review, refusing_limit = _review(tx, engine, op, facts, cast.people)
     # What was once put to people stays with people, however policy is loosened.
     need = Requirement.of(review.demands) if review.demands else op.requirement
     reader = _reader(tx, engine, tool, facts, cast.people[op.caller]) if allowed else op.caller
     halts = (
-        h for h in authority.halts(tx) if h.covers(op.tenant, op.tool, content.build, op.caller)
+        h for h in authority.halts(tx) if h.covers(op.tenant, op.tool, content.build, op.agents)
     )
     has_read = reading.snapshot is not None or reading.baseline is not None
     since = reading.started_at if has_read else FOREVER
@@ -99,6 +107,7 @@ def gather(
         review_error=review.error,
         requirement=need,
         waived_by=() if need else review.waived_by,
+        grant=waivers.covering(tx, engine, op, content, need, cast) if allowed else None,
         votes=cast,
         neighbours=operations.neighbours(tx, op, since) if op.is_write else (),
         refusing_limit=refusing_limit,
@@ -109,7 +118,7 @@ def _answers(
     engine: Engine, op: Operation, people: Mapping[str, Principal], facts: Facts | None
 ) -> dict[str, Answer]:
     policy, answers = engine.policy.tools[op.tool], {}
-    for name in dict.fromkeys((op.caller, op.initiator)):
+    for name in dict.fromkeys((op.caller, *op.delegators, op.initiator)):
         if name not in people or not policy.might_permit(people[name]):
             answers[name] = Answer(False)
         else:
@@ -119,12 +128,13 @@ def _answers(
 
 
 def _review(
-    tx: Tx, engine: Engine, op: Operation, facts: Facts, caller: Principal
+    tx: Tx, engine: Engine, op: Operation, facts: Facts, people: Mapping[str, Principal]
 ) -> tuple[Review, str | None]:
     """What asks for a person, and the limit that refuses it, if one does."""
-    policy, content = engine.policy.tools[op.tool], facts.content
-    review, refusing_limit = policy.review(caller, facts), None
-    demands: list[Demand] = list(review.demands)
+    policy, content, refusing_limit = engine.policy.tools[op.tool], counted(op), None
+    reviews = [policy.review(people[agent], facts) for agent in op.agents]
+    review = next((each for each in reviews if each.error), reviews[-1])
+    demands = [demand for each in reviews for demand in each.demands]
     spend = units(engine.tools[op.tool], content)
     for limit in policy.limits:
         used = trail.usage(tx, limit, content, op.claimed_at or FOREVER)

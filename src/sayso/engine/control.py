@@ -1,13 +1,14 @@
 """Halts, and the acceptance of builds."""
 
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, did_you_mean
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.core.principals import Halt, Identity, Principal
 from sayso.core.reasons import ADMIN, INVESTIGATOR
 from sayso.engine import people, views
-from sayso.engine.runtime import Engine, new_id
-from sayso.store import audit, authority, operations, trail
+from sayso.engine.runtime import Engine, log, new_id
+from sayso.policy.compiled import Policy
+from sayso.store import audit, authority, operations, schedule, trail
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 from sayso.wire import replies, requests
@@ -109,7 +110,7 @@ def _shown(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.Halt:
     def is_covered(op: Operation) -> bool:
         build = op.content.build if op.content else it.build or ""
         mine = viewer.tenant in (engine.home, op.tenant)
-        return mine and op.is_write and it.covers(op.tenant, op.tool, build, op.caller)
+        return mine and op.is_write and it.covers(op.tenant, op.tool, build, op.agents)
 
     def could_land(op: Operation) -> bool:
         sends = trail.sends(tx, op.id)
@@ -128,6 +129,8 @@ async def tools(
     def is_listed(tool: Declaration) -> bool:
         policy = engine.policy.tools[tool.name]
         roles = (ADMIN, INVESTIGATOR, tool.owner, policy.reviewers)
+        if identity.run and not identity.run.allows(tool.name):
+            return False
         return policy.might_permit(actor) or any(actor.acts_as(role) for role in roles)
 
     items = await engine.store.read(
@@ -167,3 +170,22 @@ def _accept(tx: Tx, engine: Engine, tool: Declaration, person: str | None) -> No
     authority.accept_build(tx, tool.name, tool.build, engine.release, person)
     detail = {"tool": tool.name, "build": tool.build, "release": engine.release}
     audit.record(tx, engine.home, person, "build_accepted", **detail)
+
+
+async def adopt(engine: Engine, policy: Policy) -> None:
+    """Put another policy in force. No claim sees a part of each."""
+    previous = engine.policy
+
+    def body(tx: Tx) -> None:
+        audit.record(tx, engine.home, None, "policy_loaded", policy=policy.digest)
+        schedule.wake_all(tx, State.PENDING)
+        people.reconsider_held(tx, engine)
+        engine.policy = policy
+
+    try:
+        await engine.store.write(body, alone=True)
+    except Unavailable:
+        engine.policy = previous
+        raise
+    for warning in policy.warnings:
+        log.warning("%s", warning)

@@ -9,7 +9,8 @@ from typing import Literal
 
 from sayso.core.errors import Unauthenticated
 from sayso.core.principals import Identity, Principal
-from sayso.store import audit, authority
+from sayso.core.runs import Run
+from sayso.store import audit, authority, runs
 from sayso.store.authority import Token
 from sayso.store.base import Tx
 
@@ -28,8 +29,7 @@ def issue(
     label: str | None = None,
     valid_seconds: int | None = None,
 ) -> tuple[Token, str]:
-    token_id = secrets.token_hex(8)
-    text = f"sayso_{token_id}_{secrets.token_hex(32)}"
+    token_id, text = _new_secret()
     expires_at = tx.now + valid_seconds if valid_seconds else None
     token = Token(
         token_id,
@@ -48,6 +48,21 @@ def issue(
     return token, text
 
 
+def issue_for_run(tx: Tx, run: Run) -> str:
+    token_id, text = _new_secret()
+    parties = (run.tenant, run.agent, run.initiator)
+    token = Token(
+        token_id, _hash(text), "access", *parties, None, tx.now, run.expires_at, None, run.id
+    )
+    authority.add_token(tx, token)
+    return text
+
+
+def _new_secret() -> tuple[str, str]:
+    token_id = secrets.token_hex(8)
+    return token_id, f"sayso_{token_id}_{secrets.token_hex(32)}"
+
+
 def authenticate(tx: Tx, text: str, purpose: Purpose) -> Identity:
     match = _TOKEN.fullmatch(text)
     token = authority.token(tx, match[1]) if match else None
@@ -58,7 +73,10 @@ def authenticate(tx: Tx, text: str, purpose: Purpose) -> Identity:
         is_invitation = "This is an invitation. Trade it for a token with `sayso join`."
         raise Unauthenticated(is_invitation if purpose == "access" else "This is no invitation.")
     holder = _holder(tx, token.tenant, token.principal)
-    return Identity(token.id, holder, token.acts_for or holder.name, tx.now)
+    run = runs.get(tx, token.run_id) if token.run_id else None
+    if run:
+        _holder(tx, run.tenant, run.opened_by)  # disabling a host ends the runs that it opened
+    return Identity(token.id, holder, token.acts_for or holder.name, tx.now, run)
 
 
 def recheck_token(tx: Tx, identity: Identity) -> None:

@@ -126,7 +126,7 @@ async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> re
             raise Forbidden(message, code=op.reason.code)
         return op, claim
 
-    locks = [old.subject, old.effect_key, *new.locks]
+    locks = [*old.locks, *cases.locks(engine, new.operation)]
     op, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, supersede, locks)))
     return views.operation(await follow.as_asked(engine, op, request.wait, sending))
 
@@ -144,4 +144,5 @@ async def _redraft(
     if op.content and op.content.arguments == old.content.arguments:
         raise InvalidInput("the edit changes nothing.", field="arguments")
     op.supersedes, op.editors = old.id, [*old.editors, identity.caller.name]
+    op.run_id, op.root_id, op.delegators = old.run_id, old.root_id, old.delegators
     return new

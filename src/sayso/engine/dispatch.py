@@ -10,7 +10,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Outcome, Send
 from sayso.core.reasons import CALLER, INITIATOR, Reason, reason
-from sayso.engine import cases, evaluate, sources, verify
+from sayso.engine import cases, evaluate, origins, sources, verify
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, log
@@ -41,20 +41,22 @@ async def commit(
 async def _send(engine: Engine, claim: Claim) -> Operation:
     op, content, send = claim.operation, claim.content, claim.sends[-1]
     tool, began = engine.tools[op.tool], time.monotonic()
-    context = sources.attempt_of(content, send.authority["reader"])
-    result = None
+    context = sources.attempt_of(content, send.authority["reader"], claim.grants)
+    result, learnt = None, []
     try:
         values = tool.arguments.values(content.arguments, content.currency)
         returned = await sources.invoke(engine, tool, tool.function, context, values)
         result = _receipt(returned) if op.is_write else to_json(returned)
         send.outcome = "acknowledged"
+        if op.run_id and result is not None:
+            learnt = origins.learnt(engine, content, returned)
     except sources.FAULTS as error:
         send.outcome, send.refusal = _classify(error, tool)
     now = send.claimed_at + time.monotonic() - began
     # A guarded attempt is open to whoever redeems it, so one "no" does not close it.
     if send.outcome == "not_sent" or (send.outcome == "declined" and not tool.guarded_by):
         send.closed_at = now
-    return await verify.conclude(engine, op, claim.sends, now, result)
+    return await verify.conclude(engine, op, claim.sends, now, result, learnt)
 
 
 def _receipt(returned: object) -> Any:
@@ -97,7 +99,7 @@ async def advance(engine: Engine, op: Operation, now: float) -> None:
             return current, None  # whoever moved it meanwhile knew more than this reading does
         return current, evaluate.evaluate(tx, engine, current, reading)
 
-    await commit(engine, decide, [op.subject, op.effect_key, *cases.locks(engine, content)])
+    await commit(engine, decide, cases.locks(engine, op))
 
 
 def _misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
@@ -149,7 +151,7 @@ async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -
         audit.record(tx, op.tenant, None, "resent", op.id, number=len(stored) + 1)
         return current, evaluate.claim(tx, engine, case, stored)
 
-    await commit(engine, decide, [op.subject, op.effect_key, *cases.locks(engine, content)])
+    await commit(engine, decide, cases.locks(engine, op))
 
 
 def _may_resend(tool: Declaration, op: Operation, sends: list[Send], now: float) -> bool:

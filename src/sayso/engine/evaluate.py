@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from sayso.core import duplicates
+from sayso.core import duplicates, provenance
 from sayso.core.checks import Case, altered, first_stop, still_waiting
 from sayso.core.documents import Document
 from sayso.core.errors import InvalidInput
@@ -11,11 +11,12 @@ from sayso.core.operations import Concern, Operation, Reading, Send
 from sayso.core.proposals import Content, Snapshot
 from sayso.core.reasons import CALLER, Stop, reason
 from sayso.core.review import Approval
-from sayso.engine import cases
+from sayso.engine import cases, origins, waivers
 from sayso.engine.moves import backoff, move, record_proposal
 from sayso.engine.runtime import LEASE_SECONDS, Engine
-from sayso.store import trail
+from sayso.store import runs, trail
 from sayso.store.base import Tx
+from sayso.tools.context import Grant
 from sayso.tools.tool import Declaration
 
 SOURCE_RETRY_SECONDS = 8.0
@@ -28,6 +29,7 @@ class Claim:
     operation: Operation
     content: Content
     sends: list[Send]
+    grants: tuple[Grant, ...]
 
 
 def bind(tool: Declaration, content: Content, snapshot: Snapshot | None) -> Content:
@@ -105,6 +107,8 @@ def stop_or_claim(
     tx: Tx, engine: Engine, op: Operation, reading: Reading, recent: list[duplicates.Twin]
 ) -> Claim | None:
     assert op.content
+    if op.is_write:
+        op.origins = origins.trace(tx, engine, op, reading.snapshot or op.proposal.snapshot)
     case = cases.gather(tx, engine, op, op.content, reading, recent)
     stop = first_stop(case)
     if stop is None:
@@ -141,6 +145,7 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
     authority: Document = {
         "approvers": sorted({each.approver for each in spent}),
         "rules": list(case.waived_by),
+        "grant": case.grant and case.grant.id,
         "reader": case.reader,
         "policy": engine.policy.digest,
         "release": engine.release,
@@ -155,7 +160,7 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
         move(tx, engine, op, State.RUNNING, None, digest=op.digest, **authority)
         _spend(tx, engine, case, content, spent)
     trail.add_send(tx, op.id, send)
-    return Claim(op, content, [*earlier, send])
+    return Claim(op, content, [*earlier, send], waivers.for_tool_code(tx, op, case.grant))
 
 
 def _spend(tx: Tx, engine: Engine, case: Case, content: Content, spent: list[Approval]) -> None:
@@ -164,8 +169,16 @@ def _spend(tx: Tx, engine: Engine, case: Case, content: Content, spent: list[App
     for rule in case.waived_by:
         waiver = Approval("rule", rule, None, op.digest, None, tx.now, tx.now, spent=True)
         trail.add_approval(tx, op.id, waiver)
+    if grant := case.grant:
+        runs.spend_grant(tx, grant.id)
+        waiver = Approval("grant", grant.id, None, op.digest, None, tx.now, grant.expires_at, True)
+        trail.add_approval(tx, op.id, waiver)
+    elif spent:
+        origins.remember(tx, op, provenance.approved(op.origins, op.tool, op.id))
     if limits := engine.policy.tools[op.tool].limits:
-        trail.reserve(tx, limits, content, cases.units(engine.tools[op.tool], content) or 0)
+        trail.reserve(
+            tx, limits, cases.counted(op), cases.units(engine.tools[op.tool], content) or 0
+        )
 
 
 def as_it_stands(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> Case:
@@ -177,12 +190,12 @@ def as_it_stands(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | Non
 
 
 def count_votes(tx: Tx, engine: Engine, op: Operation) -> None:
-    """Restate what a pending operation waits for. With enough approvals it goes to dispatch."""
+    """Restate what a pending operation waits for. With enough approvals, or a grant, it goes on."""
     case = as_it_stands(tx, engine, op, None)
     assert case.requirement
     waiting = still_waiting(case.requirement, op.requirement, case.votes, tx.now)
     op.requirement = case.requirement
-    if waiting:
+    if waiting and not case.grant:
         move(tx, engine, op, State.PENDING, waiting)
     else:
         move(tx, engine, op, State.READY, None, due_in=0)

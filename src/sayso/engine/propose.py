@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.core import duplicates
+from sayso.core.checks import out_of_scope
 from sayso.core.errors import Conflict, InvalidInput, did_you_mean
 from sayso.core.operations import Operation, Reading
 from sayso.core.principals import Identity
 from sayso.core.proposals import Content
 from sayso.engine import cases, credentials, dispatch, follow, sources, views
 from sayso.engine.evaluate import Claim, bind, stop_or_claim
+from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, new_id
 from sayso.store import operations
 from sayso.store.base import Tx
@@ -26,7 +28,6 @@ class Draft:
     operation: Operation
     tool: Declaration
     reading: Reading
-    locks: list[str]
 
 
 async def call(engine: Engine, identity: Identity, request: requests.Call) -> replies.Operation:
@@ -36,20 +37,29 @@ async def call(engine: Engine, identity: Identity, request: requests.Call) -> re
     caller = identity.caller
     parties = (caller.tenant, identity.initiator, caller.name)
     # A stranger to the tool must not be able to make the gate query the source.
-    may_read = engine.policy.tools[tool.name].might_permit(caller)
+    run = identity.run
+    in_scope = run is None or run.allows(tool.name)
+    may_read = in_scope and engine.policy.tools[tool.name].might_permit(caller)
     new = await draft(
         engine, tool, parties, request.arguments, request.repeat_of, identity.checked_at, may_read
     )
     op = new.operation
-    op.client_key = request.key if tool.is_write else None
+    if run:
+        op.run_id, op.root_id, op.delegators = run.id, run.root_id, run.delegators
+    op.client_key = request.key if tool.is_write and in_scope else None
+    locks = cases.locks(engine, op) if tool.is_write else []
     if op.client_key:
-        new.locks.append(duplicates.key(*parties, op.client_key))
+        locks.append(duplicates.key(*parties, op.client_key))
 
     def take(tx: Tx) -> tuple[Operation, Claim | None]:
         credentials.recheck_token(tx, identity)
-        return admit(tx, engine, new)
+        if in_scope:
+            return admit(tx, engine, new)
+        op.created_at = tx.now
+        move(tx, engine, op, *out_of_scope(tool.name))
+        return op, None
 
-    stored, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, take, new.locks)))
+    stored, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, take, locks)))
     current = await follow.as_asked(engine, stored, request.wait, sending)
     return views.operation(current, replayed=stored.id != op.id)
 
@@ -97,8 +107,7 @@ async def draft(
         digest=proposal.digest,
         repeat_of=repeat_of,
     )
-    locks = [op.subject, op.effect_key, *cases.locks(engine, content)] if tool.is_write else []
-    return Draft(op, tool, reading, locks)
+    return Draft(op, tool, reading)
 
 
 def admit(tx: Tx, engine: Engine, new: Draft) -> tuple[Operation, Claim | None]:

@@ -9,7 +9,7 @@ from sayso.core.reasons import INVESTIGATOR
 from sayso.engine import cases, follow, sight, views
 from sayso.engine.runtime import Engine, no_such_operation
 from sayso.engine.views import shown
-from sayso.store import audit, operations, trail
+from sayso.store import audit, operations, runs, trail
 from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
@@ -82,6 +82,8 @@ async def review(engine: Engine, identity: Identity, request: requests.One) -> r
             build=content.build if content else None,
             expected_version=content.expected_version if content and is_staff else None,
             record=shown(replies.RecordView, record) if record else None,
+            run=shown(replies.Run, runs.get(tx, op.run_id)) if op.run_id and is_staff else None,
+            origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
             editors=op.editors,
             open_seats=cast.missing(need, tx.now) if need else [],
             can_decide=_can_decide(identity.caller, op, cast, tx.now),

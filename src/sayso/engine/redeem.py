@@ -84,6 +84,7 @@ def _answer(tx: Tx, engine: Engine, op: Operation, digest: str) -> replies.Redee
         caller=op.caller,
         approvers=send.authority["approvers"],
         rules=send.authority["rules"],
+        grant=send.authority["grant"],
     )
 
 

@@ -41,6 +41,7 @@ class Engine:
     work_is_due: asyncio.Event = field(default_factory=asyncio.Event)
     sending: set[str] = field(default_factory=set)
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    key_sets: dict[object, tuple[float, Any]] = field(default_factory=dict)  # issuers' keys
     threads: ThreadPoolExecutor = field(
         default_factory=lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool")
     )
@@ -67,7 +68,7 @@ class Engine:
     ) -> T:
         """Run `body` on the operation as it is stored now, with its subject locked."""
         return await self.store.write(
-            lambda tx: body(tx, operations.get(tx, op.id)), [op.subject, op.effect_key, *locks]
+            lambda tx: body(tx, operations.get(tx, op.id)), [*op.locks, *locks]
         )
 
     async def find(self, operation_id: str) -> Operation:

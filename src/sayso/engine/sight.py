@@ -11,6 +11,9 @@ from sayso.store.base import Tx
 
 
 def is_own(who: Identity, op: Operation) -> bool:
+    # A retried write can find another run's operation. A read's result stays in its run.
+    if who.run and not op.is_write and op.root_id != who.run.root_id:
+        return False
     return (who.caller.tenant, who.caller.name, who.initiator) == (
         op.tenant,
         op.caller,

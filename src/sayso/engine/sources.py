@@ -13,7 +13,7 @@ from sayso.core.evidence import Effect, Finding, judge
 from sayso.core.operations import Reading
 from sayso.core.proposals import Content
 from sayso.engine.runtime import Engine, whereabouts
-from sayso.tools.context import Attempt, Context, Declined, NotSent
+from sayso.tools.context import Attempt, Context, Declined, Grant, NotSent
 from sayso.tools.functions import Function, to_json
 from sayso.tools.records import Record
 from sayso.tools.tool import Declaration
@@ -28,7 +28,7 @@ class Unusable(Exception):
     """Tool code returned the wrong thing. The message is the gate's own, and safe to show."""
 
 
-def attempt_of(content: Content, reader: str) -> Attempt:
+def attempt_of(content: Content, reader: str, grants: tuple[Grant, ...] = ()) -> Attempt:
     return Attempt(
         tenant=content.tenant,
         initiator=content.initiator,
@@ -38,6 +38,7 @@ def attempt_of(content: Content, reader: str) -> Attempt:
         currency=content.currency,
         expected_version=content.expected_version,
         reader=reader,
+        grants=grants,
     )
 
 

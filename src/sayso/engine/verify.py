@@ -9,8 +9,9 @@ from sayso.core.evidence import Finding
 from sayso.core.lifecycle import IN_DOUBT, State, may_move
 from sayso.core.operations import Operation, Send
 from sayso.core.proposals import Content
+from sayso.core.provenance import Memory
 from sayso.core.reasons import CALLER, Reason, reason
-from sayso.engine import sources
+from sayso.engine import origins, sources
 from sayso.engine.evaluate import SOURCE_RETRY_SECONDS
 from sayso.engine.moves import backoff, move
 from sayso.engine.runtime import Engine, log
@@ -33,11 +34,16 @@ class Look:
 
 
 async def conclude(
-    engine: Engine, op: Operation, sends: list[Send], now: float, result: Any
+    engine: Engine, op: Operation, sends: list[Send], now: float, result: Any, learnt: list[Memory]
 ) -> Operation:
     """For the node that has just sent it."""
     seen = await look(engine, op, sends, now)
-    return await engine.change(op, lambda tx, op: settle(tx, engine, op, seen, result, True))
+
+    def record(tx: Tx, op: Operation) -> Operation:
+        origins.remember(tx, op, learnt)  # with the result, so the agent never sees one without it
+        return settle(tx, engine, op, seen, result, True)
+
+    return await engine.change(op, record)
 
 
 async def look(engine: Engine, op: Operation, sends: list[Send], now: float) -> Look:

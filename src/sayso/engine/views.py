@@ -46,6 +46,7 @@ def operation(op: Operation, *, replayed: bool = False) -> replies.Operation:
         tenant=op.tenant,
         initiator=op.initiator,
         caller=op.caller,
+        run=op.run_id,
         target=op.target,
         currency=content.currency if content else None,
         repeat_of=op.repeat_of,

@@ -28,7 +28,8 @@ class Worker:
     async def start(self) -> None:
         engine = self._engine
         await engine.store.open(self._heard)
-        for notice in await engine.store.write(self._take_stock, alone=True):
+        notices = await engine.store.write(self._take_stock, alone=True)
+        for notice in (*notices, *engine.policy.warnings):
             log.warning("%s", notice)
         loops = (self._renew_leases, self._sweep, self._relay)
         self._loops = [asyncio.create_task(loop()) for loop in loops]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import cedarpy
@@ -15,8 +16,11 @@ from sayso.core.limits import Limit
 from sayso.core.principals import Principal
 from sayso.core.reasons import INITIATOR
 from sayso.core.review import Demand
-from sayso.policy import schema, shorthands
-from sayso.policy.questions import Facts, RuleSet
+from sayso.policy import granters, presets, schema, shorthands
+from sayso.policy.check.findings import Finding
+from sayso.policy.check.influence import Influence
+from sayso.policy.check.run import check
+from sayso.policy.questions import Facts, RuleSet, explain
 from sayso.policy.rules import Rule
 from sayso.policy.settings import PolicySettings, ReviewSettings, SettingError, ToolSettings
 from sayso.tools.tool import Declaration
@@ -48,6 +52,10 @@ class ToolPolicy:
         self.limits = [limit for limit in limits if tool.name in limit.tools]
         self.verifier = own.verifier
         self.reviewers = own.reviewers or shared.reviewers or tool.owner
+        named = [rule.reviewers for rule in self._review.rules] + [
+            it.reviewers for it in self.limits
+        ]
+        self.reviewing_roles = {self.reviewers, *filter(None, named)}
         self._quorum = own.quorum or shared.quorum or 1
         self._valid_seconds = own.valid_for or shared.valid_for or APPROVAL_SECONDS
         self.request_seconds = own.expires_after or shared.expires_after or REQUEST_SECONDS
@@ -65,7 +73,7 @@ class ToolPolicy:
         verdict = self._access.ask(principal, facts)
         if verdict.allowed or not verdict.rules:
             return Answer(verdict.allowed, error=verdict.error)
-        why = (rule.reason or f"The rule {rule.id!r} forbids it." for rule in verdict.rules)
+        why = (explain(rule, f"The rule {rule.id!r} forbids it.", facts) for rule in verdict.rules)
         return Answer(False, " ".join(why))
 
     def may_read_back(self, principal: Principal, facts: Facts) -> bool:
@@ -79,7 +87,7 @@ class ToolPolicy:
             return Review(error=verdict.error)
         if verdict.allowed:
             return Review(waived_by=[rule.id for rule in verdict.rules])
-        demands = [self._rule_demand(rule) for rule in verdict.rules]
+        demands = [self._rule_demand(rule, facts) for rule in verdict.rules]
         return Review(demands or [self.demand("review_required", "No rule lets it run alone.")])
 
     def demand(self, code: str, message: str, role: str | None = None) -> Demand:
@@ -87,8 +95,8 @@ class ToolPolicy:
         quorum = 1 if role == INITIATOR else self._quorum
         return Demand(code, message, role, quorum, self._valid_seconds)
 
-    def _rule_demand(self, rule: Rule) -> Demand:
-        message = rule.reason or f"The rule {rule.id!r} asks for review."
+    def _rule_demand(self, rule: Rule, facts: Facts) -> Demand:
+        message = explain(rule, f"The rule {rule.id!r} asks for review.", facts)
         usual = self.demand("review_required", message, rule.reviewers)
         quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
         return Demand(
@@ -100,6 +108,19 @@ class ToolPolicy:
 class Policy:
     tools: Mapping[str, ToolPolicy]
     digest: str
+    hosts: Mapping[str, granters.Granter]
+    issuers: Mapping[str, granters.Issuer]
+    influence: Influence
+    findings: Sequence[Finding]
+
+    @property
+    def warnings(self) -> list[str]:
+        standing = (each for each in self.findings if each.excepted_because is None)
+        return [f"{each.place}: {each.message} See: sayso check" for each in standing]
+
+    @property
+    def reviewing_roles(self) -> set[str]:
+        return {role for tool in self.tools.values() for role in tool.reviewing_roles}
 
 
 def compile_policy(
@@ -107,12 +128,16 @@ def compile_policy(
     access: Sequence[Rule],
     review: Sequence[Rule],
     settings: PolicySettings,
+    folder: Path = Path(),
 ) -> Policy:
     access, review = list(access), list(review)
     for name, own in settings.tools.items():
         tool = shorthands.known_tool(name, tools, ("tools", name))
         access += shorthands.access_rules(tool, own)
         review += shorthands.review_rules(tool, own)
+    for tool in tools.values():
+        access += presets.rules(tool, settings.presets, "access")
+        review += presets.rules(tool, settings.presets, "review")
     limits = [shorthands.limit(index, each, tools) for index, each in enumerate(settings.limits)]
     for index, limit in enumerate(limits):
         if any(earlier.name == limit.name for earlier in limits[:index]):
@@ -127,8 +152,16 @@ def compile_policy(
         for name, tool in tools.items()
     }
     everything = [[rule.text for rule in access], [rule.text for rule in review]]
-    sections = repr((settings.review, settings.tools, settings.limits))
-    return Policy(by_tool, digest(json.dumps([everything, sections]).encode()))
+    sections = repr([getattr(settings, name) for name in PolicySettings.model_fields])
+    influence = Influence(tools, access)
+    return Policy(
+        by_tool,
+        digest(json.dumps([everything, sections]).encode()),
+        granters.hosts(settings, tools),
+        granters.issuers(settings, tools, folder),
+        influence,
+        check(tools, {"access": access, "review": review}, limits, influence),
+    )
 
 
 def _validate(rules: Sequence[Rule], described: Document) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import cedarpy
 
+from sayso.core import provenance
 from sayso.core.documents import Document
 from sayso.core.principals import Principal
 from sayso.core.proposals import Content, Snapshot
@@ -21,6 +22,7 @@ _REMEMBERED = 4096
 class Facts:
     content: Content
     snapshot: Snapshot | None
+    origins: Sequence[provenance.Origin] = ()
 
 
 class Verdict(NamedTuple):
@@ -88,6 +90,11 @@ class RuleSet:
             "initiator": content.initiator,
             "args": content.arguments,
             "currency": content.currency,
+            "origin": provenance.weakest(facts.origins),
+            "text": {
+                "new_link": bool(provenance.new_links(facts.origins)),
+                "sensitive": bool(provenance.leaks(facts.origins)),
+            },
         }
         request = {
             "principal": who,
@@ -104,3 +111,17 @@ class RuleSet:
         if failed:
             return f"The rule {failed[0]!r} could not be evaluated for this call."
         return "The policy could not be evaluated for this call."
+
+
+def explain(rule: Rule, otherwise: str, facts: Facts) -> str:
+    """A rule's reason, followed by where the values that it asked about came from."""
+    reads, weakest = rule.reads(), provenance.weakest(facts.origins)
+    asked = [
+        origin
+        for origin in facts.origins
+        if f"context.origin.{origin.argument}" in reads
+        and origin.source == weakest.get(origin.argument) != "request"
+    ]
+    asked += provenance.new_links(facts.origins) * ("context.text.new_link" in reads)
+    asked += provenance.leaks(facts.origins) * ("context.text.sensitive" in reads)
+    return " ".join([rule.reason or otherwise, *(origin.explanation for origin in asked[:3])])

@@ -18,7 +18,7 @@ from sayso.policy.settings import MAX_QUORUM
 
 Purpose = Literal["access", "review"]
 
-_ON_ANY_RULE = ("id", "reason")
+_ON_ANY_RULE = ("id", "reason", "allow", "because")
 _ON_A_REVIEW_FORBID = ("reviewers", "quorum", "valid_for")
 
 
@@ -32,6 +32,8 @@ class Rule:
     reviewers: str | None
     quorum: int | None
     valid_seconds: int | None
+    allowed: tuple[str, ...]  # the fields and arguments that `sayso check` accepts in it
+    because: str | None
 
     @property
     def forbids(self) -> bool:
@@ -118,9 +120,21 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
     if reviewers == INITIATOR and quorum not in (None, 1):
         raise ConfigError(f"{place}: the initiator is one person, so @quorum cannot be {quorum}.")
     valid_seconds = read("valid_for", durations.seconds)
+    allowed, because = tuple(notes.get("allow", "").replace(",", " ").split()), notes.get("because")
+    if bool(allowed) != bool(because and because.strip()):
+        raise ConfigError(f'{place}: an exception is @allow("record.field") with @because("why").')
     identifier = notes.get("id") or place
     return Rule(
-        identifier, place, text, tree, notes.get("reason"), reviewers, quorum, valid_seconds
+        identifier,
+        place,
+        text,
+        tree,
+        notes.get("reason"),
+        reviewers,
+        quorum,
+        valid_seconds,
+        allowed,
+        because,
     )
 
 

@@ -12,7 +12,7 @@ from sayso.tools.tool import Declaration
 
 NO_TARGET = "Tool"
 
-_STRING = {"type": "String"}
+_STRING: Document = {"type": "String"}
 _DECIMAL = {"type": "Extension", "name": "decimal"}
 _SIMPLE = {"string": _STRING, "integer": {"type": "Long"}, "boolean": {"type": "Boolean"}}
 _KINDS = ("Person", "Agent", "Service")
@@ -38,6 +38,12 @@ def context_shape(tool: Declaration | None) -> Document:
         attributes["args"] = _shape(tool.arguments.schema)
         if tool.currency:
             attributes["currency"] = _STRING
+        if tool.is_write:
+            source = _STRING | {"required": False}
+            attributes["origin"] = _record(dict.fromkeys(tool.marks.authority, source))
+            attributes["text"] = _record(
+                dict.fromkeys(("new_link", "sensitive"), _SIMPLE["boolean"])
+            )
     return _record(attributes)
 
 

@@ -40,6 +40,7 @@ def _review(value: Any) -> str | dict[str | None, str]:
 Name = Annotated[str, BeforeValidator(name_of)]
 Seconds = Annotated[int, BeforeValidator(durations.seconds)]
 Quorum = Annotated[int, Field(ge=1, le=MAX_QUORUM)]
+Text = Annotated[str, Field(min_length=1)]
 Money = dict[str | None, str]
 
 
@@ -71,7 +72,27 @@ class LimitSettings(Section):
     reviewers: Name | None = None
 
 
+class AllowanceSettings(Section):
+    at_most: Annotated[Money | None, PlainValidator(_money)] = None
+    uses: Annotated[int, Field(ge=1)] = 10
+
+
+class HostSettings(Section):
+    tenants: list[Name] = []
+    grants: dict[str, AllowanceSettings] = {}
+
+
+class IssuerSettings(HostSettings):
+    issuer: Text
+    audience: Text
+    jwks: Text
+
+
 class PolicySettings(Section):
+    tenant: Name = "default"
+    presets: list[Literal["provenance", "no-leaks"]] = []
+    hosts: dict[Name, HostSettings] = {}
+    issuers: dict[Name, IssuerSettings] = {}
     review: ReviewSettings = ReviewSettings()
     tools: dict[str, ToolSettings] = {}
     limits: list[LimitSettings] = []

@@ -37,7 +37,7 @@ def review_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
     elif settings.review == "always":
         texts = [f'@id("{name}") @reason("{tool.name} is always reviewed.")\nforbid {scope};']
     elif isinstance(settings.review, dict):
-        for currency, ceiling in _by_currency(tool, settings.review, path).items():
+        for currency, ceiling in by_currency(tool, settings.review, path).items():
             if tool.fixed_currency not in (None, currency):
                 raise SettingError(path, f"{tool.name} is in {tool.currency}, never {currency}.")
             (argument,) = tool.arguments.amounts
@@ -68,7 +68,7 @@ def limit(index: int, settings: LimitSettings, tools: Mapping[str, Declaration])
         if settings.per not in choices:
             raise SettingError((*path, "per"), f"for {name}, use one of: {', '.join(choices)}.")
         if settings.amount:
-            ceilings |= _by_currency(tool, settings.amount, (*path, "amount"))
+            ceilings |= by_currency(tool, settings.amount, (*path, "amount"))
     # By its code, or "usd" and "USD" would each have an allowance.
     is_per_currency = any(tools[name].currency == settings.per for name in settings.tools)
     return Limit(
@@ -89,7 +89,7 @@ def known_tool(name: str, tools: Mapping[str, Declaration], path: Path) -> Decla
     return tools[name]
 
 
-def _by_currency(tool: Declaration, money: Money, path: Path) -> dict[str, str]:
+def by_currency(tool: Declaration, money: Money, path: Path) -> dict[str, str]:
     if len(tool.arguments.amounts) != 1:
         raise SettingError(path, f"{tool.name} must take exactly one Amount for this.")
     table = {}

@@ -10,7 +10,7 @@ from sayso.store.base import Row, Tx, marks
 _PRINCIPALS = "SELECT tenant, name, kind, roles, owner, disabled FROM principals"
 _TOKEN = (
     "id, secret_hash, purpose, tenant, principal, acts_for, label, created_at, expires_at,"
-    " revoked_at"
+    " revoked_at, run_id"
 )
 _HALT = "id, tenant, tool, build, agent, reason, thrown_by, responsible, thrown_at, thrown_in"
 
@@ -27,6 +27,7 @@ class Token:
     created_at: float
     expires_at: float | None
     revoked_at: float | None = None
+    run_id: str | None = None
 
     def is_live(self, now: float) -> bool:
         return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
@@ -70,7 +71,10 @@ def token(tx: Tx, token_id: str) -> Token | None:
 
 
 def tokens_of(tx: Tx, tenant: str, name: str) -> list[Token]:
-    query = f"SELECT {_TOKEN} FROM tokens WHERE tenant = ? AND principal = ? ORDER BY created_at"
+    query = (
+        f"SELECT {_TOKEN} FROM tokens WHERE tenant = ? AND principal = ? AND run_id IS NULL"
+        " ORDER BY created_at"
+    )
     return [Token(*row) for row in tx.rows(query, tenant, name)]
 
 

@@ -8,6 +8,7 @@ from sayso.core.lifecycle import State
 from sayso.core.operations import Concern, Operation
 from sayso.core.principals import Identity
 from sayso.core.proposals import Proposal, Snapshot
+from sayso.core.provenance import Origin
 from sayso.core.reasons import Reason
 from sayso.core.review import Requirement
 from sayso.store.base import Row, Tx, dump, load, marks
@@ -17,11 +18,12 @@ _MOST_TWINS = 200  # with more than this the newest are open, and the call waits
 _FIXED = (
     *("id", "tenant", "initiator", "caller", "tool", "is_write", "target", "subject", "call_key"),
     *("effect_key", "client_key", "repeat_of", "supersedes", "editors", "created_at"),
+    *("run_id", "root_id", "delegators"),
 )
 _CHANGING = (
     *("proposal_number", "digest", "state", "standing", "reason", "requirement", "concern"),
     *("superseded_by", "result", "evidence", "changed_at", "expires_at", "due_at", "claimed_at"),
-    *("lease_until", "holds_target_until"),
+    *("lease_until", "holds_target_until", "origins"),
 )
 _COLUMNS = _FIXED + _CHANGING
 _INSERT = f"INSERT INTO operations ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})"
@@ -37,7 +39,8 @@ def insert(tx: Tx, op: Operation) -> None:
         _INSERT,
         *(op.id, op.tenant, op.initiator, op.caller, op.tool, int(op.is_write), op.target),
         *(op.subject, op.call_key, op.effect_key, op.client_key, op.repeat_of, op.supersedes),
-        *(dump(op.editors or None), op.created_at, *_changing(op)),
+        *(dump(op.editors or None), op.created_at, op.run_id, op.root_id),
+        *(dump(op.delegators or None), *_changing(op)),
     )
 
 
@@ -50,7 +53,7 @@ def _changing(op: Operation) -> Row:
         *(op.proposal.number, op.digest, op.state.value, op.standing, dump(op.reason)),
         *(dump(op.requirement), dump(op.concern), op.superseded_by, dump(op.result)),
         *(dump(op.evidence), op.changed_at, op.expires_at, op.due_at, op.claimed_at),
-        *(op.lease_until, op.holds_target_until),
+        *(op.lease_until, op.holds_target_until, dump(op.origins or None)),
     )
 
 
@@ -73,6 +76,8 @@ def _operation(row: Row) -> Operation:
         "is_write": bool(named["is_write"]),
         "state": State(named["state"]),
         "editors": load(named["editors"]) or [],
+        "delegators": load(named["delegators"]) or [],
+        "origins": [Origin(**each) for each in load(named["origins"]) or ()],
         "reason": load(named["reason"], Reason),
         "requirement": load(named["requirement"], Requirement),
         "concern": load(named["concern"], Concern),
@@ -114,6 +119,7 @@ def page(
     tests: dict[str, object] = {"o.tenant = ?": tenant, "o.tool = ?": tool, "o.id < ?": before}
     if made_by:
         tests |= {"o.caller = ?": made_by.caller.name, "o.initiator = ?": made_by.initiator}
+        tests["o.run_id = ?"] = made_by.run and made_by.run.id
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join([*given, *[f"o.state IN ({marks(states)})"] * bool(states)])
     values = (*given.values(), *(state.value for state in states), size)

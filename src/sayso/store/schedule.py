@@ -58,3 +58,9 @@ def wake_all(tx: Tx, state: State) -> None:
 
 def set_due(tx: Tx, operation_id: str, due_at: float | None) -> None:
     tx.run("UPDATE operations SET due_at = ? WHERE id = ?", due_at, operation_id)
+
+
+def wake_pending_of(tx: Tx, run_id: str) -> None:
+    tx.run(
+        "UPDATE operations SET due_at = ? WHERE run_id = ? AND state = 'pending'", tx.now, run_id
+    )

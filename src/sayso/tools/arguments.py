@@ -3,6 +3,7 @@
 import json
 import typing
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -25,7 +26,7 @@ class Arguments:
     def __init__(self, function: Function) -> None:
         if untyped := [name for name in function.names if name not in function.hints]:
             raise ConfigError(f"{function.place}: give {untyped[0]} a type annotation.")
-        self.names = function.names
+        self._function, self.names = function, function.names
         # Parameters go by position, because a model reserves names such as `schema` and `json`.
         self._aliases = {name: f"p{index}" for index, name in enumerate(self.names)}
         try:
@@ -80,11 +81,7 @@ class Arguments:
 
     def normalise(self, given: Mapping[str, Any]) -> Document:
         """Validated and complete, with each amount in its shortest spelling."""
-        if unknown := [name for name in given if name not in self._aliases]:
-            known = ", ".join(self.names) or "none"
-            hint = did_you_mean(unknown[0], self.names) or f" Its arguments are: {known}."
-            field = place(("arguments", unknown[0]))
-            raise InvalidInput(f"is not an argument of this tool.{hint}", field=field)
+        self._check_known(given)
         exact = {
             name: self._amount(name, value, None) if name in self.amounts else _exact(value, name)
             for name, value in given.items()
@@ -99,6 +96,29 @@ class Arguments:
         arguments = self.in_currency(arguments, None)
         check({"arguments": arguments})
         return arguments
+
+    def some(self, given: Mapping[str, Any]) -> Document:
+        """Only these arguments, as a call with them would be normalised."""
+        self._check_known(given)
+        parameters = {name: self._function.parameters[name] for name in given}
+        return Arguments(replace(self._function, parameters=parameters)).normalise(given)
+
+    def _check_known(self, given: Mapping[str, Any]) -> None:
+        if unknown := [name for name in given if name not in self._aliases]:
+            known = ", ".join(self.names) or "none"
+            hint = did_you_mean(unknown[0], self.names) or f" Its arguments are: {known}."
+            field = place(("arguments", unknown[0]))
+            raise InvalidInput(f"is not an argument of this tool.{hint}", field=field)
+
+    def is_free_text(self, name: str) -> bool:
+        """False for numbers, flags and a closed set of choices."""
+        described = self.schema["properties"][name]
+        choices = described.get("anyOf", [described])
+        kinds = [each.get("items", each) for each in choices]
+        return any(
+            each.get("type") == "string" and not {"enum", "const", "format"} & set(each)
+            for each in kinds
+        )
 
     def _validate(self, given: Document) -> Document:
         text = json.dumps(given)

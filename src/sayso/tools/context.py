@@ -18,6 +18,20 @@ class Context:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Grant:
+    """A bounded yes that the gate holds for the caller's run."""
+
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    at_most: Mapping[str, str]
+    maker: str
+    uses_left: int
+    spent_here: bool
+    """One use went to this very operation. Only that is atomic; the rest is for information."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt(Context):
     """One claimed operation, as its tool, readback and fence see it."""
 
@@ -30,6 +44,8 @@ class Attempt(Context):
     """The record's version when the change was approved. Have the receiver enforce it."""
     reader: str
     """On whose authority the result is read back: the tool's verifier, or else the caller."""
+    grants: tuple[Grant, ...] = ()
+    """The run's live grants when this was claimed. Empty for a readback or a fence."""
 
     @property
     def headers(self) -> dict[str, str]:

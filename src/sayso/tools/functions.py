@@ -46,6 +46,11 @@ class Function:
         return cls(call, is_async, context_name, parameters, takes_all, hints, place)
 
     @property
+    def location(self) -> str:
+        """file:line"""
+        return self.place.partition(": ")[0]
+
+    @property
     def names(self) -> list[str]:
         return list(self.parameters)
 

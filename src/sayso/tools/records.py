@@ -1,28 +1,20 @@
 """The records that tools act on."""
 
 import inspect
-import types
-import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError
-from pydantic.fields import FieldInfo
 
 from sayso.core.documents import MAX_EXACT_NUMBER, Document
 from sayso.core.errors import ConfigError
 from sayso.core.proposals import Snapshot, target_name
 from sayso.tools.arguments import dump, no_json_form
 from sayso.tools.context import Attempt
+from sayso.tools.fields import alternatives, sensitive_fields, trusted_fields
 from sayso.tools.functions import Function, to_json
-
-_T = TypeVar("_T")
-_TRUSTED = "sayso:trusted"
-
-Trusted: TypeAlias = Annotated[_T, _TRUSTED]
-"""Marks a record's field that no outsider and no agent can write."""
 
 
 class Record(BaseModel):
@@ -44,11 +36,12 @@ class Loader:
     function: Function
     model: type[Record]
     trusted: tuple[str, ...]
+    sensitive: tuple[str, ...]
 
     @classmethod
     def of(cls, read: Callable[..., Any]) -> "Loader":
         function = Function.of(read)
-        choices = _choices(function.hints.get("return"))
+        choices = alternatives(function.hints.get("return"))
         models = [each for each in choices if inspect.isclass(each) and issubclass(each, Record)]
         if len(models) != 1:
             raise ConfigError(f"{function.place}: annotate it as returning one sayso.Record class.")
@@ -60,9 +53,8 @@ class Loader:
             schema_of(models[0])
         except PydanticUserError as error:
             raise no_json_form(function, error) from None
-        fields = models[0].model_fields
-        trusted = tuple(name for name, field in fields.items() if _is_trusted(field))
-        return cls(read.__name__, function, models[0], trusted)
+        model = models[0]
+        return cls(read.__name__, function, model, trusted_fields(model), sensitive_fields(model))
 
     def target(self, arguments: Mapping[str, Any]) -> str:
         return target_name(self.name, *(arguments[name] for name in self.function.names))
@@ -76,16 +68,3 @@ class Loader:
 def schema_of(model: type[Record]) -> Document:
     """The JSON Schema of its snapshots. Shared, so never change it."""
     return model.model_json_schema(mode="serialization", by_alias=False)
-
-
-def _is_trusted(field: FieldInfo) -> bool:
-    """Pydantic does not look for the mark inside `Trusted[str] | None`."""
-    if _TRUSTED in field.metadata:
-        return True
-    choices = [each for each in _choices(field.annotation) if each is not types.NoneType]
-    return bool(choices) and all(_TRUSTED in getattr(c, "__metadata__", ()) for c in choices)
-
-
-def _choices(hint: Any) -> tuple[Any, ...]:
-    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
-    return typing.get_args(hint) if is_union else (hint,)

@@ -10,6 +10,7 @@ from sayso.core import amounts, durations
 from sayso.core.documents import Document
 from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
 from sayso.core.proposals import Snapshot
+from sayso.core.provenance import Authority, Marks
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
 from sayso.tools.functions import Function, listed, to_json
@@ -25,6 +26,7 @@ class Readback:
     function: Function
     confirms: tuple[str, ...]
     shows: Mapping[str, Any]
+    reads: tuple[str, ...] | None
     baseline: bool
     permission: str | None
     lag_seconds: int
@@ -45,7 +47,11 @@ class Declaration:
     code: Sequence[Any]
     is_write: bool = False
     manual: str | None = None
-    writes: Sequence[str] = ()
+    writes: Sequence[str] | None = None
+    reads: Sequence[str] | None = None
+    authority: Mapping[str, Authority] | None = None
+    outside: bool = False
+    exceptions: Mapping[str, str] = field(default_factory=dict)
     effect: Sequence[str] | None = None
     window_seconds: int = 0
     irreversible: bool = False
@@ -68,6 +74,16 @@ class Declaration:
         if self.guarded_by:
             return "guarded"
         return "keyed" if self.keyed_seconds else "observable"
+
+    @cached_property
+    def marks(self) -> Marks:
+        """What names the target, and every amount, carries authority without being declared."""
+        keys = self.loader.function.names if self.loader else []
+        authority: dict[str, Authority] = dict.fromkeys(keys, "target")
+        authority |= dict.fromkeys(self.arguments.amounts, "amount")
+        authority.update(self.authority or {})
+        record = self.loader.name if self.loader else None
+        return Marks(self.name, authority, record, keys, self.irreversible, self.outside)
 
     @property
     def fixed_currency(self) -> str | None:
@@ -93,12 +109,18 @@ class Declaration:
             for name in (
                 *("name", "is_write", "currency", "writes", "effect", "window_seconds"),
                 *("irreversible", "keyed_seconds", "enforces_version", "guarded_by", "blind"),
+                *("reads", "authority", "outside", "exceptions"),
             )
         }
         declared["arguments"] = self.arguments.schema
         functions = [self.function, self.fence, self.is_set]
         if loader := self.loader:
-            declared["target"] = [loader.name, schema_of(loader.model), loader.trusted]
+            declared["target"] = [
+                loader.name,
+                schema_of(loader.model),
+                loader.trusted,
+                loader.sensitive,
+            ]
             functions.append(loader.function)
         if readback := self.readback:
             declared["readback"] = {**vars(readback), "function": None}
@@ -148,6 +170,7 @@ class Tool:
         *,
         confirms: Sequence[str] | None = None,
         shows: Mapping[str, Any] | None = None,
+        reads: Sequence[str] | None = None,
         baseline: bool = False,
         permission: str | None = None,
         lag: str | None = None,
@@ -161,6 +184,7 @@ class Tool:
         *,
         confirms: Sequence[str] | None = None,
         shows: Mapping[str, Any] | None = None,
+        reads: Sequence[str] | None = None,
         baseline: bool = False,
         permission: str | None = None,
         lag: str | None = None,
@@ -170,6 +194,7 @@ class Tool:
 
         confirms: the arguments that an effect must report unchanged. All, by default.
         shows: further values that it must report, such as `{"on_hold": False}`.
+        reads: the fields, as "record.field", or the tables that it relies on.
         baseline: the source cannot store the operation id, so effects new since the send count.
         permission: a policy action that the caller or the tool's verifier needs in order to read.
         lag: how long the source may take to show a change.
@@ -184,6 +209,7 @@ class Tool:
                 self._function("the readback", read),
                 confirmed,
                 to_json(dict(shows or {})),
+                None if reads is None else listed(reads),
                 baseline,
                 permission,
                 tool.length("lag", lag),

@@ -1,12 +1,13 @@
 """A group of tools with one owner."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, get_args, overload
 
 from sayso.core import amounts
 from sayso.core.errors import ConfigError
 from sayso.core.principals import NAME
+from sayso.core.provenance import Authority
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import can_digest
 from sayso.tools.functions import Function, listed, place_here, place_of
@@ -79,7 +80,11 @@ class Toolset:
         name: str | None = None,
         manual: str | None = None,
         currency: str | None = None,
-        writes: Sequence[str] = (),
+        writes: Sequence[str] | None = None,
+        reads: Sequence[str] | None = None,
+        authority: Mapping[str, Authority] | None = None,
+        outside: bool = False,
+        exceptions: Mapping[str, str] | None = None,
         effect: Sequence[str] | None = None,
         window: str = "24h",
         irreversible: bool = False,
@@ -100,7 +105,11 @@ class Toolset:
         name: str | None = None,
         manual: str | None = None,
         currency: str | None = None,
-        writes: Sequence[str] = (),
+        writes: Sequence[str] | None = None,
+        reads: Sequence[str] | None = None,
+        authority: Mapping[str, Authority] | None = None,
+        outside: bool = False,
+        exceptions: Mapping[str, str] | None = None,
         effect: Sequence[str] | None = None,
         window: str = "24h",
         irreversible: bool = False,
@@ -116,7 +125,11 @@ class Toolset:
         target: the `record` function for what it changes.
         manual: how staff make the same change by hand.
         currency: a code, "arguments.NAME" or "record.NAME".
-        writes: the fields that it changes, as "record.field".
+        writes: the fields, as "record.field", or tables that it changes. By default, its target.
+        reads: those whose content it may copy into what it writes. By default, its target.
+        authority: the arguments that say whom or what it reaches, such as {"to": "recipient"}.
+        outside: what it is given leaves the organisation.
+        exceptions: arguments and fields that `sayso check` should accept, each with the reason.
         effect: the arguments that make two calls the same change. All, by default.
         window: how long a change that was made or rejected answers for the same call.
         irreversible: a person looks at any repeat, however old. Implied by an `Amount`.
@@ -135,7 +148,10 @@ class Toolset:
             if enforces_version and target is None:
                 raise ConfigError(f"{tool.function.place}: enforces_version needs a target.")
             tool.is_write, tool.manual, tool.blind = True, manual, blind
-            tool.writes, tool.effect = listed(writes), effect and listed(effect)
+            tool.effect, tool.outside = effect and listed(effect), outside
+            tool.writes = None if writes is None else listed(writes)
+            tool.reads = None if reads is None else listed(reads)
+            _declare_authority(tool, authority, exceptions or {})
             tool.window_seconds = tool.length("window", window)
             tool.irreversible = irreversible or bool(tool.arguments.amounts)
             tool.keyed_seconds = tool.length("keyed_for", keyed_for)
@@ -179,6 +195,25 @@ class Toolset:
         _check_currency(tool)
         self._declarations[name] = tool
         return tool
+
+
+def _declare_authority(
+    tool: Declaration, authority: Mapping[str, Authority] | None, exceptions: Mapping[str, str]
+) -> None:
+    kinds, place = get_args(Authority), tool.function.place
+    if not isinstance(authority or {}, Mapping) or not all(
+        k in kinds for k in (authority or {}).values()
+    ):
+        raise ConfigError(f"{place}: authority maps arguments to one of: {', '.join(kinds)}.")
+    if not isinstance(exceptions, Mapping) or not all(
+        isinstance(why, str) and why.strip() for why in exceptions.values()
+    ):
+        raise ConfigError(f"{place}: exceptions maps each argument or field to a reason.")
+    tool.check_names("authority", list(authority or ()))
+    tool.authority, tool.exceptions = (
+        None if authority is None else dict(authority),
+        dict(exceptions),
+    )
 
 
 def _check_currency(tool: Declaration) -> None:

@@ -48,6 +48,7 @@ class Operation(Reply):
     tenant: str
     initiator: str
     caller: str
+    run: str | None
     target: str | None
     currency: str | None
     repeat_of: str | None
@@ -81,7 +82,7 @@ class RecordView(Reply):
 
 
 class Approval(Reply):
-    kind: str = Field(description="`person`, or `rule` where one waived review.")
+    kind: str = Field(description="`person`; or `rule` or `grant`, where one waived review.")
     approver: str
     role: str | None
     digest: str
@@ -118,6 +119,53 @@ class AuditEntry(Reply):
     detail: dict[str, Any]
 
 
+class Origin(Reply):
+    """Where one value of a call came from."""
+
+    argument: str
+    authority: str = Field(description="What it carries; `link` or `sensitive` inside free text.")
+    value: str
+    source: str = Field(description="request, approved, trusted, untrusted or unknown.")
+    explanation: str
+    operation: str | None
+    field: str | None
+
+
+class Run(Reply):
+    id: str
+    tenant: str
+    agent: str
+    initiator: str
+    request: str | None
+    scope: list[str] | None
+    parent_id: str | None
+    delegators: list[str] = Field(description="The agents above it, outermost first.")
+    opened_by: str
+    created_at: datetime
+    expires_at: datetime
+    closed_at: datetime | None
+
+
+class OpenedRun(Run):
+    token: str = Field(repr=False, description="For the agent, and this run alone. Shown once.")
+
+
+class Grant(Reply):
+    id: str
+    run: str
+    tool: str
+    arguments: dict[str, Any]
+    at_most: dict[str, str]
+    currency: str | None
+    uses: int
+    used: int
+    maker_kind: str = Field(description="person, service or issuer.")
+    maker: str
+    created_at: datetime
+    expires_at: datetime
+    revoked_at: datetime | None
+
+
 class Review(Reply):
     """An operation as a reviewer must see it. Its caller alone gets no record or observations."""
 
@@ -126,6 +174,8 @@ class Review(Reply):
     build: str | None
     expected_version: int | str | None
     record: RecordView | None
+    run: Run | None
+    origins: list[Origin]
     editors: list[str]
     open_seats: list[str] = Field(description="A role for each approval that is still needed.")
     can_decide: bool
@@ -145,6 +195,7 @@ class Redeemed(Reply):
     caller: str
     approvers: list[str]
     rules: list[str] = Field(description="The rules that waived review.")
+    grant: str | None = Field(description="The grant that did.")
 
 
 class Principal(Reply):

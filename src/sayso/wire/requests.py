@@ -43,6 +43,7 @@ Role = Annotated[Name, AfterValidator(_role)]
 Short = Annotated[str, Field(min_length=1, max_length=255)]
 Comment = Annotated[str, Field(max_length=4000)]
 Statement = Annotated[Comment, AfterValidator(_said)]
+Length = Annotated[str, AfterValidator(_duration)]
 Seconds = Annotated[float, Field(ge=0, strict=False, allow_inf_nan=False)]
 
 
@@ -144,9 +145,7 @@ class Membership(Who):
 class NewToken(Who):
     acts_for: Name | None = Field(default=None, description="The initiator of its calls.")
     label: Short | None = None
-    valid_for: Annotated[str, AfterValidator(_duration)] | None = Field(
-        default=None, examples=["90d"]
-    )
+    valid_for: Length | None = Field(default=None, examples=["90d"])
 
 
 class NewHalt(Request):
@@ -160,3 +159,31 @@ class NewHalt(Request):
 class Acceptance(Request):
     name: Short
     build: Short = Field(description="The build digest that was on screen.")
+
+
+class NewRun(Request):
+    agent: Name
+    initiator: Name | None = Field(default=None, description="By default, the token's own.")
+    request: Annotated[str, Field(max_length=20_000)] | None = Field(
+        default=None, description="The initiator's own words. Never a ticket's or a mail's text."
+    )
+    scope: Annotated[list[Short], Field(max_length=1_000)] | None = Field(
+        default=None, description="The only tools that it may call."
+    )
+    valid_for: Length | None = Field(default=None, examples=["24h"])
+
+
+class Bounds(Request):
+    tool: Short
+    arguments: dict[str, Any] = Field(default={}, description="Values that a call must have.")
+    at_most: dict[str, Any] = Field(default={}, description="Ceilings on amounts, for each use.")
+    currency: Short | None = Field(default=None, description="For a tool that takes any.")
+    uses: int = Field(default=1, ge=1, le=1_000)
+
+
+class NewGrant(One, Bounds):
+    valid_for: Length | None = Field(default=None, examples=["1h"])
+
+
+class Exchange(One):
+    token: str = Field(max_length=16_000, repr=False, description="A JWT from a configured issuer.")

@@ -46,6 +46,7 @@ class Route(Generic[In, Out]):
 
 _ALL = "/v1/operations"
 _ONE = "/v1/operations/{id}"
+_RUN = "/v1/runs/{id}"
 _WHO = "/v1/principals/{name}"
 
 CALL = Route("POST", _ALL, into.Call, out.Operation, "Call a tool")
@@ -59,6 +60,14 @@ BY_HAND = Route("POST", f"{_ONE}/manual", into.Closure, out.Operation, "Take ove
 RECHECK = Route("POST", f"{_ONE}/checks", into.Follow, out.Operation, "Check again now")
 FINDING = Route("POST", f"{_ONE}/findings", into.Finding, out.Operation, "Record a finding")
 REDEEM = Route("POST", f"{_ONE}/redemptions", into.Redemption, out.Redeemed, "Redeem an attempt")
+
+OPEN_RUN = Route("POST", "/v1/runs", into.NewRun, out.OpenedRun, "Open a run")
+RUN = Route("GET", _RUN, into.One, out.Run, "Get a run")
+CLOSE_RUN = Route("DELETE", _RUN, into.One, out.Run, "Close a run")
+GRANTS = Route("GET", f"{_RUN}/grants", into.One, out.Page[out.Grant], "List grants")
+GRANT = Route("POST", f"{_RUN}/grants", into.NewGrant, out.Grant, "Make a grant")
+EXCHANGE = Route("POST", f"{_RUN}/exchanges", into.Exchange, out.Grant, "Exchange a signed token")
+REVOKE_GRANT = Route("DELETE", "/v1/grants/{id}", into.One, out.Grant, "Revoke a grant")
 
 TOOLS = Route("GET", "/v1/tools", into.Request, out.Page[out.Tool], "List tools")
 ACCEPT = Route("POST", "/v1/tools/{name}/acceptance", into.Acceptance, out.Tool, "Accept a build")

@@ -97,7 +97,8 @@ def lookup_order(order_id: str) -> Order | None:
 
 @shop.write(
     target=order,
-    writes=["order.refunded"],
+    writes=["order.refunded", "refunds"],
+    authority={"destination": "account"},
     effect=["order_id", "amount", "destination"],
     guarded_by="shop",
     enforces_version=True,
@@ -109,14 +110,14 @@ def issue_refund(ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, destin
     return send(ctx, "refunds")
 
 
-@issue_refund.readback(permission="read_ledger")
+@issue_refund.readback(reads=["refunds"], permission="read_ledger")
 def refunds(ctx: sayso.Attempt) -> list[sayso.Effect]:
     return saved(ctx, "refunds")
 
 
 @shop.write(
     target=order,
-    writes=["order.notes"],
+    writes=["order.notes", "notes"],
     guarded_by="shop",
     manual="Add the note in the shop's back office.",
     code=[send, saved],
@@ -126,13 +127,16 @@ def add_note(ctx: sayso.Attempt, order_id: str, text: str) -> Any:
     return send(ctx, "notes")
 
 
-@add_note.readback(permission="read_ledger")
+@add_note.readback(reads=["notes"], permission="read_ledger")
 def notes(ctx: sayso.Attempt) -> list[sayso.Effect]:
     return saved(ctx, "notes")
 
 
 @shop.write(
     target=recipient,
+    writes=["emails"],
+    authority={"to": "recipient"},
+    outside=True,
     guarded_by="shop",
     manual="Send it from the support mailbox.",
     code=[send, saved],
@@ -142,14 +146,14 @@ def send_email(ctx: sayso.Attempt, to: str, subject: str, body: str) -> Any:
     return send(ctx, "emails", tenant=ctx.tenant)
 
 
-@send_email.readback(permission="read_ledger")
+@send_email.readback(reads=["emails"], permission="read_ledger")
 def emails(ctx: sayso.Attempt) -> list[sayso.Effect]:
     return saved(ctx, "emails")
 
 
 @shop.write(
     target=invoice,
-    writes=["invoice.on_hold"],
+    writes=["invoice.on_hold", "hold_releases"],
     guarded_by="shop",
     enforces_version=True,
     manual="Release the hold in the payables screen.",
@@ -160,7 +164,9 @@ def release_hold(ctx: sayso.Attempt, invoice_id: str) -> Any:
     return send(ctx, "invoices", invoice_id, "release")
 
 
-@release_hold.readback(permission="read_ledger", shows={"on_hold": False})
+@release_hold.readback(
+    reads=["hold_releases", "invoice.on_hold"], permission="read_ledger", shows={"on_hold": False}
+)
 def releases(ctx: sayso.Attempt, invoice_id: str) -> list[sayso.Effect]:
     effects = saved(ctx, "releases")
     status = {"on_hold": fetch("invoices", invoice_id)["on_hold"]}

@@ -10,6 +10,55 @@ CREATE TABLE principals (
     PRIMARY KEY (tenant, name)
 );
 
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    tenant TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    initiator TEXT NOT NULL,
+    request TEXT,
+    scope TEXT,
+    root_id TEXT NOT NULL,
+    parent_id TEXT REFERENCES runs (id),
+    delegators TEXT NOT NULL,
+    opened_by TEXT NOT NULL,
+    created_at DOUBLE PRECISION NOT NULL,
+    expires_at DOUBLE PRECISION NOT NULL,
+    closed_at DOUBLE PRECISION
+);
+CREATE INDEX runs_by_root ON runs (root_id);
+
+CREATE TABLE grants (
+    id TEXT PRIMARY KEY,
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    tool TEXT NOT NULL,
+    build TEXT NOT NULL,
+    arguments TEXT NOT NULL,
+    exactly TEXT NOT NULL,
+    at_most TEXT NOT NULL,
+    currency TEXT,
+    uses INTEGER NOT NULL,
+    used INTEGER NOT NULL CHECK (used <= uses),
+    maker_kind TEXT NOT NULL,
+    maker TEXT NOT NULL,
+    created_at DOUBLE PRECISION NOT NULL,
+    expires_at DOUBLE PRECISION NOT NULL,
+    revoked_at DOUBLE PRECISION,
+    exchanged TEXT UNIQUE  -- stands for the signed token that it was made from
+);
+CREATE INDEX grants_by_run ON grants (run_id);
+
+CREATE TABLE memories (
+    id {serial},
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    fingerprint TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    value TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    field TEXT NOT NULL,
+    operation_id TEXT
+);
+CREATE INDEX memories_by_run ON memories (run_id);
+
 CREATE TABLE tokens (
     id TEXT PRIMARY KEY,
     secret_hash TEXT NOT NULL,
@@ -21,10 +70,12 @@ CREATE TABLE tokens (
     created_at DOUBLE PRECISION NOT NULL,
     expires_at DOUBLE PRECISION,
     revoked_at DOUBLE PRECISION,
+    run_id TEXT REFERENCES runs (id),
     FOREIGN KEY (tenant, principal) REFERENCES principals (tenant, name),
     FOREIGN KEY (tenant, acts_for) REFERENCES principals (tenant, name)
 );
-CREATE INDEX tokens_by_principal ON tokens (tenant, principal);
+CREATE INDEX tokens_by_principal ON tokens (tenant, principal) WHERE run_id IS NULL;
+CREATE INDEX tokens_by_run ON tokens (run_id) WHERE run_id IS NOT NULL;
 
 CREATE TABLE halts (
     id TEXT PRIMARY KEY,
@@ -65,6 +116,9 @@ CREATE TABLE operations (
     repeat_of TEXT,
     supersedes TEXT,
     editors TEXT,
+    run_id TEXT REFERENCES runs (id),
+    root_id TEXT,
+    delegators TEXT,
     created_at DOUBLE PRECISION NOT NULL,
     proposal_number INTEGER NOT NULL,
     digest TEXT NOT NULL,
@@ -73,6 +127,7 @@ CREATE TABLE operations (
     reason TEXT,
     requirement TEXT,
     concern TEXT,
+    origins TEXT,
     superseded_by TEXT,
     result TEXT,
     evidence TEXT,
@@ -96,6 +151,7 @@ CREATE INDEX operations_holding ON operations (subject, holds_target_until)
     WHERE holds_target_until IS NOT NULL;
 CREATE INDEX operations_in_line ON operations (subject, created_at)
     WHERE state = 'ready' OR state = 'held';
+CREATE INDEX operations_by_run ON operations (run_id, id) WHERE run_id IS NOT NULL;
 CREATE INDEX operations_due ON operations (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX operations_by_state ON operations (state, tenant, id);
 

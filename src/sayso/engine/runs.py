@@ -1,0 +1,143 @@
+"""A host opens a run; an agent may open a narrower one inside its own."""
+
+from dataclasses import replace
+
+from sayso.core import durations
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, did_you_mean
+from sayso.core.principals import Identity, Principal
+from sayso.core.reasons import ADMIN, INVESTIGATOR
+from sayso.core.runs import Run
+from sayso.engine import credentials, people
+from sayso.engine.runtime import Engine, new_id
+from sayso.engine.views import shown
+from sayso.store import audit, authority, runs
+from sayso.store.base import Tx
+from sayso.wire import replies, requests
+
+_USUAL_SECONDS = 86_400
+_DEEPEST = 8
+_LARGEST_FAMILY = 200
+
+
+async def open_run(
+    engine: Engine, identity: Identity, request: requests.NewRun
+) -> replies.OpenedRun:
+    for name in request.scope or ():
+        if name not in engine.tools:
+            hint = did_you_mean(name, engine.tools)
+            raise InvalidInput(f"no tool is named {name!r}.{hint}", field="scope")
+
+    def body(tx: Tx) -> replies.OpenedRun:
+        who = credentials.current(tx, identity)
+        opener, run_id = who.caller, new_id("run")
+        if not (who.run or opener.kind == "person" or is_host(engine, opener)):
+            raise Forbidden("Only a host, or the initiator in person, may open a run.")
+        agent = _party(tx, opener, request.agent, "agent")
+        seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
+        run = Run(
+            *(run_id, opener.tenant, agent.name, request.initiator or who.initiator),
+            request=request.request,
+            scope=request.scope,
+            root_id=run_id,
+            parent_id=None,
+            delegators=[],
+            opened_by=opener.name,
+            created_at=tx.now,
+            expires_at=tx.now + seconds,
+        )
+        run = _within(tx, who.run, opener, agent, run) if who.run else _own(tx, opener, agent, run)
+        runs.add_run(tx, run)
+        detail = {"agent": run.agent, "initiator": run.initiator, "parent": run.parent_id}
+        audit.record(
+            tx, run.tenant, opener.name, "run_opened", run=run.id, scope=run.scope, **detail
+        )
+        return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run))
+
+    return await engine.store.write(body, [identity.run.root_id] if identity.run else [])
+
+
+def is_host(engine: Engine, principal: Principal) -> bool:
+    host = engine.policy.hosts.get(principal.name)
+    is_service = principal.kind == "service" and not principal.disabled
+    return is_service and host is not None and principal.tenant in host.tenants
+
+
+def _party(tx: Tx, opener: Principal, name: str, field: str) -> Principal:
+    found = authority.principal(tx, opener.tenant, name)
+    if found is None or found.disabled or (found.kind == "agent") != (field == "agent"):
+        kind = "an agent" if field == "agent" else "a person or a service"
+        raise InvalidInput(f"must be {kind} of {opener.tenant} that is enabled.", field=field)
+    return found
+
+
+def _own(tx: Tx, opener: Principal, agent: Principal, run: Run) -> Run:
+    _party(tx, opener, run.initiator, "initiator")
+    may_use = agent.owner == opener.name or opener.is_admin
+    if opener.kind == "person" and not (run.initiator == opener.name and may_use):
+        raise Forbidden(
+            "A person opens a run only as its initiator, and for an agent of their own."
+        )
+    return run
+
+
+def _within(tx: Tx, parent: Run, opener: Principal, agent: Principal, run: Run) -> Run:
+    if run.initiator != parent.initiator or run.request not in (None, parent.request):
+        raise Forbidden("A sub-agent's run keeps the initiator, and the initiator's own request.")
+    if wider := [name for name in run.scope or () if not parent.allows(name)]:
+        raise Forbidden(f"{wider[0]} is outside this run's scope.", code="out_of_scope")
+    if agent.name != opener.name and (agent.owner is None or agent.owner != opener.owner):
+        raise Forbidden("An agent hands work only to itself, or to an agent with the same owner.")
+    if (
+        len(parent.delegators) >= _DEEPEST
+        or len(runs.family(tx, parent.root_id)) >= _LARGEST_FAMILY
+    ):
+        message = f"A run nests {_DEEPEST} deep, and holds {_LARGEST_FAMILY} runs, at most."
+        raise Conflict(message, code="too_many_runs")
+    return replace(
+        run,
+        request=parent.request,
+        scope=parent.scope if run.scope is None else run.scope,
+        root_id=parent.root_id,
+        parent_id=parent.id,
+        delegators=[*parent.delegators, parent.agent],
+        opened_by=parent.opened_by,
+        expires_at=min(run.expires_at, parent.expires_at),
+    )
+
+
+def visible(tx: Tx, engine: Engine, who: Identity, run_id: str) -> Run:
+    run, viewer = runs.find(tx, run_id), who.caller
+    if run and run.tenant == viewer.tenant:
+        roles = (ADMIN, INVESTIGATOR, *engine.policy.reviewing_roles)
+        if _is_theirs(who, run) or any(viewer.acts_as(role) for role in roles):
+            return run
+    raise NotFound("There is no such run, or it is not yours to see.")
+
+
+def _is_theirs(who: Identity, run: Run) -> bool:
+    if who.caller.kind == "agent":
+        return who.run is not None and who.run.id in (run.id, run.parent_id)
+    return who.caller.name in (run.opened_by, run.initiator)
+
+
+async def show(engine: Engine, identity: Identity, request: requests.One) -> replies.Run:
+    run = await engine.store.read(lambda tx: visible(tx, engine, identity, request.id))
+    return shown(replies.Run, run)
+
+
+async def close(engine: Engine, identity: Identity, request: requests.One) -> replies.Run:
+    def body(tx: Tx, actor: Principal) -> Run:
+        who = replace(identity, caller=actor)
+        run = visible(tx, engine, who, request.id)
+        if not (_is_theirs(who, run) or actor.is_admin):
+            raise Forbidden("Its host, its initiator, its agent or an administrator may close it.")
+        closing = {run.id}
+        for each in runs.family(tx, run.root_id):
+            if each.id in closing or each.parent_id in closing:
+                closing.add(each.id)
+                runs.close(tx, each.id)
+        if run.closed_at is None:
+            audit.record(tx, run.tenant, actor.name, "run_closed", run=run.id)
+        return runs.get(tx, run.id)
+
+    return shown(replies.Run, await people.govern(engine, identity, body))

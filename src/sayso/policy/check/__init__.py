@@ -1,0 +1,1 @@
+"""`sayso check`: find the yeses that an agent or an outsider could write."""

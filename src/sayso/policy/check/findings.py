@@ -1,0 +1,34 @@
+"""What the check reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+
+KINDS = {
+    "writable-rule": "A rule depends on a field that a customer or an agent can influence.",
+    "writable-reviewers": "Who reviews depends on a field that a customer or an agent can write.",
+    "writable-readback": "A success test reads a field that a customer or another tool can write.",
+    "approval-argument": "An argument acts as an approval code or flag.",
+    "no-cumulative-limit": "A threshold applies to each call, and no limit adds the calls up.",
+    "undeclared": "A declaration is missing or names nothing, so the check cannot see through it.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: str
+    severity: Severity
+    place: str  # file:line
+    message: str
+    path: tuple[str, ...]
+    fix: str
+    excepted_because: str | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity == "error" and self.excepted_because is None
+
+    def __str__(self) -> str:
+        path = f"\n    {' -> '.join(self.path)}" if self.path else ""
+        return f"{self.place}: {self.message}{path}\n    Fix: {self.fix}"

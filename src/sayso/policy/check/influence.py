@@ -1,0 +1,147 @@
+"""Which fields a customer or an agent can influence, and by which path."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from sayso.policy.rules import Rule
+from sayso.tools.fields import trusted_fields
+from sayso.tools.tool import Declaration
+
+OUTSIDE = "ticket text"
+
+_ANYONE = "*"
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    steps: tuple[str, ...]
+    writer: Declaration | None  # None: nothing keeps an outsider from writing the field
+
+
+class Influence:
+    """Fields are named `record.field`, by the first function that reads their class."""
+
+    def __init__(self, tools: Mapping[str, Declaration], access: Sequence[Rule]) -> None:
+        self._tools, self._access = tools, access
+        self._models: dict[str, type[BaseModel]] = {}
+        self._names: dict[str, str] = {}
+        for tool in tools.values():
+            if loader := tool.loader:
+                name = self._names.setdefault(_plain(loader.model.__name__), loader.name)
+                self._names.setdefault(_plain(loader.name), name)
+                self._models[name] = loader.model
+        self._memo: dict[tuple[type[BaseModel], str], bool] = {}
+
+    def field(self, declared: str) -> str:
+        """The one name of a field that may be declared by its class or by any of its readers."""
+        record, dot, rest = declared.partition(".")
+        return self._names.get(_plain(record), _plain(record)) + dot + rest.partition(".")[0]
+
+    def fields_of(self, record: str) -> list[str]:
+        name = self.field(record)
+        model = self._models.get(name)
+        own = (
+            [each for each in model.model_fields if each not in ("tenant", "version")]
+            if model
+            else []
+        )
+        return [f"{name}.{each}" for each in own]
+
+    def writes(self, tool: Declaration) -> list[str]:
+        """A write that does not say is taken to change all of its target."""
+        return self._expand(tool, tool.writes) if tool.is_write else []
+
+    def reads(self, tool: Declaration) -> list[str]:
+        return self._expand(tool, tool.reads)
+
+    def _expand(self, tool: Declaration, declared: Sequence[str] | None) -> list[str]:
+        if declared is None:
+            declared = [tool.loader.name] if tool.loader else []
+        return self.expand(declared)
+
+    def expand(self, declared: Sequence[str]) -> list[str]:
+        """A record's name stands for all its fields."""
+        return [
+            f for n in declared for f in ("." not in n and self.fields_of(n)) or [self.field(n)]
+        ]
+
+    def reaches(self, model: type[BaseModel], name: str) -> bool:
+        """Whether an agent or an outsider can change a field through a tool."""
+        if (model, name) not in self._memo:
+            fields = (self.field(f"{model.__name__}.{name}"), self.field(model.__name__))
+            self._memo[model, name] = any(self._through_tools(each, set()) for each in fields)
+        return self._memo[model, name]
+
+    def path_to(self, field: str, exempt: Declaration | None = None) -> Path | None:
+        """`exempt` is the tool whose own readback is asking."""
+        if path := self._through_tools(field, {exempt.name} if exempt else set()):
+            return path
+        is_own = exempt is not None and exempt.writes is not None and field in self.writes(exempt)
+        return None if is_own else self._from_outside(field)
+
+    def _is_trusted(self, field: str) -> bool:
+        record, _, name = field.partition(".")
+        model = self._models.get(record)
+        return model is not None and name in ("tenant", "version", *trusted_fields(model))
+
+    def _through_tools(self, field: str, seen: set[str]) -> Path | None:
+        writers = [
+            t for t in self._tools.values() if t.name not in seen and field in self.writes(t)
+        ]
+        for tool in writers:
+            if self._callers(tool, "Agent"):
+                return Path((*self._to_agent(tool), tool.name, field), tool)
+        # People and services are not steered by text, but a tool of theirs may copy a field.
+        for tool in writers:
+            seen.add(tool.name)
+            is_callable = any(self._callers(tool, kind) for kind in ("Person", "Service"))
+            for source in self.reads(tool) if is_callable else ():
+                path = self._through_tools(source, seen) or self._from_outside(source)
+                if path:
+                    return Path((*path.steps, tool.name, field), tool)
+        return None
+
+    def _from_outside(self, field: str) -> Path | None:
+        return None if self._is_trusted(field) else Path(("customer", field), None)
+
+    def _to_agent(self, tool: Declaration) -> tuple[str, ...]:
+        """Any agent can be steered. Where another agent can feed it, that is the path to show."""
+        callers = self._callers(tool, "Agent")
+        for writer, field, reader in self._relays(callers):
+            who = ", ".join(sorted(callers))
+            return OUTSIDE, "agent", writer.name, field, reader.name, f"another agent ({who})"
+        return OUTSIDE, "agent"
+
+    def _relays(self, callers: set[str]) -> Iterator[tuple[Declaration, str, Declaration]]:
+        for writer in self._tools.values():
+            theirs = self._callers(writer, "Agent")
+            if not theirs or theirs & callers or _ANYONE in theirs | callers:
+                continue
+            for reader in self._tools.values():
+                if not reader.is_write and self._callers(reader, "Agent") & {*callers, _ANYONE}:
+                    shared = [each for each in self.writes(writer) if each in self.reads(reader)]
+                    yield from ((writer, field, reader) for field in shared)
+
+    def _callers(self, tool: Declaration, kind: str) -> set[str]:
+        """The roles and names under which a principal of this kind might call the tool."""
+        rules = [r for r in self._access if r.covers_action(tool.name) and _admits(r, kind)]
+        if any(rule.forbids and rule.asks_only_who and _whom(rule) == _ANYONE for rule in rules):
+            return set()
+        return {_whom(rule) for rule in rules if not rule.forbids}
+
+
+def _admits(rule: Rule, kind: str) -> bool:
+    scope = rule.tree["principal"]
+    named = scope.get("in", scope).get("entity", {}).get("type", "Role")
+    return scope.get("entity_type", kind) == kind and named in ("Role", kind)
+
+
+def _whom(rule: Rule) -> str:
+    scope = rule.tree["principal"]
+    return str(scope.get("in", scope).get("entity", {}).get("id", _ANYONE))
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()

@@ -1,0 +1,35 @@
+"""Findings as SARIF 2.1.0, which code hosts show beside the lines at fault."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import PurePath
+from urllib.parse import quote
+
+from sayso.core.documents import Document
+from sayso.policy.check.findings import KINDS, Finding
+
+
+def report(findings: Sequence[Finding], folder: PurePath) -> Document:
+    """`folder` is the project's, relative to the root of its repository."""
+    rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in KINDS.items()]
+    driver = {"name": "sayso check", "version": version("sayso"), "rules": rules}
+    results = [_result(finding, folder) for finding in findings]
+    return {"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]}
+
+
+def _result(finding: Finding, folder: PurePath) -> Document:
+    file, _, line = finding.place.partition(":")
+    location = {
+        "artifactLocation": {"uri": quote((folder / file).as_posix())},
+        "region": {"startLine": int(line) if line.isdigit() else 1},
+    }
+    parts = (finding.message, " -> ".join(finding.path), f"Fix: {finding.fix}")
+    result: Document = {
+        "ruleId": finding.kind,
+        "level": finding.severity,
+        "message": {"text": "\n".join(filter(None, parts))},
+        "locations": [{"physicalLocation": location}],
+    }
+    if finding.excepted_because:
+        result["suppressions"] = [{"kind": "inSource", "justification": finding.excepted_because}]
+    return result

@@ -1,0 +1,78 @@
+"""The hosts and issuers of sayso.toml, and what each may grant."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sayso.core.runs import Allowance
+from sayso.policy import shorthands
+from sayso.policy.settings import AllowanceSettings, PolicySettings, SettingError
+from sayso.tools.tool import Declaration
+
+_PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?$")
+
+
+@dataclass(frozen=True, slots=True)
+class Granter:
+    tenants: frozenset[str]
+    allowances: Mapping[str, Allowance]  # by tool
+
+
+@dataclass(frozen=True, slots=True)
+class Issuer(Granter):
+    name: str
+    issuer: str
+    audience: str
+    jwks: str | Path
+
+
+def hosts(settings: PolicySettings, tools: Mapping[str, Declaration]) -> dict[str, Granter]:
+    return {
+        name: Granter(
+            frozenset(own.tenants or [settings.tenant]),
+            _allowances(("hosts", name), own.grants, tools),
+        )
+        for name, own in settings.hosts.items()
+    }
+
+
+def issuers(
+    settings: PolicySettings, tools: Mapping[str, Declaration], folder: Path
+) -> dict[str, Issuer]:
+    found: dict[str, Issuer] = {}
+    for name, own in settings.issuers.items():
+        path, is_url = ("issuers", name), "://" in own.jwks
+        if is_url and not _PROTECTED.match(own.jwks):
+            raise SettingError(
+                (*path, "jwks"), "must be a file, or an https URL with no user name."
+            )
+        if not is_url and not (folder / own.jwks).is_file():
+            raise SettingError((*path, "jwks"), f"there is no file {own.jwks!r}.")
+        if any(other.issuer == own.issuer for other in found.values()):
+            raise SettingError((*path, "issuer"), "another section has this issuer.")
+        found[name] = Issuer(
+            frozenset(own.tenants or [settings.tenant]),
+            _allowances(path, own.grants, tools),
+            *(name, own.issuer, own.audience, own.jwks if is_url else folder / own.jwks),
+        )
+    return found
+
+
+def _allowances(
+    section: shorthands.Path,
+    grants: Mapping[str, AllowanceSettings],
+    tools: Mapping[str, Declaration],
+) -> dict[str, Allowance]:
+    allowances = {}
+    for name, settings in grants.items():
+        path = (*section, "grants", name)
+        tool = shorthands.known_tool(name, tools, path)
+        if not tool.is_write:
+            raise SettingError(path, f"{name} is a read, which needs no grant.")
+        if tool.arguments.amounts and not settings.at_most:
+            raise SettingError(path, f'{name} takes an amount, so set at_most = "100.00".')
+        ceilings = shorthands.by_currency(tool, settings.at_most, path) if settings.at_most else {}
+        amount = tool.arguments.amounts[0] if ceilings else None
+        allowances[name] = Allowance(amount, ceilings, settings.uses)
+    return allowances

@@ -1,0 +1,69 @@
+"""Ready-made rules about where values came from. They compile to Cedar like any shorthand."""
+
+import json
+from collections.abc import Sequence
+
+from sayso.core.provenance import VOUCHED, Authority, Source
+from sayso.policy.rules import Purpose, Rule, rule
+from sayso.tools.tool import Declaration
+
+_PLACE = "sayso.toml"
+
+_TEXT = {
+    "new_link": "Its text holds a link that nobody trusted gave.",
+    "sensitive": "It would send a sensitive value outside.",
+}
+
+
+def rules(tool: Declaration, presets: Sequence[str], purpose: Purpose) -> list[Rule]:
+    # A tool that does not say which arguments carry authority keeps waiting for people.
+    statements = []
+    if tool.is_write and purpose == "access" and "no-leaks" in presets:
+        statements = _about_text(tool, "no-leaks")
+    elif tool.is_write and purpose == "review" and "provenance" in presets:
+        statements = _about_text(tool, "provenance") + _about_origins(tool)
+    return [rule(text, _PLACE, purpose) for text in statements]
+
+
+def _statement(tool: Declaration, effect: str, name: str, condition: str, why: str = "") -> str:
+    reason = f" @reason({json.dumps(why)})" if why else ""
+    scope = f'(principal, action == Action::"{tool.name}", resource)'
+    return f'@id("{name}"){reason}\n{effect} {scope}\nwhen {{ {condition} }};'
+
+
+def _about_text(tool: Declaration, preset: str) -> list[str]:
+    return [
+        _statement(tool, "forbid", f"{preset}.{tool.name}.{fact}", f"context.text.{fact}", why)
+        for fact, why in _TEXT.items()
+    ]
+
+
+def _about_origins(tool: Declaration) -> list[str]:
+    marks, name = tool.marks, f"provenance.{tool.name}"
+    given = {argument: f'context.origin has "{argument}"' for argument in marks.authority}
+    weighty = [given[each] for each, kind in marks.authority.items() if kind != "label"]
+    statements = []
+    if tool.authority is not None and given:
+        statements.append(_statement(tool, "permit", name, " || ".join(given.values())))
+    for argument, authority in marks.authority.items():
+        sources, why = _good_enough(authority, marks.irreversible)
+        doubt = (
+            f'{given[argument]} && !{json.dumps(sources)}.contains(context.origin["{argument}"])'
+        )
+        if authority == "label" and weighty:
+            doubt += f" && !({' || '.join(weighty)})"
+        statements.append(_statement(tool, "forbid", f"{name}.origin.{argument}", doubt, why))
+    return statements
+
+
+def _good_enough(authority: Authority, irreversible: bool) -> tuple[Sequence[Source], str]:
+    if authority == "amount":
+        return ["request"], "The initiator did not name this amount."
+    if authority == "label":
+        return ["request", "approved"], "The initiator did not ask for it by name."
+    if authority == "target" and irreversible:
+        return [
+            "request",
+            "approved",
+        ], "It cannot be undone, and the initiator did not name its target."
+    return VOUCHED, f"Nobody trusted gave this {authority}."
