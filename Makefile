@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test quick lint bench
+.PHONY: demo test quick lint bench bench-dojo
 
 demo: .venv/.runtime
 	$(BIN)/sayso demo
@@ -16,6 +16,9 @@ quick: lint
 
 bench: .venv/.bench
 	$(BIN)/python -m bench
+
+bench-dojo: .cache/dojo/.installed
+	.cache/dojo/bin/python -m bench.dojo
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -84,8 +84,9 @@ def run(words: Sequence[str]) -> int:
         label = "" if isinstance(error, exits.AnsweredNo) else text("Error: ", style="bold red")
         # Only this error has lines of its own. In any other, a line break is somebody's text.
         lines = str(error).split("\n") if error.code == "unsound_policy" else [str(error)]
-        for index, line in enumerate(lines):
-            Screen(stderr=True).say("" if index else label, line)
+        Screen(stderr=True).say(label, lines[0])
+        for line in lines[1:]:
+            Screen(stderr=True).item(line.strip())
     return exits.for_error(error)
 
 
