@@ -7,12 +7,13 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 from sayso.app.gate import Gate
 from sayso.core.display import visible
-from sayso.core.errors import InvalidInput
+from sayso.core.errors import InvalidInput, SaysoError
 from sayso.server import listening
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -65,6 +66,7 @@ async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], Non
     async with gate:
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stopping.set())
+        _reload_on_hangup(gate)
         announce()
         await stopping.wait()
         log.info("Stopping, once the writes in flight have ended.")
@@ -83,3 +85,17 @@ def _on_signal() -> asyncio.Event:
     for number in _SIGNALS:
         signal.signal(number, stop)
     return stopping
+
+
+def _reload_on_hangup(gate: Gate) -> None:
+    def reload() -> None:
+        try:
+            gate.reload()
+        except SaysoError as error:
+            log.error("The old policy stays in force. %s", " ".join(str(error).split()))
+        else:
+            log.info("The policy is reloaded.")
+
+    if hasattr(signal, "SIGHUP"):
+        loop, in_turn = asyncio.get_running_loop(), ThreadPoolExecutor(1)
+        loop.add_signal_handler(signal.SIGHUP, in_turn.submit, reload)
