@@ -16,7 +16,7 @@ from sayso.connectors import mail
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import mail as servers
-from tests.support.gates import pass_time, reaches
+from tests.support.gates import pass_time
 from tests.support.mail import PASSWORD, USER, scripted
 from tests.support.programs import eventually, free_port
 
@@ -83,6 +83,11 @@ def plain(port, **login):
     return mail.Smtp("127.0.0.1", port=port, security="plain", **login)
 
 
+def in_time(desk, operation, check):
+    """The clock keeps moving: a reading under way during one jump plans the next from after it."""
+    eventually(lambda: check(desk.agent.get(operation.id)) or pass_time(desk.gate, 100))
+
+
 def parsed(content):
     return email.message_from_bytes(content, policy=email.policy.default)
 
@@ -111,8 +116,7 @@ def test_a_server_that_files_nothing_never_gives_success(start, postbox, sent, d
     desk = start(postbox.smtp, sent)
     done = desk.send()
     assert done.state == "unknown"
-    pass_time(desk.gate, 301)
-    assert reaches(desk.agent, done, "mismatch").reason.code == "effect_missing"
+    in_time(desk, done, lambda now: (now.state, now.reason.code) == ("mismatch", "effect_missing"))
     assert (len(list(dovecot.folder("Sent").glob("*/*"))), len(postbox.accepted)) == (before, 1)
 
 
@@ -269,10 +273,9 @@ def test_trouble_after_data_is_settled_by_a_late_record(start, postbox, sent, do
     desk, postbox.after_data = start(postbox.smtp, sent), reply
     done = desk.send()
     assert (done.state, desk.outcomes(done)) == ("unknown", ["lost"])
-    pass_time(desk.gate, 86_400)
-    eventually(lambda: "could still land" in desk.agent.get(done.id).summary)
+    in_time(desk, done, lambda now: "could still land" in now.summary)
     dovecot.file(postbox.accepted[0].content, "Sent")
-    eventually(lambda: pass_time(desk.gate, 900) or desk.agent.get(done.id).state == "succeeded")
+    in_time(desk, done, lambda now: now.state == "succeeded")
     assert len(postbox.accepted) == 1
 
 

@@ -105,6 +105,14 @@ def outcomes(shop, operation):
     return [attempt.outcome for attempt in shop.owner.review(operation.id).attempts]
 
 
+def in_time(shop, operation, state, step_seconds):
+    """The clock keeps moving: a reading under way during one jump plans the next from after it."""
+    eventually(
+        lambda: shop.agent.get(operation.id).state == state or pass_time(shop.gate, step_seconds)
+    )
+    return shop.agent.get(operation.id)
+
+
 def read_twice_more(shop, relay):
     """The first of two further readings has been acted on by the time that the second begins."""
     before = len(relay.reads)
@@ -236,7 +244,7 @@ def test_a_refund_that_fails_weeks_after_success_is_a_mismatch(start, relay, cha
     read_twice_more(shop, relay)
     saved()[0].status = "failed"
     pass_time(shop.gate, 20 * 86_400)
-    assert "failed" in reaches(shop.agent, done, "mismatch").reason.message
+    assert "failed" in in_time(shop, done, "mismatch", 300).reason.message
 
 
 def test_a_dead_server_means_not_sent(start, relay, charge):
@@ -289,8 +297,7 @@ def test_a_bad_reply_proves_nothing_and_the_late_refund_counts_once(start, relay
     done = shop.refund(charge)
     assert (done.state, outcomes(shop, done), saved()) == ("unknown", ["lost"], [])
     relay.writes[0].forward()
-    pass_time(shop.gate, 60)
-    reaches(shop.agent, done, "succeeded")
+    in_time(shop, done, "succeeded", 1)
     assert (len(relay.writes), len(saved())) == (1, 1)
 
 
@@ -320,7 +327,7 @@ def test_a_bad_readback_is_not_absence(start, relay, charge, spoil):
 
 @SLOW
 def test_replies_that_drip_are_cut_off(start, relay, charge):
-    shop = start(timeout="2s", keyed_for=None)
+    shop = start(timeout="4s", keyed_for=None)
     relay.next_write, relay.every_read = lambda sent: (sent.forward(), drip(sent)), on_lists(drip)
     done = reaches(shop.agent, shop.refund(charge), "unknown")
     relay.every_read = pass_on
