@@ -1,4 +1,5 @@
 @id("only-held-invoices") @reason("The invoice is not on hold.")
+@allow("invoice.on_hold") @because("An agent can only clear the hold, and that allows nothing more.")
 forbid (principal, action == Action::"release_hold", resource)
 unless { resource.on_hold };
 

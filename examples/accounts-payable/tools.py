@@ -61,7 +61,7 @@ async def lookup_invoice(number: str) -> Invoice | None:
 
 @payables.write(
     target=invoice,
-    writes=["invoice.on_hold"],
+    writes=["invoice.on_hold", "event_log"],
     enforces_version=True,
     manual="In Tryton, open the invoice's line to pay and click Unblock.",
     code=[find, tryton_rpc],
@@ -78,7 +78,9 @@ async def release_hold(ctx: sayso.Attempt, number: str) -> None:
     await tryton.call(f"{LINE}.payment_unblock", [line["id"]], _timestamp=versions)
 
 
-@release_hold.readback(baseline=True, shows={"on_hold": False})
+@release_hold.readback(
+    reads=["event_log", "invoice.on_hold"], baseline=True, shows={"on_hold": False}
+)
 async def releases(number: str) -> list[sayso.Effect]:
     """The gate's own clicks on Unblock, which Tryton logs in the transaction that releases."""
     if (row := await find(number)) is None:

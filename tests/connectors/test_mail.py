@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sayso
+from sayso.app.project import load
 from sayso.connectors import mail
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
@@ -415,6 +416,16 @@ def declare(sender="a@example.com", smtp=None, sent=None, **options):
 def test_bad_settings_are_named(mistake, problem):
     with pytest.raises(sayso.ConfigError, match=problem):
         mistake()
+
+
+def test_two_senders_pass_the_check_and_mark_their_recipient():
+    desk, names = sayso.Toolset("desk", owner="service"), ("first", "second")
+    record = mail.Imap("127.0.0.1", security="plain", **LOGIN)
+    for name in names:
+        mail.messages(desk, name=name, sender="a@example.com", smtp=plain(1), sent=record)
+    project = load({"tools": {name: {"callers": ["support"]} for name in names}}, [desk])
+    marks = project.tools["first"].marks
+    assert (list(project.findings), marks.authority["to"], marks.outside) == ([], "recipient", True)
 
 
 def test_the_build_covers_the_declaration_and_no_address_or_secret():

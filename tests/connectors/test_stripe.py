@@ -12,6 +12,7 @@ import stripe as sdk
 from localstripe import resources
 
 import sayso
+from sayso.app.project import load
 from sayso.connectors import stripe
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
@@ -396,6 +397,14 @@ def test_bad_settings_are_named_without_the_key(options, problem):
     with pytest.raises(sayso.ConfigError, match=problem) as raised:
         stripe.refunds(sayso.Toolset("billing", owner="payments"), **settings)
     assert "VerySecret" not in str(raised.value)
+
+
+def test_two_accounts_in_one_project_pass_the_check():
+    billing, names = sayso.Toolset("billing", owner="payments"), ("first", "second")
+    for name in names:
+        stripe.refunds(billing, name=name, api_key=KEY, base_url="http://127.0.0.1:1")
+    project = load({"tools": {name: {"callers": ["support"]} for name in names}}, [billing])
+    assert list(project.findings) == []
 
 
 def test_the_build_covers_the_declaration_and_no_address_or_secret():

@@ -2,6 +2,7 @@ import json
 from decimal import Decimal
 
 import pytest
+import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,6 +30,16 @@ def test_order_spacing_and_escapes_do_not_move_the_canonical_bytes(value, escape
     parsed = documents.parse(text.encode())
     documents.check(parsed)
     assert documents.canonical(parsed) == documents.canonical(value)
+
+
+@given(values, st.text(st.characters(max_codepoint=0x2FFF, exclude_categories=["Cs"])))
+def test_canonical_bytes_are_the_reference_librarys(value, text):
+    every_escape = "".join(map(chr, range(0x100))) + "\u2028\U0001f600"
+    for document in (
+        value,
+        {"b": [text, -1, None, True], "B": {"": every_escape}, "\x7f": 2**53 - 1},
+    ):
+        assert documents.canonical(document) == rfc8785.dumps(document)
 
 
 @given(values)

@@ -41,6 +41,14 @@ def test_a_token_ends_when_it_expires_or_is_revoked(rig, gate):
     assert is_refused(gate, other.token)
 
 
+def test_a_token_that_expires_cannot_issue_one_that_outlives_it(rig, gate):
+    brief = gate.client(rig["olga"].issue_token("olga", valid_for="1h").token)
+    for longer in (None, "2h"):
+        with pytest.raises(sayso.Forbidden, match="outlives"):
+            brief.issue_token("olga", valid_for=longer)
+    assert brief.issue_token("olga", valid_for="30m").expires_at
+
+
 def test_a_token_revoked_during_its_call_sends_nothing(rig, bank):
     rig.start()
     admin, _ = rig["admin"], rig["agent"]

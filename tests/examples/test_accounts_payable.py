@@ -17,6 +17,7 @@ import httpx2
 import pytest
 
 import sayso
+from sayso.app.project import load
 from sayso.testing import ConnectorKit, Subject, tool_from
 from tests.support.gates import reaches, served, sql
 from tests.support.programs import ROOT, require
@@ -152,6 +153,10 @@ def test_the_readme_leads_to_an_approved_release(erp, environment, project):
         ran = subprocess.run(["bash", "-c", script], capture_output=True, text=True, **options)
     assert (ran.returncode, erp.saved("INV-1")) == (0, (False, ["sayso"])), ran.stdout + ran.stderr
     assert re.search(r"on_hold\W+false", ran.stdout.rpartition("lookup_invoice")[2])
+
+
+def test_the_project_passes_the_check_without_a_warning(environment, project):
+    assert [each for each in load(project).findings if not each.because] == []
 
 
 def test_an_approved_release_happens_once_and_a_new_hold_needs_its_own(erp, relay, staff, number):

@@ -29,7 +29,7 @@ def send(ctx):
     with open(__file__ + ".sent", "a") as ledger:
         print(ctx.operation_id, file=ledger)
 
-@shop.write(target=order, blind=True)
+@shop.write(target=order, writes=["refunds"], blind=True)
 def issue_refund(ctx, order_id: str, amount: sayso.Amount, destination: str = "ACCT-1"):
     send(ctx)
 
@@ -157,6 +157,7 @@ def test_rules_see_nested_optional_and_record_values_and_arguments_stay_data(sta
     review = f"""
         permit {SHIP} when {{ context.args.line.tags.contains("small") }}
         unless {{ context.args has note && context.args.note like "*; http*" }};
+        @allow("order.notes") @because("Only that an optional field can be tested.")
         permit {REFUND} when {{ context.args.amount.lessThan(resource.paid) &&
             !(resource has notes) && context.caller == principal.name && principal is Agent }};
     """

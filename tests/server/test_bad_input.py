@@ -109,6 +109,8 @@ def send(desk, route, changes=(), query=(), body=()):
         "applied": True,
         "evidence": "e",
         "reason": "r",
+        "agent": "agent",
+        "token": "t",
         "write_digest": "d",
     }
     parts = {"path": {}, "query": dict(query), "body": dict(body), "header": {}}
@@ -121,7 +123,7 @@ def send(desk, route, changes=(), query=(), body=()):
 
 
 def test_every_field_of_every_route_refuses_what_it_cannot_hold(desk):
-    in_text = ["a\0b", "x" * 5000]
+    in_text = ["a\0b", "x" * 21_000]
     values = {"path": in_text, "query": [*in_text, ""], "body": [*in_text, 1.5, [[]], 2**64]}
     wrong = {}
     for route in set(USE_CASES) - {routes.JOIN}:

@@ -92,6 +92,7 @@ class Bank:
     def toolset(self, *, target=True, readback=(), fence=False, **options):
         """`readback` is that decorator's options, or None for none. The rest are `write`'s."""
         tools = sayso.Toolset("bank", owner="payments", currency="USD")
+        options.setdefault("writes", ["payments"])
         self.keyed = "keyed_for" in options
         self.checks_version = options.get("enforces_version", False)
 

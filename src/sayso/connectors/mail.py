@@ -78,7 +78,7 @@ def messages(
     target, effect: as for `Toolset.write`.
     confirms, lag: as for `Tool.readback`.
     """
-    author = _author(name, sender)
+    author, table = _author(name, sender), f"{name}_sent"
     # Ends before the gate stops waiting, so that "not sent" is heard as that.
     seconds = length_seconds(name, "timeout", timeout) * 0.8
 
@@ -88,6 +88,10 @@ def messages(
     @toolset.write(
         name=name,
         target=target,
+        writes=[table],
+        reads=[],
+        authority={"to": "recipient"},
+        outside=True,
         effect=effect,
         irreversible=True,
         blind=sent is None,
@@ -103,7 +107,7 @@ def messages(
 
     if sent is not None:
 
-        @send.readback(confirms=confirms, lag=lag)
+        @send.readback(reads=[table], confirms=confirms, lag=lag)
         def filed(ctx: Attempt) -> list[Effect]:
             copies = _mail_servers.search(sent, message_id(ctx), seconds)
             return [

@@ -93,8 +93,9 @@ def refunds(
         max_network_retries=0,
         http_client=_Transport(api_key, length_seconds(name, "timeout", timeout) / 2),
     ).v1
+    table = f"{name}_refunds"  # this tool's own: no other tool's refund carries its operation ids
 
-    async def charge(charge_id: str) -> StripeCharge | None:
+    async def stripe_charge(charge_id: str) -> StripeCharge | None:
         try:
             found = await _ask(api.charges.retrieve_async(charge_id), _Charge)
         except _Missing:
@@ -113,9 +114,11 @@ def refunds(
 
     @toolset.write(
         name=name,
-        target=charge,
+        target=stripe_charge,
         currency="record.currency",
-        writes=["charge.refunded"],
+        writes=["stripe_charge.refunded", table],
+        reads=[],
+        authority={"charge_id": "target", "amount": "amount"},
         keyed_for=keyed_for,
         timeout=timeout,
         manual=manual,
@@ -133,7 +136,7 @@ def refunds(
             raise UnexpectedReply
         return {"refund_id": made.id, "status": made.status}
 
-    @refund.readback(watch=watch)
+    @refund.readback(reads=[table], watch=watch)
     async def saved_refunds(ctx: Attempt, charge_id: str) -> list[Effect]:
         saved = await _all_refunds(api.refunds, charge_id)
         return [each.effect() for each in saved if each.operation_id == ctx.operation_id]

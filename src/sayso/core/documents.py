@@ -19,6 +19,7 @@ MAX_EXACT_NUMBER = 2**53 - 1  # beyond it, RFC 8785 and JavaScript both round
 
 Document = dict[str, Any]
 
+_SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MAYBE_EXPONENT = re.compile(rb"[:,\[\s]-?[0-9.]+[eE]")
 
@@ -112,7 +113,21 @@ def place(path: tuple[object, ...]) -> str:
 
 
 def canonical(document: Any) -> bytes:
-    return rfc8785.dumps(document)
+    """RFC 8785. The standard library is far quicker, and the same where `_is_simple` holds."""
+    return _SORTED(document).encode() if _is_simple(document) else rfc8785.dumps(document)
+
+
+def _is_simple(value: object) -> bool:
+    """No float, whose spelling differs; and ASCII keys, which sort the same in UTF-16."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return True
+    if isinstance(value, dict):
+        has_plain_keys = all(type(key) is str and key.isascii() for key in value)
+        return has_plain_keys and all(map(_is_simple, value.values()))
+    if isinstance(value, list):
+        return all(map(_is_simple, value))
+    return isinstance(value, int) and kind is int and abs(value) <= MAX_EXACT_NUMBER
 
 
 def digest(data: bytes) -> str:

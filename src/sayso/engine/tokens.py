@@ -56,16 +56,26 @@ async def issue(
                 f"Only {speaks_for} may issue a token that speaks for {speaks_for}."
                 " An administrator can invite a new person."
             )
+        seconds = durations.seconds(request.valid_for) if request.valid_for else None
+        _check_lifetime(tx, identity, seconds)
         return credentials.issue(
             tx,
             holder,
             people.signature(actor, holder.tenant),
             acts_for=request.acts_for,
             label=request.label,
-            valid_seconds=durations.seconds(request.valid_for) if request.valid_for else None,
+            valid_seconds=seconds,
         )
 
     return _issued(*await people.govern(engine, identity, body))
+
+
+def _check_lifetime(tx: Tx, identity: Identity, seconds: int | None) -> None:
+    """Otherwise a stolen token that is about to expire could be traded for one that never does."""
+    own = authority.token(tx, identity.token_id)
+    if own and own.expires_at and (seconds is None or tx.now + seconds > own.expires_at):
+        message = "a token that expires cannot issue one that outlives it."
+        raise Forbidden(message, field="valid_for")
 
 
 def _check_acts_for(tx: Tx, holder: Principal, name: str | None) -> None:

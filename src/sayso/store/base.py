@@ -3,8 +3,9 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
+
+import pydantic_core
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -77,17 +78,8 @@ def run_body(body: Callable[[Tx], T], tx: Tx) -> T:
         raise
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    raise TypeError(f"{type(value).__name__} cannot be stored")
-
-
-_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)
-
-
 def dump(value: object) -> str | None:
-    return None if value is None else _ENCODER.encode(value)
+    return None if value is None else pydantic_core.to_json(value).decode()
 
 
 def load(text: str | None, kind: Callable[..., Any] | None = None) -> Any:

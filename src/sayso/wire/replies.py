@@ -195,7 +195,7 @@ class Redeemed(Reply):
     caller: str
     approvers: list[str]
     rules: list[str] = Field(description="The rules that waived review.")
-    grant: str | None = Field(description="The grant that did.")
+    grant: str | None = Field(default=None, description="The grant that did.")
 
 
 class Principal(Reply):

@@ -191,6 +191,10 @@ class _Builder:
                 manual=tool.manual,
                 currency=tool.currency,
                 writes=tool.writes,
+                reads=tool.reads,
+                authority=tool.authority,
+                outside=tool.outside,
+                exceptions=tool.exceptions,
                 effect=tool.effect,
                 window=tool.window,
                 irreversible=tool.irreversible,
@@ -245,6 +249,7 @@ def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Pa
     declared.readback(
         confirms=readback.confirms,
         shows=readback.shows,
+        reads=readback.reads,
         baseline=readback.baseline,
         permission=readback.permission,
         lag=readback.lag,

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from sayso.core import amounts, durations
 from sayso.core.errors import ConfigError
 from sayso.core.principals import name_of
+from sayso.core.provenance import Authority
 
 Path = tuple[str | int, ...]
 Kind = Literal["string", "integer", "boolean", "amount", "date"]
@@ -145,6 +146,7 @@ class Readback(Listing):
     values: dict[str, Annotated[Value, _short_for("from")]] = {}
     confirms: list[str] | None = None
     shows: dict[str, Scalar] = {}
+    reads: list[str] | None = None
     baseline: bool = False
     permission: str | None = None
     lag: Length | None = None
@@ -172,7 +174,11 @@ class Write(Tool):
     changed: Refusals = [412]
     manual: str | None = None
     currency: str | None = None
-    writes: list[str] = []
+    writes: list[str] | None = None
+    reads: list[str] | None = None
+    authority: dict[str, Authority] | None = None
+    outside: bool = False
+    exceptions: dict[str, str] = {}
     sets: dict[str, Scalar] = {}
     effect: list[str] | None = None
     window: Length = "24h"

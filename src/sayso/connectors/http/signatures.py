@@ -16,7 +16,8 @@ from sayso.connectors.http.templates import Place, Use, as_text
 from sayso.core.amounts import Amount
 from sayso.core.errors import did_you_mean
 from sayso.tools.context import Context
-from sayso.tools.records import Record, Trusted
+from sayso.tools.fields import Trusted
+from sayso.tools.records import Record
 
 WHO = ("ctx.tenant", "ctx.initiator", "ctx.caller")
 OF_AN_ATTEMPT = ("ctx.operation_id", "ctx.expected_version", "ctx.currency", "ctx.reader")
