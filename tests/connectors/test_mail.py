@@ -425,7 +425,11 @@ def test_two_senders_pass_the_check_and_mark_their_recipient():
         mail.messages(desk, name=name, sender="a@example.com", smtp=plain(1), sent=record)
     project = load({"tools": {name: {"callers": ["support"]} for name in names}}, [desk])
     marks = project.tools["first"].marks
-    assert (list(project.findings), marks.authority["to"], marks.outside) == ([], "recipient", True)
+    assert (list(project.policy.findings), marks.authority["to"], marks.outside) == (
+        [],
+        "recipient",
+        True,
+    )
 
 
 def test_the_build_covers_the_declaration_and_no_address_or_secret():

@@ -404,7 +404,7 @@ def test_two_accounts_in_one_project_pass_the_check():
     for name in names:
         stripe.refunds(billing, name=name, api_key=KEY, base_url="http://127.0.0.1:1")
     project = load({"tools": {name: {"callers": ["support"]} for name in names}}, [billing])
-    assert list(project.findings) == []
+    assert list(project.policy.findings) == []
 
 
 def test_the_build_covers_the_declaration_and_no_address_or_secret():

@@ -156,7 +156,7 @@ def test_the_readme_leads_to_an_approved_release(erp, environment, project):
 
 
 def test_the_project_passes_the_check_without_a_warning(environment, project):
-    assert [each for each in load(project).findings if not each.because] == []
+    assert [each for each in load(project).policy.findings if not each.excepted_because] == []
 
 
 def test_an_approved_release_happens_once_and_a_new_hold_needs_its_own(erp, relay, staff, number):
