@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support import pages
 from tests.support.postgres import Cluster
 from tests.support.shop import Shop
 
@@ -42,3 +43,10 @@ def database(request, tmp_path):
 def shop(tmp_path, database):
     with Shop(tmp_path / "demo", database) as shop:
         yield shop
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: while Playwright runs, this thread cannot start an event loop."""
+    with pages.chromium() as browser:
+        yield browser

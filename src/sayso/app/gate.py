@@ -28,6 +28,8 @@ from sayso.wire.routes import CALL, EDIT, In, Out, Route
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
+    from sayso.server.web.site import Site
+
 Work = Callable[[Engine], Coroutine[Any, Any, T]]
 
 _GRACE_STEPS = 200  # of 10 ms
@@ -114,6 +116,7 @@ class Gate:
     @cached_property
     def app(self) -> "ASGIApp":
         """The HTTP API, to serve or to mount. Without `lifespan`, its first request starts it."""
+        from sayso.server import pages
         from sayso.server.api.application import build
 
         async def handle(route: Route[In, Out], token: str, request: Callable[[], In]) -> Out:
@@ -124,7 +127,21 @@ class Gate:
             await self._ensure_started()
             await self._run(lambda engine: engine.store.read(lambda tx: tx.row("SELECT 1")))
 
-        return build(handle, check_health, self.lifespan)
+        app = build(handle, check_health, self.lifespan)
+        app.router.routes += pages.routes(self._site)
+        return app
+
+    @cached_property
+    def _site(self) -> "Site":
+        from sayso.server.web.site import Site
+
+        async def run(work: Work[T], /) -> T:
+            await self._ensure_started()
+            return await self._run(work)
+
+        settings = self._project.settings
+        development = settings.environment == "development"
+        return Site(run, settings.server.public_url, development, settings.sign_in)
 
     def client(self, token: str) -> Client:
         """The same interface as over HTTP, with the same checks."""

@@ -14,7 +14,7 @@ from sayso.store import audit, authority, runs
 from sayso.store.authority import Token
 from sayso.store.base import Tx
 
-Purpose = Literal["access", "invitation"]
+Purpose = Literal["access", "invitation", "session"]
 
 _TOKEN = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
 

@@ -19,7 +19,7 @@ _HALT = "id, tenant, tool, build, agent, reason, thrown_by, responsible, thrown_
 class Token:
     id: str
     secret_hash: str
-    purpose: Literal["access", "invitation"]
+    purpose: Literal["access", "invitation", "session"]
     tenant: str
     principal: str
     acts_for: str | None

@@ -214,7 +214,7 @@ class Me(Principal):
 
 class Token(Reply):
     id: str
-    purpose: Literal["access", "invitation"]
+    purpose: Literal["access", "invitation", "session"]
     principal: str
     acts_for: str | None
     label: str | None

@@ -62,7 +62,7 @@ CREATE INDEX memories_by_run ON memories (run_id);
 CREATE TABLE tokens (
     id TEXT PRIMARY KEY,
     secret_hash TEXT NOT NULL,
-    purpose TEXT NOT NULL CHECK (purpose IN ('access', 'invitation')),
+    purpose TEXT NOT NULL CHECK (purpose IN ('access', 'invitation', 'session')),
     tenant TEXT NOT NULL,
     principal TEXT NOT NULL,
     acts_for TEXT,

@@ -1,0 +1,5 @@
+"""Every page of this package."""
+
+from sayso.server.web.routing import Page
+
+PAGES: list[Page] = []

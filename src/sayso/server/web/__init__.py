@@ -1,0 +1,1 @@
+"""What every page shares: the visit, its guards, the layout and the styles."""

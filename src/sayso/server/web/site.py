@@ -1,0 +1,23 @@
+"""What pages are given of the gate."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from sayso.engine.runtime import Engine
+from sayso.server.auth.settings import SignInSettings
+
+T = TypeVar("T")
+
+
+class Runner(Protocol):
+    async def __call__(self, work: Callable[[Engine], Coroutine[Any, Any, T]], /) -> T:
+        """Run it on the gate's own event loop."""
+
+
+@dataclass(frozen=True)
+class Site:
+    run: Runner
+    public_url: str | None  # where people reach the gate; None if only on loopback
+    development: bool
+    sign_in: SignInSettings

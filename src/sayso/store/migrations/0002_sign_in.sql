@@ -1,0 +1,1 @@
+-- Passwords, outside identities and failed sign-ins.

@@ -1,0 +1,1 @@
+-- Notifications, which commit with the change that they describe.

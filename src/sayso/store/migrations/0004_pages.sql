@@ -1,0 +1,1 @@
+-- What the queue and the pages for oversight look things up by.

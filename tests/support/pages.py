@@ -1,0 +1,78 @@
+"""Visit a gate's pages as someone who has signed in, over plain HTTP or in Chromium."""
+
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import httpx2
+
+from sayso.engine import credentials
+from sayso.server.web.visits import Visit
+from sayso.store import authority
+from tests.support.programs import ROOT, missing, require
+
+PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 900}
+
+
+def session_cookie(gate, url, name, tenant=None):
+    """A session made straight in the database, for tests that are not about signing in."""
+
+    def issue(engine):
+        def body(tx):
+            person = authority.principal(tx, tenant or engine.home, name)
+            return credentials.issue(tx, person, name, purpose="session", valid_seconds=10**7)[1]
+
+        return engine.store.write(body)
+
+    return f"sayso-{urlsplit(url).port}", gate._block(issue)
+
+
+class Visitor(httpx2.Client):
+    """Paths are under /inbox. Redirects are followed."""
+
+    def __init__(self, gate, url, name, tenant=None):
+        cookies = dict([session_cookie(gate, url, name, tenant)])
+        options = {"trust_env": False, "follow_redirects": True, "timeout": 60}
+        super().__init__(base_url=url, cookies=cookies, **options)
+
+    def page(self, path="", **query):
+        return self.get(f"/inbox{path}", params=query or None)
+
+    def submit(self, path, **fields):
+        token = Visit(None, None, next(iter(self.cookies.values())), None, None).csrf_token
+        return self.post(f"/inbox{path}", data={"csrf": token, **fields})
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = require("chromium", "Install Chromium, or run scripts/install-test-programs.")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+        yield browser
+        browser.close()
+
+
+def tab(browser, gate, url, name=None, tenant=None, **options):
+    """A page in a browser profile of its own, signed in if there is a name."""
+    context = browser.new_context(base_url=url, **{"viewport": DESKTOP, **options})
+    context.set_default_timeout(60_000)
+    if name:
+        cookie, value = session_cookie(gate, url, name, tenant)
+        host = urlsplit(url).hostname
+        context.add_cookies([{"name": cookie, "value": value, "domain": host, "path": "/inbox"}])
+    return context.new_page()
+
+
+def serious_violations(page):
+    """What axe finds serious or critical on the page as it stands."""
+    script = ROOT / ".cache/axe/node_modules/axe-core/axe.min.js"
+    if not script.exists():
+        missing("axe-core is not installed. Run scripts/install-test-programs.")
+    page.evaluate(script.read_text())
+    found = page.evaluate("axe.run()")["violations"]
+    return [
+        (each["id"], [node["html"][:120] for node in each["nodes"][:3]])
+        for each in found
+        if each["impact"] in ("serious", "critical")
+    ]
