@@ -1,7 +1,7 @@
 """A project: settings, tools and policy, checked against each other before anything starts."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from sayso.tools.tool import Declaration
 from sayso.tools.toolset import Toolset, declarations
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
+Locate = Callable[[Sequence[str | int]], str]  # a setting's place, as file:line
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,13 @@ class Project:
 
     def with_policy_read_again(self) -> "Project":
         """The tools stay as they were loaded: new code needs a new process."""
-        with _read(self.config, self.folder) as (values, folder):
+        with _read(self.config, self.folder) as (values, folder, locate):
             settings = _settings(values)
             for name in Settings.model_fields:
                 is_fixed = name == "tenant" or name not in PolicySettings.model_fields
                 if is_fixed and getattr(settings, name) != getattr(self.settings, name):
                     raise SettingError((name,), "changes only when the gate is restarted.")
-            policy = _policy(self.tools, settings, folder)
+            policy = _policy(self.tools, settings, folder, locate)
         return replace(self, settings=settings, policy=policy)
 
     def engine(self) -> Engine:
@@ -71,28 +72,36 @@ class Project:
 def load(config: Config, toolsets: Sequence[Toolset] = ()) -> Project:
     """A mapping stands for a sayso.toml in the current directory."""
     config = config if isinstance(config, Mapping) else Path(config).absolute()
-    with _read(config, Path.cwd()) as (values, folder):
-        return _assemble(config, values, folder, toolsets)
+    with _read(config, Path.cwd()) as (values, folder, locate):
+        return _assemble(config, values, folder, locate, toolsets)
 
 
 @contextmanager
-def _read(config: Config, otherwise: Path) -> Iterator[tuple[Mapping[str, Any], Path]]:
+def _read(config: Config, otherwise: Path) -> Iterator[tuple[Mapping[str, Any], Path, Locate]]:
     """The settings and their folder. An error in a setting leaves with its line."""
     if isinstance(config, Mapping):
-        yield config, otherwise
+        yield config, otherwise, lambda setting: "sayso.toml"
         return
     path = Path(config) / "sayso.toml" if Path(config).is_dir() else Path(config)
     if not path.exists():
         raise ConfigError(f"{path}: there is no such file. `sayso init` makes a project.")
     text = read_text(path)
+
+    def locate(setting: Sequence[str | int]) -> str:
+        return f"{path.name}:{line_of(text, setting)}"
+
     try:
-        yield parse_toml(text, path.name), path.parent
+        yield parse_toml(text, path.name), path.parent, locate
     except SettingError as error:
-        raise ConfigError(f"{path.name}:{line_of(text, error.path)}: {error}") from None
+        raise ConfigError(f"{locate(error.path)}: {error}") from None
 
 
 def _assemble(
-    config: Config, values: Mapping[str, Any], folder: Path, toolsets: Sequence[Toolset]
+    config: Config,
+    values: Mapping[str, Any],
+    folder: Path,
+    locate: Locate,
+    toolsets: Sequence[Toolset],
 ) -> Project:
     settings = _settings(values)
     toolsets = list(toolsets)
@@ -104,13 +113,15 @@ def _assemble(
         tools = declarations([*toolsets, *_http_toolsets(settings)])
         for tool in tools.values():
             _ = tool.build  # now, while the source on disk is the source that was loaded
-        policy = _policy(tools, settings, folder)
+        policy = _policy(tools, settings, folder, locate)
     return Project(settings, tools, policy, _database(settings, folder), folder, config)
 
 
-def _policy(tools: Mapping[str, Declaration], settings: Settings, folder: Path) -> Policy:
+def _policy(
+    tools: Mapping[str, Declaration], settings: Settings, folder: Path, locate: Locate
+) -> Policy:
     access, review = _rules(folder, "access"), _rules(folder, "review")
-    return compile_policy(tools, access, review, settings, folder)
+    return compile_policy(tools, access, review, settings, folder, locate)
 
 
 def _http_toolsets(settings: Settings) -> list[Toolset]:

@@ -49,7 +49,7 @@ def check(
             f"Tools: {len(loaded.tools)}. Errors: {errors}. Warnings: {len(standing) - errors}."
         )
         verdict = text("Not sound", style="bold red") if errors else text("Sound", style="green")
-        screen.say(verdict, f". {counts}")
+        screen.say(verdict, f". {counts}", "" if errors or is_sound else " --strict allows none.")
     raise Exit(Code.OK if is_sound else Code.UNSOUND)
 
 

@@ -107,6 +107,8 @@ def _reload_on_hangup(gate: Gate) -> None:
             gate.reload()
         except SaysoError as error:
             log.error("The old policy stays in force. %s", " ".join(str(error).split()))
+        except Exception:  # nobody waits on this thread, so it would go unheard
+            log.exception("The old policy stays in force. Reading the new one failed.")
         else:
             log.info("The policy is reloaded.")
 

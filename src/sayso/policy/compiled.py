@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +58,8 @@ class ToolPolicy:
         self.reviewing_roles = {self.reviewers, *filter(None, named)}
         self._quorum = own.quorum or shared.quorum or 1
         self._valid_seconds = own.valid_for or shared.valid_for or APPROVAL_SECONDS
+        lengths = (rule.valid_seconds or 0 for rule in self._review.rules)
+        self.longest_approval_seconds = max([self._valid_seconds, *lengths])
         self.request_seconds = own.expires_after or shared.expires_after or REQUEST_SECONDS
         if self.reviewers == INITIATOR and self._quorum > 1:
             path = ("tools", tool.name, "quorum") if own.quorum else ("review", "quorum")
@@ -129,15 +131,20 @@ def compile_policy(
     review: Sequence[Rule],
     settings: PolicySettings,
     folder: Path = Path(),
+    locate: Callable[[shorthands.Path], str] = lambda path: "sayso.toml",
 ) -> Policy:
+    def at(made: Sequence[Rule], *path: str) -> list[Rule]:
+        place = locate(path) if made else ""
+        return [replace(rule, place=place) for rule in made]
+
     access, review = list(access), list(review)
     for name, own in settings.tools.items():
         tool = shorthands.known_tool(name, tools, ("tools", name))
-        access += shorthands.access_rules(tool, own)
-        review += shorthands.review_rules(tool, own)
+        access += at(shorthands.access_rules(tool, own), "tools", name, "callers")
+        review += at(shorthands.review_rules(tool, own), "tools", name, "review")
     for tool in tools.values():
-        access += presets.rules(tool, settings.presets, "access")
-        review += presets.rules(tool, settings.presets, "review")
+        access += at(presets.rules(tool, settings.presets, "access"), "presets")
+        review += at(presets.rules(tool, settings.presets, "review"), "presets")
     limits = [shorthands.limit(index, each, tools) for index, each in enumerate(settings.limits)]
     for index, limit in enumerate(limits):
         if any(earlier.name == limit.name for earlier in limits[:index]):
@@ -160,7 +167,7 @@ def compile_policy(
         granters.hosts(settings, tools),
         granters.issuers(settings, tools, folder),
         influence,
-        check(tools, {"access": access, "review": review}, limits, influence),
+        check(tools, {"access": access, "review": review}, limits, influence, folder),
     )
 
 

@@ -1,34 +1,21 @@
 """Arguments that act as a yes. The agent fills in every argument, so none can be one."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sayso.core.limits import ARGUMENT, Limit
-from sayso.policy.check.expressions import Use, uses
+from sayso.policy import schema
+from sayso.policy.check import names
+from sayso.policy.check.expressions import MATCHES, Use, uses
 from sayso.policy.check.fields import outcome
 from sayso.policy.check.findings import Finding, Severity
 from sayso.policy.check.influence import OUTSIDE
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.tool import Declaration
 
-# Names that say it outright. These catch a comparison in the tool's own code, which no rule shows.
-_A_YES = re.compile(
-    r"""(is|has|was|pre|user|human|manager|admin)?
-        (approved|confirmed|authori[sz]ed|signedoff)(by)?
-      | is(admin|manager|superuser) | confirm | otp
-      | (skip|bypass|no)(review|approval|confirmation)
-      | \w*(approval|authori[sz]ation|override|admin|manager|supervisor|bypass)
-        (code|token|key|pin|password|secret|flag)""",
-    re.VERBOSE,
-)
-_LIKE_A_YES = re.compile(
-    r"approv|confirm|overrid|bypass|secret|passw|token|^(\w+_)?(pin|rma|code)$"
-)
-
 
 def by_name(tool: Declaration) -> Iterator[Finding]:
     for name in tool.arguments.names if tool.is_write else ():
-        if _A_YES.fullmatch(name.replace("_", "").lower()):
+        if names.is_a_yes(name):
             yield Finding(
                 "approval-argument",
                 "error",
@@ -42,10 +29,8 @@ def by_name(tool: Declaration) -> Iterator[Finding]:
 
 
 def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Finding]:
-    if not rule.covers_action(tool.name):
-        return
     worst: dict[str, Severity] = {}
-    for use in uses(rule):
+    for use in _uses(rule, tool):
         for name in _arguments(use, tool):
             if use.opens and (severity := _severity(name, use, purpose, tool)):
                 worst[name] = "error" if worst.get(name) == "error" else severity
@@ -68,6 +53,11 @@ def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Finding
         )
 
 
+def _uses(rule: Rule, tool: Declaration) -> list[Use]:
+    known = {"action": tool.name, "resource": schema.resource_type(tool)}
+    return uses(rule, known) if rule.covers_action(tool.name) else []
+
+
 def _arguments(use: Use, tool: Declaration) -> Sequence[str]:
     if use.place[0] != "context" or use.place[1:2] not in ((), ("args",)):
         return []
@@ -81,31 +71,47 @@ def _severity(name: str, use: Use, purpose: Purpose, tool: Declaration) -> Sever
     """None where the rule bounds the change itself, as with an amount or a recipient."""
     if name in tool.marks.authority or tool.currency == f"arguments.{name}":
         return None
-    if _LIKE_A_YES.search(name.lower()) or _A_YES.fullmatch(name.replace("_", "").lower()):
+    compared = [name, *use.place[3:], *(place[-1] for place in use.beside)]
+    if any(map(names.is_like_a_yes, compared)):
         return "error"
-    if not tool.is_write:
+    if not tool.is_write or use.test not in ("true", *MATCHES) or use.test == "has":
         return None
-    is_confirmed = tool.readback is None or name in tool.readback.confirms
-    if not is_confirmed and name not in (tool.effect or ()):
-        return "error"  # it is no part of what happens, so it only unlocks
+    doubt: Severity = "error" if purpose == "review" else "warning"
     if use.test == "true":
-        return "error" if purpose == "review" else "warning"
-    if use.test == "has" or not tool.arguments.is_free_text(name):
+        return None if names.does_less(name) else doubt
+    is_free = tool.arguments.is_free_text(name)
+    # Where no argument is declared to carry authority, this one may be a recipient.
+    is_declared = tool.authority is not None
+    if _is_aside(name, tool) and (purpose == "review" or is_free):
+        return doubt if is_declared or not use.beside else None
+    if not is_free or use.beside:
         return None
-    if tool.authority is not None:
-        return "error"
-    # Undeclared, it may be a recipient. Matching the record is then what a sound rule would do.
-    return None if use.beside else "warning"
+    if any(map(names.is_password, use.texts)):
+        return "error" if is_declared or names.is_prose(name) else "warning"
+    if names.is_prose(name):
+        return doubt
+    return None if use.test == "like" else "warning"  # a prefix or a suffix bounds a name
+
+
+def _is_aside(name: str, tool: Declaration) -> bool:
+    """By the tool's own account it is no part of the change, so all it can do is unlock."""
+    if tool.effect is not None:
+        return name not in tool.effect
+    return tool.readback is not None and name not in tool.readback.confirms
 
 
 def thresholds(
-    tool: Declaration, review: Sequence[Rule], limits: Sequence[Limit]
+    tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]], limits: Sequence[Limit]
 ) -> Iterator[Finding]:
-    rules = [rule for rule in review if rule.covers_action(tool.name)]
-    if all(rule.forbids for rule in rules) or any(_adds_up(limit, tool) for limit in limits):
+    always_waits = all(rule.forbids for rule in rules["review"] if rule.covers_action(tool.name))
+    if not tool.is_write or always_waits or any(_adds_up(limit, tool) for limit in limits):
         return
-    for rule in rules:
-        if any(set(_arguments(use, tool)) & set(tool.arguments.amounts) for use in uses(rule)):
+    for rule in (*rules["review"], *rules["access"]):
+        compared = (use for use in _uses(rule, tool) if use.test != "has")
+        named = [
+            n for use in compared for n in _arguments(use, tool) if n in tool.arguments.amounts
+        ]
+        if named:
             yield Finding(
                 "no-cumulative-limit",
                 "warning",
@@ -113,7 +119,7 @@ def thresholds(
                 f"{tool.name} has a threshold for each call, and nothing adds the calls up.",
                 ("agent", "many small calls", f'rule "{rule.id}"', f"{tool.name} runs alone"),
                 f'Add [[limits]] with tools = ["{tool.name}"], a window and an amount.',
-                next((rule.because for n in rule.allowed if n in tool.arguments.amounts), None),
+                rule.because if named[0] in rule.allowed else tool.exceptions.get(named[0]),
             )
             return
 

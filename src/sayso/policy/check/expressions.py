@@ -11,7 +11,10 @@ Node = Mapping[str, Any]
 # Where a value lies: ("resource", "notes"), ("context", "args", "amount"), ("Order", "paid").
 Place = tuple[str, ...]
 
-_MATCHES = ("==", "!=", "like", "contains", "containsAll", "containsAny", "has")
+MATCHES = ("==", "!=", "like", "contains", "containsAll", "containsAny", "has")
+
+_TRUE: Node = {"Value": True}
+_FALSE: Node = {"Value": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +23,62 @@ class Use:
     opens: bool  # a match, or being true, can be what lets the call through
     test: str  # the operator that looks at it
     beside: tuple[Place, ...] = ()  # what it is compared with, where that is no constant
+    texts: tuple[str, ...] = ()  # the strings that it is compared with; a pattern keeps its *
 
 
-def uses(rule: Rule) -> list[Use]:
-    found: list[Use] = []
-    for condition in rule.tree["conditions"]:
-        helps = (condition["kind"] == "when") != rule.forbids
-        found += _tested(condition["body"], {helps})
-    return found
+def uses(rule: Rule, known: Mapping[str, str]) -> list[Use]:
+    return list(_tested(condition(rule, known), {not rule.forbids}))
+
+
+def condition(rule: Rule, known: Mapping[str, str]) -> Node:
+    """All of its conditions as one, less the branches that cannot matter.
+
+    `known` may give the name of the "action", and the types of "resource" and "principal".
+    """
+    whole = _TRUE
+    for each in rule.tree["conditions"]:
+        body = each["body"] if each["kind"] == "when" else {"!": {"arg": each["body"]}}
+        whole = {"&&": {"left": whole, "right": body}}
+    return _settled(whole, known)
+
+
+def truth(node: Node) -> bool | None:
+    value = node.get("Value")
+    return value if isinstance(value, bool) else None
+
+
+def _settled(node: Node, known: Mapping[str, str]) -> Node:
+    ((operator, inner),) = node.items()
+    if operator == "!":
+        arg = _settled(inner["arg"], known)
+        return {"!": {"arg": arg}} if truth(arg) is None else {"Value": not truth(arg)}
+    if operator in ("&&", "||"):
+        left, right = _settled(inner["left"], known), _settled(inner["right"], known)
+        if (decisive := operator == "||") in (truth(left), truth(right)):
+            return {"Value": decisive}
+        if truth(left) is None and truth(right) is None:
+            return {operator: {"left": left, "right": right}}
+        return left if truth(left) is None else right
+    if operator == "if-then-else":
+        parts = {name: _settled(part, known) for name, part in inner.items()}
+        choice = truth(parts["if"])
+        return {operator: parts} if choice is None else parts["then" if choice else "else"]
+    subject = inner["left"].get("Var", "") if operator in ("is", "in", "==", "!=") else ""
+    if subject == "action" and subject in known and operator != "is":
+        entities = [_entity(each) for each in inner["right"].get("Set", [inner["right"]])]
+        if all(entities):
+            is_named = any(entity["id"] == known["action"] for entity in entities)
+            return {"Value": is_named != (operator == "!=")}
+    elif subject != "action" and subject in known and operator == "is":
+        if inner["entity_type"] != known[subject]:
+            return _FALSE
+        return node if "in" in inner else _TRUE
+    return node
+
+
+def _entity(node: Node) -> Node:
+    value = node.get("Value")
+    return value.get("__entity", {}) if isinstance(value, dict) else {}
 
 
 def _tested(node: Node, helps: set[bool]) -> Iterator[Use]:
@@ -40,7 +91,7 @@ def _tested(node: Node, helps: set[bool]) -> Iterator[Use]:
         yield from _tested(inner["left"], helps)
         yield from _tested(inner["right"], helps)
     elif operator == "if-then-else":
-        yield from _tested(inner["if"], {True, False})
+        yield from _tested(inner["if"], _choosing(inner, helps))
         yield from _tested(inner["then"], helps)
         yield from _tested(inner["else"], helps)
     elif operator in ("==", "!=") and (flag := _compared_with_a_truth(inner)):
@@ -52,23 +103,34 @@ def _tested(node: Node, helps: set[bool]) -> Iterator[Use]:
         yield from _compared(operator, inner, opposite if operator == "!=" else helps)
 
 
+def _choosing(branches: Node, helps: set[bool]) -> set[bool]:
+    """With a constant for one branch, an `if` is an && or an || in other words."""
+    then, otherwise = truth(branches["then"]), truth(branches["else"])
+    if then is None and otherwise is None:
+        return {True, False}
+    return helps if then is True or otherwise is False else {not each for each in helps}
+
+
 def _compared_with_a_truth(inner: Node) -> tuple[Node, bool] | None:
     for one, other in (("left", "right"), ("right", "left")):
-        if isinstance(truth := inner[other].get("Value"), bool):
-            return inner[one], truth
+        if (constant := truth(inner[other])) is not None:
+            return inner[one], constant
     return None
 
 
 def _compared(operator: str, inner: Any, helps: set[bool]) -> Iterator[Use]:
     operands = _operands(inner)
     places = [place for operand in operands for place in _places(operand)]
+    texts = [text for operand in operands for text in _texts(operand)]
     if operator == "has":
         names = [inner["attr"]] if isinstance(inner["attr"], str) else inner["attr"]
         places = _places(inner["left"], tuple(names))
+    elif operator == "like":
+        texts.append("".join("*" if p == "Wildcard" else p["Literal"] for p in inner["pattern"]))
     for place in places:
         others = tuple(other for other in places if other != place)
-        opens = True in helps or operator not in _MATCHES
-        yield Use(place, opens, operator, others)
+        opens = True in helps or operator not in MATCHES
+        yield Use(place, opens, operator, others, tuple(texts))
     for operand in operands:
         yield from _inside(operand)
 
@@ -79,37 +141,40 @@ def _operands(inner: Any) -> list[Node]:
     return [inner[side] for side in ("left", "right", "arg", "in") if side in inner]
 
 
+def _parts(node: Node) -> list[Node]:
+    """The values that this one is put together, or picked, from."""
+    ((operator, inner),) = node.items()
+    if operator in ("Record", "Set"):
+        return list(inner.values() if operator == "Record" else inner)
+    names = {".": ("left",), "if-then-else": ("then", "else")}.get(operator, ())
+    return [inner[name] for name in names]
+
+
+def _texts(node: Node) -> list[str]:
+    value = node.get("Value")
+    return [value] if isinstance(value, str) else [t for part in _parts(node) for t in _texts(part)]
+
+
 def _places(node: Node, steps: Place = ()) -> list[Place]:
     """Everywhere that this value, followed by these attributes, can come from unchanged."""
     ((operator, inner),) = node.items()
     if operator == "Var":
         return [(inner, *steps)]
-    if operator == "Value":
-        entity = inner.get("__entity") if isinstance(inner, dict) else None
-        return [(entity["type"], *steps)] if entity and steps else []
+    if entity := _entity(node):
+        return [(entity["type"], *steps)] if steps else []
     if operator == ".":
         return _places(inner["left"], (inner["attr"], *steps))
-    if operator == "if-then-else":
-        return _places(inner["then"], steps) + _places(inner["else"], steps)
     if operator == "Record" and steps:
         return _places(inner[steps[0]], steps[1:]) if steps[0] in inner else []
-    if operator in ("Record", "Set"):
-        members = inner.values() if operator == "Record" else inner
-        return [place for member in members for place in _places(member)]
-    return []
+    return [place for part in _parts(node) for place in _places(part, steps)]
 
 
 def _inside(node: Node) -> Iterator[Use]:
     """What a value depends on through the conditions and computations within it."""
     ((operator, inner),) = node.items()
-    if operator == ".":
-        yield from _inside(inner["left"])
-    elif operator == "if-then-else":
+    if operator == "if-then-else":
         yield from _tested(inner["if"], {True, False})
-        yield from _inside(inner["then"])
-        yield from _inside(inner["else"])
-    elif operator in ("Record", "Set"):
-        for member in inner.values() if operator == "Record" else inner:
-            yield from _inside(member)
-    elif operator not in ("Var", "Value"):
+    elif operator not in (".", "Record", "Set", "Var", "Value"):
         yield from (replace(use, opens=True) for use in _tested(node, {True, False}))
+    for part in _parts(node):
+        yield from _inside(part)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sayso.core.errors import did_you_mean
+from sayso.policy import schema
 from sayso.policy.check.expressions import uses
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence, Path
@@ -21,10 +22,13 @@ def in_rule(
     rule: Rule, purpose: Purpose, tool: Declaration, influence: Influence
 ) -> Iterator[Finding]:
     fields = []
-    for root, *steps in (use.place for use in uses(rule)):
-        record = tool.loader.name if root == "resource" and tool.loader else root
-        if steps and influence.fields_of(record):
-            fields.append(influence.field(f"{record}.{steps[0]}"))
+    for action in (tool.name, purpose == "access" and tool.readback and tool.readback.permission):
+        if action and rule.covers_action(action):
+            for use in uses(rule, {"action": action, "resource": schema.resource_type(tool)}):
+                root, *steps = use.place
+                if root != "resource" or tool.loader:
+                    record = tool.loader.name if root == "resource" and tool.loader else root
+                    fields += influence.fields_at(record, steps)
     ending = outcome(rule, purpose, tool)
     for field in dict.fromkeys(fields):
         if path := influence.path_to(field):
@@ -32,10 +36,10 @@ def in_rule(
                 "writable-reviewers" if ending.startswith("who") else "writable-rule",
                 "error",
                 rule.place,
-                f'The rule "{rule.id}" depends on {field}, which {_who(path)} can write.',
+                f'The rule "{rule.id}" depends on {field}, which {path.who} can write.',
                 (*path.steps, f'rule "{rule.id}"', ending),
                 f'{_fix(path, field)} To accept it, add @allow("{field}") @because("...").',
-                next((rule.because for n in rule.allowed if influence.field(n) == field), None),
+                influence.exception(dict.fromkeys(rule.allowed, rule.because), field),
             )
 
 
@@ -43,23 +47,18 @@ def in_readback(tool: Declaration, influence: Influence) -> Iterator[Finding]:
     if tool.readback is None:
         return
     place = tool.readback.function.location
-    excepted = {influence.field(name): why for name, why in tool.exceptions.items()}
     for field in influence.expand(tool.readback.reads or ()):
         if path := influence.path_to(field, exempt=tool):
             yield Finding(
                 "writable-readback",
                 "error",
                 place,
-                f"The readback of {tool.name} reads {field}, which {_who(path)} can write.",
+                f"The readback of {tool.name} reads {field}, which {path.who} can write.",
                 (*path.steps, "readback", f"{tool.name} succeeded"),
                 f"Read a record that only {tool.name} writes, and name it in its writes. To accept"
                 f' it, declare the tool with exceptions={{"{field}": "why"}}.',
-                excepted.get(field),
+                influence.exception(tool.exceptions, field),
             )
-
-
-def _who(path: Path) -> str:
-    return "an agent" if "agent" in path.steps else "a customer"
 
 
 def _fix(path: Path, field: str) -> str:
@@ -67,27 +66,36 @@ def _fix(path: Path, field: str) -> str:
         return f"Use a grant instead or, if no outsider can write {field}, mark it sayso.Trusted."
     if path.writer.writes is None:
         return f"{path.writer.name} does not say what it changes. Declare it with writes=[...]."
+    if path.copies and path.writer.reads is None:
+        return f"{path.writer.name} does not say what it copies. Declare it with reads=[...]."
     return f"Decide on a field that {path.writer.name} cannot change, or use a grant."
 
 
-def undeclared(tools: Mapping[str, Declaration], influence: Influence) -> Iterator[Finding]:
+def undeclared(
+    tool: Declaration, tools: Mapping[str, Declaration], influence: Influence
+) -> Iterator[Finding]:
     """Gaps through which a path could go unseen."""
-    writers = [tool for tool in tools.values() if tool.is_write]
-    has_records = any(tool.loader for tool in tools.values())
-    for tool in writers:
-        place = tool.function.location
-        if has_records and tool.loader is None and tool.writes is None:
-            message = f"{tool.name} has no target, and does not say what it writes."
-            yield _gap(place, message, "Declare it with writes=[...], or writes=[].")
-        if len(writers) > 1 and tool.readback and tool.readback.reads is None:
-            message = f"The readback of {tool.name} does not say what it reads."
-            yield _gap(tool.readback.function.location, message, "Declare it with reads=[...].")
-        for name in tool.writes or ():
-            known = influence.fields_of(name.partition(".")[0])
-            if "." in name and known and influence.field(name) not in known:
-                message = f"{tool.name} writes {name}, which is not a field of that record."
-                fix = f"Name a field, or a table without a dot.{did_you_mean(name, known)}"
-                yield _gap(place, message, fix)
+    if not tool.is_write:
+        return
+    writers = [each for each in tools.values() if each.is_write]
+    has_records = any(each.loader for each in tools.values())
+    place = tool.function.location
+    if has_records and tool.loader is None and tool.writes is None:
+        message = f"{tool.name} has no target, and does not say what it writes."
+        yield _gap(place, message, "Declare it with writes=[...], or writes=[].")
+    if len(writers) > 1 and tool.readback and tool.readback.reads is None:
+        message = f"The readback of {tool.name} does not say what it reads."
+        yield _gap(tool.readback.function.location, message, "Declare it with reads=[...].")
+    for name in tool.writes or ():
+        known = influence.fields_of(name.partition(".")[0])
+        is_field = influence.field(name) in known or name.endswith((".tenant", ".version"))
+        if "." in name and known and not is_field:
+            message = f"{tool.name} writes {name}, which is not a field of that record."
+            fix = f"Name a field, or a table without a dot.{did_you_mean(name, known)}"
+            yield _gap(place, message, fix)
+        elif "." in name and not known and (hint := did_you_mean(name, influence.all_fields)):
+            message = f"{tool.name} writes {name}, and no record has that name."
+            yield _gap(place, message, f"Name a field, or a table without a dot.{hint}")
 
 
 def _gap(place: str, message: str, fix: str) -> Finding:

@@ -1,10 +1,13 @@
 """Which fields a customer or an agent can influence, and by which path."""
 
+import inspect
+import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from sayso.policy.check.expressions import condition, truth
 from sayso.policy.rules import Rule
 from sayso.tools.fields import trusted_fields
 from sayso.tools.tool import Declaration
@@ -18,6 +21,11 @@ _ANYONE = "*"
 class Path:
     steps: tuple[str, ...]
     writer: Declaration | None  # None: nothing keeps an outsider from writing the field
+    copies: bool = False  # the writer is no agent's tool, and may copy from a field that is
+
+    @property
+    def who(self) -> str:
+        return "an agent" if "agent" in self.steps else "a customer"
 
 
 class Influence:
@@ -32,6 +40,15 @@ class Influence:
                 name = self._names.setdefault(_plain(loader.model.__name__), loader.name)
                 self._names.setdefault(_plain(loader.name), name)
                 self._models[name] = loader.model
+        self.all_fields = [field for name in self._models for field in self.fields_of(name)]
+        unseen = list(self._models.values())
+        while unseen:  # a model within a record is named by its class
+            for info in unseen.pop().model_fields.values():
+                for model in _models_in(info.annotation):
+                    if (name := self.field(model.__name__)) not in self._models:
+                        self._models[name] = model
+                        unseen.append(model)
+        self._callers_memo: dict[tuple[str, str], set[str]] = {}
         self._memo: dict[tuple[type[BaseModel], str], bool] = {}
 
     def field(self, declared: str) -> str:
@@ -42,12 +59,25 @@ class Influence:
     def fields_of(self, record: str) -> list[str]:
         name = self.field(record)
         model = self._models.get(name)
-        own = (
-            [each for each in model.model_fields if each not in ("tenant", "version")]
-            if model
-            else []
-        )
-        return [f"{name}.{each}" for each in own]
+        own = [*model.model_fields, *model.model_computed_fields] if model else []
+        return [f"{name}.{each}" for each in own if each not in ("tenant", "version")]
+
+    def fields_at(self, record: str, steps: Sequence[str]) -> list[str]:
+        """Those that `record.step.step` passes through or holds. None, if it has no such field."""
+        field = self.field(f"{record}.{steps[0]}") if steps else None
+        if field is None or field not in self.fields_of(record):
+            return []
+        info = self._models[self.field(record)].model_fields.get(steps[0])
+        found = [field]
+        for model in _models_in(info.annotation) if info else ():
+            name = model.__name__
+            inner = self.fields_at(name, steps[1:]) if steps[1:] else self.fields_of(name)
+            # A model with no marks of its own is as trusted as the field that holds it.
+            found += [f for f in inner if trusted_fields(model) or self._through_tools(f, set())]
+        return found
+
+    def exception(self, reasons: Mapping[str, str | None], field: str) -> str | None:
+        return next((why for name, why in reasons.items() if self.field(name) == field), None)
 
     def writes(self, tool: Declaration) -> list[str]:
         """A write that does not say is taken to change all of its target."""
@@ -100,7 +130,7 @@ class Influence:
             for source in self.reads(tool) if is_callable else ():
                 path = self._through_tools(source, seen) or self._from_outside(source)
                 if path:
-                    return Path((*path.steps, tool.name, field), tool)
+                    return Path((*path.steps, tool.name, field), tool, copies=True)
         return None
 
     def _from_outside(self, field: str) -> Path | None:
@@ -126,10 +156,25 @@ class Influence:
 
     def _callers(self, tool: Declaration, kind: str) -> set[str]:
         """The roles and names under which a principal of this kind might call the tool."""
-        rules = [r for r in self._access if r.covers_action(tool.name) and _admits(r, kind)]
-        if any(rule.forbids and rule.asks_only_who and _whom(rule) == _ANYONE for rule in rules):
-            return set()
-        return {_whom(rule) for rule in rules if not rule.forbids}
+        if (tool.name, kind) not in self._callers_memo:
+            known, callers = {"action": tool.name, "principal": kind}, set()
+            for rule in self._access:
+                if not (rule.covers_action(tool.name) and _admits(rule, kind)):
+                    continue
+                applies = truth(condition(rule, known))
+                if not rule.forbids and applies is not False:
+                    callers.add(_whom(rule))
+                elif applies and _whom(rule) == _ANYONE and rule.tree["resource"]["op"] == "All":
+                    callers.clear()
+                    break
+            self._callers_memo[tool.name, kind] = callers
+        return self._callers_memo[tool.name, kind]
+
+
+def _models_in(hint: object) -> list[type[BaseModel]]:
+    if inner := typing.get_args(hint):
+        return [model for each in inner for model in _models_in(each)]
+    return [hint] if inspect.isclass(hint) and issubclass(hint, BaseModel) else []
 
 
 def _admits(rule: Rule, kind: str) -> bool:

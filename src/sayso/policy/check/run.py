@@ -1,10 +1,15 @@
 """Run every part of the check."""
 
+import inspect
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 from sayso.core.limits import Limit
 from sayso.policy import schema
-from sayso.policy.check import arguments, fields
+from sayso.policy.check import arguments, code, fields
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
 from sayso.policy.rules import Purpose, Rule
@@ -16,15 +21,33 @@ def check(
     rules: Mapping[Purpose, Sequence[Rule]],
     limits: Sequence[Limit],
     influence: Influence,
+    folder: Path,
 ) -> list[Finding]:
     """Errors first."""
-    found = list(fields.undeclared(tools, influence))
+    found: list[Finding] = []
     for tool in tools.values():
         found += _in_rules(tool, rules, influence)
-        found += fields.in_readback(tool, influence)
-        found += arguments.by_name(tool)
-        found += arguments.thresholds(tool, rules["review"], limits)
+        found += arguments.thresholds(tool, rules, limits)
+        in_code = (
+            *arguments.by_name(tool),
+            *code.in_tool(tool, influence),
+            *fields.in_readback(tool, influence),
+            *fields.undeclared(tool, tools, influence),
+        )
+        found += (_with_folder(finding, tool, folder) for finding in in_code)
     return sorted(dict.fromkeys(found), key=lambda finding: not finding.blocks)
+
+
+def _with_folder(finding: Finding, tool: Declaration, folder: Path) -> Finding:
+    """A function's place has only its file's name, and a code host needs the path."""
+    name, _, line = finding.place.rpartition(":")
+    for function in (tool.function, tool.readback.function if tool.readback else tool.function):
+        with suppress(TypeError, ValueError):  # no file, or one outside the project
+            file = Path(os.path.realpath(inspect.getfile(inspect.unwrap(function.call))))
+            if file.name == name:
+                path = file.relative_to(os.path.realpath(folder)).as_posix()
+                return replace(finding, place=f"{path}:{line}")
+    return finding
 
 
 def _in_rules(
