@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sayso.core import amounts
-from sayso.core.documents import Document
+from sayso.core.documents import Document, canonical
 from sayso.core.proposals import Content
 
 Maker = Literal["person", "service", "issuer"]
@@ -73,7 +73,7 @@ class Grant:
 
 
 def _identical(one: object, other: object) -> bool:
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
+    return canonical(one) == canonical(other)  # to Python, [1] == [True]
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,9 +122,18 @@ def _answers(
         if name not in people or not policy.might_permit(people[name]):
             answers[name] = Answer(False)
         else:
-            answers[name] = policy.access(people[name], facts) if facts else Answer(True)
+            callers = op.agents if name == op.initiator else [name]
+            asked = [policy.access(people[name], _by(each, facts)) for each in callers if facts]
+            answers[name] = next((each for each in asked if not each.allowed), Answer(True))
     # Whoever may not call the tool at all learns nothing from a rule's reason.
     return dict(sorted(answers.items(), key=lambda item: item[1] != Answer(False)))
+
+
+def _by(caller: str, facts: Facts) -> Facts:
+    """Handing a call down must not get it past a rule about `context.caller`."""
+    if caller == facts.content.caller:
+        return facts
+    return replace(facts, content=replace(facts.content, caller=caller))
 
 
 def _review(
@@ -132,7 +141,7 @@ def _review(
 ) -> tuple[Review, str | None]:
     """What asks for a person, and the limit that refuses it, if one does."""
     policy, content, refusing_limit = engine.policy.tools[op.tool], counted(op), None
-    reviews = [policy.review(people[agent], facts) for agent in op.agents]
+    reviews = [policy.review(people[agent], _by(agent, facts)) for agent in op.agents]
     review = next((each for each in reviews if each.error), reviews[-1])
     demands = [demand for each in reviews for demand in each.demands]
     spend = units(engine.tools[op.tool], content)

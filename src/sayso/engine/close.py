@@ -22,7 +22,8 @@ async def cancel(
     def withdraw(tx: Tx, op: Operation) -> Operation:
         who = credentials.current(tx, identity)
         sight.require(engine, who, op)
-        asked_for_it = sight.is_own(who, op) or who.caller.name == op.initiator
+        is_own = sight.is_own(who, op) and sight.is_in_run(who, op)
+        asked_for_it = is_own or who.caller.name == op.initiator
         if not (asked_for_it or who.caller.is_admin or who.caller.acts_as(engine.owner_of(op))):
             raise Forbidden("Its caller, initiator or owner may cancel it. A reviewer rejects it.")
         if op.state not in UNSENT:

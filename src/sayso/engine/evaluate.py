@@ -163,7 +163,7 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
         move(tx, engine, op, State.RUNNING, None, digest=op.digest, **authority)
         _spend(tx, engine, case, content, spent)
     trail.add_send(tx, op.id, send)
-    return Claim(op, content, [*earlier, send], waivers.for_tool_code(tx, op, case.grant))
+    return Claim(op, content, [*earlier, send], waivers.for_tool_code(tx, engine, case))
 
 
 def _spend(tx: Tx, engine: Engine, case: Case, content: Content, spent: list[Approval]) -> None:

@@ -11,7 +11,7 @@ from sayso.core.principals import Identity, Principal
 from sayso.core.review import Requesters
 from sayso.core.runs import Grant, Maker, Run
 from sayso.engine import credentials, issuers, people, waivers
-from sayso.engine.runs import visible
+from sayso.engine.runs import may_see, visible
 from sayso.engine.runtime import Engine, new_id
 from sayso.engine.views import shown
 from sayso.store import audit, authority, runs, schedule
@@ -24,32 +24,26 @@ _MOST_GRANTS = 200
 
 
 async def mint(engine: Engine, identity: Identity, request: requests.NewGrant) -> replies.Grant:
-    def body(tx: Tx) -> Grant:
-        actor, run = _open_run(tx, engine, identity, request.id)
-        kind: Maker = "person" if actor.kind == "person" else "service"
-        seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
-        grant = _bounded(tx, engine, run, request, (kind, actor.name), tx.now + seconds)
-        if actor.kind == "person":
-            _check_reviewer(tx, engine, actor, run, grant)
-        return _store(tx, engine, run, grant, actor, None)
-
     async with _refusals_recorded(engine, identity, request.id):
-        return _shown(await engine.store.write(body, [request.id]))
+        run, now = await _look(engine, identity, request.id)
+        kind: Maker = "person" if identity.caller.kind == "person" else "service"
+        seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
+        grant = _bounded(engine, run, request, (kind, identity.caller.name), now, now + seconds)
+        await engine.store.write(lambda tx: _store(tx, engine, identity, grant, None), [run.id])
+    return _shown(grant)
 
 
 async def exchange(engine: Engine, identity: Identity, request: requests.Exchange) -> replies.Grant:
     async with _refusals_recorded(engine, identity, request.id):
-        await engine.store.read(lambda tx: _open_run(tx, engine, identity, request.id))
-        signed = await issuers.verify(engine, request.token)
-
-        def body(tx: Tx) -> Grant:
-            actor, run = _open_run(tx, engine, identity, request.id)
-            signed.check_for(run, tx.now)
-            maker: tuple[Maker, str] = ("issuer", signed.issuer.name)
-            grant = _bounded(tx, engine, run, signed.claims, maker, signed.claims.exp)
-            return _store(tx, engine, run, grant, actor, signed.fingerprint)
-
-        return _shown(await engine.store.write(body, [request.id]))
+        run, now = await _look(engine, identity, request.id)
+        signed = await issuers.verify(engine, request.token, now)
+        signed.check_for(run, now)
+        maker: tuple[Maker, str] = ("issuer", signed.issuer.name)
+        grant = _bounded(engine, run, signed.claims, maker, now, signed.claims.exp)
+        await engine.store.write(
+            lambda tx: _store(tx, engine, identity, grant, signed.fingerprint), [run.id]
+        )
+    return _shown(grant)
 
 
 @asynccontextmanager
@@ -59,13 +53,19 @@ async def _refusals_recorded(engine: Engine, who: Identity, run_id: str) -> Asyn
     except SaysoError as error:
         # The id is the caller's text, and the audit log keeps none but the gate's own.
         def record(tx: Tx, code: str = error.code) -> None:
-            run = run_id if runs.find(tx, run_id) else None
+            found = runs.find(tx, run_id)
+            run = run_id if found and found.tenant == who.caller.tenant else None
             audit.record(
                 tx, who.caller.tenant, who.caller.name, "grant_refused", run=run, code=code
             )
 
         await engine.store.write(record)
         raise
+
+
+async def _look(engine: Engine, identity: Identity, run_id: str) -> tuple[Run, float]:
+    """Before any lock is taken: fetching keys and running a tool's validators can be slow."""
+    return await engine.store.read(lambda tx: (_open_run(tx, engine, identity, run_id)[1], tx.now))
 
 
 def _open_run(tx: Tx, engine: Engine, identity: Identity, run_id: str) -> tuple[Principal, Run]:
@@ -79,11 +79,11 @@ def _open_run(tx: Tx, engine: Engine, identity: Identity, run_id: str) -> tuple[
 
 
 def _bounded(
-    tx: Tx,
     engine: Engine,
     run: Run,
     bounds: requests.Bounds,
     maker: tuple[Maker, str],
+    now: float,
     expires_at: float,
 ) -> Grant:
     tool = engine.tools.get(bounds.tool)
@@ -95,6 +95,9 @@ def _bounded(
     fixed, currency = tool.arguments.some(bounds.arguments), _currency(tool, bounds)
     exactly = {name: fixed.pop(name) for name in tool.arguments.amounts if fixed.get(name)}
     fixed.pop((tool.currency or "").removeprefix("arguments."), None)  # `currency` stands for it
+    if maker[0] == "person":
+        longest_seconds = engine.policy.tools[tool.name].longest_approval_seconds
+        expires_at = min(expires_at, now + longest_seconds)
     return Grant(
         *(new_id("grant"), run.id, tool.name, tool.build, fixed),
         exactly=_amounts(tool, exactly, currency, "arguments"),
@@ -104,7 +107,7 @@ def _bounded(
         used=0,
         maker_kind=maker[0],
         maker=maker[1],
-        created_at=tx.now,
+        created_at=now,
         expires_at=min(expires_at, run.expires_at),
     )
 
@@ -136,21 +139,13 @@ def _amounts(
     return normalised
 
 
-def _check_reviewer(tx: Tx, engine: Engine, person: Principal, run: Run, grant: Grant) -> None:
-    """Whether they could decide a given call is settled when the call comes."""
-    agents = authority.principals(tx, run.tenant, [run.agent, *run.delegators]).values()
-    owners = frozenset(agent.owner for agent in agents if agent.owner)
-    requesters = Requesters(run.tenant, run.initiator, owners)
-    roles = engine.policy.tools[grant.tool].reviewing_roles
-    if not any(requesters.may_fill(person, role) for role in roles):
+def _store(tx: Tx, engine: Engine, identity: Identity, grant: Grant, exchanged: str | None) -> None:
+    actor, run = _open_run(tx, engine, identity, grant.run_id)
+    if grant.maker_kind != "person":
+        if excess := waivers.excess(engine, grant, run.tenant):
+            raise Forbidden(f"{grant.maker} may not grant {excess}.", code="beyond_allowance")
+    elif not waivers.maker_may(tx, engine, grant, _requesters(tx, run)):
         raise Forbidden(f"You may not approve {grant.tool} for this run, so you may not grant it.")
-
-
-def _store(
-    tx: Tx, engine: Engine, run: Run, grant: Grant, actor: Principal, exchanged: str | None
-) -> Grant:
-    if grant.maker_kind != "person" and (excess := waivers.excess(engine, grant, run.tenant)):
-        raise Forbidden(f"{grant.maker} may not grant {excess}.", code="beyond_allowance")
     if len(runs.grants(tx, run.id)) >= _MOST_GRANTS:
         raise Conflict(f"A run holds {_MOST_GRANTS} grants at most.", code="too_many_grants")
     if not runs.add_grant(tx, grant, exchanged):
@@ -159,7 +154,12 @@ def _store(
     audit.record(tx, run.tenant, actor.name, "granted", grant=grant.id, **detail)
     schedule.wake_pending_of(tx, run.id)
     tx.after_commit.append(engine.work_is_due.set)
-    return grant
+
+
+def _requesters(tx: Tx, run: Run) -> Requesters:
+    names = [run.agent, *run.delegators, run.initiator]
+    parties = authority.principals(tx, run.tenant, names).values()
+    return Requesters(run.tenant, run.initiator, frozenset(p.owner for p in parties if p.owner))
 
 
 async def listing(
@@ -174,10 +174,10 @@ async def listing(
 async def revoke(engine: Engine, identity: Identity, request: requests.One) -> replies.Grant:
     def body(tx: Tx, actor: Principal) -> Grant:
         grant = runs.grant(tx, request.id)
-        if grant is None:
-            raise NotFound("There is no such grant.")
+        run = runs.get(tx, grant.run_id) if grant else None
         # Taking a yes back is always safe, so whoever may see the run may do it.
-        run = visible(tx, engine, replace(identity, caller=actor), grant.run_id)
+        if not (grant and run and may_see(engine, replace(identity, caller=actor), run)):
+            raise NotFound("There is no such grant, or it is not yours to see.")
         if grant.revoked_at is None:
             runs.revoke_grant(tx, grant.id)
             audit.record(tx, run.tenant, actor.name, "grant_revoked", grant=grant.id, run=run.id)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,12 +17,15 @@ from sayso.policy.granters import Issuer
 from sayso.wire import requests
 
 # Public-key algorithms only: with a shared secret, whoever can check a token can make one.
-_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
-_ALGORITHMS_ON_CURVES = ("ES256", "ES384", "ES512", "EdDSA", "Ed25519")
+_ALGORITHMS = (
+    *("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
+    *("ES256", "ES384", "ES512", "EdDSA", "Ed25519"),
+)
 _KEPT_SECONDS = 300
 _RETRY_SECONDS = 10  # how often an unknown key may send the gate back to the issuer
 _FETCH_SECONDS = 10
 _CLOCK_SLACK_SECONDS = 60
+_LONGEST_TOKEN = 16_000
 
 Time = Annotated[float, Field(strict=False, allow_inf_nan=False)]
 
@@ -65,39 +67,30 @@ def _refusal(message: str, code: str) -> Forbidden:
     return Forbidden(message, code=code, field="token")
 
 
-async def verify(engine: Engine, token: str) -> Signed:
+async def verify(engine: Engine, token: str, now: float) -> Signed:
     from joserfc import jws  # slow to import, and most gates have no issuer
-    from joserfc.errors import InvalidKeyIdError, JoseError
 
-    registry = jws.JWSRegistry(
-        algorithms=_ALGORITHMS + _ALGORITHMS_ON_CURVES, strict_check_header=False
-    )
+    registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+    registry.max_header_length = _LONGEST_TOKEN  # some issuers put their certificates there
+    # The library answers odd input with all kinds of exceptions, whose messages may quote it.
     try:
+        if len(token) > _LONGEST_TOKEN:
+            raise ValueError
         payload = documents.parse(jws.extract_compact(token.encode(), registry=registry).payload)
         documents.check(payload)
         named = payload["iss"]
-    except (
-        JoseError,
-        InvalidInput,
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        RecursionError,
-    ):
-        message = "is not a signed JWT that names its issuer."
+    except Exception:
+        message = f"is not a signed JWT, of {_LONGEST_TOKEN} characters at most, with an `iss`."
         raise InvalidInput(message, code="malformed_token", field="token") from None
     issuer = next((each for each in engine.policy.issuers.values() if each.issuer == named), None)
     if issuer is None:
         raise _refusal("is from an issuer that this gate does not know.", "unknown_issuer")
     for oldest_seconds in (_KEPT_SECONDS, _RETRY_SECONDS):
-        keys = await _keys(engine, issuer, oldest_seconds)
+        keys = await _keys(engine, issuer, now, oldest_seconds)
         try:
             jws.deserialize_compact(token, keys, registry=registry)
-        except InvalidKeyIdError:
-            continue  # the issuer may have a new key
-        except (JoseError, ValueError, TypeError, AssertionError):
-            break
+        except Exception:
+            continue  # the issuer may have a new key, even under an old name or none
         return Signed(issuer, _claims(payload))
     raise _refusal(f"is not signed with a key of {issuer.name}.", "bad_signature")
 
@@ -110,32 +103,21 @@ def _claims(payload: Any) -> Claims:
         raise InvalidInput(problem.message, code="malformed_token", field=problem.field) from None
 
 
-async def _keys(engine: Engine, issuer: Issuer, oldest_seconds: float) -> Any:
-    import httpx2
-    from joserfc.errors import JoseError
+async def _keys(engine: Engine, issuer: Issuer, now: float, oldest_seconds: float) -> Any:
     from joserfc.jwk import KeySet
 
     fetched_at, keys = engine.key_sets.get(issuer.jwks, (0.0, None))
-    if keys and time.monotonic() - fetched_at < oldest_seconds:
+    if keys and abs(now - fetched_at) < oldest_seconds:
         return keys
     try:
         if isinstance(issuer.jwks, Path):
-            return KeySet.import_key_set(
-                json.loads(await asyncio.to_thread(issuer.jwks.read_bytes))
-            )
+            text = await asyncio.to_thread(issuer.jwks.read_bytes)
+            return KeySet.import_key_set(json.loads(text))
         keys = KeySet.import_key_set(json.loads(await _fetch(issuer.jwks)))
-    except (
-        OSError,
-        httpx2.HTTPError,
-        httpx2.InvalidURL,
-        JoseError,
-        ValueError,
-        TypeError,
-        KeyError,
-    ) as error:
+    except Exception as error:
         message = f"The keys of {issuer.name} cannot be read ({type(error).__name__})."
         raise Unavailable(message, code="keys_unavailable") from None
-    engine.key_sets[issuer.jwks] = time.monotonic(), keys
+    engine.key_sets[issuer.jwks] = now, keys
     return keys
 
 

@@ -30,7 +30,8 @@ async def listing(
     engine: Engine, identity: Identity, request: requests.Listing
 ) -> replies.Page[replies.Operation]:
     def wanted(tx: Tx, op: Operation) -> bool:
-        return sight.may_see(engine, identity, op) and (
+        is_listed = sight.may_see(engine, identity, op) and sight.is_in_run(identity, op)
+        return is_listed and (
             not request.decidable or _can_decide(identity.caller, op, cases.votes(tx, op), tx.now)
         )
 

@@ -106,12 +106,16 @@ def _within(tx: Tx, parent: Run, opener: Principal, agent: Principal, run: Run) 
 
 
 def visible(tx: Tx, engine: Engine, who: Identity, run_id: str) -> Run:
-    run, viewer = runs.find(tx, run_id), who.caller
-    if run and run.tenant == viewer.tenant:
-        roles = (ADMIN, INVESTIGATOR, *engine.policy.reviewing_roles)
-        if _is_theirs(who, run) or any(viewer.acts_as(role) for role in roles):
-            return run
+    run = runs.find(tx, run_id)
+    if run and may_see(engine, who, run):
+        return run
     raise NotFound("There is no such run, or it is not yours to see.")
+
+
+def may_see(engine: Engine, who: Identity, run: Run) -> bool:
+    roles = (ADMIN, INVESTIGATOR, *engine.policy.reviewing_roles)
+    is_staff = any(who.caller.acts_as(role) for role in roles)
+    return run.tenant == who.caller.tenant and (is_staff or _is_theirs(who, run))
 
 
 def _is_theirs(who: Identity, run: Run) -> bool:

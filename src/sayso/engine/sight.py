@@ -12,13 +12,18 @@ from sayso.store.base import Tx
 
 def is_own(who: Identity, op: Operation) -> bool:
     # A retried write can find another run's operation. A read's result stays in its run.
-    if who.run and not op.is_write and op.root_id != who.run.root_id:
+    if not op.is_write and not is_in_run(who, op):
         return False
     return (who.caller.tenant, who.caller.name, who.initiator) == (
         op.tenant,
         op.caller,
         op.initiator,
     )
+
+
+def is_in_run(who: Identity, op: Operation) -> bool:
+    """A run's token lists and cancels nothing from outside that run's family."""
+    return who.run is None or op.root_id == who.run.root_id
 
 
 def usual_reviewers(engine: Engine, op: Operation) -> str:

@@ -1,9 +1,9 @@
 """Whether a grant stands in for a person, now."""
 
-from sayso.core.checks import Votes
+from sayso.core.checks import Case, Votes
 from sayso.core.operations import Operation
 from sayso.core.proposals import Content
-from sayso.core.review import Requirement
+from sayso.core.review import Requesters, Requirement
 from sayso.core.runs import Grant
 from sayso.engine.runtime import Engine
 from sayso.store import authority, runs, trail
@@ -26,11 +26,14 @@ def covering(
     else:
         usable = [grant for grant in grants if grant.used < grant.uses]
     covers = (grant for grant in usable if grant.is_live(tx.now) and grant.covers(content))
-    return next((g for g in covers if _maker_still_may(tx, engine, g, need, cast)), None)
+    return next((g for g in covers if maker_may(tx, engine, g, cast.requesters, need)), None)
 
 
-def _maker_still_may(tx: Tx, engine: Engine, grant: Grant, need: Requirement, cast: Votes) -> bool:
-    tenant = cast.requesters.tenant
+def maker_may(
+    tx: Tx, engine: Engine, grant: Grant, requesters: Requesters, need: Requirement | None = None
+) -> bool:
+    """Whether its maker could say this yes now: to the call with this need, or else to some."""
+    tenant = requesters.tenant
     if grant.maker_kind == "issuer":
         return excess(engine, grant, tenant) is None
     maker = authority.principal(tx, tenant, grant.maker)
@@ -38,8 +41,10 @@ def _maker_still_may(tx: Tx, engine: Engine, grant: Grant, need: Requirement, ca
         return False
     if grant.maker_kind == "service":
         return excess(engine, grant, tenant) is None
-    (role,) = need.seats
-    return cast.requesters.may_fill(maker, role) and tx.now < grant.created_at + need.valid_seconds
+    if need and tx.now >= grant.created_at + need.valid_seconds:
+        return False  # their approval would have lapsed by now
+    roles = need.seats if need else engine.policy.tools[grant.tool].reviewing_roles
+    return any(requesters.may_fill(maker, role) for role in roles)
 
 
 def excess(engine: Engine, grant: Grant, tenant: str) -> str | None:
@@ -51,7 +56,15 @@ def excess(engine: Engine, grant: Grant, tenant: str) -> str | None:
     return granter.allowances[grant.tool].exceeded_by(grant)
 
 
-def for_tool_code(tx: Tx, op: Operation, spent: Grant | None) -> tuple[context.Grant, ...]:
+def for_tool_code(tx: Tx, engine: Engine, case: Case) -> tuple[context.Grant, ...]:
+    run_id, spent = case.operation.run_id, case.grant
+
+    def stands(grant: Grant) -> bool:
+        tool = engine.tools.get(grant.tool)
+        is_current = tool is not None and tool.build == grant.build and grant.is_live(tx.now)
+        is_usable = is_current and grant.used < grant.uses
+        return is_usable and maker_may(tx, engine, grant, case.votes.requesters)
+
     return tuple(
         context.Grant(
             id=grant.id,
@@ -62,7 +75,6 @@ def for_tool_code(tx: Tx, op: Operation, spent: Grant | None) -> tuple[context.G
             uses_left=grant.uses - grant.used,
             spent_here=is_spent,
         )
-        for grant in (runs.grants(tx, op.run_id) if op.run_id else ())
-        if (is_spent := spent is not None and grant.id == spent.id)
-        or (grant.is_live(tx.now) and grant.used < grant.uses)
+        for grant in (runs.grants(tx, run_id) if run_id else ())
+        if (is_spent := spent is not None and grant.id == spent.id) or stands(grant)
     )

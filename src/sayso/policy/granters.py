@@ -10,7 +10,7 @@ from sayso.policy import shorthands
 from sayso.policy.settings import AllowanceSettings, PolicySettings, SettingError
 from sayso.tools.tool import Declaration
 
-_PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?$")
+_PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ def issuers(
     found: dict[str, Issuer] = {}
     for name, own in settings.issuers.items():
         path, is_url = ("issuers", name), "://" in own.jwks
-        if is_url and not _PROTECTED.match(own.jwks):
+        if is_url and not _PROTECTED.fullmatch(own.jwks):
             raise SettingError(
                 (*path, "jwks"), "must be a file, or an https URL with no user name."
             )

@@ -186,4 +186,4 @@ class NewGrant(One, Bounds):
 
 
 class Exchange(One):
-    token: str = Field(max_length=16_000, repr=False, description="A JWT from a configured issuer.")
+    token: str = Field(repr=False, description="A JWT from a configured issuer.")
