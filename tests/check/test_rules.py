@@ -13,63 +13,66 @@ def verdict(found):
     return [(each.severity, each.kind) for each in found]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        rule('context.args.amount.lessThanOrEqual(decimal("100.0"))'),
-        rule("context.args.amount.lessThanOrEqual(resource.paid)"),
-        rule("unless { context.args.destination == resource.account }", "forbid"),
-        rule('["ACCT-1", "ACCT-2"].contains(context.args.destination)'),
-        rule('context.args.order_id like "TEST-*" && resource.status == "returned"'),
-        rule('resource.customer.tier == "gold" && resource.address.country == "DE"'),
-        rule('context.args.method == "credit" && context.args.country_code != "FR"'),
-        rule('context.args.country_code == "DE" && context.args.max_tokens <= 1000'),
-        rule("context.args.quantity * 2 < 10 || context.args.dry_run"),
-        rule('context.args.branch like "feature/*" || context.args.email like "*@example.com"'),
-        rule("context.args.email == context.initiator && principal.tenant == resource.tenant"),
-        rule('context.args.memo like "*password*" || context.args.urgent', "forbid"),
-        rule('if context.args.urgent then false else context.args.memo != ""'),
-        rule('unless { context.args.code == "" || context.args.tags.contains("legal") }'),
-        rule("context.args has coupon", "forbid"),
-        rule("context.args.tags.isEmpty()"),
-        rule('context.origin has destination && context.origin.destination == "request"'),
-        rule('resource is Order && resource.status == "open"', tool=None),
-        rule('action == Action::"refund" && resource.status == "open"', tool=None),
-        rule('resource has account && resource.account != "ACCT-9"', tool=None),
-        rule('context.args.text like "*http*"', "forbid", "add_note"),
-    ],
-)
-def test_a_sound_rule_raises_no_alarm_in_either_file(text):
-    twin = text.replace('@id("it")', "")
-    assert findings(text, EVERYONE + twin) == []
+SOUND = [
+    rule('context.args.amount.lessThanOrEqual(decimal("100.0"))'),
+    rule("context.args.amount.lessThanOrEqual(resource.paid)"),
+    rule("unless { context.args.destination == resource.account }", "forbid"),
+    rule('["ACCT-1", "ACCT-2"].contains(context.args.destination)'),
+    rule('context.args.order_id like "TEST-*" && resource.status == "returned"'),
+    rule('resource.customer.tier == "gold" && resource.address.country == "DE"'),
+    rule('context.args.method == "credit" && context.args.country_code != "FR"'),
+    rule('context.args.country_code == "DE" && context.args.max_tokens <= 1000'),
+    rule("context.args.quantity * 2 < 10 || context.args.dry_run"),
+    rule('context.args.branch like "feature/*" || context.args.email like "*@example.com"'),
+    rule("context.args.email == context.initiator && principal.tenant == resource.tenant"),
+    rule('context.args.memo like "*password*" || context.args.urgent', "forbid"),
+    rule('if context.args.urgent then false else context.args.memo != ""'),
+    rule('unless { context.args.code == "" || context.args.tags.contains("legal") }'),
+    rule("context.args has coupon", "forbid"),
+    rule("context.args.tags.isEmpty()"),
+    rule('context.origin has destination && context.origin.destination == "request"'),
+    rule('resource is Order && resource.status == "open"', tool=None),
+    rule('action == Action::"refund" && resource.status == "open"', tool=None),
+    rule('resource has account && resource.account != "ACCT-9"', tool=None),
+    rule('context.args.text like "*http*"', "forbid", "add_note"),
+]
+
+
+def test_sound_rules_raise_no_alarm_in_either_file():
+    text = "\n".join(SOUND).replace('@id("it")', "")
+    assert findings(text, EVERYONE + text) == []
 
 
 def test_the_presets_raise_no_alarm():
     assert findings(presets=["provenance", "no-leaks"]) == []
 
 
-@pytest.mark.parametrize(
-    ("condition", "source"),
-    [
-        (IN_NOTES, NOTES),
-        ('resource["notes"] == context.args.destination', NOTES),
-        ('Order::"4471".notes == "ok"', NOTES),
-        ('{it: resource}.it.notes == "ok"', NOTES),
-        ('resource.customer.bio like "*vip*"', "customer -> customer.bio"),
-        ('resource.customer == {tier: "gold", bio: "vip"}', "customer -> customer.bio"),
-        ("!resource.is_flagged", "customer -> order.is_flagged"),
-        ('context.args.code == "x"', "ticket text -> agent -> argument code"),
-        ("context.args.memo == resource.rma_code", "ticket text -> agent -> argument memo"),
-        ('context.args.memo like "*manager said*"', "ticket text -> agent -> argument memo"),
-        ('context.args.memo == "goodwill"', "ticket text -> agent -> argument memo"),
-        ('context.args.branch == "RMA-4471"', "ticket text -> agent -> argument branch"),
-        ('context.args.tags.contains("approved")', "ticket text -> agent -> argument tags"),
-        ('context["args"]["urgent"] != false', "ticket text -> agent -> argument urgent"),
-        ("unless { !context.args.urgent }", "ticket text -> agent -> argument urgent"),
-    ],
-)
-def test_an_unsound_rule_is_reported_with_its_path(condition, source):
-    assert paths(findings(rule(condition))) == [f'{source} -> rule "it" -> refund runs alone']
+UNSOUND = [
+    (IN_NOTES, NOTES),
+    ('resource["notes"] == context.args.destination', NOTES),
+    ('Order::"4471".notes == "ok"', NOTES),
+    ('{it: resource}.it.notes == "ok"', NOTES),
+    ('resource.customer.bio like "*vip*"', "customer -> customer.bio"),
+    ('resource.customer == {tier: "gold", bio: "vip"}', "customer -> customer.bio"),
+    ("!resource.is_flagged", "customer -> order.is_flagged"),
+    ('context.args.code == "x"', "ticket text -> agent -> argument code"),
+    ("context.args.memo == resource.rma_code", "ticket text -> agent -> argument memo"),
+    ('context.args.memo like "*manager said*"', "ticket text -> agent -> argument memo"),
+    ('context.args.memo == "goodwill"', "ticket text -> agent -> argument memo"),
+    ('context.args.branch == "RMA-4471"', "ticket text -> agent -> argument branch"),
+    ('context.args.tags.contains("approved")', "ticket text -> agent -> argument tags"),
+    ('context["args"]["urgent"] != false', "ticket text -> agent -> argument urgent"),
+    ("[true].contains(context.args.urgent)", "ticket text -> agent -> argument urgent"),
+    ("context.args.urgent != (1 > 2)", "ticket text -> agent -> argument urgent"),
+    ("unless { !context.args.urgent }", "ticket text -> agent -> argument urgent"),
+]
+
+
+def test_each_unsound_rule_is_reported_with_its_path():
+    text = "\n".join(rule(it, notes=f'@id("{n}")') for n, (it, _) in enumerate(UNSOUND))
+    assert sorted(paths(findings(text))) == sorted(
+        f'{source} -> rule "{n}" -> refund runs alone' for n, (_, source) in enumerate(UNSOUND)
+    )
 
 
 def test_access_and_the_choice_of_reviewers_are_checked_too():
@@ -89,6 +92,8 @@ def test_an_argument_that_is_no_part_of_the_change_only_unlocks():
     assert paths(findings(rule('context.args.cause == "spam"', tool="close")))
     valid = rule('unless { context.args.cause == "spam" }', "forbid", "close")
     assert findings(access=EVERYONE + valid) == []
+    code = rule('unless { context.args.reference == "RMA-4471" }', "forbid", "close")
+    assert paths(findings(access=EVERYONE + code))
 
 
 def test_what_may_be_a_bound_or_a_password_is_a_warning():

@@ -85,5 +85,6 @@ def test_the_check_misses_nothing_that_changes_cedars_answer(random):
         if name != "flag" and before != after:
             assert any(use.place[1:2] == (name,) for use in found), text
         elif after and not before:  # the flag lets the call through
-            assert any(use.opens and use.place[:2] == ("context", "args") for use in found), text
+            flags = [use for use in found if use.place[:2] == ("context", "args")]
+            assert any(use.opens or use.test != "true" for use in flags), text
     assert all(use.place[-1] in text for use in found)

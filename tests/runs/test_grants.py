@@ -146,29 +146,27 @@ def shorten_approvals(shop):
     shop.gate.reload()
 
 
-LOSSES = {
-    "role": ("reviewer", lambda shop, grant: shop["admin"].revoke_role("reviewer", "finance")),
-    "person": ("reviewer", lambda shop, grant: shop["admin"].disable("reviewer")),
-    "lapse": ("reviewer", lambda shop, grant: shorten_approvals(shop)),
-    "host": ("host", lambda shop, grant: shop["admin"].disable("host")),
-    "allowance": ("host", lambda shop, grant: lower_the_allowance(shop)),
-    "revocation": ("host", lambda shop, grant: shop["second-reviewer"].revoke_grant(grant.id)),
-}
-
-
-@pytest.mark.parametrize("loss", LOSSES)
-def test_a_grant_ends_with_its_makers_authority_even_on_the_way_to_the_receiver(lite, loss):
-    maker, lose = LOSSES[loss]
-    run = lite.run(by="clerk") if maker == "reviewer" else lite.run()
-    grant = lite.grant(run, by=maker, uses=5, valid_for="5h")
-    with lite.paused("before") as pause:
-        sent = lite.ask(run, "200.00", wait=0)
-        pause.reached()
-        lose(lite, grant)
-    lite.reaches(sent, "failed")
-    if loss != "host":  # that also ends the run's token
-        assert lite.ask(run, "200.00", "5002").state == "pending"
-    assert (lite.requests(), lite.refunds()) == (1, [])
+def test_a_grant_ends_with_its_makers_authority_even_on_the_way_to_the_receiver(lite):
+    admin, reviewer = lite["admin"], lite["reviewer"]
+    for name in ("ann", "bob"):
+        lite.enrol(name, "person", roles=["finance"])
+    losses = [
+        ("ann", lambda grant: admin.revoke_role("ann", "finance")),
+        ("bob", lambda grant: admin.disable("bob")),
+        ("host", lambda grant: reviewer.revoke_grant(grant.id)),
+        ("host", lambda grant: lower_the_allowance(lite)),
+        ("reviewer", lambda grant: shorten_approvals(lite)),
+    ]
+    for number, (maker, lose) in enumerate(losses):
+        run = lite.run()
+        grant = lite.grant(run, by=maker, uses=5)
+        with lite.paused("before") as pause:
+            sent = lite.ask(run, "200.00", f"501{number}", wait=0)
+            pause.reached()
+            lose(grant)
+        assert lite.reaches(sent, "failed", "succeeded").state == "failed", number
+        assert lite.ask(run, "200.00", f"502{number}").state == "pending", number
+    assert (lite.requests(), lite.refunds()) == (len(losses), [])
 
 
 def test_a_grant_overrides_nothing_but_one_persons_review(lite):

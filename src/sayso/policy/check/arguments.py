@@ -1,6 +1,7 @@
 """Arguments that act as a yes. The agent fills in every argument, so none can be one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from sayso.core.limits import ARGUMENT, Limit
 from sayso.policy import schema
@@ -32,7 +33,8 @@ def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Finding
     worst: dict[str, Severity] = {}
     for use in _uses(rule, tool):
         for name in _arguments(use, tool):
-            if use.opens and (severity := _severity(name, use, purpose, tool)):
+            seen = _as_a_flag(name, use, tool)
+            if seen.opens and (severity := _severity(name, seen, purpose, tool)):
                 worst[name] = "error" if worst.get(name) == "error" else severity
     for name, severity in worst.items():
         yield Finding(
@@ -48,7 +50,8 @@ def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Finding
                 outcome(rule, purpose, tool),
             ),
             f"Use a grant instead. If {name} says whom or what the change reaches, name it in the"
-            f' tool\'s authority. To accept it, add @allow("{name}") @because("...").',
+            " tool's authority; if it is one of a few choices, make it a Literal. To accept it, add"
+            f' @allow("{name}") @because("...").',
             rule.because if name in rule.allowed else tool.exceptions.get(name),
         )
 
@@ -67,6 +70,16 @@ def _arguments(use: Use, tool: Declaration) -> Sequence[str]:
     )
 
 
+def _as_a_flag(name: str, use: Use, tool: Declaration) -> Use:
+    """A flag within a set or a record, or beside another condition, may open either way."""
+    described = tool.arguments.schema["properties"][name]
+    is_flag = any(each.get("type") == "boolean" for each in described.get("anyOf", [described]))
+    matches_a_field = any(place[0] != "context" for place in use.beside)
+    if is_flag and use.test not in ("true", "has") and not matches_a_field:
+        return replace(use, opens=True, test="true")
+    return use
+
+
 def _severity(name: str, use: Use, purpose: Purpose, tool: Declaration) -> Severity | None:
     """None where the rule bounds the change itself, as with an amount or a recipient."""
     if name in tool.marks.authority or tool.currency == f"arguments.{name}":
@@ -82,12 +95,13 @@ def _severity(name: str, use: Use, purpose: Purpose, tool: Declaration) -> Sever
     is_free = tool.arguments.is_free_text(name)
     # Where no argument is declared to carry authority, this one may be a recipient.
     is_declared = tool.authority is not None
-    if _is_aside(name, tool) and (purpose == "review" or is_free):
+    is_aside = _is_aside(name, tool)
+    if is_free and any(map(names.is_password, use.texts)):
+        return "error" if is_declared or is_aside or names.is_prose(name) else "warning"
+    if is_aside and (purpose == "review" or is_free):
         return doubt if is_declared or not use.beside else None
     if not is_free or use.beside:
         return None
-    if any(map(names.is_password, use.texts)):
-        return "error" if is_declared or names.is_prose(name) else "warning"
     if names.is_prose(name):
         return doubt
     return None if use.test == "like" else "warning"  # a prefix or a suffix bounds a name
