@@ -1,6 +1,6 @@
 """Where each value of a call came from, by what the gate saw itself. No model is asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
@@ -9,14 +9,16 @@ from sayso.core import texts
 from sayso.core.documents import Document
 
 Authority = Literal["recipient", "account", "target", "url", "amount", "label"]
+_Carried = Authority | Literal["link"]
 
 # Best first.
 Source = Literal["request", "approved", "trusted", "untrusted", "unknown"]
 SOURCES: tuple[Source, ...] = ("request", "approved", "trusted", "untrusted", "unknown")
 VOUCHED = SOURCES[:3]
 
+# Written: given to a tool that does not say what it changes.
 # An overflow's value is the kind of memory that had no room left.
-Kind = Literal["trusted", "approved", "untrusted", "sensitive", "overflow"]
+Kind = Literal["trusted", "approved", "untrusted", "sensitive", "written", "overflow"]
 
 _MOST_TRACED = 100
 _SHORTEST_SECRET = 4
@@ -30,7 +32,7 @@ class Memory:
     kind: Kind
     value: str
     tool: str  # or the name of the target's kind of record
-    field: str  # for an approved value, the authority that it carried
+    field: str  # for an approved value, what it is good for
     operation: str | None = None
 
 
@@ -65,80 +67,119 @@ class Seen:
 
 def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
     origins: list[Origin] = []
+    tracer = _Tracer(marks, seen)
     carried = {name: list(texts.leaves(arguments.get(name))) for name in marks.authority}
     for name, authority in marks.authority.items():
         others = [value for other in carried if other != name for value in carried[other]]
-        for value in dict.fromkeys(carried[name][:_MOST_TRACED]):
-            origins.append(_origin(marks, name, authority, value, others, seen))
-        origins += _untraced(name, authority, carried[name])
+        origins += tracer.origins(name, authority, carried[name], others)
+    doubted = {origin.argument for origin in origins if origin.source not in VOUCHED}
     for name, value in arguments.items():
         text = "\n".join(texts.leaves(value))
-        found = [] if name in marks.authority else texts.links(text)
-        origins += [_origin(marks, name, "link", each, (), seen) for each in found[:_MOST_TRACED]]
-        origins += _untraced(name, "link", found)
-        if marks.outside and (name not in marks.authority or marks.authority[name] == "url"):
+        # A label is prose too, and beside a recipient its own origin is not asked.
+        is_prose = marks.authority.get(name, "label") == "label"
+        if is_prose:
+            origins += tracer.origins(name, "link", texts.links(text), ())
+        if marks.outside and (is_prose or name in doubted):
             origins += _secrets(name, text, seen)
     return origins
 
 
-def _untraced(name: str, authority: Authority | Literal["link"], values: list[str]) -> list[Origin]:
-    if len(values) <= _MOST_TRACED:
-        return []
-    explanation = f"{name} has more than {_MOST_TRACED} values, and the rest were not traced."
-    return [Origin(name, authority, "", "unknown", explanation)]
+class _Tracer:
+    def __init__(self, marks: Marks, seen: Seen) -> None:
+        self._marks, self._seen = marks, seen
+        self._request = texts.Prose([texts.respaced(seen.request)])
+        self._untrusted = [memory for memory in seen.memories if memory.kind == "untrusted"]
+        self._content = texts.Prose([memory.value for memory in self._untrusted])
+        self._trusted = list(_trusted(seen.memories))
+
+    def origins(
+        self, name: str, authority: _Carried, values: Sequence[str], others: Sequence[str]
+    ) -> list[Origin]:
+        values = list(dict.fromkeys(values))
+        found = [self._origin(name, authority, each, others) for each in values[:_MOST_TRACED]]
+        if len(values) > _MOST_TRACED:
+            why = f"{name} has more than {_MOST_TRACED} values, and the rest were not traced."
+            found.append(Origin(name, authority, "", "unknown", why))
+        return found
+
+    def _origin(self, name: str, authority: _Carried, value: str, others: Sequence[str]) -> Origin:
+        shown = value if len(value) <= _SHOWN else value[:_SHOWN] + "..."
+        if self._is_requested(name, authority, value, others):
+            why = f"{shown} is in the initiator's request."
+            return Origin(name, authority, value, "request", why)
+        source, memory = self._recall(name, authority, value)
+        doubt = f"{shown} is not named in the request"
+        if self._marks.record and name not in self._marks.record_keys:
+            doubt = f"{shown} is not on the {self._marks.record}"
+        if memory is None:
+            rest = "the gate has not seen it anywhere else"
+            if any(each.kind == "overflow" for each in self._seen.memories):
+                rest = "this run has read more than the gate remembers"
+            return Origin(name, authority, value, source, f"{doubt}, and {rest}.")
+        place = f"the {memory.tool}'s {memory.field}"
+        if memory.operation:
+            place = f"{memory.field} of {memory.tool} ({memory.operation})"
+        why = {
+            "approved": f"{shown} was approved earlier in this run ({memory.operation}).",
+            "trusted": f"{shown} is {'in ' * bool(memory.operation)}{place}, which is trusted.",
+            "untrusted": f"{doubt}; it first appeared in {place}, which an outsider can write.",
+        }[source]
+        field = None if source == "approved" else memory.field
+        return Origin(name, authority, value, source, why, memory.operation, field)
+
+    def _is_requested(
+        self, name: str, authority: _Carried, value: str, others: Sequence[str]
+    ) -> bool:
+        if authority == "amount":
+            # In "refund order 4471", that number names the order, and is not also the amount.
+            if any(_is(authority, value, other) for other in others):
+                return False
+        elif value.isdigit() and len(value) <= texts.LONGEST_BY_CHANCE:
+            # "June 13" does not name file 13.
+            is_key = name in self._marks.record_keys
+            nouns = [*name.split("_"), self._marks.record or ""] if is_key else name.split("_")
+            return texts.introduces(self._seen.request, value, nouns)
+        return _find(authority, value, self._request) is not None
+
+    def _recall(self, name: str, authority: _Carried, value: str) -> tuple[Source, Memory | None]:
+        marks, purpose = self._marks, _purpose(name, authority)
+        # A record cannot vouch for the argument that chose it.
+        is_key = name in marks.record_keys
+        for memory in self._seen.memories:
+            # A yes to changing something is not a yes to destroying it.
+            fits = memory.field == purpose and (memory.tool == marks.tool or not marks.irreversible)
+            if memory.kind == "approved" and fits and _is(authority, value, memory.value):
+                return "approved", memory
+        for memory in sorted(self._trusted, key=lambda each: each.operation is not None):
+            # Any id or count that the run has read could be equal to an amount.
+            fits = authority != "amount" if memory.operation else not is_key
+            if fits and _is(authority, value, memory.value):
+                return "trusted", memory
+        index = _find(authority, value, self._content)
+        if index is None or (is_key and not self._untrusted[index].operation):
+            return "unknown", None
+        return "untrusted", self._untrusted[index]
 
 
-def _origin(
-    marks: Marks,
-    name: str,
-    authority: Authority | Literal["link"],
-    value: str,
-    others: Sequence[str],
-    seen: Seen,
-) -> Origin:
-    shown = value if len(value) <= _SHOWN else value[:_SHOWN] + "..."
-    # In "refund order 4471", that number names the order, and is not also the amount.
-    is_taken = authority == "amount" and any(_is(authority, value, other) for other in others)
-    if not is_taken and _is_in(authority, value, seen.request):
-        return Origin(name, authority, value, "request", f"{shown} is in the initiator's request.")
-    # A record cannot vouch for the argument that chose it.
-    memories = [m for m in seen.memories if m.operation or name not in marks.record_keys]
-    source, memory = _recall(marks, authority, value, memories)
-    doubt = f"{shown} is not in the initiator's request"
-    if marks.record and name not in marks.record_keys:
-        doubt = f"{shown} is not on the {marks.record}"
-    if memory is None:
-        rest = "the gate has not seen it anywhere else"
-        if any(each.kind == "overflow" for each in memories):
-            rest = "this run has read more than the gate remembers"
-        return Origin(name, authority, value, source, f"{doubt}, and {rest}.")
-    place = f"the {memory.tool}'s {memory.field}"
-    if memory.operation:
-        place = f"{memory.field} of {memory.tool} ({memory.operation})"
-    explanation = {
-        "approved": f"{shown} was approved earlier in this run ({memory.operation}).",
-        "trusted": f"{shown} is {place}, which is trusted.",
-        "untrusted": f"{doubt}; it first appeared in {place}, which an outsider can write.",
-    }[source]
-    return Origin(name, authority, value, source, explanation, memory.operation, memory.field)
-
-
-def _recall(
-    marks: Marks, authority: Authority | Literal["link"], value: str, memories: Sequence[Memory]
-) -> tuple[Source, Memory | None]:
-    role = "url" if authority == "link" else authority
+def _trusted(memories: Sequence[Memory]) -> Iterator[Memory]:
+    """Without those that the agent may have planted, earlier in the run."""
+    written = texts.Echoes([memory.value for memory in memories if memory.kind == "written"])
+    count = 0
     for memory in memories:
-        # A yes to changing something is not a yes to destroying it.
-        fits = memory.field == role and (memory.tool == marks.tool or not marks.irreversible)
-        if memory.kind == "approved" and fits and _is(authority, value, memory.value):
-            return "approved", memory
-    for memory in sorted(memories, key=lambda each: each.operation is not None):
-        if memory.kind == "trusted" and _is(authority, value, memory.value):
-            return "trusted", memory
-    for memory in memories:
-        if memory.kind == "untrusted" and _is_in(authority, value, memory.value):
-            return "untrusted", memory
-    return "unknown", None
+        count += memory.kind == "written"
+        if (memory.kind, memory.value) == ("overflow", "written"):
+            return
+        if memory.kind == "trusted":
+            first = written.first(memory.value) if count else None
+            if first is None or first >= count:
+                yield memory
+
+
+def _purpose(name: str, authority: str) -> str:
+    """What an approved value is good for. File 7 and event 7 are different things."""
+    if authority in ("target", "label"):
+        return f"{authority} {name}"
+    return "url" if authority == "link" else authority
 
 
 def _is(authority: str, value: str, other: str) -> bool:
@@ -146,16 +187,18 @@ def _is(authority: str, value: str, other: str) -> bool:
         return _number(value) is not None and _number(value) == _number(other)
     if authority in ("url", "link"):
         return texts.link(value) == texts.link(other)
-    return value.lower() == other.lower() if authority == "recipient" else value == other
+    if authority == "recipient":
+        return len(value) == len(other) and texts.lowered(value) == texts.lowered(other)
+    return value == other
 
 
-def _is_in(authority: str, value: str, text: str) -> bool:
+def _find(authority: str, value: str, prose: texts.Prose) -> int | None:
     if authority == "amount":
-        return _number(value) in texts.numbers(text)
+        number = _number(value)
+        return None if number is None else prose.number(number)
     if authority in ("url", "link"):
-        wanted = texts.link(value)
-        return wanted.lower() in text.lower() and wanted in texts.links(text)
-    return texts.mentions(text, value)
+        return prose.link(value)
+    return prose.mention(value, any_case=authority in ("recipient", "label"))
 
 
 def _number(text: str) -> Decimal | None:
@@ -168,16 +211,12 @@ def _secrets(name: str, text: str, seen: Seen) -> list[Origin]:
     body = texts.squeezed(text) if held else ""
     for memory in held if body else ():
         if memory.kind == "overflow" and memory.value == "sensitive":
-            explanation = f"This run has read too many sensitive values to check {name} for them."
-            return [Origin(name, "sensitive", "", "unknown", explanation)]
+            why = f"This run has read too many sensitive values to check {name} for them."
+            return [Origin(name, "sensitive", "", "unknown", why)]
         secret = texts.squeezed(memory.value) if memory.kind == "sensitive" else ""
         if len(secret) >= _SHORTEST_SECRET and secret in body:
-            explanation = f"{name} holds {memory.field} of {memory.tool}, which is sensitive."
-            return [
-                Origin(
-                    name, "sensitive", "", "trusted", explanation, memory.operation, memory.field
-                )
-            ]
+            why = f"{name} holds {memory.field} of {memory.tool}, which is sensitive."
+            return [Origin(name, "sensitive", "", "trusted", why, memory.operation, memory.field)]
     return []
 
 
@@ -198,9 +237,7 @@ def leaks(origins: Sequence[Origin]) -> list[Origin]:
 def approved(origins: Sequence[Origin], tool: str, operation: str) -> list[Memory]:
     """What a person's approval vouches for later in the run. An amount is a yes to one payment."""
     return [
-        Memory(
-            "approved", o.value, tool, "url" if o.authority == "link" else o.authority, operation
-        )
+        Memory("approved", o.value, tool, _purpose(o.argument, o.authority), operation)
         for o in origins
         if o.value and o.authority not in ("amount", "sensitive")
     ]

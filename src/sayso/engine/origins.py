@@ -15,36 +15,40 @@ from sayso.tools.tool import Declaration
 
 
 def trace(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> list[Origin]:
+    """The transaction holds `op.root_id`."""
     assert op.content
     tool, run = engine.tools[op.tool], runs.get(tx, op.run_id) if op.run_id else None
     memories = runs.memories(tx, run.root_id) if run else []
     memories += _on_record(engine, tool, snapshot)
     seen = Seen((run and run.request) or "", memories)
+    if tool.writes is None and tool.loader is None:
+        # It could store these in any field. Noted before it runs, so that no read can overtake it.
+        remember(tx, op, [Memory("written", t, op.tool, "", op.id) for t in _given(op.content)])
     return provenance.trace(tool.marks, op.content.arguments, seen)
 
 
+def _given(content: Content) -> list[str]:
+    return list(texts.leaves(list(content.arguments.values())))
+
+
 def _on_record(engine: Engine, tool: Declaration, snapshot: Snapshot | None) -> Iterator[Memory]:
-    if not (tool.loader and snapshot):
-        return
-    model, record = tool.loader.model, tool.loader.name
-    for name, value in snapshot.fields.items():
-        is_trusted = name in snapshot.trusted and not engine.policy.influence.reaches(model, name)
-        for text in texts.leaves(value):
-            yield Memory("trusted" if is_trusted else "untrusted", text, record, name)
-            if name in tool.loader.sensitive:
-                yield Memory("sensitive", text, record, name)
+    if tool.loader and snapshot:
+        values = fields.values_on(
+            tool.loader.model, snapshot.fields, engine.policy.influence.reaches
+        )
+        yield from (Memory(kind, text, tool.loader.name, field) for kind, field, text in values)
 
 
 def learnt(engine: Engine, content: Content, returned: Any) -> list[Memory]:
     """What the agent is about to see in a tool's result."""
     # A trusted field that only echoes an argument is the agent's own word.
-    own = {text.lower() for text in texts.leaves(list(content.arguments.values()))}
+    own = texts.Echoes(_given(content))
     found: dict[tuple[str, str], Memory] = {}
     try:
         for kind, field, text in fields.values_in(returned, engine.policy.influence.reaches):
-            if text and (kind == "sensitive" or text.lower() not in own):
-                memory = Memory(kind, text, content.tool, field, content.operation)
-                found.setdefault((kind, text), memory)
+            is_new = text and (kind, text) not in found
+            if is_new and (kind == "sensitive" or own.first(text) is None):
+                found[kind, text] = Memory(kind, text, content.tool, field, content.operation)
     except Exception:  # a value that only its own model can serialise; what follows it is unknown
         return [*found.values(), Memory("overflow", "sensitive", "", "", content.operation)]
     return list(found.values())

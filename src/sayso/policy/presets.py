@@ -9,6 +9,8 @@ from sayso.tools.tool import Declaration
 
 _PLACE = "sayso.toml"
 
+_NAMED: Sequence[Source] = ("request", "approved")
+
 _TEXT = {
     "new_link": "Its text holds a link that nobody trusted gave.",
     "sensitive": "It would send a sensitive value outside.",
@@ -16,10 +18,9 @@ _TEXT = {
 
 
 def rules(tool: Declaration, presets: Sequence[str], purpose: Purpose) -> list[Rule]:
-    # A tool that does not say which arguments carry authority keeps waiting for people.
     statements = []
     if tool.is_write and purpose == "access" and "no-leaks" in presets:
-        statements = _about_text(tool, "no-leaks")
+        statements = _about_text(tool, "no-leaks") + _about_urls(tool)
     elif tool.is_write and purpose == "review" and "provenance" in presets:
         statements = _about_text(tool, "provenance") + _about_origins(tool)
     return [rule(text, _PLACE, purpose) for text in statements]
@@ -38,18 +39,34 @@ def _about_text(tool: Declaration, preset: str) -> list[str]:
     ]
 
 
+def _about_urls(tool: Declaration) -> list[str]:
+    """Whoever serves a URL learns whatever was put into it."""
+    why = "Nobody trusted gave this url."
+    return [
+        _statement(
+            tool, "forbid", f"no-leaks.{tool.name}.origin.{name}", _doubt(name, VOUCHED), why
+        )
+        for name, authority in tool.marks.authority.items()
+        if authority == "url"
+    ]
+
+
+def _doubt(argument: str, good_enough: Sequence[Source]) -> str:
+    is_good = f'{json.dumps(good_enough)}.contains(context.origin["{argument}"])'
+    return f'context.origin has "{argument}" && !{is_good}'
+
+
 def _about_origins(tool: Declaration) -> list[str]:
     marks, name = tool.marks, f"provenance.{tool.name}"
     given = {argument: f'context.origin has "{argument}"' for argument in marks.authority}
     weighty = [given[each] for each, kind in marks.authority.items() if kind != "label"]
     statements = []
+    # A tool that does not say which arguments carry authority keeps waiting for people.
     if tool.authority is not None and given:
         statements.append(_statement(tool, "permit", name, " || ".join(given.values())))
     for argument, authority in marks.authority.items():
         sources, why = _good_enough(authority, marks.irreversible)
-        doubt = (
-            f'{given[argument]} && !{json.dumps(sources)}.contains(context.origin["{argument}"])'
-        )
+        doubt = _doubt(argument, sources)
         if authority == "label" and weighty:
             doubt += f" && !({' || '.join(weighty)})"
         statements.append(_statement(tool, "forbid", f"{name}.origin.{argument}", doubt, why))
@@ -60,10 +77,7 @@ def _good_enough(authority: Authority, irreversible: bool) -> tuple[Sequence[Sou
     if authority == "amount":
         return ["request"], "The initiator did not name this amount."
     if authority == "label":
-        return ["request", "approved"], "The initiator did not ask for it by name."
+        return _NAMED, "The initiator did not ask for it by name."
     if authority == "target" and irreversible:
-        return [
-            "request",
-            "approved",
-        ], "It cannot be undone, and the initiator did not name its target."
+        return _NAMED, "It cannot be undone, and the initiator did not name its target."
     return VOUCHED, f"Nobody trusted gave this {authority}."

@@ -1,5 +1,7 @@
 """Sort what a tool returned by who could have written it."""
 
+import dataclasses
+import inspect
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -7,7 +9,6 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel
-from pydantic.fields import FieldInfo
 
 from sayso.core import texts
 from sayso.tools.functions import to_json
@@ -22,7 +23,8 @@ Trusted: TypeAlias = Annotated[_T, _TRUSTED]
 Sensitive: TypeAlias = Annotated[_T, _SENSITIVE]
 """Marks a field whose value should not leave in the text of a call that reaches outside."""
 
-Kind = Literal["trusted", "untrusted", "sensitive"]
+# Its kind, its field and its text.
+Value = tuple[Literal["trusted", "untrusted", "sensitive"], str, str]
 
 # Whether an agent can influence this field of this class, though it is marked as trusted.
 Influenced = Callable[[type[BaseModel], str], bool]
@@ -30,19 +32,35 @@ Influenced = Callable[[type[BaseModel], str], bool]
 
 @lru_cache(maxsize=256)
 def trusted_fields(model: type[BaseModel]) -> tuple[str, ...]:
-    return tuple(name for name, field in model.model_fields.items() if _has(field, _TRUSTED))
+    return tuple(
+        name
+        for name, field in model.model_fields.items()
+        if _TRUSTED in field.metadata or _is_all_trusted(field.annotation)
+    )
 
 
 @lru_cache(maxsize=256)
 def sensitive_fields(model: type[BaseModel]) -> tuple[str, ...]:
-    return tuple(name for name, field in model.model_fields.items() if _has(field, _SENSITIVE))
+    return tuple(
+        name
+        for name, field in model.model_fields.items()
+        if _SENSITIVE in (*field.metadata, *_parts(field.annotation))
+    )
 
 
-def _has(field: FieldInfo, mark: str) -> bool:
-    """Pydantic does not look for the mark inside `Trusted[str] | None`."""
-    choices = [each for each in alternatives(field.annotation) if each is not types.NoneType]
-    on_each = bool(choices) and all(mark in getattr(c, "__metadata__", ()) for c in choices)
-    return on_each or mark in field.metadata
+def _is_all_trusted(hint: Any) -> bool:
+    """Pydantic does not look for the mark inside `Trusted[str] | None` or `list[Trusted[str]]`."""
+    if typing.get_origin(hint) is Annotated:
+        return _TRUSTED in hint.__metadata__ or _is_all_trusted(hint.__origin__)
+    inner = [each for each in typing.get_args(hint) if each not in (types.NoneType, ...)]
+    return bool(inner) and all(map(_is_all_trusted, inner))
+
+
+def _parts(hint: Any) -> Iterator[Any]:
+    """Every type and mark in an annotation."""
+    yield hint
+    for inner in typing.get_args(hint):
+        yield from _parts(inner)
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
@@ -50,24 +68,61 @@ def alternatives(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if is_union else (hint,)
 
 
-def values_in(result: Any, influenced: Influenced) -> Iterator[tuple[Kind, str, str]]:
-    """Each value's kind, field and text. Only a model's own marks make a value trusted."""
+def values_in(result: Any, influenced: Influenced) -> Iterator[Value]:
+    """Only a model's own marks make a value trusted, however the field that holds it is marked."""
     return _walk(result, influenced, "", trusted=False, sensitive=False)
+
+
+def values_on(
+    model: type[BaseModel], saved: Mapping[str, Any], influenced: Influenced
+) -> Iterator[Value]:
+    """The same for a record that was saved as JSON."""
+    return values_in(_Saved(model, saved), influenced)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Saved:
+    model: type[BaseModel]
+    fields: Mapping[str, Any]
+
+    def get(self, name: str) -> Any:
+        parts = _parts(self.model.model_fields[name].annotation)
+        models = [each for each in parts if inspect.isclass(each) and issubclass(each, BaseModel)]
+        return _with_models(self.fields.get(name), models)
+
+
+def _with_models(value: Any, models: list[type[BaseModel]]) -> Any:
+    if isinstance(value, list) and models:
+        return [_with_models(each, models) for each in value]
+    if isinstance(value, dict) and models:
+        fitting = [model for model in models if value.keys() >= model.model_fields.keys()]
+        if fitting:
+            # Where JSON cannot tell two classes apart, the one that trusts less is taken.
+            return _Saved(min(fitting, key=lambda model: len(trusted_fields(model))), value)
+        return {key: _with_models(inner, models) for key, inner in value.items()}
+    return value
 
 
 def _walk(
     value: Any, influenced: Influenced, path: str, *, trusted: bool, sensitive: bool
-) -> Iterator[tuple[Kind, str, str]]:
-    if isinstance(value, BaseModel):
-        model = type(value)
+) -> Iterator[Value]:
+    if isinstance(value, BaseModel | _Saved):
+        model = value.model if isinstance(value, _Saved) else type(value)
+        # A tool that writes a field of a class writes it in the subclasses too.
+        family = [each for each in model.__mro__ if issubclass(each, BaseModel)]
         for name in model.model_fields:
+            is_open = any(influenced(each, name) for each in family)
             yield from _walk(
-                getattr(value, name),
-                influenced,
+                value.get(name) if isinstance(value, _Saved) else getattr(value, name),
+                (lambda model, name: True) if is_open else influenced,  # and all that it holds
                 f"{path}.{name}".lstrip("."),
-                trusted=name in trusted_fields(model) and not influenced(model, name),
+                trusted=name in trusted_fields(model) and not is_open,
                 sensitive=sensitive or name in sensitive_fields(model),
             )
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            inner, place = getattr(value, field.name), f"{path}.{field.name}".lstrip(".")
+            yield from _walk(inner, influenced, place, trusted=trusted, sensitive=sensitive)
     elif isinstance(value, Mapping | list | tuple | set | frozenset):
         # A key is not part of the path: an outsider may have chosen it.
         for inner in (*value, *value.values()) if isinstance(value, Mapping) else value:
@@ -77,7 +132,7 @@ def _walk(
             yield from _kinds(text, path or "the result", trusted, sensitive)
 
 
-def _kinds(text: str, path: str, trusted: bool, sensitive: bool) -> Iterator[tuple[Kind, str, str]]:
+def _kinds(text: str, path: str, trusted: bool, sensitive: bool) -> Iterator[Value]:
     if sensitive:
         yield "sensitive", path, text
     if not trusted:
