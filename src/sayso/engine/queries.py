@@ -72,29 +72,35 @@ async def review(engine: Engine, identity: Identity, request: requests.One) -> r
         if op is None:
             raise no_such_operation()
         sight.require(engine, identity, op)
-        tool, content, cast = engine.tools.get(op.tool), op.content, cases.votes(tx, op)
-        is_staff = sight.oversees(engine, identity.caller, op)
-        record = op.proposal.snapshot if is_staff else None
-        seen = trail.observations(tx, op.id, _MOST_OBSERVATIONS) if is_staff else []
-        need = op.requirement if op.state is State.PENDING else None
-        return replies.Review(
-            operation=views.operation(op),
-            tool=views.tool(tx, engine, tool) if tool else None,
-            build=content.build if content else None,
-            expected_version=content.expected_version if content and is_staff else None,
-            record=shown(replies.RecordView, record) if record else None,
-            run=shown(replies.Run, runs.get(tx, op.run_id)) if op.run_id and is_staff else None,
-            origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
-            editors=op.editors,
-            open_seats=cast.missing(need, tx.now) if need else [],
-            can_decide=_can_decide(identity.caller, op, cast, tx.now),
-            approvals=[shown(replies.Approval, each) for each in trail.approvals(tx, op.id)],
-            attempts=[shown(replies.Attempt, each) for each in trail.sends(tx, op.id)],
-            observations=[shown(replies.Observation, each) for each in seen],
-            history=[shown(replies.AuditEntry, each) for each in audit.of_operation(tx, op.id)],
-        )
+        return review_of(tx, engine, identity.caller, op)
 
     return await engine.store.read(read)
+
+
+def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> replies.Review:
+    """For someone who is known to be allowed to see it."""
+    tool, content, cast = engine.tools.get(op.tool), op.content, cases.votes(tx, op)
+    is_staff = sight.oversees(engine, reader, op)
+    record = op.proposal.snapshot if is_staff else None
+    seen = trail.observations(tx, op.id, _MOST_OBSERVATIONS) if is_staff else []
+    need = op.requirement if op.state is State.PENDING else None
+    return replies.Review(
+        operation=views.operation(op),
+        sentence=views.sentence(engine, op),
+        tool=views.tool(tx, engine, tool) if tool else None,
+        build=content.build if content else None,
+        expected_version=content.expected_version if content and is_staff else None,
+        record=shown(replies.RecordView, record) if record else None,
+        run=shown(replies.Run, runs.get(tx, op.run_id)) if op.run_id and is_staff else None,
+        origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
+        editors=op.editors,
+        open_seats=cast.missing(need, tx.now) if need else [],
+        can_decide=_can_decide(reader, op, cast, tx.now),
+        approvals=[shown(replies.Approval, each) for each in trail.approvals(tx, op.id)],
+        attempts=[shown(replies.Attempt, each) for each in trail.sends(tx, op.id)],
+        observations=[shown(replies.Observation, each) for each in seen],
+        history=[shown(replies.AuditEntry, each) for each in audit.of_operation(tx, op.id)],
+    )
 
 
 async def audit_log(

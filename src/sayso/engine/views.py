@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from sayso.core import sentences
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.engine import cases
@@ -69,6 +70,19 @@ def _summary(op: Operation, replayed: bool) -> str:
     elif replayed and op.state is State.SUCCEEDED:
         parts.append(f'To make the same change again, call with repeat_of="{op.id}".')
     return " ".join(parts)
+
+
+def sentence(engine: Engine, op: Operation) -> list[replies.Phrase]:
+    it, content = engine.tools.get(op.tool), op.content
+    given = content.arguments if content else {}
+    declared = [name for name in (it.arguments.names if it else ()) if name in given]
+    # Another build's sentence may not describe what this one did.
+    says = it.says if it and content and content.build == it.build else None
+    amounts = it.arguments.amounts if it else ()
+    return [
+        replies.Phrase(words=words, argument=name, is_amount=name in amounts)
+        for words, name in sentences.of(op.tool, says, dict.fromkeys(declared) | given)
+    ]
 
 
 def tool(tx: Tx, engine: Engine, it: Declaration) -> replies.Tool:

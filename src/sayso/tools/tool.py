@@ -46,6 +46,7 @@ class Declaration:
     timeout_seconds: int
     code: Sequence[Any]
     is_write: bool = False
+    says: str | None = None
     manual: str | None = None
     writes: Sequence[str] | None = None
     reads: Sequence[str] | None = None
@@ -109,7 +110,7 @@ class Declaration:
             for name in (
                 *("name", "is_write", "currency", "writes", "effect", "window_seconds"),
                 *("irreversible", "keyed_seconds", "enforces_version", "guarded_by", "blind"),
-                *("reads", "authority", "outside", "exceptions"),
+                *("reads", "authority", "outside", "exceptions", "says"),
             )
         }
         declared["arguments"] = self.arguments.schema

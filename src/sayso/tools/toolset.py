@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args, overload
 
-from sayso.core import amounts
+from sayso.core import amounts, sentences
 from sayso.core.errors import ConfigError
 from sayso.core.principals import NAME
 from sayso.core.provenance import Authority
@@ -78,6 +78,7 @@ class Toolset:
         *,
         target: Callable[..., Any] | None = None,
         name: str | None = None,
+        says: str | None = None,
         manual: str | None = None,
         currency: str | None = None,
         writes: Sequence[str] | None = None,
@@ -103,6 +104,7 @@ class Toolset:
         *,
         target: Callable[..., Any] | None = None,
         name: str | None = None,
+        says: str | None = None,
         manual: str | None = None,
         currency: str | None = None,
         writes: Sequence[str] | None = None,
@@ -123,6 +125,7 @@ class Toolset:
         """Declare a tool that changes something. It must send once, with retries off.
 
         target: the `record` function for what it changes.
+        says: its effect for reviewers, such as "Refund {amount} of order {order_id}".
         manual: how staff make the same change by hand.
         currency: a code, "arguments.NAME" or "record.NAME".
         writes: the fields, as "record.field", or tables that it changes. By default, its target.
@@ -152,6 +155,7 @@ class Toolset:
             tool.writes = None if writes is None else listed(writes)
             tool.reads = None if reads is None else listed(reads)
             _declare_authority(tool, authority, exceptions or {})
+            _declare_sentence(tool, says)
             tool.window_seconds = tool.length("window", window)
             tool.irreversible = irreversible or bool(tool.arguments.amounts)
             tool.keyed_seconds = tool.length("keyed_for", keyed_for)
@@ -214,6 +218,15 @@ def _declare_authority(
         None if authority is None else dict(authority),
         dict(exceptions),
     )
+
+
+def _declare_sentence(tool: Declaration, says: str | None) -> None:
+    try:
+        phrases = [] if says is None else sentences.parse(says)
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{tool.function.place}: says cannot be read: {error}.") from None
+    tool.check_names("says", [each.argument for each in phrases if each.argument])
+    tool.says = says
 
 
 def _check_currency(tool: Declaration) -> None:

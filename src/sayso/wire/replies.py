@@ -166,10 +166,19 @@ class Grant(Reply):
     revoked_at: datetime | None
 
 
+class Phrase(Reply):
+    """Part of a sentence: the tool's own words, and then the value of one argument, if named."""
+
+    words: str
+    argument: str | None = None
+    is_amount: bool = False
+
+
 class Review(Reply):
     """An operation as a reviewer must see it. Its caller alone gets no record or observations."""
 
     operation: Operation
+    sentence: list[Phrase] = Field(default=[], description="The effect. It may omit arguments.")
     tool: Tool | None
     build: str | None
     expected_version: int | str | None

@@ -97,6 +97,7 @@ def lookup_order(order_id: str) -> Order | None:
 
 @shop.write(
     target=order,
+    says="Refund {amount} of order {order_id} to {destination}",
     writes=["order.refunded", "refunds"],
     authority={"destination": "account"},
     effect=["order_id", "amount", "destination"],
@@ -117,6 +118,7 @@ def refunds(ctx: sayso.Attempt) -> list[sayso.Effect]:
 
 @shop.write(
     target=order,
+    says="Add a note to order {order_id}",
     writes=["order.notes", "notes"],
     guarded_by="shop",
     manual="Add the note in the shop's back office.",
@@ -134,6 +136,7 @@ def notes(ctx: sayso.Attempt) -> list[sayso.Effect]:
 
 @shop.write(
     target=recipient,
+    says="Send a mail to {to} with the subject {subject}",
     writes=["emails"],
     authority={"to": "recipient"},
     outside=True,
@@ -153,6 +156,7 @@ def emails(ctx: sayso.Attempt) -> list[sayso.Effect]:
 
 @shop.write(
     target=invoice,
+    says="Release the hold on invoice {invoice_id}, so that it gets paid",
     writes=["invoice.on_hold", "hold_releases"],
     guarded_by="shop",
     enforces_version=True,

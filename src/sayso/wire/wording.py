@@ -1,0 +1,166 @@
+"""A proposal in plain words, for the inbox, the terminal and notifications alike.
+
+Pure. Whatever could hide or mislead is already spelt out, but the result is plain text: each
+surface still escapes it for its own markup.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sayso.core import display
+from sayso.core.sentences import label
+from sayso.wire.replies import Operation, Phrase, Review
+
+GUARANTEES = {
+    "guarded": "The receiving system checks with the gate first, so only this exact change can be"
+    " made, and only once.",
+    "keyed": "The receiving system ignores repeats, so it happens at most once. The gate then"
+    " confirms it there.",
+    "observable": "It is sent at most once. The gate then looks in the receiving system to confirm"
+    " it.",
+    "blind": "It is sent once, and nothing can confirm that it worked.",
+}
+
+_LONGEST_IN_A_SENTENCE = 120
+_AMOUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+class Span(NamedTuple):
+    """A stretch of text. A value is someone else's text: set it apart from the words around it."""
+
+    pieces: list[display.Piece]
+    is_value: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+
+class Line(NamedTuple):
+    label: str
+    spans: list[Span]
+    warning: str | None = None  # why to look twice
+
+    @property
+    def text(self) -> str:
+        return plain(self.spans)
+
+
+def plain(spans: Iterable[Span]) -> str:
+    """One line of text. Values that are text stay in quotes."""
+    return "".join(span.text for span in spans)
+
+
+def words(text: str) -> Span:
+    return Span(display.reveal(text))
+
+
+def value(it: Any) -> Span:
+    """A JSON value, whole. Text is quoted, so "7" and 7 differ and its ends can be seen."""
+    return Span(_pieces(it), is_value=True)
+
+
+def _pieces(it: Any) -> list[display.Piece]:
+    if isinstance(it, str):
+        return display.reveal(it, quoted=True)
+    if isinstance(it, list):
+        return _enclosed("[]", [_pieces(each) for each in it])
+    if isinstance(it, dict):
+        colon = display.Piece(": ")
+        return _enclosed("{}", [[*_pieces(key), colon, *_pieces(v)] for key, v in it.items()])
+    return [display.Piece(json.dumps(it))]
+
+
+def _enclosed(ends: str, items: list[list[display.Piece]]) -> list[display.Piece]:
+    inner = [piece for item in items for piece in (display.Piece(", "), *item)]
+    return [display.Piece(ends[0]), *inner[1:], display.Piece(ends[1])]
+
+
+def argument(op: Operation, name: str, is_amount: bool) -> Span:
+    it = op.arguments[name]
+    if is_amount and isinstance(it, str) and _AMOUNT.fullmatch(it):
+        return Span(display.reveal(f"{it} {op.currency or ''}".strip()), is_value=True)
+    return value(it)
+
+
+def sentence(review: Review) -> list[Span]:
+    """A summary, which may leave arguments out. Nobody should decide without `arguments`."""
+    return sentence_of(review.operation, review.sentence)
+
+
+def sentence_of(op: Operation, phrases: Iterable[Phrase]) -> list[Span]:
+    spans = []
+    for phrase in phrases:
+        spans.append(words(phrase.words))
+        if phrase.argument is not None:
+            shown = argument(op, phrase.argument, phrase.is_amount)
+            # All of a value or none: its start can look harmless when its end is not.
+            is_long = len(shown.text) > _LONGEST_IN_A_SENTENCE
+            spans.append(words("(too long for this line)") if is_long else shown)
+    return spans
+
+
+def is_amount(review: Review, name: str) -> bool:
+    described = review.tool.arguments.get("properties", {}).get(name, {}) if review.tool else {}
+    return any(each.get("format") == "amount" for each in described.get("anyOf", [described]))
+
+
+def arguments(review: Review) -> dict[str, Line]:
+    """Every argument in full, by name, in the order in which the tool declares them."""
+    op = review.operation
+    declared = review.tool.arguments.get("properties", {}) if review.tool else {}
+    names = [name for name in {**declared, **op.arguments} if name in op.arguments]
+    return {
+        name: Line(
+            display.visible(label(name)),
+            [argument(op, name, is_amount(review, name))],
+            oddities(op.arguments[name]),
+        )
+        for name in names
+    }
+
+
+def oddities(it: Any) -> str | None:
+    found = display.unusual(json.dumps(it, ensure_ascii=False))
+    return f"Has unusual characters: {'; '.join(found)}." if found else None
+
+
+def origins(review: Review) -> list[Line]:
+    """Where each value that carries authority came from."""
+    return [
+        Line(
+            display.visible(label(each.argument)),
+            [words(each.explanation)],
+            "Check this value before you approve."
+            if each.source in ("untrusted", "unknown") or each.authority == "sensitive"
+            else None,
+        )
+        for each in review.origins
+    ]
+
+
+def parties(op: Operation) -> str:
+    return op.caller if op.caller == op.initiator else f"{op.caller} for {op.initiator}"
+
+
+def facts(review: Review) -> list[Line]:
+    """Who asked, why it stands where it does, and what the receiver promises."""
+    op, tool, run = review.operation, review.tool, review.run
+    lines = [Line("Asked by", [words(parties(op))])]
+    if review.editors:
+        lines.append(Line("Edited by", [words(", ".join(review.editors))]))
+    if run and run.request:
+        lines.append(Line("Their request", [value(run.request)]))
+    if op.reason:
+        lines.append(Line("Why", [words(op.reason.message)]))
+    if tool and tool.guarantee:
+        lines.append(Line("Guarantee", [words(GUARANTEES[tool.guarantee])]))
+    return lines
+
+
+def lines(review: Review) -> list[Line]:
+    """What a message must hold, whole, for a person to decide from it."""
+    sources = [each._replace(label=f"{each.label} came from") for each in origins(review)]
+    return [*arguments(review).values(), *sources, *facts(review)]
