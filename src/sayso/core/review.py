@@ -1,7 +1,7 @@
 """Who must say yes, and whose yes counts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.core.principals import Principal
@@ -19,6 +19,7 @@ class Demand:
     role: str
     quorum: int
     valid_seconds: int
+    rule: str | None = None  # the id of the rule that asks, where one does
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,8 @@ class Requirement:
     message: str
     seats: Seats
     valid_seconds: int
+    rules: list[str] = field(default_factory=list)  # the ids of the rules that asked
+    other_causes: list[str] = field(default_factory=list)  # the codes of demands that no rule made
 
     @classmethod
     def of(cls, demands: Sequence[Demand]) -> "Requirement":
@@ -35,7 +38,13 @@ class Requirement:
         for demand in demands:
             seats[demand.role] = max(demand.quorum, seats.get(demand.role, 0))
         message = " ".join(dict.fromkeys(demand.message for demand in demands))
-        return cls(demands[0].code, message, seats, min(each.valid_seconds for each in demands))
+        # A limit or a concern may borrow a rule's terms, and has a code of its own.
+        by_rule = [each for each in demands if each.rule and each.code == "review_required"]
+        return cls(
+            *(demands[0].code, message, seats, min(each.valid_seconds for each in demands)),
+            rules=sorted({each.rule for each in by_rule if each.rule}),
+            other_causes=sorted({each.code for each in demands if each not in by_rule}),
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,7 @@ async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) ->
         authority.add_halt(tx, new)
         scope = {"tenant": tenant, "tool": new.tool, "build": new.build, "agent": new.agent}
         audit.record(tx, actor.tenant, actor.name, "halted", halt=new.id, **scope)
-        return _shown(tx, engine, new, actor)
+        return shown_halt(tx, engine, new, actor)
 
     return await people.govern(engine, identity, body)
 
@@ -70,16 +70,10 @@ def _tenant_in(tx: Tx, engine: Engine, actor: Principal, request: requests.NewHa
 
 async def resume(engine: Engine, identity: Identity, request: requests.One) -> replies.Halt:
     def body(tx: Tx, actor: Principal) -> replies.Halt:
-        lifted = next((h for h in _visible(tx, engine, actor) if h.id == request.id), None)
+        lifted = next((h for h in visible_halts(tx, engine, actor) if h.id == request.id), None)
         if lifted is None:
             raise NotFound("No such halt is in force.")
-        agent = authority.principal(tx, actor.tenant, lifted.agent) if lifted.agent else None
-        # Having thrown it is not enough: the role that allowed that may be gone.
-        as_its_owner = agent is not None and agent.owner == actor.name == lifted.thrown_by
-        is_theirs = actor.tenant == lifted.thrown_in and (
-            actor.acts_as(lifted.responsible) or (as_its_owner and lifted.tenant == actor.tenant)
-        )
-        if not (is_theirs or people.administers(engine, actor, lifted.thrown_in)):
+        if not may_lift(tx, engine, actor, lifted):
             raise Forbidden(
                 f"Only the role {lifted.responsible} in {lifted.thrown_in} may lift it."
             )
@@ -87,9 +81,19 @@ async def resume(engine: Engine, identity: Identity, request: requests.One) -> r
         signature = people.signature(actor, lifted.thrown_in)
         audit.record(tx, lifted.thrown_in, signature, "resumed", halt=lifted.id)
         people.reconsider_held(tx, engine)
-        return _shown(tx, engine, lifted, actor)
+        return shown_halt(tx, engine, lifted, actor)
 
     return await people.govern(engine, identity, body)
+
+
+def may_lift(tx: Tx, engine: Engine, actor: Principal, it: Halt) -> bool:
+    agent = authority.principal(tx, actor.tenant, it.agent) if it.agent else None
+    # Having thrown it is not enough: the role that allowed that may be gone.
+    as_its_owner = agent is not None and agent.owner == actor.name == it.thrown_by
+    is_theirs = actor.tenant == it.thrown_in and (
+        actor.acts_as(it.responsible) or (as_its_owner and it.tenant == actor.tenant)
+    )
+    return is_theirs or people.administers(engine, actor, it.thrown_in)
 
 
 async def halts(
@@ -97,19 +101,21 @@ async def halts(
 ) -> replies.Page[replies.Halt]:
     actor = identity.caller
     items = await engine.store.read(
-        lambda tx: [_shown(tx, engine, each, actor) for each in _visible(tx, engine, actor)]
+        lambda tx: [
+            shown_halt(tx, engine, each, actor) for each in visible_halts(tx, engine, actor)
+        ]
     )
     return replies.Page[replies.Halt](items=items)
 
 
-def _visible(tx: Tx, engine: Engine, actor: Principal) -> list[Halt]:
+def visible_halts(tx: Tx, engine: Engine, actor: Principal) -> list[Halt]:
     if actor.kind == "agent":
         raise Forbidden("An agent may not see or lift halts.")
     is_home = actor.tenant == engine.home
     return [each for each in authority.halts(tx) if is_home or each.tenant in (None, actor.tenant)]
 
 
-def _shown(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.Halt:
+def shown_halt(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.Halt:
     def is_covered(op: Operation) -> bool:
         build = op.content.build if op.content else it.build or ""
         mine = viewer.tenant in (engine.home, op.tenant)
@@ -144,12 +150,16 @@ async def tools(
     return replies.Page[replies.Tool](items=items)
 
 
+def may_accept(engine: Engine, actor: Principal, owner: str) -> bool:
+    return actor.kind == "person" and actor.tenant == engine.home and actor.holds(owner)
+
+
 async def accept(engine: Engine, identity: Identity, request: requests.Acceptance) -> replies.Tool:
     def body(tx: Tx, actor: Principal) -> replies.Tool:
         tool = engine.tools.get(request.name)
         if tool is None:
             raise NotFound(f"No tool is named {request.name!r}.")
-        if not (actor.kind == "person" and actor.tenant == engine.home and actor.holds(tool.owner)):
+        if not may_accept(engine, actor, tool.owner):
             raise Forbidden(f"Only a person with the role {tool.owner} may accept its builds.")
         if request.build != tool.build:
             raise Conflict("is not the build that runs now.", code="stale_build", field="build")

@@ -99,7 +99,7 @@ async def grant_role(
     engine: Engine, identity: Identity, request: requests.Membership
 ) -> replies.Principal:
     def change(it: Principal) -> Principal:
-        return replace(it, roles=it.roles | {request.role})
+        return it.with_role(request.role)
 
     return await _amend(engine, identity, request, change, "role_granted", role=request.role)
 
@@ -108,7 +108,7 @@ async def revoke_role(
     engine: Engine, identity: Identity, request: requests.Membership
 ) -> replies.Principal:
     def change(it: Principal) -> Principal:
-        return replace(it, roles=it.roles - {request.role})
+        return it.without_role(request.role)
 
     return await _amend(engine, identity, request, change, "role_revoked", role=request.role)
 
@@ -138,7 +138,7 @@ async def _amend(
             audit.record(
                 tx, tenant, signature(actor, tenant), event, principal=after.name, **detail
             )
-        return after
+        return existing(tx, tenant, request.name)
 
     return _shown(await govern(engine, identity, body))
 

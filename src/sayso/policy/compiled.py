@@ -101,9 +101,8 @@ class ToolPolicy:
         message = explain(rule, f"The rule {rule.id!r} asks for review.", facts)
         usual = self.demand("review_required", message, rule.reviewers)
         quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
-        return Demand(
-            usual.code, message, usual.role, quorum, rule.valid_seconds or usual.valid_seconds
-        )
+        valid_seconds = rule.valid_seconds or usual.valid_seconds
+        return replace(usual, quorum=quorum, valid_seconds=valid_seconds, rule=rule.id)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The audit log. An entry commits with the change that it describes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sayso.core.documents import Document
-from sayso.store.base import Tx, dump, load
+from sayso.store.base import Tx, dump, load, marks
 
 _SELECT = "SELECT id, recorded_at, tenant, operation_id, actor, event, detail FROM audit"
 
@@ -40,6 +41,21 @@ def of_operation(tx: Tx, operation_id: str) -> list[Entry]:
 
 def before(tx: Tx, tenant: str, entry_id: int, size: int) -> list[Entry]:
     return _entries(tx, "tenant = ? AND id < ? ORDER BY id DESC LIMIT ?", tenant, entry_id, size)
+
+
+def latest_id(tx: Tx) -> int:
+    return int(tx.rows("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0])
+
+
+def between(tx: Tx, tenant: str, ids: range, since: float, until: float) -> list[Entry]:
+    """Latest first. Its cost is bounded by the range, however few of them are this tenant's."""
+    where = "id >= ? AND id < ? AND tenant = ? AND recorded_at >= ? AND recorded_at < ?"
+    return _entries(tx, f"{where} ORDER BY id DESC", ids.start, ids.stop, tenant, since, until)
+
+
+def of_operations(tx: Tx, ids: Sequence[str], events: Sequence[str]) -> list[Entry]:
+    where = f"operation_id IN ({marks(ids)}) AND event IN ({marks(events)}) ORDER BY id"
+    return _entries(tx, where, *ids, *events) if ids else []
 
 
 def _entries(tx: Tx, where: str, *values: object) -> list[Entry]:

@@ -1,0 +1,133 @@
+"""Review health: each figure as a chart, with its table beside it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from sayso.core import health as figures
+from sayso.core.errors import InvalidInput
+from sayso.core.health import Cause, Health, Tally
+from sayso.engine import health
+from sayso.server.web.visits import Visit
+
+_DAYS = ("7", "30", "90")
+_MOST_BARS = 12
+_NO_FIGURE = "\u2013"
+_REASONS = {
+    "limit_reached": "A limit was reached",
+    "possible_duplicate": "A possible duplicate",
+    "repeat": "A deliberate repeat",
+    "recheck": "It had been held",
+    "possibly_done": "It had been held",
+}
+
+Group = tuple[str, Tally]
+
+
+class Row(NamedTuple):
+    label: str
+    value: float | None  # the length of its bar
+    cells: Sequence[object]  # the first is that value in words
+    is_flagged: bool = False
+
+
+class Chart(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Row]
+    full: float | None = None  # the value of a full bar; by default the largest
+
+    @property
+    def bars(self) -> list[tuple[Row, float]]:
+        """With their lengths, in per cent."""
+        rows = self.rows[:_MOST_BARS]
+        full = self.full or max((row.value or 0 for row in rows), default=0) or 1
+        return [(row, round(100 * (row.value or 0) / full, 2)) for row in rows]
+
+
+async def page(visit: Visit) -> Response:
+    days, by = visit.field("days") or "30", visit.field("by") or "rule"
+    if days not in _DAYS or by not in ("rule", "reviewer"):
+        raise InvalidInput("There is no such view of review health.")
+    report = await visit.use(health.report, int(days))
+    found = report.figures
+    causes = [(_label(cause), tally) for cause, tally in found.by_cause.items()]
+    groups = causes if by == "rule" else list(found.by_reviewer.items())
+    return visit.page(
+        "oversight/health.html",
+        report=report,
+        days=days,
+        periods=_DAYS,
+        by=by,
+        headlines={
+            "Interruptions": f"{found.overall.interruptions:,}",
+            "Per run": _number(found.per_run(found.overall)),
+            "Approved": _share(found.overall.approval_rate),
+            "Typical time to decide": _duration(found.overall.median_seconds),
+        },
+        flagged=[(label, tally) for label, tally in causes if tally.is_waved_through],
+        flag_seconds=figures.FLAG_SECONDS,
+        spread=_spread(found),
+        charts=_charts(found, by, groups),
+    )
+
+
+def _label(cause: Cause) -> str:
+    if cause.kind == "tool":
+        return f"No rule lets {cause.name} run alone"
+    return cause.name if cause.kind == "rule" else _REASONS.get(cause.name, cause.name)
+
+
+def _spread(found: Health) -> Chart:
+    labels = ["None", *map(str, range(1, figures.MOST_TOLD_APART))]
+    labels.append(f"{figures.MOST_TOLD_APART} or more")
+    rows = [
+        Row(label, count, [f"{count:,}", _share(count / found.runs if found.runs else None)])
+        for label, count in zip(labels, found.runs_by_interruptions, strict=True)
+    ]
+    return Chart("Runs, by how often they interrupted people", ["Times", "Runs", "Share"], rows)
+
+
+def _charts(found: Health, by: str, groups: list[Group]) -> list[Chart]:
+    busiest = sorted(groups, key=lambda group: (-group[1].interruptions, group[0]))
+
+    def rows(make: Callable[[Tally], tuple[float | None, list[object]]]) -> list[Row]:
+        return [Row(name, *make(it), by == "rule" and it.is_waved_through) for name, it in busiest]
+
+    def asked(it: Tally) -> tuple[float | None, list[object]]:
+        return it.interruptions, [f"{it.interruptions:,}", _number(found.per_run(it))]
+
+    def said(it: Tally) -> tuple[float | None, list[object]]:
+        counts = (it.verdicts["approved"], it.verdicts["rejected"], it.verdicts["edited"])
+        return it.approval_rate, [_share(it.approval_rate), *counts]
+
+    def took(it: Tally) -> tuple[float | None, list[object]]:
+        return it.median_seconds, [_duration(it.median_seconds), _duration(it.nine_in_ten_seconds)]
+
+    name = by.capitalize()
+    return [
+        Chart(f"Interruptions by {by}", [name, "Total", "Per run"], rows(asked)),
+        Chart(f"Approval rate by {by}", [name, "Rate", "Yes", "No", "Edited"], rows(said), 1),
+        Chart(f"Time to decide by {by}", [name, "Typical", "9 in 10 within"], rows(took)),
+    ]
+
+
+def _number(value: float | None) -> str:
+    return _NO_FIGURE if value is None else f"{value:.2f}"
+
+
+def _share(value: float | None) -> str:
+    if value is None:
+        return _NO_FIGURE
+    # 100% and 0% mean always and never, so rounding does not reach them.
+    percent = round(100 * value)
+    return f"{percent if value in (0, 1) else min(max(percent, 1), 99)}%"
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return _NO_FIGURE
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:.1f} h"

@@ -1,0 +1,119 @@
+"""People, agents and services; their roles and their tokens."""
+
+from starlette.responses import Response
+
+from sayso.engine import directory
+from sayso.server.oversight.forms import Answer, Refusal, given
+from sayso.server.web.visits import Visit
+from sayso.wire import replies, requests, routes
+from sayso.wire.routes import Route
+
+
+def _tenant(visit: Visit) -> str:
+    return visit.request.query_params.get("tenant") or visit.who.caller.tenant
+
+
+def _whom(visit: Visit) -> dict[str, str]:
+    return {"tenant": _tenant(visit), "name": visit.request.path_params["name"]}
+
+
+def _link(visit: Visit, *steps: str, **query: object) -> str:
+    return visit.url("people", *steps, tenant=visit.request.query_params.get("tenant"), **query)
+
+
+def _page(visit: Visit, name: str, status: int = 200, **values: object) -> Response:
+    return visit.page(
+        f"oversight/{name}.html",
+        status=status,
+        link=lambda *steps, **query: _link(visit, *steps, **query),
+        **values,
+    )
+
+
+def _to_profile(visit: Visit, name: str) -> Response:
+    return visit.redirect("people", name, tenant=visit.request.query_params.get("tenant"))
+
+
+async def roster(visit: Visit, refusal: Refusal) -> Response:
+    tenant = _tenant(visit)
+    found = await visit.ask(routes.PRINCIPALS, tenant=tenant, limit=100, **given(visit, "cursor"))
+    known = await visit.use(directory.show, tenant)
+    return _page(visit, "people", refusal.status, refusal=refusal, found=found, directory=known)
+
+
+async def profile(visit: Visit, refusal: Refusal) -> Response:
+    who = routes.TOKENS.parse(_whom(visit))
+    it, has_joined = await visit.use(directory.profile, who)
+    now = visit.who.checked_at
+    tokens = [
+        token
+        for token in (await visit.ask(routes.TOKENS, **_whom(visit))).items
+        if not token.revoked_at and not (token.expires_at and token.expires_at.timestamp() <= now)
+    ]
+    return _page(
+        *(visit, "person", refusal.status),
+        refusal=refusal,
+        it=it,
+        has_joined=has_joined,
+        is_me=(it.tenant, it.name) == (visit.who.caller.tenant, visit.who.caller.name),
+        tokens=tokens[::-1],
+        directory=await visit.use(directory.show, it.tenant),
+    )
+
+
+async def _add(visit: Visit, kind: str) -> replies.Principal:
+    typed = visit.field("other_roles").replace(",", " ").split()
+    return await visit.ask(
+        routes.ADD_PRINCIPAL,
+        tenant=_tenant(visit),
+        name=visit.field("name").strip().lower(),  # a phone starts every field with a capital
+        kind=kind,
+        roles=sorted({*map(str, visit.form.getlist("roles")), *typed}),
+        **given(visit, "owner"),
+    )
+
+
+async def add_person(visit: Visit) -> Response:
+    added = await _add(visit, "person")
+    return _once(visit, await visit.ask(routes.INVITE, tenant=added.tenant, name=added.name))
+
+
+async def add_agent(visit: Visit) -> Response:
+    return _to_profile(visit, (await _add(visit, visit.field("kind"))).name)
+
+
+async def invite(visit: Visit) -> Response:
+    return _once(visit, await visit.ask(routes.INVITE, **_whom(visit)))
+
+
+async def issue_token(visit: Visit) -> Response:
+    details = given(visit, "label", "valid_for", "acts_for")
+    return _once(visit, await visit.ask(routes.ISSUE_TOKEN, **_whom(visit), **details))
+
+
+def _once(visit: Visit, issued: replies.IssuedToken) -> Response:
+    """In the answer to the form itself, so that the secret is in no address and no history."""
+    public = visit.site.public_url  # the administrator may have come by a tunnel to loopback
+    here = visit.address.origin + visit.url("join")
+    join = f"{public.rstrip('/')}/inbox/join" if public else here
+    return _page(visit, "secret", issued=issued, join=join)
+
+
+async def revoke_token(visit: Visit) -> Response:
+    await visit.ask(routes.REVOKE_TOKEN, id=visit.field("token"))
+    return _to_profile(visit, _whom(visit)["name"])
+
+
+def changing_role(route: Route[requests.Membership, replies.Principal]) -> Answer:
+    async def change(visit: Visit) -> Response:
+        changed = await visit.ask(route, **_whom(visit), role=visit.field("role").strip())
+        return _to_profile(visit, changed.name)
+
+    return change
+
+
+def changing_access(route: Route[requests.Who, replies.Principal]) -> Answer:
+    async def change(visit: Visit) -> Response:
+        return _to_profile(visit, (await visit.ask(route, **_whom(visit))).name)
+
+    return change

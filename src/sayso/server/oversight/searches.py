@@ -1,0 +1,125 @@
+"""The searches of refused requests and of the audit log, as pages and as CSV."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from typing import Generic, TypeVar
+
+from starlette.responses import Response, StreamingResponse
+
+from sayso.core.errors import InvalidInput
+from sayso.core.operations import FOREVER
+from sayso.engine import investigate
+from sayso.engine.investigate import Search
+from sayso.engine.scans import Found, Period
+from sayso.server.oversight import spreadsheet
+from sayso.server.oversight.forms import given
+from sayso.server.web.visits import Visit
+from sayso.store.audit import Entry
+from sayso.wire.replies import Operation
+
+T = TypeVar("T")
+
+_FIELDS = ("words", "who", "kind", "from", "to")
+_PAGE_ROWS = 50
+_EXPORT_ROWS = 200  # held in memory at a time
+_LONGEST_SEARCH = 200
+
+
+@dataclass(frozen=True)
+class Searchable(Generic[T]):
+    name: str
+    use_case: Callable[..., Awaitable[Found[T]]]
+    columns: Mapping[str, Callable[[T], object]]
+
+    async def page(self, visit: Visit) -> Response:
+        error: InvalidInput | None = None
+        try:
+            search, cursor, size = _search(visit), visit.field("cursor"), _PAGE_ROWS
+        except InvalidInput as problem:
+            # It still asks, so that only those who may search are shown the form.
+            error, search, cursor, size = problem, Search(), "", 1
+        found = await visit.use(self.use_case, search, cursor, size)
+        return visit.page(
+            f"oversight/{self.name}.html",
+            status=error.status if error else 200,
+            error=error,
+            found=found,
+            asked=given(visit, *_FIELDS),
+        )
+
+    async def export(self, visit: Visit) -> Response:
+        search = _search(visit)
+        first = await visit.use(self.use_case, search, "", _EXPORT_ROWS)
+
+        async def chunks(found: Found[T]) -> AsyncIterator[str]:
+            yield spreadsheet.MARK + spreadsheet.lines([self.columns])
+            while True:
+                rows = ([read(item) for read in self.columns.values()] for item in found.items)
+                yield await asyncio.to_thread(spreadsheet.lines, rows)
+                if not found.next:
+                    return
+                # An error here breaks the download, so that a part cannot pass for the whole.
+                found = await visit.use(self.use_case, search, found.next, _EXPORT_ROWS)
+
+        headers = {"Content-Disposition": f'attachment; filename="sayso-{self.name}.csv"'}
+        return StreamingResponse(chunks(first), headers=headers, media_type="text/csv")
+
+
+def _search(visit: Visit) -> Search:
+    words, who, kind = (visit.field(name).strip() for name in _FIELDS[:3])
+    if len(words) > _LONGEST_SEARCH:
+        raise InvalidInput(f"must be {_LONGEST_SEARCH} characters at most.", field="words")
+    first, last = _midnight(visit, "from"), _midnight(visit, "to")
+    period = Period(first or 0.0, FOREVER if last is None else last + 86_400)
+    if period.until <= period.since:
+        raise InvalidInput("must not be before the first day.", field="to")
+    return Search(words, who, kind, period)
+
+
+def _midnight(visit: Visit, name: str) -> float | None:
+    if not (text := visit.field(name).strip()):
+        return None
+    try:
+        return datetime.combine(date.fromisoformat(text), time(), UTC).timestamp()
+    except ValueError:
+        raise InvalidInput("must be a date, such as 2026-01-31.", field=name) from None
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+AUDIT = Searchable[Entry](
+    "audit",
+    investigate.audit_log,
+    {
+        "id": lambda it: it.id,
+        "recorded_at": lambda it: datetime.fromtimestamp(it.recorded_at, UTC).isoformat(),
+        "tenant": lambda it: it.tenant,
+        "actor": lambda it: it.actor,
+        "event": lambda it: it.event,
+        "operation": lambda it: it.operation_id,
+        "detail": lambda it: _json(it.detail),
+    },
+)
+
+REFUSED = Searchable[Operation](
+    "refused",
+    investigate.refused,
+    {
+        "operation": lambda it: it.id,
+        "refused_at": lambda it: it.changed_at.isoformat(),
+        "tenant": lambda it: it.tenant,
+        "caller": lambda it: it.caller,
+        "initiator": lambda it: it.initiator,
+        "run": lambda it: it.run,
+        "tool": lambda it: it.tool,
+        "target": lambda it: it.target,
+        "code": lambda it: it.reason and it.reason.code,
+        "message": lambda it: it.reason and it.reason.message,
+        "arguments": lambda it: _json(it.arguments),
+    },
+)
