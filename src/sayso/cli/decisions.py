@@ -68,6 +68,13 @@ def reject(
 
 
 @app.command(rich_help_panel=_PANEL)
+def withdraw(operation_id: OperationId, as_json: Json = False) -> None:
+    """Take back your approval of an operation that has not been sent."""
+    with connect() as gate:
+        views.outcome(gate.withdraw(operation_id), as_json)
+
+
+@app.command(rich_help_panel=_PANEL)
 def edit(
     operation_id: OperationId,
     pairs: arguments.Pairs = None,
@@ -95,7 +102,7 @@ def edit(
 
 @app.command(rich_help_panel=_PANEL)
 def cancel(operation_id: OperationId, comment: Comment = None, as_json: Json = False) -> None:
-    """Withdraw an operation that has not been sent."""
+    """End an operation that has not been sent."""
     with connect() as gate:
         views.outcome(gate.cancel(operation_id, comment=comment), as_json)
 

@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
 from sayso.core import display
+
+if TYPE_CHECKING:
+    from sayso.wire.wording import Span
 
 Part = str | Text
 
@@ -37,6 +40,10 @@ def value(it: Any, *, in_lines: bool = False) -> Text:
         pairs = (text(value(key), ": ", value(each, in_lines=in_lines)) for key, each in it.items())
         return text("{", Text(", ").join(pairs), "}")
     return Text(json.dumps(it))
+
+
+def spans(worded: Iterable["Span"]) -> Text:
+    return text(*(text(_styled(each.pieces), style="cyan" * each.is_value) for each in worded))
 
 
 def block(it: Any) -> Text:

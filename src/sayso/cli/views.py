@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from sayso.cli.exits import FOR_STATE, Code
-from sayso.cli.screen import Screen, block, pairs, print_json, text, value, when
+from sayso.cli.screen import Screen, block, pairs, print_json, spans, text, value, when
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Approval, Attempt, AuditEntry, Operation, Page, Review, Tool
@@ -63,8 +63,12 @@ def more(cursor: str | None) -> None:
 
 def proposal(screen: Screen, review: Review) -> None:
     """All that a decision rests on. The arguments come last, so no other text scrolls them away."""
+    from sayso.wire import wording  # pydantic is slow to load, and `--help` needs none of it
+
     op = review.operation
     screen.say(_title(op))
+    if review.sentence:
+        screen.say(spans(wording.sentence(review)), style="bold")
     _standing(screen, review)
     screen.say()
     _context(screen, review)
@@ -195,6 +199,12 @@ def _record(screen: Screen, review: Review) -> None:
         if fields:
             screen.heading(title)
             screen.values(fields)
+    if review.preview:
+        screen.heading("Record afterwards, as the tool expects it")
+        screen.values(review.preview)
+    elif review.preview is None and review.writes:
+        screen.heading("No preview. The tool says that it writes")
+        screen.item(", ".join(review.writes))
 
 
 def _approval(it: Approval, digest: str) -> Text:

@@ -114,6 +114,10 @@ class AsyncClient:
         fields = {"id": operation_id, "digest": digest, "comment": comment}
         return await self._send(routes.DECIDE, verdict="reject", **fields)
 
+    async def withdraw(self, operation_id: str) -> Operation:
+        """Take back your own approval. Raises `Conflict` once the write has been claimed."""
+        return await self._send(routes.WITHDRAW, id=operation_id)
+
     async def edit(
         self,
         operation_id: str,

@@ -58,6 +58,7 @@ class Client:
     review = _blocking(AsyncClient.review)
     approve = _blocking(AsyncClient.approve)
     reject = _blocking(AsyncClient.reject)
+    withdraw = _blocking(AsyncClient.withdraw)
     edit = _blocking(AsyncClient.edit)
     cancel = _blocking(AsyncClient.cancel)
     take_over = _blocking(AsyncClient.take_over)

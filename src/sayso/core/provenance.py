@@ -84,6 +84,11 @@ def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
     return origins
 
 
+def abridged(value: str) -> str:
+    """As an explanation quotes it."""
+    return value if len(value) <= _SHOWN else value[:_SHOWN] + "..."
+
+
 class _Tracer:
     def __init__(self, marks: Marks, seen: Seen) -> None:
         self._marks, self._seen = marks, seen
@@ -103,7 +108,7 @@ class _Tracer:
         return found
 
     def _origin(self, name: str, authority: _Carried, value: str, others: Sequence[str]) -> Origin:
-        shown = value if len(value) <= _SHOWN else value[:_SHOWN] + "..."
+        shown = abridged(value)
         if self._is_requested(name, authority, value, others):
             why = f"{shown} is in the initiator's request."
             return Origin(name, authority, value, "request", why)

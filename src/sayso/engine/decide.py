@@ -1,8 +1,10 @@
-"""People approve, reject and edit."""
+"""People approve, reject, edit, and take an approval back."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import Any
 
-from sayso.core import review
+from sayso.core import documents, review
 from sayso.core.checks import Votes
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
 from sayso.core.lifecycle import UNSENT, State
@@ -20,20 +22,64 @@ from sayso.wire import replies, requests
 
 
 async def decide(
-    engine: Engine, identity: Identity, request: requests.Decision
+    engine: Engine,
+    identity: Identity,
+    request: requests.Decision,
+    grounds: str | None = None,
+    *,
+    via: str | None = None,
 ) -> replies.Operation:
+    """With `grounds`, it must also still wait for the reasons that were on screen."""
+    channel = {"via": via} if via else {}
+
     def vote(tx: Tx, op: Operation) -> tuple[Operation, bool]:
         person = sight.person_acting(tx, engine, identity, op)
         if op.state not in UNSENT or evaluate.closed(tx, engine, op):
             return op, False
         _check_digest(op, request.digest)
-        (_approve if request.verdict == "approve" else _reject)(tx, engine, op, person, request)
+        if grounds not in (None, grounds_of(op)):
+            raise Conflict("It waits for another reason now. Look again.", code="stale_digest")
+        act = _approve if request.verdict == "approve" else _reject
+        act(tx, engine, op, person, request, channel)
         return op, True
 
     op, counted = await engine.change(await _on_this_build(engine, identity, request.id), vote)
     if not counted:
         raise too_late(op)  # outside the transaction, so that an expiry stays recorded
     return views.operation(await follow.as_asked(engine, op, request.wait))
+
+
+def grounds_of(op: Operation) -> str:
+    """The digest stays the same when, say, an operation comes back as a possible duplicate."""
+    said = [each and each.message for each in (op.requirement, op.concern)]
+    return documents.digest(repr([op.changed_at, *said]).encode())
+
+
+async def withdraw(engine: Engine, identity: Identity, request: requests.One) -> replies.Operation:
+    """It holds the claim's locks, so the approval is either withdrawn or spent, and never both."""
+
+    def take_back(tx: Tx, op: Operation) -> tuple[Operation, bool]:
+        person = sight.person_acting(tx, engine, identity, op)
+        if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+            return op, False
+        if not has_approved(tx, op, person):
+            raise Conflict("You have no approval of it to withdraw.", code="not_approved")
+        trail.withdraw_approvals(tx, op.id, person.name)
+        audit.record(tx, op.tenant, person.name, "withdrawn", op.id, digest=op.digest)
+        # Held work is evaluated afresh when its cause clears, and finds the approval gone.
+        if op.state is not State.HELD and op.tool in engine.tools:
+            evaluate.count_votes(tx, engine, op)
+        return op, True
+
+    op, withdrawn = await engine.change(await engine.find(request.id), take_back)
+    if not withdrawn:
+        raise too_late(op)
+    return views.operation(op)
+
+
+def has_approved(tx: Tx, op: Operation, person: Principal) -> bool:
+    given = cases.votes(tx, op).approvals
+    return any(each.approver == person.name and tx.now < each.expires_at for each in given)
 
 
 async def _on_this_build(engine: Engine, identity: Identity, operation_id: str) -> Operation:
@@ -58,7 +104,12 @@ def _check_digest(op: Operation, digest: str) -> None:
 
 
 def _approve(
-    tx: Tx, engine: Engine, op: Operation, person: Principal, request: requests.Decision
+    tx: Tx,
+    engine: Engine,
+    op: Operation,
+    person: Principal,
+    request: requests.Decision,
+    channel: Mapping[str, str],
 ) -> None:
     tool = engine.tools.get(op.tool)
     if op.state is not State.PENDING or tool is None:
@@ -68,7 +119,7 @@ def _approve(
     case = evaluate.as_it_stands(tx, engine, op, None)
     need, cast = case.requirement, case.votes
     assert need
-    _check_eligible(person, need.seats, cast)
+    check_eligible(person, need.seats, cast)
     role = cast.seat_for(person, need, tx.now)
     if role is None:
         waits_for = review.describe(cast.missing(need, tx.now)) or "nobody"
@@ -79,26 +130,32 @@ def _approve(
     until = tx.now + need.valid_seconds
     approval = Approval("person", person.name, role, op.digest, request.comment, tx.now, until)
     trail.add_approval(tx, op.id, approval)
-    audit.record(tx, op.tenant, person.name, "approved", op.id, digest=op.digest, role=role)
+    audit.record(
+        tx, op.tenant, person.name, "approved", op.id, digest=op.digest, role=role, **channel
+    )
     evaluate.count_votes(tx, engine, op)
 
 
 def _reject(
-    tx: Tx, engine: Engine, op: Operation, person: Principal, request: requests.Decision
+    tx: Tx,
+    engine: Engine,
+    op: Operation,
+    person: Principal,
+    request: requests.Decision,
+    channel: Mapping[str, str],
 ) -> None:
-    _check_eligible(person, _seats(engine, op), cases.votes(tx, op))
+    check_eligible(person, seats_of(engine, op), cases.votes(tx, op))
     message = f"{person.name} rejected it" + (f": {request.comment}" if request.comment else ".")
     why = reason("rejected", message, CALLER)
-    move(
-        tx, engine, op, State.REFUSED, why, actor=person.name, standing="rejected", digest=op.digest
-    )
+    detail: dict[str, Any] = {"digest": op.digest, **channel}
+    move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="rejected", **detail)
 
 
-def _seats(engine: Engine, op: Operation) -> review.Seats:
+def seats_of(engine: Engine, op: Operation) -> review.Seats:
     return op.requirement.seats if op.requirement else {sight.usual_reviewers(engine, op): 1}
 
 
-def _check_eligible(person: Principal, seats: review.Seats, cast: Votes) -> None:
+def check_eligible(person: Principal, seats: review.Seats, cast: Votes) -> None:
     if any(cast.requesters.may_fill(person, role) for role in seats):
         return
     if person.roles & set(seats):
@@ -116,7 +173,7 @@ async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> re
             raise too_late(op)
         _check_digest(op, request.digest)
         if person.name != op.initiator:
-            _check_eligible(person, _seats(engine, op), cases.votes(tx, op))
+            check_eligible(person, seats_of(engine, op), cases.votes(tx, op))
         return person
 
     old = await engine.find(request.id)

@@ -6,7 +6,7 @@ from sayso.core.lifecycle import AWAITED, State
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import INVESTIGATOR
-from sayso.engine import cases, follow, sight, views
+from sayso.engine import cases, follow, previews, sight, views
 from sayso.engine.runtime import Engine, no_such_operation
 from sayso.engine.views import shown
 from sayso.store import audit, operations, runs, trail
@@ -32,7 +32,7 @@ async def listing(
     def wanted(tx: Tx, op: Operation) -> bool:
         is_listed = sight.may_see(engine, identity, op) and sight.is_in_run(identity, op)
         return is_listed and (
-            not request.decidable or _can_decide(identity.caller, op, cases.votes(tx, op), tx.now)
+            not request.decidable or can_decide(identity.caller, op, cases.votes(tx, op), tx.now)
         )
 
     def scan(tx: Tx) -> tuple[list[Operation], str | None]:
@@ -61,20 +61,32 @@ async def listing(
     return replies.Page[replies.Operation](items=[views.operation(op) for op in found], next=cursor)
 
 
-def _can_decide(person: Principal, op: Operation, cast: Votes, now: float) -> bool:
+def can_decide(person: Principal, op: Operation, cast: Votes, now: float) -> bool:
     need = op.requirement if op.state is State.PENDING else None
     return need is not None and cast.seat_for(person, need, now) is not None
 
 
 async def review(engine: Engine, identity: Identity, request: requests.One) -> replies.Review:
-    def read(tx: Tx) -> replies.Review:
-        op = operations.find(tx, request.id)
-        if op is None:
-            raise no_such_operation()
-        sight.require(engine, identity, op)
-        return review_of(tx, engine, identity.caller, op)
+    def read(tx: Tx) -> tuple[Operation, replies.Review]:
+        op = visible(tx, engine, identity, request.id)
+        return op, review_of(tx, engine, identity.caller, op)
 
-    return await engine.store.read(read)
+    return await with_preview(engine, *await engine.store.read(read))
+
+
+def visible(tx: Tx, engine: Engine, identity: Identity, operation_id: str) -> Operation:
+    op = operations.find(tx, operation_id)
+    if op is None:
+        raise no_such_operation()
+    sight.require(engine, identity, op)
+    return op
+
+
+async def with_preview(engine: Engine, op: Operation, seen: replies.Review) -> replies.Review:
+    """Tool code never runs in a transaction. Only those who see the record see what it becomes."""
+    if seen.record is None:
+        return seen
+    return seen.model_copy(update={"preview": await previews.expected(engine, op)})
 
 
 def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> replies.Review:
@@ -91,11 +103,12 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
         build=content.build if content else None,
         expected_version=content.expected_version if content and is_staff else None,
         record=shown(replies.RecordView, record) if record else None,
+        writes=list(tool.writes) if tool and tool.writes is not None else None,
         run=shown(replies.Run, runs.get(tx, op.run_id)) if op.run_id and is_staff else None,
         origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
         editors=op.editors,
         open_seats=cast.missing(need, tx.now) if need else [],
-        can_decide=_can_decide(reader, op, cast, tx.now),
+        can_decide=can_decide(reader, op, cast, tx.now),
         approvals=[shown(replies.Approval, each) for each in trail.approvals(tx, op.id)],
         attempts=[shown(replies.Attempt, each) for each in trail.sends(tx, op.id)],
         observations=[shown(replies.Observation, each) for each in seen],

@@ -27,6 +27,7 @@ USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any
     routes.OPERATION: queries.operation,
     routes.REVIEW: queries.review,
     routes.DECIDE: decide.decide,
+    routes.WITHDRAW: decide.withdraw,
     routes.EDIT: decide.edit,
     routes.CANCEL: close.cancel,
     routes.BY_HAND: close.take_over,

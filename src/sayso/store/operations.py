@@ -11,6 +11,7 @@ from sayso.core.proposals import Proposal, Snapshot
 from sayso.core.provenance import Origin
 from sayso.core.reasons import Reason
 from sayso.core.review import Requirement
+from sayso.store import queue
 from sayso.store.base import Row, Tx, dump, load, marks
 
 _MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
@@ -42,10 +43,12 @@ def insert(tx: Tx, op: Operation) -> None:
         *(dump(op.editors or None), op.created_at, op.run_id, op.root_id),
         *(dump(op.delegators or None), *_changing(op)),
     )
+    queue.keep_up(tx, op)
 
 
 def update(tx: Tx, op: Operation) -> None:
     tx.run(_UPDATE, *_changing(op), op.id)
+    queue.keep_up(tx, op)
 
 
 def _changing(op: Operation) -> Row:
@@ -95,6 +98,12 @@ def find(tx: Tx, operation_id: str) -> Operation | None:
 def get(tx: Tx, operation_id: str) -> Operation:
     """For an id that the gate itself stored. Operations are never deleted."""
     return _operation(tx.rows(f"{_SELECT} WHERE o.id = ?", operation_id)[0])
+
+
+def many(tx: Tx, ids: Sequence[str]) -> list[Operation]:
+    """In any order."""
+    rows = tx.rows(f"{_SELECT} WHERE o.id IN ({marks(ids)})", *ids) if ids else []
+    return [_operation(row) for row in rows]
 
 
 def by_client_key(tx: Tx, op: Operation) -> Operation | None:

@@ -32,7 +32,7 @@ def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
 def approvals(tx: Tx, operation_id: str) -> list[Approval]:
     rows = tx.rows(
         "SELECT kind, approver, role, digest, comment, given_at, expires_at, spent"
-        " FROM approvals WHERE operation_id = ? ORDER BY id",
+        " FROM approvals WHERE operation_id = ? AND withdrawn_at IS NULL ORDER BY id",
         operation_id,
     )
     return [Approval(*row[:7], spent=bool(row[7])) for row in rows]  # type: ignore[misc]
@@ -42,9 +42,17 @@ def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> Non
     for approval in spent:
         tx.run(
             "UPDATE approvals SET spent = 1"
-            " WHERE operation_id = ? AND approver = ? AND given_at = ?",
+            " WHERE operation_id = ? AND approver = ? AND given_at = ? AND withdrawn_at IS NULL",
             *(operation_id, approval.approver, approval.given_at),
         )
+
+
+def withdraw_approvals(tx: Tx, operation_id: str, person: str) -> None:
+    tx.run(
+        "UPDATE approvals SET withdrawn_at = ? WHERE operation_id = ? AND kind = 'person'"
+        " AND approver = ? AND spent = 0 AND withdrawn_at IS NULL",
+        *(tx.now, operation_id, person),
+    )
 
 
 def add_send(tx: Tx, operation_id: str, send: Send) -> None:

@@ -63,6 +63,7 @@ class Declaration:
     readback: Readback | None = field(default=None, init=False)
     fence: Function | None = field(default=None, init=False)
     is_set: Function | None = field(default=None, init=False)
+    preview: Function | None = field(default=None, init=False)
 
     @property
     def description(self) -> str:
@@ -114,7 +115,7 @@ class Declaration:
             )
         }
         declared["arguments"] = self.arguments.schema
-        functions = [self.function, self.fence, self.is_set]
+        functions = [self.function, self.fence, self.is_set, self.preview]
         if loader := self.loader:
             declared["target"] = [
                 loader.name,
@@ -230,16 +231,27 @@ class Tool:
 
         Once it has not, the same call is a new change instead of a duplicate.
         """
-        tool, function = self._declaration, Function.of(test)
+        self._declaration.is_set = self._of_record("is_set", test)
+        return test
+
+    def preview(self, expect: F, /) -> F:
+        """Declare a pure function from `record` and arguments to a dict of the fields that change.
+
+        Reviewers see it as the record before and after. No check relies on it.
+        """
+        self._declaration.preview = self._of_record("preview", expect)
+        return expect
+
+    def _of_record(self, what: str, call: Callable[..., Any]) -> Function:
+        tool, function = self._declaration, Function.of(call)
         if tool.loader is None or function.is_async or "record" not in function.names:
             raise ConfigError(
-                f"{function.place}: is_set needs a tool with a target, and a plain function"
+                f"{function.place}: {what} needs a tool with a target, and a plain function"
                 " with a parameter named record."
             )
-        tool.check_names("is_set", [name for name in function.names if name != "record"])
-        tool.is_set = function
+        tool.check_names(what, [name for name in function.names if name != "record"])
         tool.forget_build()
-        return test
+        return function
 
     def _function(self, what: str, call: Callable[..., Any]) -> Function:
         function = Function.of(call)

@@ -183,6 +183,10 @@ class Review(Reply):
     build: str | None
     expected_version: int | str | None
     record: RecordView | None
+    preview: dict[str, Any] | None = Field(
+        default=None, description="The record's fields that the tool expects to change. No proof."
+    )
+    writes: list[str] | None = Field(default=None, description="What the tool says it changes.")
     run: Run | None
     origins: list[Origin]
     editors: list[str]

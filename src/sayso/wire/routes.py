@@ -54,6 +54,7 @@ OPERATIONS = Route("GET", _ALL, into.Listing, out.Page[out.Operation], "List ope
 OPERATION = Route("GET", _ONE, into.Follow, out.Operation, "Get an operation")
 REVIEW = Route("GET", f"{_ONE}/review", into.One, out.Review, "Review an operation")
 DECIDE = Route("POST", f"{_ONE}/decisions", into.Decision, out.Operation, "Approve or reject")
+WITHDRAW = Route("DELETE", f"{_ONE}/approval", into.One, out.Operation, "Withdraw an approval")
 EDIT = Route("POST", f"{_ONE}/edits", into.Edit, out.Operation, "Replace with an edited operation")
 CANCEL = Route("POST", f"{_ONE}/cancellation", into.Closure, out.Operation, "Cancel")
 BY_HAND = Route("POST", f"{_ONE}/manual", into.Closure, out.Operation, "Take over by hand")

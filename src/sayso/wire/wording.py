@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sayso.core import display
+from sayso.core import display, provenance
 from sayso.core.sentences import label
-from sayso.wire.replies import Operation, Phrase, Review
+from sayso.wire.replies import Operation, Origin, Phrase, Review
 
 GUARANTEES = {
     "guarded": "The receiving system checks with the gate first, so only this exact change can be"
@@ -32,6 +32,7 @@ class Span(NamedTuple):
 
     pieces: list[display.Piece]
     is_value: bool = False
+    unquoted: str | None = None  # a value that is text, for a surface that can frame it instead
 
     @property
     def text(self) -> str:
@@ -59,7 +60,7 @@ def words(text: str) -> Span:
 
 def value(it: Any) -> Span:
     """A JSON value, whole. Text is quoted, so "7" and 7 differ and its ends can be seen."""
-    return Span(_pieces(it), is_value=True)
+    return Span(_pieces(it), is_value=True, unquoted=it if isinstance(it, str) else None)
 
 
 def _pieces(it: Any) -> list[display.Piece]:
@@ -132,12 +133,35 @@ def origins(review: Review) -> list[Line]:
     return [
         Line(
             display.visible(label(each.argument)),
-            [words(each.explanation)],
+            _explanation(each),
             "Check this value before you approve."
             if each.source in ("untrusted", "unknown") or each.authority == "sensitive"
             else None,
         )
         for each in review.origins
+    ]
+
+
+def _explanation(origin: Origin) -> list[Span]:
+    """The gate's sentence begins with the agent's value, which may read like a sentence itself."""
+    start = provenance.abridged(origin.value)
+    if not (start and origin.explanation.startswith(start)):
+        return [words(origin.explanation)]
+    is_number = origin.authority == "amount" and _AMOUNT.fullmatch(start)
+    shown = Span(display.reveal(start), is_value=True) if is_number else value(start)
+    return [shown, words(origin.explanation.removeprefix(start))]
+
+
+def message(known: Iterable[Origin], text: str) -> list[Span]:
+    """A reason's message, with the values apart wherever it quotes an origin."""
+    quoted = {each.explanation: each for each in known if each.explanation in text}
+    if not quoted:
+        return [words(text)]
+    pattern = "|".join(map(re.escape, sorted(quoted, key=len, reverse=True)))
+    return [
+        span
+        for part in re.split(f"({pattern})", text)
+        for span in (_explanation(quoted[part]) if part in quoted else [words(part)])
     ]
 
 
@@ -154,7 +178,7 @@ def facts(review: Review) -> list[Line]:
     if run and run.request:
         lines.append(Line("Their request", [value(run.request)]))
     if op.reason:
-        lines.append(Line("Why", [words(op.reason.message)]))
+        lines.append(Line("Why", message(review.origins, op.reason.message)))
     if tool and tool.guarantee:
         lines.append(Line("Guarantee", [words(GUARANTEES[tool.guarantee])]))
     return lines

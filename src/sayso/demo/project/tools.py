@@ -111,6 +111,11 @@ def issue_refund(ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, destin
     return send(ctx, "refunds")
 
 
+@issue_refund.preview
+def after_refund(record: Order, amount: sayso.Amount) -> dict[str, Any]:
+    return {"refunded": record.refunded + amount}
+
+
 @issue_refund.readback(reads=["refunds"], permission="read_ledger")
 def refunds(ctx: sayso.Attempt) -> list[sayso.Effect]:
     return saved(ctx, "refunds")
@@ -175,6 +180,11 @@ def releases(ctx: sayso.Attempt, invoice_id: str) -> list[sayso.Effect]:
     effects = saved(ctx, "releases")
     status = {"on_hold": fetch("invoices", invoice_id)["on_hold"]}
     return [replace(effect, values={**effect.values, **status}) for effect in effects]
+
+
+@release_hold.preview
+def after_release(record: Invoice) -> dict[str, Any]:
+    return {"on_hold": False}
 
 
 @release_hold.is_set

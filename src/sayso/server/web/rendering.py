@@ -1,6 +1,6 @@
 """Templates. Each package of pages keeps its own, under its own name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,16 +8,39 @@ from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
 from sayso.core import display
+from sayso.wire.wording import Span
 
 
 def revealed(text: object) -> Markup:
     """Anyone's text, with what could hide or mislead spelt out."""
-    return Markup().join(
-        Markup('<span class="spelt">{}</span>').format(piece.text)
-        if piece.stands_for
-        else piece.text
-        for piece in display.reveal(str(text))
-    )
+    return Markup().join(map(_piece, display.reveal(str(text))))
+
+
+def _piece(piece: display.Piece) -> str:
+    if piece.stands_for is None:
+        return piece.text
+    return Markup('<span class="spelt">{}</span>').format(piece.text)
+
+
+def worded(spans: Iterable[Span]) -> Markup:
+    """What `wire.wording` made. Each value is framed, and cannot reorder the words around it."""
+    return Markup().join(map(_span, spans))
+
+
+def _span(span: Span) -> Markup:
+    if not span.is_value:
+        return Markup().join(map(_piece, span.pieces))
+    if span.unquoted == "":
+        return Markup('<span class="muted">(empty)</span>')
+    pieces = span.pieces if span.unquoted is None else display.reveal(span.unquoted)
+    inner = Markup().join(_line_breaks(each) or _piece(each) for each in pieces)
+    return Markup('<bdi class="value" dir="ltr">{}</bdi>').format(inner)
+
+
+def _line_breaks(piece: display.Piece) -> Markup:
+    """A few are ordinary in a mail. A long run stays spelt out, so it pushes nothing away."""
+    count = piece.text.count("\\n") if piece.stands_for == "\n" else 0
+    return Markup('<span class="break"></span>\n') * count
 
 
 def moment(time: datetime | float) -> Markup:
@@ -39,7 +62,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"revealed": revealed, "moment": moment}
+_TEMPLATES.filters |= {"revealed": revealed, "worded": worded, "moment": moment}
 
 
 def render(template: str, values: Mapping[str, Any]) -> str:

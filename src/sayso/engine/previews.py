@@ -1,0 +1,35 @@
+"""What a tool expects its target to look like afterwards. For people only: no check reads it."""
+
+import json
+from collections.abc import Mapping
+
+from sayso.core.documents import Document
+from sayso.core.operations import Operation
+from sayso.engine import sources
+from sayso.engine.runtime import Engine, log
+from sayso.tools.context import Context
+from sayso.tools.functions import to_json
+
+
+async def expected(engine: Engine, op: Operation) -> Document | None:
+    """The fields that would change. None without a preview for this build, or if it fails."""
+    tool, content, before = engine.tools.get(op.tool), op.content, op.proposal.snapshot
+    if not (tool and tool.preview and tool.loader and content and before):
+        return None
+    if content.build != tool.build:
+        return None
+    model = tool.loader.model
+    context = Context(tenant=op.tenant, initiator=op.initiator, caller=op.caller)
+    saved = {name: each for name, each in before.fields.items() if name in model.model_fields}
+    try:
+        text = json.dumps(saved | {"tenant": op.tenant, "version": before.version})
+        record = model.model_validate_json(text, by_name=True)
+        values = tool.arguments.values(content.arguments, content.currency) | {"record": record}
+        after = await sources.invoke(engine, tool, tool.preview, context, values)
+        if not (isinstance(after, Mapping) and after.keys() <= before.fields.keys()):
+            raise sources.Unusable(f"it did not return a dict of {model.__name__}'s fields")
+        changes: Document = to_json(dict(after))
+    except sources.FAULTS as error:
+        log.warning("The preview of %s failed (%s).", tool.name, sources.describe(error))
+        return None
+    return {name: each for name, each in changes.items() if each != before.fields[name]}

@@ -1,0 +1,102 @@
+"""Decide several operations on one page. Each decision is bound to what that page showed."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
+from sayso.core.lifecycle import State
+from sayso.engine import decide as deciding
+from sayso.server.inbox import operation, plain, sheets
+from sayso.server.inbox.sheets import Sheet
+from sayso.server.web.visits import Visit
+from sayso.wire import requests
+
+MOST = 50
+
+_VERDICTS = ("approve", "reject")
+
+
+class Entry(NamedTuple):
+    sheet: Sheet
+    verdict: str = ""
+    problem: str | None = None
+
+
+async def show(visit: Visit) -> Response:
+    ids = _bounded(visit.request.query_params.getlist("id"))
+    entries = [Entry(sheet) for sheet in await _sheets(visit, ids)]
+    return plain.page(visit, "batch", None, entries=entries, missing=len(ids) - len(entries))
+
+
+async def decide(visit: Visit) -> Response:
+    ids = _bounded(str(each) for each in visit.form.getlist("id"))
+    decisions, faults = _decisions(visit, ids)
+    if faults or not decisions:
+        return await _again(visit, ids, faults)
+    problems: dict[str, str] = {}
+    for each in decisions.values():
+        try:
+            await visit.use(deciding.decide, each, visit.field(f"grounds.{each.id}"))
+        except Unavailable:
+            problems[each.id] = "The gate did not answer. Open it to see whether this counted."
+        except (*plain.REFUSALS, NotFound) as error:
+            problems[each.id] = plain.problem(error)
+    entries = [
+        Entry(sheet, made.verdict if (made := decisions.get(key)) else "", problems.get(key))
+        for sheet in await _sheets(visit, ids)
+        for key in [sheet.op.id]
+    ]
+    return plain.page(visit, "decided", None, entries=entries, missing=len(ids) - len(entries))
+
+
+def _bounded(ids: Iterable[str]) -> list[str]:
+    distinct = [each for each in dict.fromkeys(ids) if each]
+    if len(distinct) > MOST:
+        raise InvalidInput(f"Choose {MOST} at most to review together.")
+    return distinct
+
+
+def _decisions(
+    visit: Visit, ids: list[str]
+) -> tuple[dict[str, requests.Decision], dict[str, SaysoError]]:
+    """The whole form is checked before any of it is acted on."""
+    decisions, faults = {}, dict[str, SaysoError]()
+    for key in ids:
+        verdict, comment = visit.field(f"verdict.{key}"), plain.typed(visit, f"comment.{key}")
+        try:
+            if not verdict and visit.field("rest") == "approve":
+                if comment.strip():  # it may be the reason for a no
+                    raise InvalidInput("You wrote a comment. Choose Approve or Reject for it.")
+                verdict = "approve"
+            if verdict in _VERDICTS:
+                digest = visit.field(f"digest.{key}")
+                decisions[key] = operation.decision(key, verdict, digest, comment, wait=0)
+        except plain.REFUSALS as error:
+            faults[key] = error
+    return decisions, faults
+
+
+async def _again(visit: Visit, ids: list[str], faults: dict[str, SaysoError]) -> Response:
+    entries = []
+    for sheet in await _sheets(visit, ids):
+        key = sheet.op.id
+        verdict, fault = visit.field(f"verdict.{key}"), faults.get(key)
+        is_current = sheet.was_shown(visit.field(f"digest.{key}"), visit.field(f"grounds.{key}"))
+        if sheet.op.state is State.PENDING and not is_current:
+            verdict, fault = "later", plain.stale()  # a yes does not carry over to something else
+        entries.append(Entry(sheet, verdict, plain.problem(fault) if fault else None))
+    what = "See what is marked below." if faults else "Choose Approve or Reject for at least one."
+    error = InvalidInput(f"Nothing was decided. {what}")
+    return plain.page(visit, "batch", error, entries=entries, missing=len(ids) - len(entries))
+
+
+async def _sheets(visit: Visit, ids: list[str]) -> list[Sheet]:
+    found = []
+    for each in ids:
+        try:
+            found.append(await sheets.load(visit, each))
+        except (NotFound, InvalidInput):
+            continue
+    return found

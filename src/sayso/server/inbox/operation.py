@@ -1,0 +1,113 @@
+"""The page of one operation, and the simple forms on it."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import wraps
+
+from starlette.responses import PlainTextResponse, Response
+
+from sayso.core.errors import InvalidInput, NotFound, SaysoError
+from sayso.core.lifecycle import UNSENT
+from sayso.engine import decide, dossier
+from sayso.server.inbox import plain, sheets, timeline
+from sayso.server.inbox.sheets import id_of
+from sayso.server.web.visits import Visit
+from sayso.wire import replies, requests, routes
+
+Answer = Callable[[Visit], Awaitable[Response]]
+
+
+async def show(visit: Visit, form: str = "", error: SaysoError | None = None) -> Response:
+    """`form` is the one that was refused. It keeps what was typed."""
+    sheet = await sheets.load(visit)
+    shown = visit.field("digest"), visit.field("grounds")
+    # The form that comes back is bound to what is there now, so a change must not go unsaid.
+    if error and all(shown) and sheet.op.state in UNSENT and not sheet.was_shown(*shown):
+        error = plain.stale()
+    grants: list[replies.Grant] = []
+    if sheet.review.run:
+        with suppress(NotFound):  # a tool's owner sees the operation, and not always its run
+            grants = (await visit.ask(routes.GRANTS, id=sheet.review.run.id)).items
+    return plain.page(
+        *(visit, "operation", error),
+        sheet=sheet,
+        form=form,
+        grants=grants,
+        timeline=timeline.of(sheet.review),
+    )
+
+
+async def progress(visit: Visit) -> Response:
+    one = routes.REVIEW.parse({"id": id_of(visit)})
+    return PlainTextResponse(await visit.use(dossier.progress, one.id))
+
+
+def form(name: str) -> Callable[[Callable[[Visit], Awaitable[object]]], Answer]:
+    def answering(act: Callable[[Visit], Awaitable[object]]) -> Answer:
+        @wraps(act)
+        async def answer(visit: Visit) -> Response:
+            try:
+                await act(visit)
+            except plain.REFUSALS as error:
+                return await show(visit, name, error)
+            return visit.redirect("operations", id_of(visit))
+
+        return answer
+
+    return answering
+
+
+def decision(
+    operation_id: str, verdict: str, digest: str, comment: str, wait: float | None = None
+) -> requests.Decision:
+    if verdict == "reject" and not comment.strip():
+        raise InvalidInput("Say why you reject it, so that the agent can act on it.")
+    if not digest:
+        raise plain.stale()
+    fields = {"id": operation_id, "verdict": verdict, "digest": digest, "wait": wait}
+    return routes.DECIDE.parse(fields | {"comment": comment.strip() or None})
+
+
+async def _decide(visit: Visit, verdict: str) -> None:
+    request = decision(id_of(visit), verdict, visit.field("digest"), plain.typed(visit, "comment"))
+    await visit.use(decide.decide, request, visit.field("grounds"))
+
+
+@form("approve")
+async def approve(visit: Visit) -> None:
+    await _decide(visit, "approve")
+
+
+@form("reject")
+async def reject(visit: Visit) -> None:
+    await _decide(visit, "reject")
+
+
+@form("withdraw")
+async def withdraw(visit: Visit) -> None:
+    await visit.ask(routes.WITHDRAW, id=id_of(visit))
+
+
+@form("recheck")
+async def recheck(visit: Visit) -> None:
+    await visit.ask(routes.RECHECK, id=id_of(visit))
+
+
+@form("manual")
+async def take_over(visit: Visit) -> None:
+    await visit.ask(routes.BY_HAND, id=id_of(visit), comment=plain.typed(visit, "comment") or None)
+
+
+@form("cancel")
+async def cancel(visit: Visit) -> None:
+    await visit.ask(routes.CANCEL, id=id_of(visit), comment=plain.typed(visit, "comment") or None)
+
+
+@form("finding")
+async def record_finding(visit: Visit) -> None:
+    applied, evidence = visit.field("applied"), plain.typed(visit, "evidence")
+    if applied not in ("yes", "no"):
+        raise InvalidInput("Choose whether the change was made.")
+    if not evidence.strip():
+        raise InvalidInput("Say what you saw, and where.")
+    await visit.ask(routes.FINDING, id=id_of(visit), applied=applied == "yes", evidence=evidence)
