@@ -19,6 +19,7 @@ from sayso.core.principals import Kind
 from sayso.engine import control, service, tokens
 from sayso.engine.runtime import Engine
 from sayso.engine.worker import Worker
+from sayso.notify.courier import Courier
 from sayso.store.base import T
 from sayso.tools.toolset import Toolset
 from sayso.wire import requests
@@ -129,6 +130,8 @@ class Gate:
 
         app = build(handle, check_health, self.lifespan)
         app.router.routes += pages.routes(self._site)
+        if channels := self._project.channels:
+            app.router.routes += channels.routes(self._site.run)
         return app
 
     @cached_property
@@ -212,7 +215,8 @@ class Gate:
     async def _live(self, started: Future[None], stop: asyncio.Event) -> None:
         """From start to stop. If the host's loop ends first, cancelling this cleans up."""
         engine = self._project.engine()
-        worker = Worker(engine)
+        worker, channels = Worker(engine), self._project.channels
+        courier = Courier(engine, channels) if channels else None
         failure: Exception = _stopped()
         try:
             await worker.start()
@@ -220,12 +224,16 @@ class Gate:
             failure = error
         else:
             self._running = asyncio.get_running_loop(), engine, worker
+            if courier:
+                courier.start()
             started.set_result(None)
             await stop.wait()
         finally:
             try:
                 engine.waiters.close()
                 await self._let_requests_finish()
+                if courier:
+                    await courier.stop()
                 # Tools in flight may still call back, as a guarded receiver does when it redeems.
                 await worker.stop()
                 await self._let_requests_finish()

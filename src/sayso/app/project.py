@@ -15,6 +15,8 @@ from sayso.app.settings import Settings
 from sayso.connectors.http.settings import DeclarationError
 from sayso.core.errors import ConfigError
 from sayso.engine.runtime import Engine
+from sayso.notify import channels
+from sayso.notify.channels import Channels
 from sayso.policy import rules
 from sayso.policy.compiled import Policy, compile_policy
 from sayso.policy.settings import PolicySettings, SettingError
@@ -35,6 +37,7 @@ class Project:
     database: Path | str  # a SQLite file, or a PostgreSQL URL
     folder: Path
     config: Config
+    channels: Channels | None
 
     def sound(self) -> "Project":
         """Itself, unless `sayso check` has an error for it."""
@@ -58,7 +61,9 @@ class Project:
         settings = self.settings
         development = settings.environment == "development"
         return Engine(
-            self._store(), self.tools, self.policy, settings.tenant, settings.release, development
+            *(self._store(), self.tools, self.policy, settings.tenant, settings.release),
+            development=development,
+            timing=settings.notify.timing,
         )
 
     def _store(self) -> Store:
@@ -114,7 +119,10 @@ def _assemble(
         for tool in tools.values():
             _ = tool.build  # now, while the source on disk is the source that was loaded
         policy = _policy(tools, settings, folder, locate)
-    return Project(settings, tools, policy, _database(settings, folder), folder, config)
+    outward = channels.configure(
+        settings.notify, settings.tenant, settings.server.public_url, folder
+    )
+    return Project(settings, tools, policy, _database(settings, folder), folder, config, outward)
 
 
 def _policy(
@@ -160,7 +168,7 @@ def _settings(values: Mapping[str, Any]) -> Settings:
         path, message = path[:1], 'must be a file, a PostgreSQL URL or { env = "NAME" }'
     elif first["type"] == "extra_forbidden":
         message = "there is no such setting"
-    elif first["type"] == "missing" and path[0] == "http":
+    elif first["type"] == "missing" and path[0] in ("http", "notify", "sign_in"):
         message = "this setting is missing"
     elif path[0] == "http" and str(path[-1]).startswith(("str", "dict[")) and len(problems) > 1:
         path, message = path[:-1], "is not a kind of value that this setting takes"

@@ -3,6 +3,7 @@
 from sayso.core.lifecycle import HOLDS_TARGET, IN_DOUBT, UNSENT, State, may_move
 from sayso.core.operations import FOREVER, Operation, Standing
 from sayso.core.reasons import Reason
+from sayso.engine import notices
 from sayso.engine.runtime import Engine
 from sayso.policy.compiled import REQUEST_SECONDS
 from sayso.store import audit, operations, schedule, trail
@@ -46,6 +47,7 @@ def move(
     if is_news:
         why = {"code": reason.code} if reason else {}
         audit.record(tx, op.tenant, actor, state.value, op.id, **why, **detail)
+        notices.note(tx, engine, op, None if is_new else source, actor)
     woke_others = moved and not is_new and _make_way(tx, op, source)
     if woke_others or (due_in is not None and due_in < 1):
         tx.after_commit.append(engine.work_is_due.set)

@@ -29,6 +29,16 @@ _PACKAGE = str(Path(__file__).parent.parent)
 log = logging.getLogger("sayso")
 
 
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """When people hear of something that needs them."""
+
+    grace_seconds: int
+    remind_seconds: int
+    escalate_seconds: int  # before it expires
+    escalate_to: str | None
+
+
 @dataclass(eq=False)
 class Engine:
     store: Store
@@ -37,8 +47,10 @@ class Engine:
     home: str  # the tenant whose staff run the gate
     release: str
     development: bool
+    timing: Timing | None = None  # None: there is no channel, so nothing enters the outbox
     waiters: Waiters = field(default_factory=Waiters)
     work_is_due: asyncio.Event = field(default_factory=asyncio.Event)
+    news_is_due: asyncio.Event = field(default_factory=asyncio.Event)
     sending: set[str] = field(default_factory=set)
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     key_sets: dict[object, tuple[float, Any]] = field(default_factory=dict)  # issuers' keys

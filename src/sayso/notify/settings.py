@@ -1,7 +1,132 @@
 """The [notify] section of sayso.toml."""
 
-from sayso.policy.settings import Section
+import os
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+
+from sayso.core.principals import name_of
+from sayso.core.reasons import CALLER, INITIATOR
+from sayso.engine.runtime import Timing
+from sayso.policy.settings import Name, Seconds, Section, SettingError, Text
+
+_ATOM = r"[A-Za-z0-9_+'=&#$*~-]+"
+_MAILBOX = rf"{_ATOM}(\.{_ATOM})*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*"
+
+
+class Secret(Section):
+    env: str
+
+    def read(self, *setting: str | int) -> str:
+        if not (value := os.environ.get(self.env, "")).strip():
+            problem = f"the environment variable {self.env} is not set."
+            raise SettingError(("notify", *setting), problem)
+        return value
+
+
+def _secret(value: Any) -> Secret:
+    if not (isinstance(value, dict) and list(value) == ["env"] and isinstance(value["env"], str)):
+        raise ValueError('must come from the environment, as { env = "NAME" }')
+    return Secret(env=value["env"])
+
+
+def safe_url(value: Any) -> str:
+    try:
+        parts = urlsplit(value) if re.fullmatch(r"[!-~]+", value) else None
+        is_usable = parts and parts.hostname and parts.port != 0 and "@" not in parts.netloc
+    except (TypeError, ValueError):
+        parts = is_usable = None
+    if parts and is_usable:
+        is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if parts.scheme == "https" or (parts.scheme == "http" and is_local):
+            return str(value)
+    raise ValueError("must be an https:// URL without a login; http:// is for loopback only")
+
+
+def _like(pattern: str, what: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {what}")
+        return text
+
+    return check
+
+
+def _role(value: Any) -> str:
+    if value in (CALLER, INITIATOR):
+        raise ValueError(f"must be a role, and the {value} is one person")
+    return name_of(value)
+
+
+def _person(value: str) -> str:
+    for part in value.split("/", 1):
+        name_of(part)
+    return value
+
+
+FromEnvironment = Annotated[Secret, PlainValidator(_secret)]
+Role = Annotated[str, BeforeValidator(_role)]
+Mailbox = Annotated[str, AfterValidator(_like(_MAILBOX, "one bare address, as in a@example.com"))]
+UserId = Annotated[str, AfterValidator(_like("[UW][A-Z0-9]+", "a member ID, as in U012AB3CD"))]
+TeamId = Annotated[str, AfterValidator(_like("T[A-Z0-9]+", "a workspace ID, as in T012AB3CD"))]
+RoomId = Annotated[str, AfterValidator(_like("[CG][A-Z0-9]+", "a channel ID, as in C012AB3CD"))]
+
+
+class PersonSettings(Section):
+    mail: Mailbox | None = None
+    slack: UserId | None = None
+
+
+class MailSettings(Section):
+    host: Text
+    sender: Mailbox
+    port: Annotated[int, Field(ge=1, le=65_535)] | None = None
+    security: Literal["tls", "starttls", "plain"] = "tls"
+    user: Text | None = None
+    password: FromEnvironment | None = None
+    ca_file: Text | None = None
+
+
+class WebhookSettings(Section):
+    url: Annotated[
+        str | Secret, PlainValidator(lambda v: _secret(v) if isinstance(v, dict) else safe_url(v))
+    ]
+    secret: FromEnvironment
+    tenant: Name | None = None
+    role: Role | None = None
+
+
+class SlackChannelSettings(Section):
+    id: RoomId
+    role: Role
+    tenant: Name | None = None
+
+
+class SlackSettings(Section):
+    workspace: TeamId
+    token: FromEnvironment
+    signing_secret: FromEnvironment | None = None  # without it, messages have no buttons
+    api_url: Annotated[str, PlainValidator(safe_url)] = "https://slack.com/api/"
+    channels: list[SlackChannelSettings] = Field(default_factory=list)
 
 
 class NotifySettings(Section):
-    pass
+    grace: Seconds = 30
+    remind_after: Seconds = 4 * 3_600
+    escalate_before: Seconds = 2 * 3_600
+    escalate_to: Role | None = None
+    people: dict[Annotated[str, AfterValidator(_person)], PersonSettings] = Field(
+        default_factory=dict
+    )
+    mail: MailSettings | None = None
+    webhooks: dict[Name, WebhookSettings] = Field(default_factory=dict)
+    slack: SlackSettings | None = None
+
+    @property
+    def timing(self) -> Timing | None:
+        if not (self.mail or self.webhooks or self.slack):
+            return None
+        return Timing(self.grace, self.remind_after, self.escalate_before, self.escalate_to)

@@ -1,0 +1,33 @@
+"""Which changes people should hear of. Every move asks, so most answers cost no SQL."""
+
+from sayso.core.lifecycle import State
+from sayso.core.operations import Operation
+from sayso.engine.runtime import Engine
+from sayso.store import outbox
+from sayso.store.base import Tx
+from sayso.store.outbox import Notice
+
+_TROUBLE = frozenset({State.FAILED, State.UNKNOWN, State.MISMATCH})
+
+
+def note(tx: Tx, engine: Engine, op: Operation, source: State | None, actor: str | None) -> None:
+    """For an operation with a new state or a new reason. `source` is None if it is new itself."""
+    if engine.timing is None or not op.is_write or not _is_news(op, source, actor):
+        return
+    # The gate often clears these by itself within seconds.
+    may_pass = op.state is State.UNKNOWN or (
+        op.state is State.HELD and op.reason is not None and op.reason.code == "source_unavailable"
+    )
+    notice = Notice(op.id, op.state.value, op.changed_at, "first", tx.now)
+    outbox.put_notice(tx, notice, tx.now + may_pass * engine.timing.grace_seconds)
+    tx.after_commit.append(engine.news_is_due.set)
+
+
+def _is_news(op: Operation, source: State | None, actor: str | None) -> bool:
+    if op.state is State.REFUSED:
+        # A caller that is refused at once has its answer, and a person who ends it knows.
+        has_waited = source is State.HELD or (source is not None and op.requirement is not None)
+        return has_waited and actor is None
+    if op.state in _TROUBLE:
+        return op.state is not source
+    return op.state in (State.PENDING, State.HELD)

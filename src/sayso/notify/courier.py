@@ -1,0 +1,147 @@
+"""Empty the outbox. Each channel has a loop of its own, and the database is the only queue."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from sayso.engine import decide, outbox, queries
+from sayso.engine.outbox import Recipient
+from sayso.engine.runtime import Engine, log, whereabouts
+from sayso.notify import threads
+from sayso.notify.channels import Channels
+from sayso.notify.letters import Letter, Undelivered
+from sayso.store import operations
+from sayso.store import outbox as stored
+from sayso.store.base import Tx
+from sayso.store.outbox import Message
+
+LEASE_SECONDS = 3 * threads.LONGEST_SECONDS
+
+_AT_ONCE = 4
+_IDLE_SECONDS = 1.0
+_FIRST_RETRY_SECONDS = 5.0
+_LONGEST_RETRY_SECONDS = 900.0
+_REPORT_SECONDS = 60.0
+_STRAY_SECONDS = 7 * 86_400
+_DRAIN_SECONDS = 2.0
+
+
+class Courier:
+    def __init__(self, engine: Engine, channels: Channels) -> None:
+        self._engine, self._channels = engine, channels
+        self._recipients = {(to.channel, to.tenant, to.name): to for to in channels.recipients}
+        self._book: dict[str, list[Recipient]] = {}
+        for to in channels.recipients:
+            self._book.setdefault(to.tenant, []).append(to)
+        self._wake = {name: asyncio.Event() for name in channels.by_name}
+        self._quiet_until = dict.fromkeys(channels.by_name, 0.0)
+        self._report_at = 0.0
+        self._is_stopping = False
+        self._loops: list[asyncio.Task[None]] = []
+
+    def start(self) -> None:
+        loops = [self._repeat(partial(self._deliver_due, n), e) for n, e in self._wake.items()]
+        loops.append(self._repeat(self._address_due, self._engine.news_is_due))
+        self._loops = [asyncio.create_task(loop) for loop in loops]
+
+    async def stop(self) -> None:
+        """A message that is cut off goes again when its lease runs out."""
+        self._is_stopping = True
+        for wake in (*self._wake.values(), self._engine.news_is_due):
+            wake.set()
+        try:
+            if self._loops:
+                await asyncio.wait(self._loops, timeout=_DRAIN_SECONDS)
+        finally:
+            for loop in self._loops:
+                loop.cancel()
+
+    async def _repeat(self, step: Callable[[], Awaitable[bool]], wake: asyncio.Event) -> None:
+        """`step` says whether to go straight on."""
+        while not self._is_stopping:
+            wake.clear()
+            try:
+                if await step():
+                    continue
+            except Exception as error:  # whatever it was, messages must keep going
+                log.error("The gate cannot work its outbox: %s", whereabouts(error))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_SECONDS):
+                    await wake.wait()
+
+    async def _address_due(self) -> bool:
+        store = self._engine.store
+        now, is_due = await store.read(lambda tx: (tx.now, stored.has_due_notice(tx)))
+        if now >= self._report_at:
+            self._report_at = now + _REPORT_SECONDS
+            await self._report()
+        if not is_due:
+            return False
+        found = await store.write(lambda tx: outbox.address(tx, self._engine, self._book))
+        for wake in self._wake.values():
+            wake.set()
+        return found
+
+    async def _report(self) -> None:
+        store, names = self._engine.store, list(self._wake)
+        behind = await store.read(lambda tx: stored.backlog(tx, outbox.LATE_SECONDS))
+        for channel, messages, _, error in behind:
+            cause = error or "the channel is slow" if channel in names else "it is not configured"
+            log.error("Notifications by %s are behind (%d waiting): %s.", channel, messages, cause)
+        is_stray = any(each.channel not in names for each in behind)
+        drop = partial(stored.drop_strays, channels=names, age_seconds=_STRAY_SECONDS)
+        if is_stray and (dropped := await store.write(drop)):
+            log.warning("Dropped %d old messages for channels that are gone.", dropped)
+
+    async def _deliver_due(self, channel: str) -> bool:
+        store = self._engine.store
+        now, is_due = await store.read(lambda tx: (tx.now, stored.has_due_message(tx, channel)))
+        if not is_due or now < self._quiet_until[channel]:
+            return False
+        taken = await store.write(
+            lambda tx: stored.take_messages(tx, channel, _AT_ONCE, LEASE_SECONDS)
+        )
+        # If none gets through, the loop pauses: a dead channel must not keep the database busy.
+        return any(await asyncio.gather(*map(self._deliver, taken)))
+
+    async def _deliver(self, message: Message) -> bool:
+        store, channel = self._engine.store, self._channels.by_name[message.channel]
+        try:
+            if letter := await store.read(lambda tx: self._letter(tx, message)):
+                await threads.run(lambda: channel.send(letter), message.channel)
+        except Exception as error:
+            await self._put_back(message, error)
+            return False
+        await store.write(lambda tx: stored.drop_message(tx, message.id))
+        return True
+
+    def _letter(self, tx: Tx, message: Message) -> Letter | None:
+        """None if it is no longer wanted, or no longer theirs to see."""
+        to = self._recipients.get((message.channel, message.tenant, message.recipient))
+        op = operations.get(tx, message.operation_id)
+        reader = to and outbox.reader(tx, self._engine, op, to)
+        is_open = outbox.is_current(op, message, tx.now)
+        if not (to and reader and (is_open or message.stage == "first")):
+            return None
+        principal, is_sure = reader
+        review = queries.review_of(tx, self._engine, principal, op)
+        link = f"{self._channels.public_url}/inbox/operations/{op.id}"
+        return Letter(message, to, review, is_open, not is_sure, link, decide.grounds_of(op))
+
+    async def _put_back(self, message: Message, error: Exception) -> None:
+        if not isinstance(error, Undelivered):
+            error = Undelivered(f"writing it failed with {whereabouts(error)}")
+        asked = min(error.wait_seconds, _LONGEST_RETRY_SECONDS)
+        doubled = _FIRST_RETRY_SECONDS * 2 ** min(message.tries - 1, 10)
+        seconds = max(asked, min(doubled, _LONGEST_RETRY_SECONDS))
+        if message.tries == 1:
+            told = "%s did not go by %s, and will be tried again: %s."
+            log.warning(told, message.id, message.channel, error)
+
+        def put_back(tx: Tx) -> float:
+            stored.put_back(tx, message, seconds, str(error))
+            return tx.now + asked
+
+        until = await self._engine.store.write(put_back)
+        self._quiet_until[message.channel] = max(until, self._quiet_until[message.channel])

@@ -1,0 +1,56 @@
+"""Plain-text mail over SMTP."""
+
+import email.policy
+import email.utils
+from email.message import EmailMessage
+from pathlib import Path
+
+from sayso.connectors import _mail_servers
+from sayso.core.errors import ConfigError
+from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered
+from sayso.notify.settings import MailSettings
+from sayso.policy.settings import SettingError
+from sayso.tools.context import Declined, NotSent
+
+_MOST_CHARACTERS = 20_000
+
+
+class Mail:
+    def __init__(self, settings: MailSettings, folder: Path) -> None:
+        self._sender = settings.sender
+        password = settings.password.read("mail", "password") if settings.password else None
+        try:
+            self._server = _mail_servers.Smtp(
+                settings.host,
+                port=settings.port,
+                user=settings.user,
+                password=password,
+                security=settings.security,
+                ca_file=folder / settings.ca_file if settings.ca_file else None,
+            )
+        except ConfigError as error:
+            problem = error.message.removeprefix("Smtp: ")
+            named = [word for word in problem.split()[:1] if word in MailSettings.model_fields]
+            raise SettingError(("notify", "mail", *named), problem) from None
+
+    def send(self, letter: Letter) -> None:
+        mail = self._compose(letter)
+        try:
+            _mail_servers.submit(self._server, self._sender, letter.to.address, mail, SEND_SECONDS)
+        except (NotSent, Declined) as error:
+            raise Undelivered(str(error)) from None
+        except (OSError, _mail_servers.UnexpectedReply):
+            raise Undelivered("the mail server did not confirm the message") from None
+
+    def _compose(self, letter: Letter) -> bytes:
+        message, domain = letter.message, self._sender.rpartition("@")[2]
+        mail = EmailMessage(email.policy.SMTP)
+        mail["From"] = f"Sayso <{self._sender}>"
+        mail["To"] = letter.to.address
+        # The end of the id keeps mail programs from folding two operations into one thread.
+        mail["Subject"] = f"{letter.title} ({message.operation_id[-6:]})"
+        mail["Date"] = email.utils.formatdate(message.created_at, usegmt=True)
+        mail["Message-ID"] = f"<{message.id}@{domain}>"
+        mail["Auto-Submitted"] = "auto-generated"
+        mail.set_content(letter.text(_MOST_CHARACTERS), cte="quoted-printable")
+        return mail.as_bytes()

@@ -1,0 +1,1 @@
+"""Slack: messages out, and the clicks on their buttons in."""

@@ -1,0 +1,68 @@
+"""Slack's Web API, through slack_sdk."""
+
+import re
+from collections.abc import Callable
+from html import escape
+from http.client import HTTPException
+from typing import Any
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.signature import SignatureVerifier
+
+from sayso.core.documents import Document
+from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered, seconds_of
+from sayso.notify.settings import SlackSettings
+from sayso.notify.slack import blocks
+from sayso.policy.settings import SettingError
+
+_AS_TEXT: dict[str, Any] = {"parse": "none", "link_names": False}
+
+
+class Slack:
+    def __init__(self, settings: SlackSettings) -> None:
+        token, secret = settings.token.read("slack", "token").strip(), settings.signing_secret
+        if not re.fullmatch(r"[!-~]+", token):
+            raise SettingError(("notify", "slack", "token"), "is not a Slack token.")
+        self.workspace = settings.workspace
+        self.verifier = (
+            SignatureVerifier(secret.read("slack", "signing_secret").strip()) if secret else None
+        )
+        # The outbox does the retrying.
+        self._client = WebClient(token, settings.api_url, int(SEND_SECONDS), retry_handlers=[])
+
+    def send(self, letter: Letter) -> None:
+        _call(
+            self._client.chat_postMessage,
+            channel=letter.to.address,
+            text=escape(letter.title, quote=False),
+            blocks=blocks.of_letter(letter, self.verifier is not None),
+            metadata={"event_type": "sayso_message", "event_payload": {"id": letter.message.id}},
+            mrkdwn=False,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+
+    def whisper(self, channel: str, user: str, text: str) -> None:
+        """`text` is our own."""
+        _call(self._client.chat_postEphemeral, channel=channel, user=user, text=text)
+
+    def close(self, channel: str, timestamp: str, proposal: list[Document], text: str) -> None:
+        """Put our own `text` in place of a message's buttons."""
+        shown = [*proposal, blocks.note(text)]
+        _call(self._client.chat_update, channel=channel, ts=timestamp, text=text, blocks=shown)
+
+
+def _call(method: Callable[..., object], **arguments: Any) -> None:
+    try:
+        method(**arguments, **_AS_TEXT)
+    except SlackApiError as error:
+        reply = error.response
+        headers = {name.lower(): value for name, value in getattr(reply, "headers", {}).items()}
+        data = getattr(reply, "data", None)
+        code = str(data.get("error")) if isinstance(data, dict) else ""
+        cause = code if re.fullmatch(r"[a-z_]{1,60}", code) else "oddly"
+        wait = seconds_of(headers.get("retry-after"))
+        raise Undelivered(f"Slack answered {cause}", wait) from None
+    except (OSError, HTTPException, SlackClientError) as error:
+        raise Undelivered(f"Slack gave no answer ({type(error).__name__})") from None

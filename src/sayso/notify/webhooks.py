@@ -1,0 +1,77 @@
+"""Webhooks, signed as Standard Webhooks lays down."""
+
+import base64
+import json
+import ssl
+from contextlib import closing
+from datetime import UTC, datetime
+
+import httpx2
+import standardwebhooks
+
+from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered, seconds_of
+from sayso.notify.settings import Secret, WebhookSettings, safe_url
+from sayso.policy.settings import SettingError
+
+_MOST_CHARACTERS = 20_000
+_FEWEST_SECRET_BYTES = 24
+
+
+class Webhook:
+    def __init__(self, name: str, settings: WebhookSettings) -> None:
+        url, place = settings.url, ("webhooks", name)
+        try:
+            self._url = safe_url(
+                url.read(*place, "url").strip() if isinstance(url, Secret) else url
+            )
+        except ValueError as error:
+            raise SettingError(("notify", *place, "url"), f"{error}.") from None
+        text = settings.secret.read(*place, "secret").strip().removeprefix("whsec_")
+        try:
+            secret = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        except ValueError:
+            secret = b""
+        if len(secret) < _FEWEST_SECRET_BYTES:
+            problem = f"must be whsec_ and at least {_FEWEST_SECRET_BYTES} random bytes in base64."
+            raise SettingError(("notify", *place, "secret"), problem)
+        self._signer = standardwebhooks.Webhook(secret)
+        self._tls = ssl.create_default_context()
+
+    def send(self, letter: Letter) -> None:
+        body, now = _body(letter), datetime.now(UTC)
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": letter.message.id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signer.sign(letter.message.id, now, body),
+        }
+        limits = {"timeout": httpx2.Timeout(SEND_SECONDS).as_dict()}
+        request = httpx2.Request(
+            "POST", self._url, headers=headers, content=body, extensions=limits
+        )
+        try:
+            # A bare transport follows no redirect, reads no body, and keeps the URL out of logs.
+            with (
+                httpx2.HTTPTransport(verify=self._tls) as transport,
+                closing(transport.handle_request(request)) as reply,
+            ):
+                status, wait = reply.status_code, reply.headers.get("retry-after")
+        except httpx2.HTTPError as error:
+            raise Undelivered(f"the endpoint gave no answer ({type(error).__name__})") from None
+        if not 200 <= status < 300:
+            raise Undelivered(f"the endpoint answered {status}", seconds_of(wait))
+
+
+def _body(letter: Letter) -> str:
+    message = letter.message
+    event = {
+        "type": f"operation.{message.state}",
+        "timestamp": datetime.fromtimestamp(message.created_at, UTC).isoformat(),
+        "data": {
+            "stage": message.stage,
+            "url": letter.link,
+            "text": letter.text(_MOST_CHARACTERS),
+            "operation": letter.review.operation.model_dump(mode="json"),
+        },
+    }
+    return json.dumps(event)
