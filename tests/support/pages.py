@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from sayso.engine import credentials
-from sayso.server.web.visits import Visit
+from sayso.server.web.visits import csrf_token_for
 from sayso.store import authority
 from tests.support.programs import ROOT, missing, require
 
@@ -27,19 +27,26 @@ def session_cookie(gate, url, name, tenant=None):
 
 
 class Visitor(httpx2.Client):
-    """Paths are under /inbox. Redirects are followed."""
+    """Paths are under /inbox. Redirects are followed. Without a name, nobody is signed in."""
 
-    def __init__(self, gate, url, name, tenant=None):
-        cookies = dict([session_cookie(gate, url, name, tenant)])
+    def __init__(self, gate, url, name=None, tenant=None):
+        cookies = httpx2.Cookies()
+        if name:
+            cookies.set(*session_cookie(gate, url, name, tenant), urlsplit(url).hostname, "/inbox")
         options = {"trust_env": False, "follow_redirects": True, "timeout": 60}
-        super().__init__(base_url=url, cookies=cookies, **options)
+        super().__init__(base_url=url, cookies=cookies, headers={"Origin": url}, **options)
 
     def page(self, path="", **query):
         return self.get(f"/inbox{path}", params=query or None)
 
-    def submit(self, path, **fields):
-        token = Visit(None, None, next(iter(self.cookies.values())), None, None).csrf_token
-        return self.post(f"/inbox{path}", data={"csrf": token, **fields})
+    @property
+    def secret(self):
+        if not self.cookies:
+            self.page("/sign-in")
+        return next(iter(self.cookies.values()))
+
+    def submit(self, path, /, **fields):
+        return self.post(f"/inbox{path}", data={"csrf": csrf_token_for(self.secret), **fields})
 
 
 @contextmanager

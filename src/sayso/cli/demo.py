@@ -1,9 +1,13 @@
 """sayso demo"""
 
 import logging
+import os
 import signal
+import sys
 import threading
+import webbrowser
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -43,15 +47,30 @@ def demo(
         say("note", f"The project is in {folder}. Edit its tools or policy, and start again.")
         if started.gate._project.settings.environment == "development":
             say("note", "This is a development gate: new builds are accepted automatically.")
+
+        @cache  # once
+        def open_inbox() -> None:
+            if not no_browser:
+                _browse(started.inbox_url)
+
         try:
             if not idle:
-                story.tell(started, say)
+                story.tell(started, say, open_inbox)
         except SaysoError as error:
             say("note", f"The scripted agent cannot go on: {error}")
+        open_inbox()
         say("heading", "The gate and the shop keep running. Ctrl-C stops them.")
+        say("note", f"The inbox is at {started.inbox_url}.")
         say("note", f"To act as someone in another terminal, source their .env file in {folder}.")
         while not threading.Event().wait(1):
             pass
+
+
+def _browse(url: str) -> None:
+    # Without a screen, Python would start a text browser in this very terminal.
+    has_screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    if has_screen or sys.platform in ("darwin", "win32"):
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
 def _line(kind: str, text: str) -> Text | Padding:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from sayso.core.errors import Conflict
 from sayso.core.reasons import ADMIN
 from sayso.core.runs import Run
 
@@ -25,9 +26,23 @@ class Principal:
     tenant: str
     name: str
     kind: Kind
-    roles: frozenset[str]
+    roles: frozenset[str]  # all that count now, granted or from groups
     owner: str | None = None
     disabled: bool = False
+    group_roles: frozenset[str] = frozenset()  # those of `roles` that only a provider's groups give
+    lapsed_roles: frozenset[str] = frozenset()  # from groups, and too old to count until a sign-in
+
+    def with_role(self, role: str) -> "Principal":
+        return replace(self, roles=self.roles | {role}, group_roles=self.group_roles - {role})
+
+    def without_role(self, role: str) -> "Principal":
+        if role in self.group_roles | self.lapsed_roles:
+            raise Conflict(
+                f"{self.name} has the role {role} through a group at the sign-in provider."
+                f" Change it there, or disable {self.name}.",
+                code="role_from_group",
+            )
+        return replace(self, roles=self.roles - {role})
 
     def holds(self, role: str) -> bool:
         return not self.disabled and role in self.roles

@@ -13,6 +13,7 @@ from pathlib import Path
 from starlette.types import ASGIApp
 
 from sayso.app.gate import Gate
+from sayso.demo import doors
 from sayso.demo import folder as files
 from sayso.demo.shop import service
 from sayso.receiver import Guard
@@ -30,6 +31,10 @@ class Demo:
     shop_url: str
     ledger: Path
     tokens: dict[str, str]
+
+    @property
+    def inbox_url(self) -> str:
+        return f"{(self.gate._site.public_url or self.url).rstrip('/')}/inbox"
 
 
 @contextmanager
@@ -54,7 +59,9 @@ def running(folder: Path, port: int) -> Iterator[Demo]:
         tokens = files.enrol(folder, gate, kept)
         guard = servers.enter_context(Guard(url, tokens["shop"]))
         shop = service.build(ledger, guard, key)
-        servers.enter_context(_serving({gate_socket: gate.app, shop_socket: shop}))
+        servers.enter_context(
+            _serving({gate_socket: doors.around(gate, tokens), shop_socket: shop})
+        )
         files.write_shell_files(folder, url, tokens)
         ready = {"url": url, "shop_url": shop_url, "ledger": str(ledger), "tokens": tokens}
         files.write_private(folder / "demo.json", json.dumps(ready, indent=2))

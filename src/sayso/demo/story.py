@@ -18,7 +18,7 @@ Say = Callable[[str, str], None]
 _WAIT_SECONDS = 30
 
 
-def tell(demo: Demo, say: Say) -> None:
+def tell(demo: Demo, say: Say, open_inbox: Callable[[], None]) -> None:
     with Client(demo.url, demo.tokens["agent"]) as agent:
 
         def call(tool: str, *, wait: float | None = _WAIT_SECONDS, **arguments: str) -> Operation:
@@ -45,10 +45,23 @@ def tell(demo: Demo, say: Say) -> None:
         _spoil_next_write(demo, "none")
         say("note", _refunds(demo, "5001"))
 
-        say("heading", "4. A supplier says that INV-7 is no duplicate. That needs a person: you.")
+        say("heading", "4. A customer wants 820.00 back. That much needs two people.")
+        if waiting := agent.operations(state=State.PENDING, tool="issue_refund").items:
+            say(waiting[0].state, waiting[0].summary)
+        else:
+            number = _next_order(agent)
+            destination = f"ACCT-{number}"
+            call(
+                "issue_refund", order_id=number, amount="820.00", destination=destination, wait=None
+            )
+
+        say("heading", "5. A supplier says that INV-7 is no duplicate. That needs a person: you.")
         release = call("release_hold", invoice_id="INV-7", wait=None)
+        say("note", "Open the inbox, sign in as the reviewer and decide what is waiting:")
+        say("command", demo.inbox_url)
+        open_inbox()
         if release.state is State.PENDING:
-            say("note", "In a second terminal, become the reviewer and decide:")
+            say("note", "Or become the reviewer in a second terminal:")
             say("command", f". {shlex.quote(str(demo.folder / 'reviewer.env'))}")
             say("command", f"sayso approve {release.id}")
             while release.state in AWAITED:
@@ -56,6 +69,14 @@ def tell(demo: Demo, say: Say) -> None:
             say(release.state, release.summary)
         count = _count(demo, "SELECT COUNT(*) FROM hold_releases WHERE invoice_id = 'INV-7'")
         say("note", f"Releases of INV-7 in the shop's ledger: {count}.")
+
+
+def _next_order(agent: Client) -> str:
+    """Another one at each start, so that the inbox has something waiting each time."""
+    earlier = agent.operations(tool="issue_refund").items
+    large = (each for each in earlier if (each.arguments or {}).get("amount") == "820.00")
+    latest = next((int(each.arguments["order_id"]) for each in large), 5200)
+    return str(5101 + (latest - 5100) % 100)
 
 
 def _spoil_next_write(demo: Demo, fault: str) -> None:

@@ -17,6 +17,11 @@ from sayso.store.base import Tx
 Purpose = Literal["access", "invitation", "session"]
 
 _TOKEN = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
+_MISUSED = {
+    "access": "This is no invitation.",
+    "invitation": "This is an invitation. Trade it for a token with `sayso join`.",
+    "session": "This is a browser's session, and works nowhere else.",
+}
 
 
 def issue(
@@ -43,8 +48,9 @@ def issue(
         expires_at,
     )
     authority.add_token(tx, token)
-    detail = {"token": token_id, "principal": holder.name, "acts_for": acts_for, "purpose": purpose}
-    audit.record(tx, holder.tenant, actor, "token_issued", **detail)
+    if purpose != "session":  # which is recorded as a sign-in
+        detail = {"principal": holder.name, "acts_for": acts_for, "purpose": purpose}
+        audit.record(tx, holder.tenant, actor, "token_issued", token=token_id, **detail)
     return token, text
 
 
@@ -63,15 +69,14 @@ def _new_secret() -> tuple[str, str]:
     return token_id, f"sayso_{token_id}_{secrets.token_hex(32)}"
 
 
-def authenticate(tx: Tx, text: str, purpose: Purpose) -> Identity:
+def authenticate(tx: Tx, text: str, *purposes: Purpose) -> Identity:
     match = _TOKEN.fullmatch(text)
     token = authority.token(tx, match[1]) if match else None
     if token is None or not hmac.compare_digest(token.secret_hash, _hash(text)):
         raise Unauthenticated("The gate does not know this token.")
     _require_live(tx, token)
-    if token.purpose != purpose:
-        is_invitation = "This is an invitation. Trade it for a token with `sayso join`."
-        raise Unauthenticated(is_invitation if purpose == "access" else "This is no invitation.")
+    if token.purpose not in purposes:
+        raise Unauthenticated(_MISUSED[token.purpose])
     holder = _holder(tx, token.tenant, token.principal)
     run = runs.get(tx, token.run_id) if token.run_id else None
     if run:

@@ -17,7 +17,7 @@ from sayso.policy.granters import Issuer
 from sayso.wire import requests
 
 # Public-key algorithms only: with a shared secret, whoever can check a token can make one.
-_ALGORITHMS = (
+ALGORITHMS = (
     *("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
     *("ES256", "ES384", "ES512", "EdDSA", "Ed25519"),
 )
@@ -70,7 +70,7 @@ def _refusal(message: str, code: str) -> Forbidden:
 async def verify(engine: Engine, token: str, now: float) -> Signed:
     from joserfc import jws  # slow to import, and most gates have no issuer
 
-    registry = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+    registry = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
     registry.max_header_length = _LONGEST_TOKEN  # some issuers put their certificates there
     # The library answers odd input with all kinds of exceptions, whose messages may quote it.
     try:

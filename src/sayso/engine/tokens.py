@@ -8,12 +8,13 @@ from sayso.core.principals import Identity, Principal
 from sayso.engine import credentials, people
 from sayso.engine.runtime import Engine
 from sayso.engine.views import shown
-from sayso.store import audit, authority
+from sayso.store import accounts, audit, authority
 from sayso.store.authority import Token
 from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
 _INVITATION_SECONDS = 7 * 86_400
+_RECENT_SECONDS = 600
 
 
 def _looks_after(engine: Engine, actor: Principal, holder: Principal) -> bool:
@@ -57,7 +58,7 @@ async def issue(
                 " An administrator can invite a new person."
             )
         seconds = durations.seconds(request.valid_for) if request.valid_for else None
-        _check_lifetime(tx, identity, seconds)
+        _check_lifetime(tx, identity, holder, seconds)
         return credentials.issue(
             tx,
             holder,
@@ -70,12 +71,24 @@ async def issue(
     return _issued(*await people.govern(engine, identity, body))
 
 
-def _check_lifetime(tx: Tx, identity: Identity, seconds: int | None) -> None:
+def _check_lifetime(tx: Tx, identity: Identity, holder: Principal, seconds: int | None) -> None:
     """Otherwise a stolen token that is about to expire could be traded for one that never does."""
     own = authority.token(tx, identity.token_id)
-    if own and own.expires_at and (seconds is None or tx.now + seconds > own.expires_at):
+    if not (own and own.expires_at) or (seconds and tx.now + seconds <= own.expires_at):
+        return
+    if own.purpose != "session":
         message = "a token that expires cannot issue one that outlives it."
         raise Forbidden(message, field="valid_for")
+    if not is_recent(own, tx.now):
+        message = "For safety, sign in again before you make a token that lasts this long."
+        raise Forbidden(message, code="sign_in_again")
+    if seconds is None and holder.kind == "person":  # such a token could reset the password
+        raise Forbidden("a person's token that is made here must expire.", field="valid_for")
+
+
+def is_recent(session: Token, now: float) -> bool:
+    """Whoever holds it has only just proved who they are."""
+    return now < session.created_at + _RECENT_SECONDS
 
 
 def _check_acts_for(tx: Tx, holder: Principal, name: str | None) -> None:
@@ -129,21 +142,33 @@ async def invite(engine: Engine, identity: Identity, request: requests.Who) -> r
     return _issued(*await people.govern(engine, identity, body))
 
 
-def _invitations(tx: Tx, person: Principal) -> list[Token]:
+def has_joined(tx: Tx, person: Principal) -> bool:
     earlier = authority.tokens_of(tx, person.tenant, person.name)
+    return (
+        any(token.purpose == "access" for token in earlier)
+        or accounts.password_hash(tx, person.tenant, person.name) is not None
+        or accounts.has_identity(tx, person)
+    )
+
+
+def _invitations(tx: Tx, person: Principal) -> list[Token]:
     # An invitation to someone who has joined would let an administrator take over the account.
-    if any(token.purpose == "access" for token in earlier):
+    if has_joined(tx, person):
         raise Conflict(f"{person.name} has joined already.", code="already_joined")
-    return earlier
+    return authority.tokens_of(tx, person.tenant, person.name)
+
+
+def spend_invitation(tx: Tx, person: Principal, token_id: str) -> None:
+    for token in _invitations(tx, person):
+        if token.id == token_id:
+            _revoke(tx, token, person.name)
 
 
 async def join(
     engine: Engine, identity: Identity, request: requests.Request
 ) -> replies.IssuedToken:
     def body(tx: Tx, person: Principal) -> tuple[Token, str]:
-        for token in _invitations(tx, person):
-            if token.id == identity.token_id:
-                _revoke(tx, token, person.name)
+        spend_invitation(tx, person, identity.token_id)
         return credentials.issue(tx, person, person.name)
 
     return _issued(*await people.govern(engine, identity, body))

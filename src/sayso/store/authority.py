@@ -7,7 +7,10 @@ from typing import Literal
 from sayso.core.principals import Halt, Principal
 from sayso.store.base import Row, Tx, marks
 
-_PRINCIPALS = "SELECT tenant, name, kind, roles, owner, disabled FROM principals"
+_PRINCIPALS = (
+    "SELECT tenant, name, kind, roles, owner, disabled, group_roles, groups_expire_at"
+    " FROM principals"
+)
 _TOKEN = (
     "id, secret_hash, purpose, tenant, principal, acts_for, label, created_at, expires_at,"
     " revoked_at, run_id"
@@ -33,14 +36,18 @@ class Token:
         return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
 
 
-def _principal(row: Row) -> Principal:
-    return Principal(row[0], row[1], row[2], frozenset(row[3].split()), row[4], bool(row[5]))
+def _principal(row: Row, now: float) -> Principal:
+    """Every check reads roles through here, so those that are too old count nowhere."""
+    granted, none = frozenset(row[3].split()), frozenset[str]()
+    from_groups = frozenset(row[6].split()) - granted
+    fresh, lapsed = (from_groups, none) if now < row[7] else (none, from_groups)
+    return Principal(row[0], row[1], row[2], granted | fresh, row[4], bool(row[5]), fresh, lapsed)
 
 
 def principals(tx: Tx, tenant: str, names: Iterable[str]) -> dict[str, Principal]:
     wanted = list(set(names))
     rows = tx.rows(f"{_PRINCIPALS} WHERE tenant = ? AND name IN ({marks(wanted)})", tenant, *wanted)
-    return {row[1]: _principal(row) for row in rows}
+    return {row[1]: _principal(row, tx.now) for row in rows}
 
 
 def principal(tx: Tx, tenant: str, name: str) -> Principal | None:
@@ -49,7 +56,7 @@ def principal(tx: Tx, tenant: str, name: str) -> Principal | None:
 
 def principals_after(tx: Tx, tenant: str, after: str, size: int) -> list[Principal]:
     query = f"{_PRINCIPALS} WHERE tenant = ? AND name > ? ORDER BY name LIMIT ?"
-    return [_principal(row) for row in tx.rows(query, tenant, after, size)]
+    return [_principal(row, tx.now) for row in tx.rows(query, tenant, after, size)]
 
 
 def has_tenant(tx: Tx, tenant: str) -> bool:
@@ -57,11 +64,21 @@ def has_tenant(tx: Tx, tenant: str) -> bool:
 
 
 def save_principal(tx: Tx, it: Principal) -> None:
+    granted = " ".join(sorted(it.roles - it.group_roles))
     tx.run(
         "INSERT INTO principals (tenant, name, kind, roles, owner, disabled)"
         " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tenant, name)"
         " DO UPDATE SET roles = excluded.roles, disabled = excluded.disabled",
-        *(it.tenant, it.name, it.kind, " ".join(sorted(it.roles)), it.owner, int(it.disabled)),
+        *(it.tenant, it.name, it.kind, granted, it.owner, int(it.disabled)),
+    )
+    if it.disabled:  # for good: enabling the person again brings none of them back
+        end_sessions(tx, it)
+
+
+def save_group_roles(tx: Tx, it: Principal, roles: Iterable[str], expires_at: float) -> None:
+    tx.run(
+        "UPDATE principals SET group_roles = ?, groups_expire_at = ? WHERE tenant = ? AND name = ?",
+        *(" ".join(sorted(roles)), expires_at, it.tenant, it.name),
     )
 
 
@@ -71,11 +88,12 @@ def token(tx: Tx, token_id: str) -> Token | None:
 
 
 def tokens_of(tx: Tx, tenant: str, name: str) -> list[Token]:
+    """Without sessions that have ended, of which each working day leaves one."""
     query = (
         f"SELECT {_TOKEN} FROM tokens WHERE tenant = ? AND principal = ? AND run_id IS NULL"
-        " ORDER BY created_at"
+        " AND (purpose <> 'session' OR (revoked_at IS NULL AND expires_at > ?)) ORDER BY created_at"
     )
-    return [Token(*row) for row in tx.rows(query, tenant, name)]
+    return [Token(*row) for row in tx.rows(query, tenant, name, tx.now)]
 
 
 def add_token(tx: Tx, it: Token) -> None:
@@ -85,6 +103,14 @@ def add_token(tx: Tx, it: Token) -> None:
 
 def revoke_token(tx: Tx, token_id: str) -> None:
     tx.run("UPDATE tokens SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL", tx.now, token_id)
+
+
+def end_sessions(tx: Tx, person: Principal) -> None:
+    tx.run(
+        "UPDATE tokens SET revoked_at = ? WHERE tenant = ? AND principal = ? AND run_id IS NULL"
+        " AND purpose = 'session' AND revoked_at IS NULL",
+        *(tx.now, person.tenant, person.name),
+    )
 
 
 def halts(tx: Tx) -> list[Halt]:

@@ -1,5 +1,19 @@
 """Every page of this package."""
 
+from sayso.server.auth import account, local, oidc
 from sayso.server.web.routing import Page
 
-PAGES: list[Page] = []
+PAGES = [
+    Page("GET", "/sign-in", local.sign_in_form, is_public=True),
+    Page("POST", "/sign-in", local.sign_in, is_public=True),
+    Page("GET", "/join", local.join_form, is_public=True),
+    Page("POST", "/join", local.join, is_public=True),
+    Page("POST", "/oidc/start", oidc.start, is_public=True),
+    Page("GET", "/oidc/callback", oidc.callback, is_public=True),
+    Page("POST", "/sign-out", local.sign_out),
+    Page("GET", "/account", account.show),
+    Page("POST", "/account/password", account.change_password),
+    Page("POST", "/account/sessions/end", account.end_session),
+    Page("POST", "/account/tokens", account.issue_token),
+    Page("POST", "/account/tokens/revoke", account.revoke_token),
+]

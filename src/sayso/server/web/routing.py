@@ -1,27 +1,36 @@
 """The guards that every page passes: Host, Origin, CSRF token and session."""
 
+import hashlib
 import hmac
 import secrets
 from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Literal, NamedTuple
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from starlette.datastructures import FormData
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from sayso.core.errors import Forbidden, InvalidInput, SaysoError, Unauthenticated
-from sayso.core.principals import Identity
-from sayso.engine import credentials
+from sayso.core.errors import (
+    ConfigError,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    SaysoError,
+    Unauthenticated,
+    Unavailable,
+)
+from sayso.engine import sessions
 from sayso.engine.runtime import log, whereabouts
 from sayso.server.api.reading import bounded_body
+from sayso.server.web import addresses
 from sayso.server.web.site import Site
 from sayso.server.web.visits import Visit
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MOST_FIELDS = 2_000
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self';"
@@ -30,7 +39,8 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
 }
 
 
@@ -42,97 +52,106 @@ class Page(NamedTuple):
 
 
 def routes(site: Site, pages: list[Page]) -> list[Route]:
-    pages = [*pages, Page("GET", "/static/{name}", _static, is_public=True)]
-    guarded = [Route(f"/inbox{p.path}", _guarded(site, p), methods=[p.method]) for p in pages]
-    return [*guarded, Route("/", _guarded(site, Page("GET", "", _home, is_public=True)))]
+    static = Page("GET", "/static/{name}", _static, is_public=True)
+    home = Page("GET", "/", _home, is_public=True)
+    missing = _guarded(site, Page("GET", "/*", _missing, is_public=True))
+    return [
+        *(route(site, page) for page in (*pages, static, home)),
+        Route("/inbox/{rest:path}", missing, methods=_METHODS),
+        Route("/inbox", missing, methods=_METHODS),
+        Route("/", _guarded(site, home)),
+    ]
 
 
-def set_cookie(visit: Visit, response: Response, secret: str) -> None:
+def route(site: Site, page: Page) -> Route:
+    return Route(f"/inbox{page.path}", _guarded(site, page), methods=[page.method])
+
+
+def set_cookie(visit: Visit, response: Response, secret: str, seconds: int | None = None) -> None:
     response.set_cookie(
-        _cookie_name(visit.request),
+        visit.address.cookie_name,
         secret,
-        path=visit.url(),
-        secure=(visit.site.public_url or "").startswith("https:"),
+        max_age=seconds,
+        path=visit.address.cookie_path,
+        secure=visit.address.is_secure,
         httponly=True,
+        samesite="lax",  # not strict: people come by a link in a mail, or back from the provider
     )
-
-
-def _cookie_name(request: Request) -> str:
-    # Browsers share cookies between ports, and two gates may run on one machine.
-    return f"sayso-{request.url.port or 0}"
 
 
 def _guarded(site: Site, page: Page) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        if not _is_our_host(site, request):
-            return PlainTextResponse("Unknown host. Set server.public_url to this address.", 400)
-        cookie = request.cookies.get(_cookie_name(request))
-        visit = Visit(site, request, cookie or secrets.token_hex(32), None, FormData())
-        try:
-            response = await _answer(visit, page)
-        except Unauthenticated:
-            here = request.url.path.removeprefix(visit.url()) if request.method == "GET" else ""
-            response = visit.redirect("sign-in", next=here)
-        except Exception as error:
-            if not isinstance(error, SaysoError):
-                log.error("%s %s failed: %s", page.method, page.path, whereabouts(error))
-                error = SaysoError("The gate failed. Its log says where.")
-            response = visit.page("web/error.html", status=error.status, error=error)
-        if (
-            not cookie
-            and response.media_type == "text/html"
-            and "set-cookie" not in response.headers
-        ):
-            set_cookie(visit, response, visit.secret)
-        for name, value in _HEADERS.items():
-            response.headers.setdefault(name, value)
+        response = await _respond(site, page, request)
+        response.headers.update(_HEADERS)
+        response.headers["Cache-Control"] = "no-cache" if page.answer is _static else "no-store"
         return response
 
     return endpoint
 
 
+async def _respond(site: Site, page: Page, request: Request) -> Response:
+    address = addresses.of(request, site.public_url)
+    if address is None:
+        return PlainTextResponse("Unknown host. Set server.public_url to this address.", 400)
+    cookie = request.cookies.get(address.cookie_name)
+    visit = Visit(site, request, cookie or secrets.token_hex(32), None, FormData(), address)
+    try:
+        if cookie and page.answer is not _static:
+            found = await site.run(lambda engine: sessions.find(engine, cookie))
+            visit.identity, visit.areas = found
+        response = await _answer(visit, page)
+    except Unauthenticated:
+        return visit.redirect("sign-in", next=_way_back(visit))
+    except Exception as error:
+        return _failure(visit, page, error)
+    # Not for a POST: one from another site comes without the cookie, and would replace it.
+    is_page = page.method == "GET" and response.media_type == "text/html"
+    if is_page and not cookie:
+        set_cookie(visit, response, visit.secret)
+    return response
+
+
 async def _answer(visit: Visit, page: Page) -> Response:
-    if page.answer is not _static:
-        visit.identity = await _signed_in(visit)
+    if page.method == "POST" and visit.request.headers.get("origin") != visit.address.origin:
+        raise Forbidden(
+            f"This form was not sent from {visit.address.origin}, so nothing was done. If the"
+            " inbox has another address, whoever runs it must set server.public_url."
+        )
     if visit.identity is None and not page.is_public:
         raise Unauthenticated("Sign in first.")
     if page.method == "POST":
         visit.form = await _form(visit.request)
-        origin = visit.request.headers.get("origin")
-        is_ours = origin is None or urlsplit(origin).netloc == visit.request.headers["host"]
-        if not (
-            is_ours and hmac.compare_digest(visit.field("csrf").encode(), visit.csrf_token.encode())
-        ):
-            raise Forbidden("This form did not come from this page. Load it again.")
+        if not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf_token.encode()):
+            raise Forbidden("This page is out of date, so nothing was done. Load it again.")
     return await page.answer(visit)
 
 
-def _is_our_host(site: Site, request: Request) -> bool:
-    try:
-        named = urlsplit(f"//{request.headers.get('host', '')}")
-        _ = named.port
-    except ValueError:
-        return False
-    public = urlsplit(site.public_url).hostname if site.public_url else None
-    return named.hostname is not None and named.hostname in (*_LOOPBACK, public)
+def _way_back(visit: Visit) -> str:
+    """The page to return to after signing in. For a form, that is the page it was on."""
+    scope = visit.request.scope
+    if visit.request.method == "POST":
+        inbox = visit.address.origin + visit.url()
+        return addresses.own_page(visit.request.headers.get("referer", "").removeprefix(inbox))
+    path = scope["path"].removeprefix(scope.get("root_path", "")).removeprefix("/inbox")
+    query = scope["query_string"].decode("latin-1")
+    return addresses.own_page(f"{path}?{query}" if query else path)
 
 
-async def _signed_in(visit: Visit) -> Identity | None:
-    try:
-        return await visit.site.run(
-            lambda engine: engine.store.read(
-                lambda tx: credentials.authenticate(tx, visit.secret, "session")
-            )
-        )
-    except Unauthenticated:
-        return None
+def _failure(visit: Visit, page: Page, error: Exception) -> Response:
+    if isinstance(error, ConfigError):  # it names the host's files
+        log.error("The gate cannot start: %s", error)
+        error = Unavailable("The gate cannot start. Its log says why.")
+    if not isinstance(error, SaysoError):
+        log.error("%s /inbox%s failed: %s", page.method, page.path, whereabouts(error))
+        error = SaysoError("The gate failed. Its log says where.")
+    return visit.page("web/error.html", status=error.status, error=error)
 
 
 async def _form(request: Request) -> FormData:
     try:
         text = (await bounded_body(request)).decode()
         fields = parse_qsl(text, True, errors="strict", max_num_fields=_MOST_FIELDS)
-    except ValueError:
+    except (ValueError, ClientDisconnect):
         raise InvalidInput("The form could not be read.") from None
     return FormData([(name, value) for name, value in fields])
 
@@ -141,10 +160,18 @@ async def _home(visit: Visit) -> Response:
     return visit.redirect()
 
 
+async def _missing(visit: Visit) -> Response:
+    raise NotFound("There is no such page.")
+
+
 async def _static(visit: Visit) -> Response:
     name = visit.request.path_params["name"]
+    media_type = _MEDIA_TYPES.get(name.rpartition(".")[2])
     for file in (resources.files("sayso.server.web") / "static").iterdir():
-        if file.name == name:
-            media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
-            return Response(file.read_bytes(), 200, {"Cache-Control": "no-cache"}, media_type)
+        if file.name == name and media_type:
+            content = file.read_bytes()
+            tag = {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+            if visit.request.headers.get("if-none-match") == tag["ETag"]:
+                return Response(None, 304, tag)
+            return Response(content, 200, tag, media_type)
     return PlainTextResponse("There is no such file.", 404)

@@ -15,19 +15,26 @@ from sayso.core.principals import Identity
 from sayso.engine import service
 from sayso.engine.runtime import Engine
 from sayso.server.web import rendering
+from sayso.server.web.addresses import Address
 from sayso.server.web.site import Site
 from sayso.wire.routes import Out, Route
 
 T = TypeVar("T")
 
 
-@dataclass
+def csrf_token_for(cookie: str) -> str:
+    return hmac.new(cookie.encode(), b"csrf", hashlib.sha256).hexdigest()
+
+
+@dataclass(repr=False)
 class Visit:
     site: Site
     request: Request
     secret: str  # the cookie: a session's token, or before sign-in only a random value
     identity: Identity | None
     form: FormData
+    address: Address
+    areas: frozenset[str] = frozenset()  # what the navigation offers this person
 
     @property
     def who(self) -> Identity:
@@ -37,7 +44,7 @@ class Visit:
 
     @property
     def csrf_token(self) -> str:
-        return hmac.new(self.secret.encode(), b"csrf", hashlib.sha256).hexdigest()
+        return csrf_token_for(self.secret)
 
     def field(self, name: str) -> str:
         """From the form of a POST, else from the query."""
@@ -48,8 +55,8 @@ class Visit:
         """A page of the inbox, under whatever prefix the gate is served."""
         path = "".join(f"/{quote(step, safe='')}" for step in steps)
         given = {name: value for name, value in query.items() if value not in (None, "")}
-        root = self.request.scope.get("root_path", "")
-        return f"{root}/inbox{path}" + (f"?{urlencode(given, doseq=True)}" if given else "")
+        search = f"?{urlencode(given, doseq=True)}" if given else ""
+        return f"{self.address.prefix}/inbox{path}{search}"
 
     async def ask(self, route: Route[Any, Out], /, **fields: Any) -> Out:
         """What the API would answer this person, through the same use case."""

@@ -1,0 +1,71 @@
+"""Sign in as a sample person with one click. No setting gives a real gate these pages."""
+
+from collections.abc import Mapping
+
+from markupsafe import Markup
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Mount
+from starlette.types import ASGIApp
+
+from sayso.app.gate import Gate
+from sayso.core.errors import Forbidden, NotFound, Unauthenticated
+from sayso.engine import credentials, sessions
+from sayso.server.auth import browsers, local
+from sayso.server.web import routing
+from sayso.server.web.routing import Page
+from sayso.server.web.visits import Visit
+from sayso.store.base import Tx
+
+_PEOPLE = {
+    "reviewer": "Approves or rejects. Start here.",
+    "second-reviewer": "Gives the second yes to a large refund.",
+    "clerk": "The agent works for them, so they cannot approve.",
+    "admin": "Manages people and tools, and can halt them.",
+    "investigator": "Reads everything, and decides nothing.",
+}
+_CHOICE = Markup('<button name="person" value="{0}" class="{2}">{0} <small>{1}</small></button>')
+_FORM = Markup(
+    '<p class="muted">This is the demo. Pick a sample person.</p>'
+    '<form method="post" action="{}" class="choices">'
+    '<input type="hidden" name="csrf" value="{}"><input type="hidden" name="next" value="{}">'
+    "{}</form>"
+)
+
+
+def around(gate: Gate, tokens: Mapping[str, str]) -> ASGIApp:
+    if gate._site.public_url:  # others can reach it, so it asks for passwords like any gate
+        return gate.app
+
+    async def enter(visit: Visit) -> Response:
+        if (name := visit.field("person")) not in _PEOPLE:
+            raise NotFound("There is no such sample person.")
+
+        def body(tx: Tx) -> str:
+            person = credentials.authenticate(tx, tokens[name], "access").caller
+            return sessions.start(tx, person, browsers.of(visit), "demo")
+
+        try:
+            secret = await visit.site.run(lambda engine: engine.store.write(body))
+        except Unauthenticated:
+            return _choices(visit, Forbidden(f"{name} is disabled, or their token was revoked."))
+        return browsers.let_in(visit, secret, visit.field("next"))
+
+    async def choose(visit: Visit) -> Response:
+        return _choices(visit, None)
+
+    pages = [
+        Page("GET", "/sign-in", choose, is_public=True),
+        Page("POST", "/demo", enter, is_public=True),
+    ]
+    doors = [routing.route(gate._site, page) for page in pages]
+    return Starlette(routes=[*doors, Mount("", gate.app)])
+
+
+def _choices(visit: Visit, error: Forbidden | None) -> Response:
+    buttons = Markup().join(
+        _CHOICE.format(name, does, "primary" if name == "reviewer" else "")
+        for name, does in _PEOPLE.items()
+    )
+    form = _FORM.format(visit.url("demo"), visit.csrf_token, visit.field("next"), buttons)
+    return local.sign_in_page(visit, error, above=form)

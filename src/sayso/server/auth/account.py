@@ -1,0 +1,70 @@
+"""A person's own password, sessions and API tokens."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from sayso.core.errors import Forbidden, InvalidInput, SaysoError, Unavailable
+from sayso.engine import passwords, sessions
+from sayso.engine.throttle import Throttled
+from sayso.server.auth import browsers, local
+from sayso.server.web.visits import Visit
+from sayso.wire import routes
+
+_LIFETIMES = {"1d": "1 day", "30d": "30 days", "90d": "90 days", "365d": "1 year"}
+_DONE = {
+    "joined": "Your password is set, and you are signed in.",
+    "password": "Your password is changed. You are signed out everywhere else.",
+    "ended": "That browser is signed out.",
+    "revoked": "That token no longer works.",
+}
+
+
+async def _page(visit: Visit, error: SaysoError | None = None, **more: Any) -> Response:
+    values = {"issued": None, "failed": None, "done": _DONE.get(visit.field("done")), **more}
+    return visit.page(
+        "auth/account.html",
+        status=error.status if error else 200,
+        error=error,
+        account=await visit.use(sessions.account),
+        lifetimes=_LIFETIMES,
+        shortest=passwords.SHORTEST,
+        **values,
+    )
+
+
+async def show(visit: Visit) -> Response:
+    return await _page(visit)
+
+
+async def change_password(visit: Visit) -> Response:
+    try:
+        secret = await visit.use(
+            passwords.change, browsers.of(visit), visit.field("current"), local.new_password(visit)
+        )
+    except (InvalidInput, Throttled, Unavailable) as error:
+        return await _page(visit, error, failed="password")
+    return browsers.let_in(visit, secret, "/account?done=password")
+
+
+async def end_session(visit: Visit) -> Response:
+    await visit.ask(routes.REVOKE_TOKEN, id=visit.field("id"))
+    return visit.redirect("account", done="ended")
+
+
+async def issue_token(visit: Visit) -> Response:
+    try:
+        issued = await visit.ask(
+            routes.ISSUE_TOKEN,
+            name=visit.who.caller.name,
+            label=visit.field("label").strip() or None,
+            valid_for=visit.field("valid_for") or None,
+        )
+    except (InvalidInput, Forbidden) as error:
+        return await _page(visit, error, failed="token")
+    return await _page(visit, issued=issued)  # no redirect, which would put it in an address
+
+
+async def revoke_token(visit: Visit) -> Response:
+    await visit.ask(routes.REVOKE_TOKEN, id=visit.field("id"))
+    return visit.redirect("account", done="revoked")

@@ -1,0 +1,57 @@
+"""Single sign-on: the code flow, with PKCE, state and nonce."""
+
+import secrets
+
+from starlette.responses import Response
+
+from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
+from sayso.engine import federation, throttle
+from sayso.server.auth import browsers, local
+from sayso.server.auth.settings import OidcSettings
+from sayso.server.web import addresses
+from sayso.server.web.visits import Visit
+from sayso.store.accounts import Trip
+
+
+async def start(visit: Visit) -> Response:
+    from sayso.server.auth import provider  # slow to import, and many gates have none
+
+    oidc, browser = _settings(visit), browsers.of(visit)
+    state, nonce, verifier = (secrets.token_urlsafe(48) for _ in range(3))
+    trip = Trip(nonce, verifier, addresses.own_page(visit.field("next")))
+    try:
+        await visit.site.run(lambda engine: throttle.count(engine, browser.address))
+        target = await provider.authorization_url(oidc, _callback_url(visit), state, trip)
+    except (throttle.Throttled, Unavailable) as error:
+        return local.sign_in_page(visit, error)
+    await visit.site.run(lambda engine: federation.depart(engine, browser, state, trip))
+    # A page that moves on: `form-action 'self'` would stop a redirect, and any that follow it.
+    return visit.page("auth/leaving.html", target=target)
+
+
+async def callback(visit: Visit) -> Response:
+    """The one GET with an effect. It only finishes what a guarded POST began in this browser."""
+    from sayso.server.auth import provider
+
+    oidc, browser, state = _settings(visit), browsers.of(visit), visit.field("state")
+    if visit.request.method != "GET":
+        raise NotFound("There is no such page.")
+    try:
+        trip = await visit.site.run(lambda engine: federation.come_back(engine, browser, state))
+        if not visit.field("code") or visit.field("iss") not in ("", oidc.issuer):
+            raise Forbidden("Your provider did not sign you in. Try again.")
+        vouched = await provider.redeem(oidc, _callback_url(visit), visit.field("code"), trip)
+        secret = await visit.site.run(lambda engine: federation.sign_in(engine, browser, vouched))
+    except (Forbidden, Conflict, Unavailable) as error:
+        return local.sign_in_page(visit, error)
+    return browsers.let_in(visit, secret, trip.next_page)
+
+
+def _settings(visit: Visit) -> OidcSettings:
+    if oidc := visit.site.sign_in.oidc:
+        return oidc
+    raise NotFound("Single sign-on is not set up here.")
+
+
+def _callback_url(visit: Visit) -> str:
+    return visit.address.origin + visit.url("oidc", "callback")

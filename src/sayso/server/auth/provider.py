@@ -1,0 +1,132 @@
+"""Talk to the OIDC provider. Nothing is cached: sign-ins are rare, and keys change."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from authlib.integrations.httpx_client import AsyncOAuth2Client
+from authlib.oidc.core import CodeIDToken
+from joserfc import jws, jwt
+from joserfc.jwk import KeySet
+
+from sayso.core import documents
+from sayso.core.errors import Unavailable
+from sayso.engine import issuers
+from sayso.engine.federation import Vouched
+from sayso.engine.runtime import log
+from sayso.server.auth.settings import OidcSettings, private_url
+from sayso.store.accounts import Trip
+
+_WAIT_SECONDS = 20
+_CLOCK_SLACK_SECONDS = 60
+_LONGEST_HEADER = 16_000
+_LONGEST_SUBJECT = 255
+
+
+class _Unusable(Exception):
+    """Its message is ours, and so is safe to log."""
+
+
+async def authorization_url(oidc: OidcSettings, callback: str, state: str, trip: Trip) -> str:
+    async with _talking(oidc, callback) as (client, metadata):
+        return client.create_authorization_url(
+            metadata["authorization_endpoint"], state, trip.verifier, nonce=trip.nonce
+        )[0]
+
+
+async def redeem(oidc: OidcSettings, callback: str, code: str, trip: Trip) -> Vouched:
+    async with _talking(oidc, callback) as (client, metadata):
+        reply = await client.fetch_token(
+            metadata["token_endpoint"],
+            grant_type="authorization_code",
+            code=code,
+            code_verifier=trip.verifier,
+        )
+        keys = KeySet.import_key_set(await _get(client, metadata["jwks_uri"]))
+        registry = jws.JWSRegistry(algorithms=issuers.ALGORITHMS, strict_check_header=False)
+        registry.max_header_length = _LONGEST_HEADER
+        token = jwt.decode(reply["id_token"], keys, registry=registry)
+        expected = {"nonce": trip.nonce, "client_id": oidc.client_id}
+        claims = CodeIDToken(
+            token.claims,
+            token.header,
+            {"iss": {"essential": True, "value": oidc.issuer}},
+            expected | {"access_token": reply.get("access_token")},
+        )
+        claims.validate(leeway=_CLOCK_SLACK_SECONDS)
+        return _vouched(oidc, claims)
+
+
+def _vouched(oidc: OidcSettings, claims: Mapping[str, Any]) -> Vouched:
+    subject, name = claims["sub"], claims.get(oidc.name_claim)
+    if not (isinstance(subject, str) and 0 < len(subject) <= _LONGEST_SUBJECT):
+        raise _Unusable("the ID token has no usable `sub`")
+    documents.check(subject)
+    if oidc.name_claim == "email" and claims.get("email_verified") in (False, "false"):
+        name = None
+    if oidc.groups_claim not in claims:
+        log.warning("An ID token has no claim %r, so it gives no roles.", oidc.groups_claim)
+    groups = claims.get(oidc.groups_claim)
+    groups = groups if isinstance(groups, list) else [groups]
+    roles = frozenset(role for g, given in oidc.roles.items() if g in groups for role in given)
+    name = name if isinstance(name, str) else ""
+    return Vouched(oidc.issuer, subject, oidc.tenant, name, roles, oidc.max_age)
+
+
+@asynccontextmanager
+async def _talking(
+    oidc: OidcSettings, callback: str
+) -> AsyncIterator[tuple[AsyncOAuth2Client, Mapping[str, Any]]]:
+    try:
+        if not (secret := oidc.client_secret.read()):
+            raise _Unusable(f"the environment variable {oidc.client_secret.env} is not set")
+        client = AsyncOAuth2Client(
+            oidc.client_id,
+            secret,
+            scope=" ".join(dict.fromkeys(["openid", *oidc.scopes])),
+            redirect_uri=callback,
+            code_challenge_method="S256",
+            timeout=_WAIT_SECONDS,
+            trust_env=oidc.issuer.startswith("https"),
+        )
+        async with asyncio.timeout(_WAIT_SECONDS), client:
+            metadata = await _discover(client, oidc.issuer)
+            if "client_secret_basic" not in metadata.get(
+                "token_endpoint_auth_methods_supported", ["client_secret_basic"]
+            ):
+                client.token_endpoint_auth_method = "client_secret_post"
+            yield client, metadata
+    except Exception as error:  # the libraries raise all kinds, whose messages may quote a token
+        log.error("Single sign-on failed: %s.", _cause(error))
+        raise Unavailable(
+            "Single sign-on did not work. Try again, or tell your administrator:"
+            " the gate's log says why."
+        ) from None
+
+
+async def _discover(client: AsyncOAuth2Client, issuer: str) -> Mapping[str, Any]:
+    metadata = await _get(client, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+    if metadata["issuer"] != issuer:
+        raise _Unusable(f"the provider calls itself {str(metadata['issuer'])[:200]!r}")
+    for name in ("authorization_endpoint", "token_endpoint", "jwks_uri"):
+        try:
+            private_url(metadata.get(name, ""))
+        except ValueError as error:
+            raise _Unusable(f"the provider's {name} {error}") from None
+    return dict(metadata)
+
+
+async def _get(client: AsyncOAuth2Client, url: str) -> Any:
+    reply = await client.request("GET", url, withhold_token=True)
+    if reply.status_code != 200:
+        raise _Unusable(f"{url[:200]!r} answered {reply.status_code}")
+    return reply.json()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, _Unusable):
+        return str(error)
+    details = (getattr(error, name, None) for name in ("error", "claim"))
+    codes = [each[:40] for each in details if isinstance(each, str) and each.isidentifier()]
+    return " ".join([type(error).__name__, *codes])
