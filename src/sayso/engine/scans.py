@@ -1,7 +1,7 @@
 """Filling a page from a long history, in reads so short that no other request waits behind one."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
@@ -53,7 +53,9 @@ async def stopped(
     def read(tx: Tx) -> list[Mark]:
         who = areas.enter(tx, engine, identity, area)
         marks = oversight.stopped(tx, who.caller.tenant, state, period.since, before, _BATCH)
-        for mark, op in zip(marks, _load(tx, marks), strict=True):
+        loaded = {op.id: op for op in operations.many(tx, [mark.id for mark in marks])}
+        for mark in marks:
+            op = loaded[mark.id]
             is_listed = op.state is state and sight.may_see(engine, who, op)
             if is_listed and (item := pick(who, op)) is not None:
                 found.append((mark, item))
@@ -69,10 +71,6 @@ async def stopped(
             return Found([item for _, item in found], None)
         before = marks[-1]
     return Found([item for _, item in found], _cursor(before))
-
-
-def _load(tx: Tx, marks: list[Mark]) -> Iterable[Operation]:
-    return (operations.get(tx, mark.id) for mark in marks)
 
 
 def _cursor(mark: Mark) -> str:

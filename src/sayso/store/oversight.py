@@ -1,4 +1,4 @@
-"""What those who run the gate look up. Every query of a growing table is bounded."""
+"""What those who run the gate look up. History is read a part at a time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,0 +1,61 @@
+import re
+
+import pytest
+
+import sayso
+from tests.support.oversight import HOSTILE, OTHER, visit, words
+
+
+def secret_on(page):
+    (secret,) = re.findall(r"sayso_[0-9a-f]{16}_[0-9a-f]{64}", page.text)
+    assert f'<code id="secret">{secret}</code>' in page.text  # and so in no link
+    assert (page.history, page.headers["cache-control"]) == ([], "no-store")
+    return secret
+
+
+def test_an_invitation_is_a_code_that_is_shown_once(shop):
+    admin = visit(shop, "admin")
+    bad = admin.submit("/new-person", name="Fay Lee", roles=["finance"], other_roles="legal")
+    assert (bad.status_code, "Name: must be one name" in bad.text) == (422, True)
+    assert all(it in bad.text for it in ('value="Fay Lee"', '"finance" checked', 'value="legal"'))
+
+    first = secret_on(
+        admin.submit("/new-person", name="Fay", roles=["finance"], other_roles="a, b")
+    )
+    assert first not in admin.page("/people/fay").text
+    second = secret_on(admin.submit("/people/fay/invite"))
+    with pytest.raises(sayso.Unauthenticated):
+        shop.gate.client(first).join()
+    fay = shop.gate.client(shop.gate.client(second).join().token)
+    assert fay.me().roles == ["a", "b", "finance"]
+    assert "Create an invitation" not in admin.page("/people/fay").text
+    assert admin.submit("/people/fay/invite").status_code == 409
+    assert admin.submit("/new-person", name="fay").status_code == 409
+
+
+def test_an_administrator_manages_roles_tokens_and_access(shop):
+    admin = visit(shop, "admin")
+    admin.submit("/new-agent", name="bot", kind="agent", owner="clerk", roles=["support"])
+    bad = admin.submit("/people/bot/issue-token", label="Kept", valid_for="soon")
+    assert (bad.status_code, 'value="Kept"' in bad.text) == (422, True)
+    bot = shop.gate.client(secret_on(admin.submit("/people/bot/issue-token", label=HOSTILE)))
+    admin.submit("/people/bot/give-role", role="payables")
+    page = admin.submit("/people/bot/take-role", role="support")
+    assert (bot.me().roles, bot.me().owner) == (["payables"], "clerk")
+    assert "<script>alert(1)</script> <U+202E>" in words(page)
+
+    admin.submit("/people/bot/disable")
+    with pytest.raises(sayso.Unauthenticated, match="disabled"):
+        bot.me()
+    admin.submit("/people/bot/enable")
+    assert bot.me().name == "bot"
+    (token,) = shop["admin"].tokens("bot")
+    assert "None in use" in admin.submit("/people/bot/revoke-token", token=token.id).text
+    with pytest.raises(sayso.Unauthenticated, match="revoked"):
+        bot.me()
+    assert not re.search("/disable|/take-role", admin.page("/people/admin").text)
+
+    # The home tenant's administrator stays in the tenant that they chose.
+    page = admin.submit(f"/people/other-agent/give-role?tenant={OTHER}", role="legal")
+    assert f"/other-agent/take-role?tenant={OTHER}" in page.text
+    assert "legal" in shop["other-agent"].me().roles
