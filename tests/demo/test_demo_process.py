@@ -25,13 +25,12 @@ NAMES = {"agent", "clerk", "reviewer", "second-reviewer", "admin", "investigator
 
 
 class Process:
-    def __init__(self, folder, log, options):
+    def __init__(self, folder, log, options, browser):
         self.folder, self._log = folder, log
-        command = [sys.executable, "-m", "sayso", "demo", "--dir", folder, "--no-browser", *options]
+        command = [sys.executable, "-m", "sayso", "demo", "--dir", folder, *options]
+        environment = os.environ | {"COLUMNS": "1000", "BROWSER": str(browser)}
         with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                command, stdout=output, stderr=output, env=os.environ | {"COLUMNS": "1000"}
-            )
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
 
     @property
     def output(self):
@@ -76,11 +75,13 @@ def folder(tmp_path):
 
 @pytest.fixture
 def start(tmp_path, folder):
-    started = []
+    started, browser = [], tmp_path / "browser"
+    browser.write_text('#!/bin/sh\necho "A browser opens $1"\n')
+    browser.chmod(0o700)
 
     def start(*options, port=0):
         log = tmp_path / f"{len(started)}.log"
-        started.append(Process(folder, log, ["--port", str(port), *options]))
+        started.append(Process(folder, log, ["--port", str(port), *options], browser))
         return started[-1]
 
     yield start
@@ -95,7 +96,7 @@ def refund(agent, order, amount="10.00", **options):
 
 
 def test_an_idle_demo_is_an_ordinary_project_with_a_private_ready_file(start, folder):
-    demo = start("--idle")
+    demo = start("--idle", "--no-browser")
     eventually((folder / "demo.json").exists)
     facts = json.loads((folder / "demo.json").read_text())  # whole and true from its first moment
     assert httpx2.get(f"{facts['url']}/healthz", trust_env=False).status_code == 200
@@ -113,10 +114,13 @@ def test_an_idle_demo_is_an_ordinary_project_with_a_private_ready_file(start, fo
     assert not any(token in demo.output for token in facts["tokens"].values())
     assert demo.client("investigator").operations().items == []
     assert demo.ledger("SELECT * FROM write_requests") == []
+    assert (demo.ends(signal.SIGTERM), "A browser opens" in demo.output) == (0, False)
 
 
-def test_it_narrates_four_tickets_and_a_second_terminal_approves_the_last(start):
+def test_it_narrates_five_tickets_and_a_second_terminal_approves_the_last(start):
     demo = start().ready().says("sayso approve op_")
+    demo.says(f"A browser opens {demo.facts['url']}/inbox")
+    assert len(demo.client("reviewer").operations(decidable=True).items) == 2
     assert demo.ledger("SELECT * FROM hold_releases") == []
     become, approve = re.findall(r"^ +(\. .*|sayso approve .*)$", demo.output, re.M)
     digest = demo.client("reviewer").get(approve.split()[-1]).digest
@@ -128,18 +132,22 @@ def test_it_narrates_four_tickets_and_a_second_terminal_approves_the_last(start)
     )
     demo.says("Releases of INV-7 in the shop's ledger: 1.").says("keep running")
     states = re.findall(r"^ +(succeeded|refused|pending|unknown|failed|held)  ", demo.output, re.M)
-    assert states == [*["succeeded"] * 2, "refused", *["succeeded"] * 2, "pending", "succeeded"]
+    twice = ["succeeded"] * 2
+    assert states == [*twice, "refused", *twice, "pending", "pending", "succeeded"]
     paid = [("7731", 40_00, "ACCT-1"), ("5001", 25_00, "ACCT-5001")]
     assert demo.ledger("SELECT order_id, amount_minor, destination FROM refunds") == paid
-    assert demo.ends(signal.SIGINT) == 0
+    (large,) = demo.client("reviewer").operations(decidable=True).items
+    demo.client("reviewer").reject(large.id, large.digest, comment="Too much")
+    assert (demo.ends(signal.SIGINT), demo.output.count("A browser opens")) == (0, 1)
 
     again = start().ready().says("keep running")
     assert len(again.ledger("SELECT * FROM write_requests")) == 3
+    assert len(again.client("reviewer").operations(decidable=True).items) == 1
 
 
 @pytest.mark.parametrize("by", [signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name)
 def test_a_signal_stops_it_quietly_while_it_waits_for_the_reviewer(start, by):
-    demo = start().ready().says("sayso approve op_")
+    demo = start("--no-browser").ready().says("sayso approve op_")
     said = demo.output
     assert (demo.ends(by), demo.output) == (0, said)
 

@@ -34,6 +34,7 @@ class Visitor(httpx2.Client):
         if name:
             cookies.set(*session_cookie(gate, url, name, tenant), urlsplit(url).hostname, "/inbox")
         options = {"trust_env": False, "follow_redirects": True, "timeout": 60}
+        options["verify"] = False  # there is no TLS here, and loading certificates is slow
         super().__init__(base_url=url, cookies=cookies, headers={"Origin": url}, **options)
 
     def page(self, path="", **query):

@@ -9,7 +9,7 @@ from sayso.core.principals import NAME, Principal
 from sayso.engine import people, sessions, throttle
 from sayso.engine.runtime import Engine
 from sayso.engine.sessions import Browser
-from sayso.store import accounts, audit, authority
+from sayso.store import accounts, audit, authority, schedule
 from sayso.store.accounts import Trip
 from sayso.store.base import Tx
 from sayso.wire import requests
@@ -61,6 +61,9 @@ async def sign_in(engine: Engine, browser: Browser, vouched: Vouched) -> str:
         if person.disabled or not person.roles:
             authority.end_sessions(tx, person)
             return None  # raising would undo the loss of the roles
+        if person.roles - before.roles:  # their approvals count again, and may be the last needed
+            schedule.wake_approved_by(tx, person.tenant, person.name)
+            tx.after_commit.append(engine.work_is_due.set)
         throttle.forgive(tx, browser.address, (person.tenant, person.name))
         return sessions.start(tx, person, replace(browser, session_seconds=seconds), "oidc")
 

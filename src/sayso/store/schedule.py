@@ -64,3 +64,11 @@ def wake_pending_of(tx: Tx, run_id: str) -> None:
     tx.run(
         "UPDATE operations SET due_at = ? WHERE run_id = ? AND state = 'pending'", tx.now, run_id
     )
+
+
+def wake_approved_by(tx: Tx, tenant: str, person: str) -> None:
+    tx.run(
+        "UPDATE operations SET due_at = ? WHERE tenant = ? AND state = 'pending' AND EXISTS"
+        " (SELECT 1 FROM approvals WHERE operation_id = operations.id AND approver = ?)",
+        *(tx.now, tenant, person),
+    )
