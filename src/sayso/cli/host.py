@@ -62,7 +62,7 @@ def bootstrap(
         token = sayso.Gate(config).enrol(name, "person", roles=[ADMIN], tenant=tenant)
     note = (
         f"A token for {name}, shown once. A new person is an administrator; a known one keeps"
-        " their roles and their other tokens."
+        " their roles and their other tokens. To choose a password, paste it at /inbox/join."
     )
     tokens.hand_over({"principal": name, "token": token}, note, as_json)
 

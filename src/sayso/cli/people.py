@@ -111,7 +111,10 @@ def invite(name: Name, tenant: Tenant = None, as_json: Json = False) -> None:
     with connect() as gate:
         token = gate.invite(name, tenant=tenant)
     until = f" before {when(token.expires_at)}" if token.expires_at else ""
-    note = f"Give this to {name}, who puts it in SAYSO_TOKEN and runs `sayso join`{until}."
+    note = (
+        f"Give this to {name}, to use{until or ' once'}. They paste it at /inbox/join, or put it"
+        " in SAYSO_TOKEN and run `sayso join`."
+    )
     tokens.hand_over(token, note, as_json)
 
 

@@ -43,7 +43,8 @@ def run(config: Path, host: str | None, port: int | None, as_json: bool) -> None
         address = host or settings.server.host, settings.server.port if port is None else port
         with listening.bind(*address) as listener:
             url, environment = listening.url_of(listener), settings.environment
-            line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it."
+            inbox = f"{(settings.server.public_url or url).rstrip('/')}/inbox"
+            line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it. Inbox: {inbox}"
             if as_json:
                 line = json.dumps({"url": url, "environment": environment})
             _show_log()

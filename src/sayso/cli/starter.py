@@ -134,3 +134,5 @@ def print_next_steps(folder: Path) -> None:
         screen.heading(title)
         for command in commands:
             screen.command(command)
+    screen.say()
+    screen.say("Or decide in the browser: open /inbox/join on the gate, and paste your token.")

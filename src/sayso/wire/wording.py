@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sayso.core import display, provenance
+from sayso.core.reasons import INITIATOR
 from sayso.core.sentences import label
 from sayso.wire.replies import Operation, Origin, Phrase, Review
 
@@ -24,6 +25,7 @@ GUARANTEES = {
 }
 
 _LONGEST_IN_A_SENTENCE = 120
+_ENDS_IN_A_QUOTE = ("rejected", "cancelled", "done_by_hand", "finding", "declined", "halted")
 _AMOUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -147,9 +149,10 @@ def _explanation(origin: Origin) -> list[Span]:
     start = provenance.abridged(origin.value)
     if not (start and origin.explanation.startswith(start)):
         return [words(origin.explanation)]
+    rest = origin.explanation.removeprefix(start).replace("the initiator's", "the original")
     is_number = origin.authority == "amount" and _AMOUNT.fullmatch(start)
     shown = Span(display.reveal(start), is_value=True) if is_number else value(start)
-    return [shown, words(origin.explanation.removeprefix(start))]
+    return [shown, words(rest)]
 
 
 def message(known: Iterable[Origin], text: str) -> list[Span]:
@@ -165,6 +168,30 @@ def message(known: Iterable[Origin], text: str) -> list[Span]:
     ]
 
 
+def why(review: Review) -> list[Span]:
+    """Why it stands where it does."""
+    op = review.operation
+    if op.reason is None:
+        return []
+    text = op.reason.message
+    lead, _, said = text.partition(": ")
+    if said and op.reason.code in _ENDS_IN_A_QUOTE:
+        return [words(f"{lead}: "), value(said)]
+    cause, _, _ = text.rpartition(" Approval is needed: ")
+    if cause and review.open_seats:
+        text = f"{cause} It needs approval from {seats(review.open_seats, op.initiator)}."
+    return message(review.origins, text)
+
+
+def seats(roles: list[str], initiator: str) -> str:
+    def who(role: str, count: int) -> str:
+        if role == INITIATOR:
+            return initiator
+        return f"someone in {role}" if count == 1 else f"{count} people in {role}"
+
+    return " and ".join(who(role, roles.count(role)) for role in dict.fromkeys(roles))
+
+
 def parties(op: Operation) -> str:
     return op.caller if op.caller == op.initiator else f"{op.caller} for {op.initiator}"
 
@@ -178,7 +205,7 @@ def facts(review: Review) -> list[Line]:
     if run and run.request:
         lines.append(Line("Their request", [value(run.request)]))
     if op.reason:
-        lines.append(Line("Why", message(review.origins, op.reason.message)))
+        lines.append(Line("Why", why(review)))
     if tool and tool.guarantee:
         lines.append(Line("Guarantee", [words(GUARANTEES[tool.guarantee])]))
     return lines

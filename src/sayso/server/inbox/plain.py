@@ -7,7 +7,6 @@ from starlette.responses import Response
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError
 from sayso.core.lifecycle import State
-from sayso.core.reasons import INITIATOR
 from sayso.core.sentences import label
 from sayso.server.web.visits import Visit
 from sayso.wire import replies, wording
@@ -52,7 +51,6 @@ def page(visit: Visit, name: str, error: SaysoError | None, /, **values: Any) ->
         label=label,
         standing=standing,
         time_left=time_left,
-        seats=seats,
         **values,
     )
 
@@ -86,12 +84,3 @@ def time_left(until: datetime, now: float) -> str:
         if (count := int(seconds // size)) >= least:
             return f"{count} {unit}{'s' * (count > 1)} left"
     return "Under a minute left" if seconds > 0 else "Expired"
-
-
-def seats(roles: list[str], initiator: str) -> str:
-    def who(role: str, count: int) -> str:
-        if role == INITIATOR:
-            return initiator
-        return f"someone in {role}" if count == 1 else f"{count} people in {role}"
-
-    return " and ".join(who(role, roles.count(role)) for role in dict.fromkeys(roles))

@@ -69,8 +69,13 @@ def _fields(review: replies.Review, is_trusted: bool) -> list[Field]:
             wording.oddities([before, after.get(name)]),
         )
         for name, before in record.fields.items()
-        if (name in record.trusted) == is_trusted
+        if (name in record.trusted or _is_blank(before, after.get(name))) == is_trusted
     ]
+
+
+def _is_blank(*values: Any) -> bool:
+    """Nobody's text, so nothing to set apart."""
+    return all(each in (None, "") for each in values)
 
 
 def _value(it: Any) -> Span:

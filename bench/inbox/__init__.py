@@ -1,0 +1,1 @@
+"""How the queue page's time grows with what is waiting."""

@@ -1,0 +1,3 @@
+from bench.inbox.command import main
+
+raise SystemExit(main())

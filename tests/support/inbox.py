@@ -1,0 +1,27 @@
+"""Fill in the forms of a page as it was served, without a browser."""
+
+import html
+import re
+
+
+def hidden(page, action):
+    """The hidden fields of the form that posts to a path with this ending."""
+    form = re.search(rf'<form[^>]*action="[^"]*/{action}".*?</form>', page.text, re.S)
+    assert form, f"the page has no form for {action}"
+    fields = {}
+    for name, value in re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', form[0]):
+        fields.setdefault(name, []).append(html.unescape(value))
+    return fields
+
+
+def send(visitor, page, action, **typed):
+    path = re.search(rf'action="/inbox([^"]*/{action})"', page.text)[1]
+    return visitor.submit(path, **hidden(page, action) | typed)
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.text)).split())
+
+
+def listed(page):
+    return re.findall(r'type="checkbox" name="id" value="(.*?)"', page.text)
