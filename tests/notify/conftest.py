@@ -9,6 +9,7 @@ from tests.support.notify import SECRETS, Endpoint, Notifying
 def _environment(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(courier, "_IDLE_SECONDS", 0.03)
+    monkeypatch.setattr(courier, "_FIRST_RETRY_SECONDS", 200)  # only when a test moves the clock
     for name, value in SECRETS.items():
         monkeypatch.setenv(name, value)
 

@@ -1,6 +1,9 @@
 """Delivery survives dead channels, restarts and several nodes."""
 
+import ssl
 import threading
+
+import pytest
 
 from sayso.core.principals import Identity, Principal
 from sayso.engine import outbox
@@ -31,8 +34,7 @@ def test_a_webhook_is_signed_and_keeps_hidden_characters_in_sight(rig, endpoint)
     assert endpoint.seen[0].body.isascii()
 
 
-def test_a_message_is_retried_ever_more_slowly_under_one_id(rig, endpoint, monkeypatch):
-    monkeypatch.setattr(courier, "_FIRST_RETRY_SECONDS", 200)
+def test_a_message_is_retried_ever_more_slowly_under_one_id(rig, endpoint):
     endpoint.routes["*"] = lambda seen: reply(500 + len(endpoint.seen))
     rig.notify({"webhooks": endpoint.settings()}, people=[])
     rig.pay(500)
@@ -48,6 +50,21 @@ def test_a_message_is_retried_ever_more_slowly_under_one_id(rig, endpoint, monke
     assert (len(endpoint.events()), len(set(endpoint.ids))) == (5, 1)
 
 
+def test_an_endpoint_gets_nothing_until_its_certificate_is_trusted(rig, pem, monkeypatch):
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(pem)
+    with Endpoint(tls) as endpoint:
+        rig.notify({"webhooks": endpoint.settings()}, people=[])
+        rig.pay(500)
+        eventually(lambda: rig.outbox() and rig.outbox()[0][2])
+        assert endpoint.seen == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        rig.notify({"webhooks": endpoint.settings()}, people=[])
+        rig.pass_time(HOUR)
+        rig.delivered()
+        assert endpoint.heard() == [("operation.pending", "first")]
+
+
 def test_a_redirect_is_not_followed(rig, endpoint):
     endpoint.routes["POST /all"] = reply(307, Location=f"{endpoint.url}/elsewhere")
     rig.notify({"webhooks": endpoint.settings()}, people=[])
@@ -56,6 +73,7 @@ def test_a_redirect_is_not_followed(rig, endpoint):
     assert {each.target for each in endpoint.seen} == {"/all"}
 
 
+@pytest.mark.slow
 def test_a_hanging_channel_holds_up_no_write_and_no_other_channel(rig, endpoint, monkeypatch):
     monkeypatch.setattr(threads, "LONGEST_SECONDS", 600)
     monkeypatch.setattr("sayso.notify.webhooks.SEND_SECONDS", 600)
@@ -129,6 +147,7 @@ def test_messages_for_a_channel_that_is_gone_are_kept_for_a_week(rig, endpoint, 
     assert endpoint.events("new") == []
 
 
+@pytest.mark.slow
 def test_two_nodes_share_the_outbox_and_send_each_message_once(rig, endpoint):
     settings = {"webhooks": endpoint.settings()}
     rig.notify(settings, people=[])
@@ -142,6 +161,7 @@ def test_two_nodes_share_the_outbox_and_send_each_message_once(rig, endpoint):
     assert sorted(stage for _, stage in endpoint.heard()) == ["first"] * 12 + ["reminder"] * 12
 
 
+@pytest.mark.slow
 def test_another_node_sends_what_a_dead_one_had_in_hand(rig, endpoint):
     go, settings = threading.Event(), {"webhooks": endpoint.settings()}
     endpoint.routes["*"] = lambda seen: (len(endpoint.seen) == 1 and go.wait(120), reply(204))[1]

@@ -216,16 +216,15 @@ def test_nothing_crosses_tenants_or_roles(rig, start, told, endpoint):
     assert about == {"all": [ours.id], "acme": [theirs.id], "finance": [ours.id], "hr": []}
 
 
-def test_a_refusal_that_only_investigators_may_see_goes_nowhere(rig, start, told, endpoint, caplog):
-    start(settings={"webhooks": endpoint.settings()})
-    halt = rig["owner"].halt("Looking into it", tool="pay")
-    op = rig.pay(40)
-    told()
-    rig["admin"].revoke_role("agent", "support")
-    rig["owner"].resume(halt.id)
-    rig.reaches(op, "refused")
-    assert (told(), endpoint.heard()) == ({}, [("operation.held", "first")])
-    eventually(lambda: f"{op.id} is refused, and [notify] reaches nobody" in caplog.text)
+def test_a_role_that_may_not_see_it_is_passed_over(rig, start, told, endpoint, caplog):
+    hooks = endpoint.settings("hr", role="hr")
+    start(["nobody", "owner", "admin"], {"escalate_to": "hr", "webhooks": hooks})
+    rig["admin"].grant_role("nobody", "hr")
+    op = rig.pay(500)
+    assert told() == {}
+    assert f"{op.id} is pending, and [notify] reaches nobody" in caplog.text
+    rig.pass_time(23 * HOUR)
+    assert (told(), endpoint.heard("hr")) == ({"Expires soon. Waiting for approval": ["owner"]}, [])
 
 
 def test_a_damaged_operation_holds_up_no_other_notice(rig, start, told, caplog):

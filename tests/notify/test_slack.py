@@ -72,7 +72,7 @@ def test_a_mapped_person_approves_and_the_audit_log_names_the_channel(rig, start
     history = {each.event: each for each in rig["investigator"].review(op.id).history}
     assert (history["approved"].actor, history["relayed"].actor) == ("fay", "fay")
     assert history["relayed"].detail["account"] == f"{WORKSPACE}/UFAY"
-    assert history["relayed"].detail["via"] == "slack"
+    assert history["approved"].detail["via"] == "slack"
     live = "SELECT id FROM tokens WHERE label LIKE ? AND revoked_at IS NULL"
     assert sql(rig.database, live, "%slack") == []
 

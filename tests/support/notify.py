@@ -22,8 +22,8 @@ STAFF = ["olga", "ivy", "fay", "finn", "owner", "admin", "investigator", "nobody
 class Endpoint(Scripted):
     """Takes webhooks. `events` are those that the official library verifies."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, tls=None):
+        super().__init__(tls)
         self.routes["*"] = reply(204)
 
     def settings(self, name="all", **more):

@@ -35,7 +35,7 @@ class Recipient:
 
 
 def address(tx: Tx, engine: Engine, book: Mapping[str, Sequence[Recipient]]) -> bool:
-    """Turn due notices into messages. `book` holds each tenant's recipients. False: none was due."""
+    """Turn due notices into messages, and say if there were any. `book` is by tenant."""
     notices = outbox.due_notices(tx, _MOST_NOTICES)
     for notice in notices:
         try:

@@ -10,7 +10,7 @@ from sayso.store import audit, authority, outbox
 from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
-_TOKEN_SECONDS = 60
+_SESSION_SECONDS = 60
 _REMEMBER_SECONDS = 86_400
 
 
@@ -37,11 +37,11 @@ async def relay(
         person = authority.principal(tx, op.tenant, names.get(op.tenant, ""))
         if person is None or person.kind != "person":
             raise no_such_operation()
-        # The token never leaves this function. It lets `decide` check what it always checks.
+        # A session for this one decision, so that `decide` checks what it always checks.
         _, text = credentials.issue(
-            tx, person, None, label=f"One decision through {via}", valid_seconds=_TOKEN_SECONDS
+            tx, person, None, purpose="session", label=via, valid_seconds=_SESSION_SECONDS
         )
-        identity = credentials.authenticate(tx, text, "access")
+        identity = credentials.authenticate(tx, text, "session")
         sight.require(engine, identity, op)
         detail = {"via": via, "account": account, "verdict": request.verdict}
         audit.record(tx, op.tenant, person.name, "relayed", op.id, **detail, digest=request.digest)
@@ -49,6 +49,6 @@ async def relay(
 
     identity = await engine.store.write(admit)
     try:
-        return await decide.decide(engine, identity, request, grounds)
+        return await decide.decide(engine, identity, request, grounds, via=via)
     finally:
         await engine.store.write(lambda tx: authority.revoke_token(tx, identity.token_id))

@@ -64,7 +64,11 @@ class Letter:
         op = self.review.operation
         if self.is_bare or len(json.dumps(op.arguments, ensure_ascii=False)) > most_characters:
             return None
-        lines = [Line("What", wording.sentence(self.review)), *wording.lines(self.review)]
+        lines = [Line("What", wording.sentence(self.review))]
+        if op.state is State.PENDING:
+            lines += wording.lines(self.review)
+        else:  # where the values came from matters only to someone who decides
+            lines += [*wording.arguments(self.review).values(), *wording.facts(self.review)]
         if not self.is_open:
             lines.append(Line("Now", [wording.words(op.summary)]))
         elif op.reason and op.state is not State.PENDING:
