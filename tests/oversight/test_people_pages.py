@@ -59,3 +59,16 @@ def test_an_administrator_manages_roles_tokens_and_access(shop):
     page = admin.submit(f"/people/other-agent/give-role?tenant={OTHER}", role="legal")
     assert f"/other-agent/take-role?tenant={OTHER}" in page.text
     assert "legal" in shop["other-agent"].me().roles
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lose", "regain"), [("take-role", "give-role"), ("disable", "enable")])
+def test_an_approval_counts_again_once_its_approver_is_restored(shop, lose, regain):
+    admin, op = visit(shop, "admin"), shop.refund("800.00")
+    shop.approve(op)
+    admin.submit(f"/people/reviewer/{lose}", role="finance")
+    assert shop.approve(op, "second-reviewer").reason.code == "approver_ineligible"
+    assert shop.refunds() == []
+    admin.submit(f"/people/reviewer/{regain}", role="finance")
+    shop.reaches(op, "succeeded")
+    assert shop.refunds() == [("5001", 80_000, "ACCT-5001")]

@@ -73,6 +73,7 @@ def test_a_halt_shows_what_is_in_flight_to_those_who_may_see_it(shop):
     assert own.text.count("Lift this halt") == 1
 
 
+@pytest.mark.slow
 def test_an_owner_accepts_only_the_build_that_was_on_screen(tmp_path):
     def offered(visitor):
         form = r'name="tool" value="add_note"><input type="hidden" name="build" value="([^"]*)"'

@@ -138,6 +138,10 @@ async def _amend(
             audit.record(
                 tx, tenant, signature(actor, tenant), event, principal=after.name, **detail
             )
+        if after.roles > before.roles or (before.disabled and not after.disabled):
+            # An approval of theirs that had stopped counting may count again.
+            schedule.wake_approved_by(tx, tenant, after.name)
+            tx.after_commit.append(engine.work_is_due.set)
         return existing(tx, tenant, request.name)
 
     return _shown(await govern(engine, identity, body))
