@@ -186,7 +186,8 @@ def test_work_that_needs_attention_is_settled_from_its_page(shop, visit):
     by_hand, unwanted, wanted = (shop.refund("30.00", order) for order in ("5002", "5003", "5004"))
     assert "in the shop's back office" in words(page_of(reviewer, by_hand))
     send(reviewer, page_of(reviewer, by_hand), "manual")
-    send(admin, page_of(admin, unwanted), "cancel", comment="A test")
+    cancelled = send(admin, page_of(admin, unwanted), "cancel", comment="A test")
+    assert cancelled.status_code == 200
     page = page_of(admin, wanted)
     shop.fault("none")
     assert send(admin, page, "recheck").status_code == 200

@@ -9,7 +9,7 @@ from sayso.core.documents import storable
 from sayso.core.errors import InvalidInput
 from sayso.core.operations import FOREVER, Operation
 from sayso.core.principals import Identity, Principal
-from sayso.engine import cases, queries, views
+from sayso.engine import cases, decide, queries, views
 from sayso.engine.runtime import Engine
 from sayso.store import operations, queue
 from sayso.store.base import Tx
@@ -72,12 +72,12 @@ async def waiting(engine: Engine, identity: Identity, wanted: Wanted) -> Queue:
                 break
             items += [item] if item else []
             last = place
-        approved = queue.approved_by(tx, person, _MOST_APPROVED)
+        approved = [operations.get(tx, i) for i in queue.approved_by(tx, person, _MOST_APPROVED)]
         return Queue(
             tx.now,
             items,
             f"{last.expires_at!r}~{last.operation_id}" if has_more else None,
-            [summary(engine, operations.get(tx, each)) for each in approved],
+            [summary(engine, op) for op in approved if decide.has_approved(tx, op, person)],
             sorted(name for name, tool in engine.tools.items() if tool.is_write),
         )
 

@@ -50,6 +50,10 @@ def form(name: str) -> Callable[[Callable[[Visit], Awaitable[object]]], Answer]:
                 await act(visit)
             except plain.REFUSALS as error:
                 return await show(visit, name, error)
+            try:
+                await visit.ask(routes.OPERATION, id=id_of(visit))
+            except NotFound:  # it worked, and ending it took it out of this person's sight
+                return visit.redirect()
             return visit.redirect("operations", id_of(visit))
 
         return answer
