@@ -53,7 +53,7 @@ def test_behind_a_proxy_the_public_url_rules(database, public_url, origin, prefi
             def post(origin, form=form, host=host):
                 headers = {**host, "Origin": origin, "Cookie": f"{cookie}=x"}
                 url = f"{house.url}/inbox/join"
-                return httpx2.post(url, data=form, headers=headers, trust_env=False)
+                return httpx2.post(url, data=form, headers=headers, trust_env=False, verify=False)
 
             assert {post(each).status_code for each in (house.url, "http://gate.test")} == {403}
             reply = post(origin)

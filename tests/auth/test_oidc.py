@@ -202,15 +202,35 @@ def test_group_roles_lapse_and_an_administrators_edit_does_not_make_them_last(ho
     assert roles(house) == ["auditor", "finance", "support"]
 
 
-def test_an_approval_on_lapsed_groups_releases_nothing(tmp_path, database, provider):
+@pytest.fixture
+def shop(tmp_path, database, provider):
     shop = Shop(tmp_path / "demo", database)
     with (shop.folder / "sayso.toml").open("a") as file:
         file.write(
             f'\n[sign_in.oidc]\nissuer = "{provider.url}"\nclient_id = "{oidc.CLIENT}"\n'
             f'client_secret = {{ env = "{oidc.VARIABLE}" }}\nmax_age = "5m"\n'
-            'roles = { "Finance team" = ["finance"] }\n'
+            'roles = { "Finance team" = ["finance"], Helpdesk = ["support"] }\n'
         )
-    with shop, Visitor(shop.gate, shop.url) as fay:
+    with shop:
+        yield shop
+
+
+@pytest.mark.slow
+def test_an_agent_cannot_act_for_someone_whose_groups_have_lapsed(shop, provider):
+    with Visitor(shop.gate, shop.url) as fay:
+        provider.sign_in(fay, groups=["Helpdesk"])
+    shop.enrol("helper", "agent", roles=["support"], acts_for=FAY)
+    waiting = shop.refund("200.00", caller="helper")
+    shop.pass_time(301)
+    assert shop.refund("1.00", "5002", caller="helper").state == "refused"
+    shop.approve(waiting)
+    assert shop.reaches(waiting, "refused", "succeeded").reason.code == "access_revoked"
+    assert shop.requests() == 0
+
+
+@pytest.mark.slow
+def test_an_approval_on_lapsed_groups_releases_nothing(shop, provider):
+    with Visitor(shop.gate, shop.url) as fay:
         provider.sign_in(fay)
         shop.enrol(FAY, "person")
         refund = shop.refund("200.00")

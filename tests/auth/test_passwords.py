@@ -131,6 +131,9 @@ def test_one_address_cannot_try_every_name_and_good_sign_ins_cost_nothing(house,
     names = ["a", "fay", "fay", "b", "fay", "c", "d"]
     statuses = [house.sign_in(name)[1].status_code for name in names]
     assert statuses == [422, 200, 200, 422, 200, 422, 429]
+    proxied = house.visitor()
+    proxied.headers["X-Forwarded-For"] = "192.0.2.7"  # as a proxy on loopback names its client
+    assert proxied.submit("/sign-in", name="e", password=OTHER).status_code == 422
 
 
 def test_an_ipv6_network_counts_as_one_address():

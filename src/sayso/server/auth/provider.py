@@ -1,10 +1,12 @@
-"""Talk to the OIDC provider. Nothing is cached: sign-ins are rare, and keys change."""
+"""Talk to the OIDC provider. Its replies are not cached: sign-ins are rare, and keys change."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
+import httpx2
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 from authlib.oidc.core import CodeIDToken
 from joserfc import jws, jwt
@@ -22,6 +24,8 @@ _WAIT_SECONDS = 20
 _CLOCK_SLACK_SECONDS = 60
 _LONGEST_HEADER = 16_000
 _LONGEST_SUBJECT = 255
+
+_tls = cache(httpx2.create_ssl_context)  # loading certificates is slow
 
 
 class _Unusable(Exception):
@@ -88,6 +92,7 @@ async def _talking(
             redirect_uri=callback,
             code_challenge_method="S256",
             timeout=_WAIT_SECONDS,
+            verify=await asyncio.to_thread(_tls),
             trust_env=oidc.issuer.startswith("https"),
         )
         async with asyncio.timeout(_WAIT_SECONDS), client:

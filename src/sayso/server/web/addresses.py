@@ -38,7 +38,7 @@ def of(request: Request, public_url: str | None) -> Address | None:
         if public.hostname
         else (request.scope["scheme"], named, int(host[3] or 0))
     )
-    port = 0 if port in (None, _USUAL_PORTS[scheme]) else port
+    port = 0 if port in (None, _USUAL_PORTS.get(scheme)) else port
     origin = f"{scheme}://{f'[{name}]' if ':' in name else name}{f':{port}' if port else ''}"
     prefix = public.path.rstrip("/") or request.scope.get("root_path", "")
     # Browsers share cookies between ports, and two gates may run on one machine.
