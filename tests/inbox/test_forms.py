@@ -123,6 +123,7 @@ def test_an_edit_keeps_each_type_and_leaves_untouched_boxes_alone(tmp_path):
     assert sent == [("a\rb\n", 2, 0.5, False, "m", None)]
 
 
+@pytest.mark.slow
 def test_a_grant_covers_the_rest_of_the_run_within_its_bounds(shop, visit):
     run, reviewer = in_a_run(shop), visit("reviewer")
     op = shop.refund("150.00", caller="in-run")
@@ -167,6 +168,7 @@ def test_a_batch_is_checked_whole_and_decides_only_what_was_shown(shop, visit):
     assert reviewer.page("/batch", id=[str(n) for n in range(51)]).status_code == 422
 
 
+@pytest.mark.slow
 def test_work_that_needs_attention_is_settled_from_its_page(shop, visit):
     admin, reviewer = visit("admin"), visit("reviewer")
     shop.fault("claim_success")
