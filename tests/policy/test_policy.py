@@ -170,6 +170,22 @@ def test_rules_see_nested_optional_and_record_values_and_arguments_stay_data(sta
     assert outcome.refund("1000") == ["payments"]
 
 
+@pytest.mark.parametrize(
+    "has_note",
+    [
+        "context.args has note",
+        "context has args.note",
+        "{all: context}.all.args has note",
+        "{args: context.args}.args has note",
+        "(if principal is Agent then context.args else context.args) has note",
+    ],
+)
+def test_a_rule_is_given_an_argument_however_it_reaches_for_it(start, has_note):
+    outcome = start(review=f"permit {SHIP}; forbid {SHIP} when {{ {has_note} }};")
+    assert outcome("ship", line={"count": 1}) == "sent"
+    assert outcome("ship", line={"count": 2}, note="n") == ["payments"]
+
+
 def test_limits_count_per_bucket_and_then_wait_or_refuse(start):
     toml = (
         f'{LIMIT}tools = ["issue_refund"]\nper = "target"\namount = "10"\nreviewers = "risk"\n'

@@ -38,10 +38,12 @@ class RuleSet:
         self.rules = [rule for rule in rules if rule.covers_action(action)]
         self._action = {"type": "Action", "id": action}
         self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
-        self._schema = cedarpy.Schema.from_json_str(json.dumps(schema.generate([tool])))
+        described = schema.generate([tool])
         self._resource_type = schema.resource_type(tool)
         self._resource_shape = schema.resource_shape(tool)
-        self._context_shape = schema.context_shape(tool if action == tool.name else None)
+        applies_to = described[""]["actions"][action]["appliesTo"]
+        self._context_shape = applies_to["context"] = _needed(applies_to["context"], self.rules)
+        self._schema = cedarpy.Schema.from_json_str(json.dumps(described))
         self._asks_only_who = all(rule.asks_only_who for rule in self.rules)
         self._verdicts: dict[Principal, Verdict] = {}
 
@@ -111,6 +113,16 @@ class RuleSet:
         if failed:
             return f"The rule {failed[0]!r} could not be evaluated for this call."
         return "The policy could not be evaluated for this call."
+
+
+def _needed(shape: Document, rules: Sequence[Rule], path: str = "context") -> Document:
+    """Only the attributes that a rule names: Cedar would otherwise parse a whole mail's body."""
+    uses = [name for rule in rules for name in rule.uses_of(path)]
+    if shape["type"] != "Record" or None in uses:
+        return shape
+    kept = {name: inner for name, inner in shape["attributes"].items() if name in uses}
+    inners = {name: _needed(inner, rules, f"{path}.{name}") for name, inner in kept.items()}
+    return shape | {"attributes": inners}
 
 
 def explain(rule: Rule, otherwise: str, facts: Facts) -> str:

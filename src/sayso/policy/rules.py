@@ -64,6 +64,18 @@ class Rule:
         """The facts that its conditions name directly, such as `context.args.amount`."""
         return {path for node in self.nodes() if (path := _path(node))}
 
+    def uses_of(self, path: str) -> list[str | None]:
+        """The attributes taken straight from this fact; None if it is used in any other way."""
+        steps = [
+            step["attr"]
+            for node in self.nodes()
+            if isinstance(step := node.get(".") or node.get("has"), dict)
+            and isinstance(step.get("attr"), str)
+            and _path(step.get("left", {})) == path
+        ]
+        mentions = sum(_path(node) == path for node in self.nodes())
+        return steps + [None] * (mentions > len(steps))
+
     def nodes(self) -> Iterator[Mapping[str, Any]]:
         return _nodes(self.tree["conditions"])
 
