@@ -113,7 +113,7 @@ def test_an_exception_needs_a_reason_and_covers_only_what_it_names():
         with pytest.raises(sayso.ConfigError, match="an exception is"):
             findings(rule(condition, notes=notes))
     with pytest.raises(sayso.ConfigError, match="to a reason"):
-        office()[0].write(exceptions={"code": ""}, name="it")(lambda: None)
+        office()[0].write(allow={"code": ""}, name="it")(lambda: None)
 
 
 def test_a_threshold_that_nothing_adds_up_is_a_warning():

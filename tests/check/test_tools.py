@@ -52,16 +52,16 @@ def test_a_chain_through_two_agents_is_shown_whole():
 )
 def test_a_tool_that_no_agent_may_call_passes_on_only_what_it_copies(access):
     access += may("", "add_note", "refund")
-    assert findings(RETURNED, access, with_set_status(reads=["order.paid"])) == []
+    assert findings(RETURNED, access, with_set_status(copies=["order.paid"])) == []
     for reads in (["order.notes"], None):
-        assert paths(findings(RETURNED, access, with_set_status(reads=reads))) == [
+        assert paths(findings(RETURNED, access, with_set_status(copies=reads))) == [
             f"ticket text -> agent -> add_note -> order.notes -> set_status -> {ENDING}"
         ]
 
 
 def test_a_forbid_that_stops_only_some_agents_hides_no_path():
     some = rule('principal is Agent && principal.name == "bot"', "forbid", "set_status", "")
-    assert paths(findings(RETURNED, EVERYONE + some, with_set_status(reads=[])))
+    assert paths(findings(RETURNED, EVERYONE + some, with_set_status(copies=[])))
 
 
 def test_a_write_to_a_model_within_a_record_counts():
@@ -89,7 +89,7 @@ def test_a_readback_may_read_only_what_its_own_tool_writes():
         "ticket text -> agent -> add_note -> order.notes -> readback -> credit succeeded"
     ]
     assert paths(check(["inbox"])) == ["customer -> inbox -> readback -> credit succeeded"]
-    assert paths(check(["refunds"], exceptions={"refunds": "Rows carry the operation's id."})) == []
+    assert paths(check(["refunds"], allow={"refunds": "Rows carry the operation's id."})) == []
     assert [each.kind for each in check(None)] == ["undeclared"]
 
 
@@ -103,7 +103,7 @@ def test_a_misspelt_write_is_a_warning_with_a_hint(name):
 def test_a_code_that_the_tool_itself_compares_is_found():
     tools, order = office()
 
-    @tools.write(target=order, writes=[], exceptions={"is_admin": "The role to give."})
+    @tools.write(target=order, writes=[], allow={"is_admin": "The role to give."})
     def pay(
         ctx: sayso.Attempt,
         order_id: str,

@@ -39,7 +39,7 @@ def test_a_held_write_that_may_have_been_done_by_hand_goes_to_a_person(rig, bank
     bank.change("a")
     rig["admin"].resume(halt.id)
     op = rig.reaches(op, "pending", "succeeded")
-    assert (why(op), bank.requests) == (("pending", "recheck"), [])
+    assert (why(op), bank.requests) == (("pending", "possibly_done"), [])
     assert rig.approve(op).state == "succeeded"
 
 
@@ -49,7 +49,7 @@ def test_an_approval_from_before_a_hold_does_not_answer_the_recheck(rig, bank):
     halt = rig["admin"].halt("Stop")
     rig.approve(op)
     rig["admin"].resume(halt.id)
-    assert why(rig.reaches(op, "pending", "succeeded")) == ("pending", "recheck")
+    assert why(rig.reaches(op, "pending", "succeeded")) == ("pending", "possibly_done")
 
 
 def test_an_outage_holds_an_approved_write_until_it_ends(rig, bank):

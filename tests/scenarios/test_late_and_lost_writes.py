@@ -41,8 +41,8 @@ def stuck(shop, moment, at_fence=lambda arrive: None):
 
 
 @pytest.mark.parametrize("retried", [False, True], ids=["alone", "retried"])
-@pytest.mark.parametrize(("moment", "code"), [("before", "no_attempt"), ("after", "fenced")])
-def test_a_write_that_was_called_failed_cannot_land_later(shop, moment, code, retried):
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_write_that_was_called_failed_cannot_land_later(shop, moment, retried):
     with stuck(shop, moment) as arrive:
         first = add_note(shop)
         assert (first.state, first.reason.code, first.reason.retry) == (
@@ -52,7 +52,7 @@ def test_a_write_that_was_called_failed_cannot_land_later(shop, moment, code, re
         )
         if retried:
             assert add_note(shop).state == "succeeded"
-        assert arrive().json()["code"] == code
+        assert arrive().json()["code"] == "fenced"
     assert (shop.requests(), shop.notes()) == (1 + retried, ["Called."] * retried)
     assert shop.ledger("SELECT 1 FROM notes WHERE operation_id = ?", first.id) == []
 
@@ -68,7 +68,10 @@ def test_a_write_cannot_slip_in_after_the_last_readback_and_before_the_verdict(s
                 late.append(arrive().json().get("code"))
         return reply
 
-    with stuck(shop, "before") as arrive, shop.intercepted(watching):
+    def fence_is_down(arrive):
+        raise httpx2.ConnectError("down")
+
+    with stuck(shop, "before", fence_is_down) as arrive, shop.intercepted(watching):
         assert add_note(shop).state == "failed"
     assert (readbacks, late, shop.requests(), shop.notes()) == ([[], []], ["no_attempt"], 1, [])
 

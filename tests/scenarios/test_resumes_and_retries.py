@@ -249,7 +249,7 @@ def test_a_held_refund_that_staff_made_by_hand_is_not_sent_later(shop, tells_the
     shop.ledger("INSERT INTO refunds VALUES (NULL, NULL, '5001', 4000, 'ACCT-5001')")
     shop.ledger("UPDATE orders SET version = version + 1 WHERE id = '5001'")
     shop["admin"].resume(halt.id)
-    expected = ("refused", "done_by_hand") if tells_the_gate else ("pending", "recheck")
+    expected = ("refused", "done_by_hand") if tells_the_gate else ("pending", "possibly_done")
     assert ending(shop.reaches(held, "refused", "pending")) == expected
     assert ending(shop.refund("40.00")) == expected
     assert (shop.requests(), len(shop.refunds())) == (0, 1)

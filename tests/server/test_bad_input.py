@@ -128,7 +128,8 @@ def test_every_field_of_every_route_refuses_what_it_cannot_hold(desk):
     wrong = {}
     for route in set(USE_CASES) - {routes.JOIN}:
         for name, place in route.places.items():
-            for value in values.get(place, ()):
+            # A signed token is judged after its run is found, so that a bad one is audited.
+            for value in values.get(place, ()) if name != "token" else ():
                 field = blamed(send(desk, route, {name: value}))
                 if str(field).partition(".")[0] != name:
                     wrong[route.summary, name, str(value)[:9]] = field

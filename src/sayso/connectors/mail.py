@@ -89,7 +89,7 @@ def messages(
         name=name,
         target=target,
         writes=[table],
-        reads=[],
+        copies=[],
         authority={"to": "recipient"},
         outside=True,
         effect=effect,

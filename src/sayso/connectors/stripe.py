@@ -117,7 +117,7 @@ def refunds(
         target=stripe_charge,
         currency="record.currency",
         writes=["stripe_charge.refunded", table],
-        reads=[],
+        copies=[],
         authority={"charge_id": "target", "amount": "amount"},
         keyed_for=keyed_for,
         timeout=timeout,

@@ -32,6 +32,8 @@ class Twin:
     def story(self) -> str:
         if self.standing == "rejected":
             return f"{self.id} has the same effect, and a person rejected it."
+        if self.standing == "lapsed":
+            return f"{self.id} has the same effect and was held. Staff may have done it by hand."
         if self.standing == "applied" and self.state is State.REFUSED:
             return f"{self.id} has the same effect, and a person took it over."
         return f"{self.id} has the same effect, and its state is {self.state}."
@@ -48,7 +50,7 @@ def in_force(twins: Sequence[Twin], window_seconds: int, now: float) -> list[Twi
 
 def retried(call_key: str, recent: Sequence[Twin]) -> Twin | None:
     """The operation that a call without a key is taken to be a retry of."""
-    same = [twin for twin in recent if twin.call_key == call_key]
+    same = [twin for twin in recent if twin.call_key == call_key and twin.standing != "lapsed"]
     # Hearing "rejected" about a copy must not hide that the original was paid.
     order = ("open", "applied", "superseded", "rejected")
     return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
@@ -94,4 +96,7 @@ def concern(
             return Concern("possible_duplicate", message, now)
         if twin.standing == "rejected":
             return Concern("possible_duplicate", twin.story, now)
+    for twin in (twins if grave else recent) if operation.is_new else ():
+        if twin.standing == "lapsed":
+            return Concern("possibly_done", twin.story, now)
     return None

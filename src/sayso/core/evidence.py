@@ -49,8 +49,12 @@ def judge(
     own += [effect for effect in unclaimed if not _differences(effect, expected, currency)]
     if not own and unclaimed:
         # It may be someone else's change, or ours gone wrong. Neither is proof.
-        return Finding("unreadable", "the source shows a new change that is not the proposed one")
+        return Finding(
+            "unreadable", "the source shows a new change that is not the proposed one", unclaimed
+        )
     standing = [effect for effect in own if effect.status != "failed"]
+    if not own and any(effect.operation_id is None for effect in effects) and baseline is None:
+        return Finding("absent", "effects that carry no operation id do not count")
     if not standing:
         return Finding("reversed" if own else "absent", effects=own)
     if len(standing) > 1:
@@ -99,12 +103,15 @@ def conclude(
         case "absent" if still_lagging and not declined:
             message = "The source does not show it yet."
         case "absent" if acknowledged:
-            message = "The receiver acknowledged it, and the source shows no such change."
+            message = "The receiver acknowledged it, and the source shows no such change"
+            message += f" ({finding.detail})." if finding.detail else "."
             return State.MISMATCH, reason("effect_missing", message, owner)
         case "absent" if all(send.closed_at for send in sends):
             return State.FAILED, _why_not(sends)
         case "absent":
             message = "No answer came. The source does not show it, but it could still land."
+        case "unreadable" if finding.effects and declined and all(s.closed_at for s in sends):
+            return State.FAILED, _why_not(sends)  # the new change is someone else's
         case _ if all(send.outcome == "not_sent" for send in sends):
             return State.FAILED, _why_not(sends)
         case _:

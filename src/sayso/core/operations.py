@@ -13,7 +13,8 @@ from sayso.core.review import Requirement
 FOREVER = 1e15
 
 # What an operation means for a later call with the same effect. None: nothing.
-Standing = Literal["open", "applied", "rejected", "superseded"]
+# "lapsed": it ended unsent after a hold, during which staff may have made the change by hand.
+Standing = Literal["open", "applied", "rejected", "superseded", "lapsed"]
 
 # What came of one send. None: it is still out, or its node died.
 Outcome = Literal["acknowledged", "declined", "not_sent", "lost"]

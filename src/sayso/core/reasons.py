@@ -45,7 +45,7 @@ ADVICE = {
     "limit_reached": Advice("A rolling limit would be passed.", _REVIEW),
     "possible_duplicate": Advice("Another operation has the same effect.", _REVIEW),
     "repeat": Advice("The caller asks to repeat an earlier operation.", _REVIEW),
-    "recheck": Advice("It was held, and may have been done by hand meanwhile.", _REVIEW),
+    "possibly_done": Advice("It was held, and may have been done by hand meanwhile.", _REVIEW),
     "approval_expired": Advice("An approval ran out before the write.", _REVIEW),
     "approver_ineligible": Advice("An approver lost the role or was disabled.", _REVIEW),
     "policy_tightened": Advice("Policy now asks for more than was given.", _REVIEW),
@@ -120,6 +120,7 @@ ADVICE = {
     ),
     "effect_missing": Advice("The receiver said yes, and the source shows nothing.", _INVESTIGATE),
     "effect_differs": Advice("The source shows something else than was sent.", _INVESTIGATE),
+    "not_redeemed": Advice("A guarded receiver applied it without asking the gate.", _INVESTIGATE),
     "no_readback": Advice("The tool cannot read its result back.", _INVESTIGATE),
     "finding": Advice("A person recorded what happened.", "Go by the finding."),
 }

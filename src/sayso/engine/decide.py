@@ -70,8 +70,11 @@ def _approve(
     assert need
     _check_eligible(person, need.seats, cast)
     role = cast.seat_for(person, need, tx.now)
+    if role is None and not cast.missing(need, tx.now):
+        evaluate.count_votes(tx, engine, op)  # an earlier approval counts again
+        return
     if role is None:
-        waits_for = review.describe(cast.missing(need, tx.now)) or "nobody"
+        waits_for = review.describe(cast.missing(need, tx.now))
         message = (
             f"Your approval is already counted, or its seat is taken. It waits for {waits_for}."
         )

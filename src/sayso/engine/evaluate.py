@@ -58,7 +58,7 @@ def evaluate(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> Claim |
     _raise(op, duplicates.concern(op, everyone, recent, tool.irreversible, tx.now))
     if incomparable and op.state is State.HELD:
         message = f"It was held, and {incomparable}. Someone may have made the change by hand."
-        _raise(op, Concern("recheck", message, tx.now))
+        _raise(op, Concern("possibly_done", message, tx.now))
     return stop_or_claim(tx, engine, op, reading, recent)
 
 

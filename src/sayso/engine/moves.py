@@ -33,6 +33,9 @@ def move(
         raise AssertionError(f"{op.id} cannot move from {source} to {state}")
     moved = is_new or state is not source
     is_news = moved or (reason and reason.code) != (op.reason and op.reason.code)
+    was_held = source is State.HELD or (op.concern and op.concern.code == "possibly_done")
+    if state is State.REFUSED and was_held:
+        standing = standing or "lapsed"  # or cancelling and calling again would shed the doubt
     op.state, op.reason = state, reason
     if moved:
         _enter(tx, engine, op, standing)

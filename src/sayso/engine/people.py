@@ -135,6 +135,8 @@ async def _amend(
         after = change(before)
         if after != before:
             authority.save_principal(tx, after)
+            schedule.wake_approved_by(tx, tenant, after.name)
+            tx.after_commit.append(engine.work_is_due.set)
             audit.record(
                 tx, tenant, signature(actor, tenant), event, principal=after.name, **detail
             )

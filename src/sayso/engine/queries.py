@@ -29,6 +29,9 @@ async def operation(
 async def listing(
     engine: Engine, identity: Identity, request: requests.Listing
 ) -> replies.Page[replies.Operation]:
+    if request.cursor and not request.cursor.startswith("op_"):
+        raise InvalidInput("is not from an earlier page.", field="cursor")
+
     def wanted(tx: Tx, op: Operation) -> bool:
         is_listed = sight.may_see(engine, identity, op) and sight.is_in_run(identity, op)
         return is_listed and (

@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -42,8 +43,9 @@ class Engine:
     sending: set[str] = field(default_factory=set)
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     key_sets: dict[object, tuple[float, Any]] = field(default_factory=dict)  # issuers' keys
-    threads: ThreadPoolExecutor = field(
-        default_factory=lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool")
+    # A pool for each function, so that one which hangs cannot starve the others.
+    threads: defaultdict[object, ThreadPoolExecutor] = field(
+        default_factory=lambda: defaultdict(lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool"))
     )
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

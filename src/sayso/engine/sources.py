@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -58,16 +59,22 @@ async def invoke(
         except (StopIteration, KeyboardInterrupt, GeneratorExit) as error:
             raise Unusable(whereabouts(error)) from None  # these would hang or stop the event loop
 
+    queued: Future[Any] | None = None
     try:
         async with asyncio.timeout(tool.timeout_seconds):
             if function.is_async:
                 result = await function.call(**keywords)
             else:
-                result = await asyncio.get_running_loop().run_in_executor(engine.threads, in_thread)
+                queued = engine.threads[function.call].submit(in_thread)
+                result = await asyncio.wrap_future(queued)
             if inspect.isawaitable(result):
                 result = await result
             if isinstance(result, AsyncIterable):
                 result = await _gather(result)
+    except TimeoutError:
+        if queued and queued.cancel():
+            raise NotSent("earlier calls that hang hold all of the tool's threads") from None
+        raise
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
@@ -122,9 +129,19 @@ async def _read_record(
         raise Unusable(f"{tool.loader.name} did not return a {tool.loader.model.__name__}")
     if record is None or _tenant_of(record, engine) != content.tenant:
         return Reading(started_at, missing=True)
+    try:
+        snapshot = tool.loader.snapshot(record)
+    except ValueError:
+        raise Unusable("the record is larger than 1 MiB, or has no JSON form") from None
+    # Many sources find order 7 as "07" too, and each spelling would get limits of its own.
+    for name in tool.loader.function.names:
+        if name in snapshot.fields and str(snapshot.fields[name]) != str(content.arguments[name]):
+            return Reading(started_at, missing=True)
+    if tool.enforces_version and record.version is None:
+        raise Unusable("the record has no version, and the tool declares that one is enforced")
     test = tool.is_set
     undone = bool(test and not test.call(**test.keywords(context, values | {"record": record})))
-    return Reading(started_at, tool.loader.snapshot(record), undone)
+    return Reading(started_at, snapshot, undone)
 
 
 def _tenant_of(record: Record, engine: Engine) -> str:

@@ -73,8 +73,8 @@ async def _close(
     # What a newer build declares says nothing of a request that an older one sent.
     if content.build != tool.build:
         return False
-    if tool.guarded_by is not None and await engine.change(op, _close_unredeemed):
-        return True
+    # The fence is tried even so: it also stops a route on which the guard was forgotten.
+    is_unredeemed = tool.guarded_by is not None and await engine.change(op, _close_unredeemed)
     if tool.fence:
         try:
             context = sources.attempt_of(content, sends[-1].authority["reader"])
@@ -84,6 +84,8 @@ async def _close(
             log.warning("The fence of %s failed (%s).", tool.name, sources.describe(error))
         else:
             return True
+    if is_unredeemed:
+        return True
     # Only a counter never comes back to an old value. An ETag can.
     if tool.enforces_version and isinstance(content.expected_version, int):
         record = (await sources.read_before(engine, tool, content, 0.0)).snapshot
@@ -152,6 +154,10 @@ def _verdict(
         state, why = evidence.conclude_blind(sends, owner)
     elif op.state is State.SUCCEEDED:
         return evidence.reconsider(finding, owner)
+    elif finding.verdict == "present" and _skipped_its_guard(tool, op, sends):
+        message = "The receiver applied it without asking the gate, so it is not guarded."
+        step = "{Who} puts the guard on the receiver's route, and records a finding."
+        state, why = State.MISMATCH, reason("not_redeemed", message, owner, next_step=step)
     else:
         lag_seconds = tool.readback.lag_seconds if tool and tool.readback else 0
         # The lag runs from the end of the send, which is when the operation left `running`.
@@ -161,6 +167,11 @@ def _verdict(
         concluded = evidence.conclude(finding, sends, owner, still_lagging=lagging)
         return concluded if may_move(op.state, concluded[0]) else (op.state, op.reason)
     return (state, why) if may_move(op.state, state) else (op.state, op.reason)
+
+
+def _skipped_its_guard(tool: Declaration | None, op: Operation, sends: list[Send]) -> bool:
+    is_guarded = tool and tool.guarded_by and op.content and op.content.build == tool.build
+    return bool(is_guarded) and not any(send.redeemed_at for send in sends)
 
 
 def _observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> None:

@@ -48,7 +48,8 @@ class Worker:
         for task in leftovers:
             task.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
-        engine.threads.shutdown(wait=False, cancel_futures=True)
+        for pool in engine.threads.values():
+            pool.shutdown(wait=False, cancel_futures=True)
         await engine.store.close()
 
     def _take_stock(self, tx: Tx) -> list[str]:

@@ -64,3 +64,12 @@ def wake_pending_of(tx: Tx, run_id: str) -> None:
     tx.run(
         "UPDATE operations SET due_at = ? WHERE run_id = ? AND state = 'pending'", tx.now, run_id
     )
+
+
+def wake_approved_by(tx: Tx, tenant: str, person: str) -> None:
+    """Whether this person's approvals count may have changed."""
+    tx.run(
+        "UPDATE operations SET due_at = ? WHERE state = 'pending' AND tenant = ? AND EXISTS"
+        " (SELECT 1 FROM approvals WHERE operation_id = operations.id AND approver = ?)",
+        *(tx.now, tenant, person),
+    )

@@ -48,10 +48,10 @@ class Declaration:
     is_write: bool = False
     manual: str | None = None
     writes: Sequence[str] | None = None
-    reads: Sequence[str] | None = None
+    copies: Sequence[str] | None = None
     authority: Mapping[str, Authority] | None = None
     outside: bool = False
-    exceptions: Mapping[str, str] = field(default_factory=dict)
+    allow: Mapping[str, str] = field(default_factory=dict)
     effect: Sequence[str] | None = None
     window_seconds: int = 0
     irreversible: bool = False
@@ -109,7 +109,7 @@ class Declaration:
             for name in (
                 *("name", "is_write", "currency", "writes", "effect", "window_seconds"),
                 *("irreversible", "keyed_seconds", "enforces_version", "guarded_by", "blind"),
-                *("reads", "authority", "outside", "exceptions"),
+                *("copies", "authority", "outside", "allow"),
             )
         }
         declared["arguments"] = self.arguments.schema

@@ -81,10 +81,10 @@ class Toolset:
         manual: str | None = None,
         currency: str | None = None,
         writes: Sequence[str] | None = None,
-        reads: Sequence[str] | None = None,
+        copies: Sequence[str] | None = None,
         authority: Mapping[str, Authority] | None = None,
         outside: bool = False,
-        exceptions: Mapping[str, str] | None = None,
+        allow: Mapping[str, str] | None = None,
         effect: Sequence[str] | None = None,
         window: str = "24h",
         irreversible: bool = False,
@@ -106,10 +106,10 @@ class Toolset:
         manual: str | None = None,
         currency: str | None = None,
         writes: Sequence[str] | None = None,
-        reads: Sequence[str] | None = None,
+        copies: Sequence[str] | None = None,
         authority: Mapping[str, Authority] | None = None,
         outside: bool = False,
-        exceptions: Mapping[str, str] | None = None,
+        allow: Mapping[str, str] | None = None,
         effect: Sequence[str] | None = None,
         window: str = "24h",
         irreversible: bool = False,
@@ -126,10 +126,10 @@ class Toolset:
         manual: how staff make the same change by hand.
         currency: a code, "arguments.NAME" or "record.NAME".
         writes: the fields, as "record.field", or tables that it changes. By default, its target.
-        reads: those whose content it may copy into what it writes. By default, its target.
+        copies: those whose content it may copy into what it writes. By default, its target.
         authority: the arguments that say whom or what it reaches, such as {"to": "recipient"}.
         outside: what it is given leaves the organisation.
-        exceptions: arguments and fields that `sayso check` should accept, each with the reason.
+        allow: arguments and fields that `sayso check` should accept, each with the reason.
         effect: the arguments that make two calls the same change. All, by default.
         window: how long a change that was made or rejected answers for the same call.
         irreversible: a person looks at any repeat, however old. Implied by an `Amount`.
@@ -150,8 +150,8 @@ class Toolset:
             tool.is_write, tool.manual, tool.blind = True, manual, blind
             tool.effect, tool.outside = effect and listed(effect), outside
             tool.writes = None if writes is None else listed(writes)
-            tool.reads = None if reads is None else listed(reads)
-            _declare_authority(tool, authority, exceptions or {})
+            tool.copies = None if copies is None else listed(copies)
+            _declare_authority(tool, authority, allow or {})
             tool.window_seconds = tool.length("window", window)
             tool.irreversible = irreversible or bool(tool.arguments.amounts)
             tool.keyed_seconds = tool.length("keyed_for", keyed_for)
@@ -198,21 +198,21 @@ class Toolset:
 
 
 def _declare_authority(
-    tool: Declaration, authority: Mapping[str, Authority] | None, exceptions: Mapping[str, str]
+    tool: Declaration, authority: Mapping[str, Authority] | None, allow: Mapping[str, str]
 ) -> None:
     kinds, place = get_args(Authority), tool.function.place
     if not isinstance(authority or {}, Mapping) or not all(
         k in kinds for k in (authority or {}).values()
     ):
         raise ConfigError(f"{place}: authority maps arguments to one of: {', '.join(kinds)}.")
-    if not isinstance(exceptions, Mapping) or not all(
-        isinstance(why, str) and why.strip() for why in exceptions.values()
+    if not isinstance(allow, Mapping) or not all(
+        isinstance(why, str) and why.strip() for why in allow.values()
     ):
-        raise ConfigError(f"{place}: exceptions maps each argument or field to a reason.")
+        raise ConfigError(f"{place}: allow maps each argument or field to a reason.")
     tool.check_names("authority", list(authority or ()))
-    tool.authority, tool.exceptions = (
+    tool.authority, tool.allow = (
         None if authority is None else dict(authority),
-        dict(exceptions),
+        dict(allow),
     )
 
 

@@ -31,6 +31,10 @@ class Page(Reply, Generic[T]):
     items: list[T]
     next: str | None = Field(default=None, description="Pass it as `cursor` for more.")
 
+    @classmethod
+    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
+        return f"{params[0].__name__}Page"
+
 
 class Operation(Reply):
     """One intended change, and where it stands."""

@@ -191,10 +191,10 @@ class _Builder:
                 manual=tool.manual,
                 currency=tool.currency,
                 writes=tool.writes,
-                reads=tool.reads,
+                copies=tool.copies,
                 authority=tool.authority,
                 outside=tool.outside,
-                exceptions=tool.exceptions,
+                allow=tool.allow,
                 effect=tool.effect,
                 window=tool.window,
                 irreversible=tool.irreversible,
@@ -255,6 +255,11 @@ def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Pa
         lag=readback.lag,
         watch=readback.watch,
     )(read_back)
+    made = declared._declaration
+    assert made.readback
+    made.readback = replace(
+        made.readback, function=replace(made.readback.function, place=made.function.place)
+    )
 
 
 def _add_fence(declared: Tool, caller: Caller, path: Path) -> None:

@@ -175,10 +175,10 @@ class Write(Tool):
     manual: str | None = None
     currency: str | None = None
     writes: list[str] | None = None
-    reads: list[str] | None = None
+    copies: list[str] | None = None
     authority: dict[str, Authority] | None = None
     outside: bool = False
-    exceptions: dict[str, str] = {}
+    allow: dict[str, str] = {}
     sets: dict[str, Scalar] = {}
     effect: list[str] | None = None
     window: Length = "24h"

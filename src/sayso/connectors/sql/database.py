@@ -71,17 +71,17 @@ class Database:
         version_check: LiteralString | None = None,
         confirms: Sequence[str] | None = None,
         shows: Mapping[str, Any] | None = None,
-        readback_reads: Sequence[str] | None = None,
+        reads: Sequence[str] | None = None,
         permission: str | None = None,
         target: Callable[..., Any] | None = None,
         name: str | None = None,
         manual: str | None = None,
         currency: str | None = None,
         writes: Sequence[str] | None = None,
-        reads: Sequence[str] | None = None,
+        copies: Sequence[str] | None = None,
         authority: Mapping[str, Authority] | None = None,
         outside: bool = False,
-        exceptions: Mapping[str, str] | None = None,
+        allow: Mapping[str, str] | None = None,
         effect: Sequence[str] | None = None,
         window: str = "24h",
         irreversible: bool = False,
@@ -92,7 +92,7 @@ class Database:
 
         readback: a query with one row per effect, and columns named as the arguments.
         version_check: an UPDATE of the target's row where its version is `:expected_version`.
-        readback_reads: the tables or fields that `readback` relies on.
+        reads: the tables or fields that `readback` relies on.
 
         The rest are as for `Toolset.write` and `Tool.readback`.
         """
@@ -115,10 +115,10 @@ class Database:
                 manual=manual,
                 currency=currency,
                 writes=writes,
-                reads=reads,
+                copies=copies,
                 authority=authority,
                 outside=outside,
-                exceptions=exceptions,
+                allow=allow,
                 effect=effect,
                 window=window,
                 irreversible=irreversible,
@@ -135,9 +135,7 @@ class Database:
             def fence(ctx: Attempt) -> None:
                 self._fence(seconds, ctx)
 
-            tool.readback(
-                confirms=confirms, shows=shows, reads=readback_reads, permission=permission
-            )(read)
+            tool.readback(confirms=confirms, shows=shows, reads=reads, permission=permission)(read)
             tool.fence(fence)
             return tool
 

@@ -41,7 +41,8 @@ def add_routes(app: FastAPI, path: Path, key: str) -> None:
     def order(order_id: str) -> dict[str, Any]:
         return one(
             f"SELECT tenant, version, email, account, {_AMOUNT.format('paid_minor')} AS paid,"
-            f" {_AMOUNT.format(_REFUNDED)} AS refunded, notes FROM orders WHERE id = ?",
+            f" {_AMOUNT.format(_REFUNDED)} AS refunded, substr(notes, -20000) AS notes"
+            " FROM orders WHERE id = ?",
             order_id,
         )
 

@@ -24,8 +24,8 @@ def by_name(tool: Declaration) -> Iterator[Finding]:
                 f"The argument {name} of {tool.name} is named like an approval.",
                 (OUTSIDE, "agent", f"argument {name}", f"{tool.name} goes ahead"),
                 "Remove it, and use a grant or a review. If it is only data, declare the tool with"
-                f' exceptions={{"{name}": "why"}}.',
-                tool.exceptions.get(name),
+                f' allow={{"{name}": "why"}}.',
+                tool.allow.get(name),
             )
 
 
@@ -52,7 +52,7 @@ def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Finding
             f"Use a grant instead. If {name} says whom or what the change reaches, name it in the"
             " tool's authority; if it is one of a few choices, make it a Literal. To accept it, add"
             f' @allow("{name}") @because("...").',
-            rule.because if name in rule.allowed else tool.exceptions.get(name),
+            rule.because if name in rule.allowed else tool.allow.get(name),
         )
 
 
@@ -133,7 +133,7 @@ def thresholds(
                 f"{tool.name} has a threshold for each call, and nothing adds the calls up.",
                 ("agent", "many small calls", f'rule "{rule.id}"', f"{tool.name} runs alone"),
                 f'Add [[limits]] with tools = ["{tool.name}"], a window and an amount.',
-                rule.because if named[0] in rule.allowed else tool.exceptions.get(named[0]),
+                rule.because if named[0] in rule.allowed else tool.allow.get(named[0]),
             )
             return
 

@@ -28,8 +28,8 @@ def in_tool(tool: Declaration, influence: Influence) -> Iterator[Finding]:
                     f"{tool.name} takes the argument {name} as a yes, and the agent writes it.",
                     (OUTSIDE, "agent", f"argument {name}", *ending),
                     "Use a grant or a review instead. If it is only data, declare the tool with"
-                    f' exceptions={{"{name}": "why"}}.',
-                    tool.exceptions.get(name),
+                    f' allow={{"{name}": "why"}}.',
+                    tool.allow.get(name),
                 )
         for field in _searched(comparison, tool, influence):
             if path := influence.path_to(field):
@@ -40,8 +40,8 @@ def in_tool(tool: Declaration, influence: Influence) -> Iterator[Finding]:
                     f"{tool.name} looks for something in {field}, which {path.who} can write.",
                     (*path.steps, *ending),
                     "If that stands for an approval, use a grant instead. If not, declare the tool"
-                    f' with exceptions={{"{field}": "why"}}.',
-                    influence.exception(tool.exceptions, field),
+                    f' with allow={{"{field}": "why"}}.',
+                    influence.exception(tool.allow, field),
                 )
 
 

@@ -56,8 +56,8 @@ def in_readback(tool: Declaration, influence: Influence) -> Iterator[Finding]:
                 f"The readback of {tool.name} reads {field}, which {path.who} can write.",
                 (*path.steps, "readback", f"{tool.name} succeeded"),
                 f"Read a record that only {tool.name} writes, and name it in its writes. To accept"
-                f' it, declare the tool with exceptions={{"{field}": "why"}}.',
-                influence.exception(tool.exceptions, field),
+                f' it, declare the tool with allow={{"{field}": "why"}}.',
+                influence.exception(tool.allow, field),
             )
 
 
@@ -66,8 +66,8 @@ def _fix(path: Path, field: str) -> str:
         return f"Use a grant instead or, if no outsider can write {field}, mark it sayso.Trusted."
     if path.writer.writes is None:
         return f"{path.writer.name} does not say what it changes. Declare it with writes=[...]."
-    if path.copies and path.writer.reads is None:
-        return f"{path.writer.name} does not say what it copies. Declare it with reads=[...]."
+    if path.copies and path.writer.copies is None:
+        return f"{path.writer.name} does not say what it copies. Declare it with copies=[...]."
     return f"Decide on a field that {path.writer.name} cannot change, or use a grant."
 
 

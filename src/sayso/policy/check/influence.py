@@ -84,7 +84,7 @@ class Influence:
         return self._expand(tool, tool.writes) if tool.is_write else []
 
     def reads(self, tool: Declaration) -> list[str]:
-        return self._expand(tool, tool.reads)
+        return self._expand(tool, tool.copies)
 
     def _expand(self, tool: Declaration, declared: Sequence[str] | None) -> list[str]:
         if declared is None:

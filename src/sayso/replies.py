@@ -1,0 +1,43 @@
+"""The types that the clients return, for annotations. Only the gate makes them."""
+
+from sayso.wire.replies import (
+    Approval,
+    Attempt,
+    AuditEntry,
+    Grant,
+    Halt,
+    IssuedToken,
+    Me,
+    Observation,
+    OpenedRun,
+    Operation,
+    Origin,
+    Page,
+    Principal,
+    RecordView,
+    Review,
+    Run,
+    Token,
+    Tool,
+)
+
+__all__ = [
+    "Approval",
+    "Attempt",
+    "AuditEntry",
+    "Grant",
+    "Halt",
+    "IssuedToken",
+    "Me",
+    "Observation",
+    "OpenedRun",
+    "Operation",
+    "Origin",
+    "Page",
+    "Principal",
+    "RecordView",
+    "Review",
+    "Run",
+    "Token",
+    "Tool",
+]
