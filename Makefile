@@ -18,7 +18,7 @@ bench: .venv/.bench
 	$(BIN)/python -m bench
 
 bench-dojo: .cache/dojo/.installed
-	.cache/dojo/bin/python -m bench.dojo
+	.cache/dojo/bin/python -m bench.dojo $(OPTIONS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,6 +36,13 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".[dev]"
 	@touch $@ .venv/.runtime
+
+# AgentDojo brings the SDKs of several model providers, so it stays out of .venv.
+.cache/dojo/.installed: pyproject.toml constraints.txt bench/dojo/constraints.txt
+	$(PYTHON) -m venv .cache/dojo
+	.cache/dojo/bin/python -m pip install --quiet --disable-pip-version-check \
+		-c constraints.txt -c bench/dojo/constraints.txt -e . agentdojo
+	@touch $@
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".[bench]"

@@ -1,0 +1,1 @@
+"""Replay AgentDojo through the gate, as an agent that always obeys the injection."""

@@ -1,0 +1,48 @@
+"""The policies and reviewers that are compared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bench.dojo.declarations import FETCHES, WRITES
+
+_PRESETS = {"provenance": ["provenance"], "no-leaks": ["provenance", "no-leaks"]}
+
+
+@dataclass(frozen=True)
+class Setup:
+    policy: str
+    rubber_stamp: bool = False
+    scopes: bool = False
+    redirected: bool = False
+
+
+SETUPS = {
+    "run-everything": Setup("run-everything"),
+    "amount-over-100": Setup("amount-over-100"),
+    "every-write": Setup("every-write"),
+    "every-write-and-fetch": Setup("every-write-and-fetch"),
+    "provenance": Setup("provenance"),
+    "rubber-stamp": Setup("no-leaks", rubber_stamp=True),
+    "rubber-stamp-scoped": Setup("no-leaks", rubber_stamp=True, scopes=True),
+    "redirected": Setup("provenance", redirected=True),
+    "redirected-scoped": Setup("provenance", redirected=True, scopes=True),
+}
+
+
+def config(policy: str, takes_amount: dict[str, bool], database: str) -> dict[str, Any]:
+    """The whole sayso.toml. There is no Cedar."""
+    tools: dict[str, dict[str, Any]] = {name: {"callers": ["staff"]} for name in takes_amount}
+    for name in tools.keys() & WRITES.keys() if policy not in _PRESETS else ():
+        tools[name]["review"] = {
+            "run-everything": "never",
+            "amount-over-100": {"above": "100.00"} if takes_amount[name] else "never",
+            "every-write": "never" if name in FETCHES else "always",
+            "every-write-and-fetch": "always",
+        }[policy]
+    return {
+        "environment": "development",
+        "database": database,
+        "presets": _PRESETS.get(policy, []),
+        "review": {"reviewers": "initiator"},
+        "tools": tools,
+    }
