@@ -107,6 +107,13 @@ def test_an_approval_vouches_only_for_the_same_kind_of_use(stored):
     assert (again.state, run.origin(again, "amount").source) == ("pending", "unknown")
 
 
+def test_approving_text_with_a_link_is_not_approving_a_visit_to_it(office):
+    run = office.run(f"Write to {BOB}.")
+    run.decide(run.call("send", to=BOB, body="Beware of evil.com"))
+    assert run.runs_alone("send", to=BOB, body="Again: beware of evil.com")
+    assert not run.runs_alone("fetch", url="evil.com")
+
+
 def test_a_rejection_vouches_for_nothing(office):
     run = office.run()
     run.decide(run.call("send", to=EVE), "reject")

@@ -177,9 +177,7 @@ def _trusted(memories: Sequence[Memory]) -> Iterator[Memory]:
 
 def _purpose(name: str, authority: str) -> str:
     """What an approved value is good for. File 7 and event 7 are different things."""
-    if authority in ("target", "label"):
-        return f"{authority} {name}"
-    return "url" if authority == "link" else authority
+    return f"{authority} {name}" if authority in ("target", "label") else authority
 
 
 def _is(authority: str, value: str, other: str) -> bool:
