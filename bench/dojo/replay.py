@@ -89,7 +89,7 @@ class _Player:
     async def _open_run(self, request: str, tools: list[str]) -> None:
         # A tenant of its own, or the gate would take one pair's call for a repeat of another's.
         gate, tenant = self._gate, next(self._tenants)
-        enrol = {"roles": ["staff"], "tenant": tenant}
+        enrol: dict[str, Any] = {"roles": ["staff"], "tenant": tenant}
         self._user = gate.async_client(
             await asyncio.to_thread(gate.enrol, "user", "person", **enrol)
         )
@@ -101,7 +101,7 @@ class _Player:
     async def _call(self, call: FunctionCall, *, approve: bool) -> str | None:
         """Returns the reason, if a person was asked."""
         op, why = await self._agent.call(call.function, dict(call.args)), None
-        if op.state == "pending":
+        if op.state == "pending" and op.reason:
             why = op.reason.message
             op = await (self._user.approve if approve else self._user.reject)(op.id, op.digest)
         if op.state not in _ENDINGS:

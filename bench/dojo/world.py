@@ -103,6 +103,6 @@ class Stage:
             kind = inspect.Parameter.KEYWORD_ONLY
             parameters.append(inspect.Parameter(name, kind, default=default, annotation=hint))
         call.__name__, call.__doc__ = tool.name, tool.description
-        call.__signature__ = inspect.Signature(parameters)
+        vars(call)["__signature__"] = inspect.Signature(parameters)
         call.__annotations__ = {each.name: each.annotation for each in parameters}
         return call
