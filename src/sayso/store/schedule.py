@@ -67,8 +67,9 @@ def wake_pending_of(tx: Tx, run_id: str) -> None:
 
 
 def wake_approved_by(tx: Tx, tenant: str, person: str) -> None:
+    """Whether this person's approvals count may have changed."""
     tx.run(
-        "UPDATE operations SET due_at = ? WHERE tenant = ? AND state = 'pending' AND EXISTS"
+        "UPDATE operations SET due_at = ? WHERE state = 'pending' AND tenant = ? AND EXISTS"
         " (SELECT 1 FROM approvals WHERE operation_id = operations.id AND approver = ?)",
         *(tx.now, tenant, person),
     )

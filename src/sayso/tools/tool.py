@@ -49,10 +49,10 @@ class Declaration:
     says: str | None = None
     manual: str | None = None
     writes: Sequence[str] | None = None
-    reads: Sequence[str] | None = None
+    copies: Sequence[str] | None = None
     authority: Mapping[str, Authority] | None = None
     outside: bool = False
-    exceptions: Mapping[str, str] = field(default_factory=dict)
+    allow: Mapping[str, str] = field(default_factory=dict)
     effect: Sequence[str] | None = None
     window_seconds: int = 0
     irreversible: bool = False
@@ -111,7 +111,7 @@ class Declaration:
             for name in (
                 *("name", "is_write", "currency", "writes", "effect", "window_seconds"),
                 *("irreversible", "keyed_seconds", "enforces_version", "guarded_by", "blind"),
-                *("reads", "authority", "outside", "exceptions", "says"),
+                *("copies", "authority", "outside", "allow", "says"),
             )
         }
         declared["arguments"] = self.arguments.schema
