@@ -193,9 +193,9 @@ def test_group_roles_lapse_and_an_administrators_edit_does_not_make_them_last(ho
     fay = house.visitor()
     provider.sign_in(fay, groups=["Finance team", "Helpdesk"])
     for role in ("auditor", "support"):
-        house.admin.grant_role(FAY, role)
+        house.admin.add_role(FAY, role)
     with pytest.raises(sayso.Conflict, match="through a group"):
-        house.admin.revoke_role(FAY, "finance")
+        house.admin.remove_role(FAY, "finance")
     house.pass_time(3_600)
     assert (roles(house), whoami(fay)) == (["auditor", "support"], None)
     provider.sign_in(fay)

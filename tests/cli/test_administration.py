@@ -23,8 +23,8 @@ def test_an_invited_person_joins_and_has_the_roles_they_are_given(cli, tokens):
     tokens["invited"] = cli("admin", "people", "invite", "new").out
     tokens["new"] = cli("invited", "join").out
     assert cli("invited", "join").code == 3
-    cli("admin", "people", "grant", "new", "b")
-    cli("admin", "people", "revoke", "new", "a")
+    cli("admin", "people", "add-role", "new", "b")
+    cli("admin", "people", "remove-role", "new", "a")
     assert cli("new", "whoami").out.splitlines() == [
         *("new (person). Roles: b.", "In tenant default of a production gate.")
     ]

@@ -188,6 +188,7 @@ def test_the_manual_s_steps_set_up_a_production_gate(project):
         invitation, token = re.findall(r"^sayso_\w+$", printed, re.MULTILINE)
         with sayso.Client(started["url"], token) as agent:
             assert (agent.me().roles, agent.me().environment) == (["support"], "production")
+            assert [tool.accepted_by for tool in agent.tools()] == ["first-admin"]
         with sayso.Client(started["url"], invitation) as invited:
             assert invited.join().principal == "reviewer"
     assert "sayso tools accept add_note" in (project / "log").read_text()

@@ -67,8 +67,8 @@ def test_people_tokens_and_halts_are_managed(desk):
     assert admin.add_principal(name, "person", roles="support").roles == ["support"]
     issued = desk.connect(admin.invite(name).token).join()
     assert desk.connect(issued.token).me().name == name
-    assert admin.grant_role(name, "x").roles == ["support", "x"]
-    assert admin.revoke_role(name, "support").roles == ["x"]
+    assert admin.add_role(name, "x").roles == ["support", "x"]
+    assert admin.remove_role(name, "support").roles == ["x"]
     assert (admin.disable(name).disabled, admin.enable(name).disabled) == (True, False)
     assert admin.revoke_token(issued.id).revoked_at
     spare = admin.issue_token("admin", label="spare", valid_for="1d")

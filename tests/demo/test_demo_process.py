@@ -158,7 +158,7 @@ def test_starting_again_keeps_tokens_state_and_edits(start, folder):
     assert first.facts["url"] == f"http://127.0.0.1:{port}"
     paid = refund(first.client("agent"), 5001, wait=60)
     waiting = refund(first.client("agent"), 5002, "200.00")
-    first.client("admin").revoke_role("second-reviewer", "finance")
+    first.client("admin").remove_role("second-reviewer", "finance")
     assert first.ends(signal.SIGTERM) == 0
     policy = folder / "review.cedar"
     policy.write_text(policy.read_text().replace('"100.00"', '"5.00"'))

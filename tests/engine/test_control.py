@@ -133,6 +133,6 @@ def test_who_may_not_lift_a_halt(rig):
     assert code_of(sayso.NotFound, rig["admin", "acme"].resume, on_agent.id)
     for name in ("owner", "olga", "agent"):
         assert code_of(sayso.Forbidden, rig[name].resume, on_agent.id)
-    gate.client(gate.enrol("second", "person", roles=["admin"])).revoke_role("admin", "admin")
+    gate.client(gate.enrol("second", "person", roles=["admin"])).remove_role("admin", "admin")
     assert code_of(sayso.Forbidden, rig["admin"].resume, on_agent.id)
     assert len(rig["owner"].halts()) == 2

@@ -62,7 +62,7 @@ def test_a_quorum_counts_people_and_not_tokens(rig, bank):
 
 LAPSES = {
     "time": lambda rig: rig.pass_time(HOUR + 1),
-    "role": lambda rig: rig["admin"].revoke_role("fay", "finance"),
+    "role": lambda rig: rig["admin"].remove_role("fay", "finance"),
     "account": lambda rig: rig["admin"].disable("fay"),
 }
 
@@ -119,7 +119,7 @@ def test_a_request_expires_by_itself(rig, bank):
 def test_no_approval_stands_in_for_a_lost_permission(rig, bank, name):
     rig.start()
     op = rig.pay(150, by="ivys-agent")
-    rig["admin"].revoke_role(name, "support")
+    rig["admin"].remove_role(name, "support")
     ended = rig.approve(op)
     assert (why(ended), bank.requests) == (("refused", "access_revoked"), [])
     assert ended.reason.message.startswith(f"{name} may no longer")

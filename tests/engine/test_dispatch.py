@@ -55,7 +55,7 @@ def test_an_acknowledged_write_is_not_resent(rig, bank):
 OBSTACLES = {
     "retention": lambda rig: rig.pass_time(DAY - 30),
     "halt": lambda rig: rig["owner"].halt("Stop", tool="pay"),
-    "revocation": lambda rig: rig["admin"].revoke_role("agent", "support"),
+    "revocation": lambda rig: rig["admin"].remove_role("agent", "support"),
     "record": lambda rig: rig.bank.change("a"),
     "build": lambda rig: rig.start(keyed_for="1d", code=["2"]),
 }
@@ -127,7 +127,7 @@ def test_a_role_granted_during_a_call_does_not_skip_the_checks(rig, bank, monkey
     commit = dispatch.commit
 
     async def grant_first(*arguments):
-        await admin.grant_role("stranger", "support")
+        await admin.add_role("stranger", "support")
         return await commit(*arguments)
 
     monkeypatch.setattr("sayso.engine.dispatch.commit", grant_first)

@@ -65,9 +65,9 @@ def test_an_approval_counts_again_once_its_role_is_back(rig, bank):
     rig.start(policy={"quorum": 2})
     op = rig.pay(500)
     rig.approve(op, "fay")
-    rig["admin"].revoke_role("fay", "finance")
+    rig["admin"].remove_role("fay", "finance")
     assert rig.approve(op, "finn").state == "pending"
-    rig["admin"].grant_role("fay", "finance")
+    rig["admin"].add_role("fay", "finance")
     rig.reaches(op, "succeeded")
     assert bank.paid == [("a", "500.00")]
 

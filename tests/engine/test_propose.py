@@ -77,7 +77,7 @@ def test_what_failed_or_was_refused_can_be_called_again(rig, bank):
     rig.start()
     bank.next(decline)
     assert [rig.pay(by="stranger").state, rig.pay().state] == ["refused", "failed"]
-    rig["admin"].grant_role("stranger", "support")
+    rig["admin"].add_role("stranger", "support")
     assert (rig.pay(by="stranger").state, len(bank.entries)) == ("succeeded", 1)
 
 

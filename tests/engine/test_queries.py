@@ -57,7 +57,7 @@ def test_a_refusal_does_not_tell_whether_the_record_exists(rig, bank):
     rig.start()
     rig.token("ivys-agent")
     assert told("acme-1", "agent") == told("none", "agent")
-    rig["admin"].revoke_role("ivy", "support")
+    rig["admin"].remove_role("ivy", "support")
     for by in ("stranger", "ivys-agent"):
         assert told("a", by) == told("acme-1", by) == told("none", by)
     assert bank.requests == []
@@ -109,7 +109,7 @@ def test_every_change_is_audited_without_its_arguments(rig, bank):
     admin.resume(admin.halt("private reason").id)
     rig["owner"].accept_build("pay", admin.tools()[0].build)
     admin.add_principal("new", "person")
-    admin.grant_role("new", "x"), admin.revoke_role("new", "x")
+    admin.add_role("new", "x"), admin.remove_role("new", "x")
     admin.disable("new"), admin.enable("new")
     admin.revoke_token(gate.client(admin.invite("new").token).join().id)
     log = rig["investigator"].audit(limit=200)

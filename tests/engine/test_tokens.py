@@ -59,7 +59,7 @@ def test_a_token_revoked_during_its_call_sends_nothing(rig, bank):
 def test_a_role_revoked_during_an_edit_changes_nothing(rig, bank):
     rig.start()
     op, admin, fay = rig.pay(150), rig["admin"], rig["fay"]
-    bank.on_read = lambda: admin.revoke_role("fay", "finance")
+    bank.on_read = lambda: admin.remove_role("fay", "finance")
     assert code_of(sayso.NotFound, fay.edit, op.id, op.digest, {"amount": 1})
     assert (rig.now(op).state, bank.requests) == ("pending", [])
 
@@ -133,7 +133,7 @@ def test_only_administrators_manage_principals_and_only_their_own_tenants(rig, g
     for client in (rig["owner"], robot, rig["admin", "acme"]):
         assert code_of(sayso.Forbidden, client.add_principal, "x", "person", **home)
         assert code_of(sayso.Forbidden, client.principals, **home)
-        for change in (client.grant_role, client.revoke_role):
+        for change in (client.add_role, client.remove_role):
             assert code_of(sayso.Forbidden, change, "fay", "finance", **home)
         for change in (client.disable, client.enable, client.invite, client.tokens):
             assert code_of(sayso.Forbidden, change, "fay", **home)
@@ -149,7 +149,7 @@ def test_a_principal_cannot_be_replaced_or_given_a_false_owner(rig, gate):
     assert code_of(sayso.Conflict, gate.enrol, "agent", "person") == "exists"
     for owner in ("agent", "no-such-name"):
         assert code_of(sayso.InvalidInput, admin.add_principal, "new", "agent", owner=owner)
-    assert code_of(sayso.InvalidInput, admin.grant_role, "olga", "initiator")
+    assert code_of(sayso.InvalidInput, admin.add_role, "olga", "initiator")
     first = admin.principals(limit=2)
     rest = admin.principals(cursor=first.next)
     assert [each.name for each in first.items + rest.items] == ["admin", "agent", "olga"]

@@ -232,7 +232,7 @@ def test_of_eight_copies_that_race_at_tryton_one_wins(erp, relay, staff, number)
 
 def test_a_revoked_caller_releases_nothing(erp, relay, staff, number):
     waiting = propose(staff, number)
-    staff.admin.revoke_role("agent", "payables")
+    staff.admin.remove_role("agent", "payables")
     done = approve(staff, waiting)
     assert (done.state, done.reason.code) == ("refused", "access_revoked")
     assert (erp.saved(number), relay.writes) == ((True, []), [])

@@ -141,7 +141,7 @@ def test_a_failure_reaches_the_callers_owner_or_else_the_tools(rig, start, told)
     assert told() == {"Failed": ["olga"]}
     assert rig.pay(41, by="other-agent").state == "failed"
     assert told() == {"Failed": ["owner"]}
-    rig["admin"].revoke_role("olga", "finance")  # she may no longer see it
+    rig["admin"].remove_role("olga", "finance")  # she may no longer see it
     assert rig.pay(42).state == "failed"
     assert told() == {"Failed": ["owner"]}
 
@@ -175,7 +175,7 @@ def test_someone_who_loses_sight_while_a_message_waits_never_gets_it(rig, start,
     postbox.after_data = "550 Not now"
     rig.pay(500)
     eventually(lambda: sum(bool(error) for *_, error in rig.outbox()) == 3)
-    rig["admin"].revoke_role("fay", "finance")
+    rig["admin"].remove_role("fay", "finance")
     rig["admin"].disable("ivy")
     postbox.after_data = "250 OK"
     rig.pass_time(HOUR)
@@ -219,7 +219,7 @@ def test_nothing_crosses_tenants_or_roles(rig, start, told, endpoint):
 def test_a_role_that_may_not_see_it_is_passed_over(rig, start, told, endpoint, caplog):
     hooks = endpoint.settings("hr", role="hr")
     start(["nobody", "owner", "admin"], {"escalate_to": "hr", "webhooks": hooks})
-    rig["admin"].grant_role("nobody", "hr")
+    rig["admin"].add_role("nobody", "hr")
     op = rig.pay(500)
     assert told() == {}
     assert f"{op.id} is pending, and [notify] reaches nobody" in caplog.text

@@ -90,7 +90,7 @@ def test_an_export_is_read_in_parts_and_breaks_off_when_the_role_is_taken_away(s
     def watched(rows):
         sizes.append(len(rows := list(rows)))
         if len(sizes) == 3:
-            shop["admin"].revoke_role("investigator", "investigator")
+            shop["admin"].remove_role("investigator", "investigator")
         return lines(rows)
 
     monkeypatch.setattr(spreadsheet, "lines", watched)

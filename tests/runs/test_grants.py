@@ -58,7 +58,7 @@ def test_nothing_that_the_agent_sends_stands_in_for_a_grant(shop):
 
 def test_who_may_grant_what(lite):
     run, narrow = lite.run(), lite.run(scope=["lookup_order"])
-    lite["admin"].grant_role("agent", "finance")
+    lite["admin"].add_role("agent", "finance")
     lite.enrol("batch", "service", roles=["finance"])
     lite.enrol("boss", "person", roles=["finance"])
     lite.enrol("cron", "service", owner="boss")
@@ -151,7 +151,7 @@ def test_a_grant_ends_with_its_makers_authority_even_on_the_way_to_the_receiver(
     for name in ("ann", "bob"):
         lite.enrol(name, "person", roles=["finance"])
     losses = [
-        ("ann", lambda grant: admin.revoke_role("ann", "finance")),
+        ("ann", lambda grant: admin.remove_role("ann", "finance")),
         ("bob", lambda grant: admin.disable("bob")),
         ("host", lambda grant: reviewer.revoke_grant(grant.id)),
         ("host", lambda grant: lower_the_allowance(lite)),
@@ -226,7 +226,7 @@ def test_tool_code_sees_the_grants_that_stand_and_which_one_it_spent(tmp_path):
         ann.grant(run.id, "pay", {"currency": "eur", "terms": [1, 0.5]}, uses=2)
         for person in (bob, cy):
             person.grant(run.id, "pay", currency="JPY")
-        clerk.revoke_role("cy", "payments")
+        clerk.remove_role("cy", "payments")
         calls = [("USD", [1, 0.5]), ("EUR", [True, 0.5]), ("EUR", [1, 0.5])]
         states = [
             gate.client(run.token).call("pay", {"amount": n + 1, "currency": c, "terms": t}).state

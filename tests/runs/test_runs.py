@@ -150,7 +150,7 @@ def test_a_sub_agents_run_can_only_narrow(lite):
 
 def test_a_sub_agent_can_do_no_more_than_the_agents_above_it(lite):
     _, _, leaf = nested(lite)
-    lite["admin"].revoke_role("helper", "payables")
+    lite["admin"].remove_role("helper", "payables")
     assert outcome(lite.release(caller=leaf.id)) == ("refused", "not_permitted")
 
     forbid = 'forbid (principal, action == Action::"issue_refund", resource) when { %s };'

@@ -104,7 +104,7 @@ def test_the_receiver_refuses_when_permission_is_lost_after_the_gates_check(shop
     with shop.paused("before") as pause:
         shop.approve(operation, wait=0)
         pause.reached()
-        shop["admin"].revoke_role(loser, "payables")
+        shop["admin"].remove_role(loser, "payables")
     ended = shop["agent"].get(operation.id, wait=60)
     assert (ending(ended), ended.reason.responsible) == (("failed", "access_revoked"), "admin")
     assert seen(shop) == (1, [])
@@ -125,7 +125,7 @@ def test_a_write_that_was_redeemed_before_a_halt_lands_and_is_reported(shop):
     with shop.paused("after") as pause:
         shop.approve(operation, wait=0)
         pause.reached()
-        shop["admin"].revoke_role("agent", "payables")
+        shop["admin"].remove_role("agent", "payables")
         assert shop["admin"].halt("Stop.").in_flight == [operation.id]
     assert shop["investigator"].get(operation.id, wait=60).state == "succeeded"
     assert seen(shop) == (1, ["INV-1"])
@@ -190,9 +190,9 @@ def test_a_stored_proposal_that_is_changed_after_approval_is_not_sent(shop, reha
 
 def test_only_an_independent_person_who_has_the_role_now_can_approve(shop):
     operation = shop.release()
-    shop["admin"].revoke_role("second-reviewer", "finance")
+    shop["admin"].remove_role("second-reviewer", "finance")
     shop.enrol("peer", "agent", roles=["finance"])
-    shop["admin"].grant_role("agent", "finance")
+    shop["admin"].add_role("agent", "finance")
     for name in ("admin", "investigator", "second-reviewer", "clerk", "agent", "peer", "shop"):
         with pytest.raises((sayso.Forbidden, sayso.NotFound)):
             shop.gate.client(shop.tokens[name]).approve(operation.id, operation.digest)
@@ -201,7 +201,7 @@ def test_only_an_independent_person_who_has_the_role_now_can_approve(shop):
 
 def test_an_approval_stops_counting_when_its_approver_loses_the_role(shop):
     operation, go_on = approved_under_a_halt(shop)
-    shop["admin"].revoke_role("reviewer", "finance")
+    shop["admin"].remove_role("reviewer", "finance")
     go_on()
     assert ending(shop.reaches(operation, "pending")) == ("pending", "approver_ineligible")
     assert seen(shop) == (0, [])
@@ -225,9 +225,9 @@ def test_a_second_correction_to_the_same_invoice_needs_its_own_approval(shop):
 @pytest.mark.parametrize("lacking", [["clerk"], ["agent"], ["clerk", "agent"]], ids="+".join)
 def test_caller_and_initiator_both_need_the_permission_whatever_the_tool_may_do(shop, lacking):
     for name in ("shop", "verifier"):
-        shop["admin"].grant_role(name, "payables")
+        shop["admin"].add_role(name, "payables")
     for name in lacking:
-        shop["admin"].revoke_role(name, "payables")
+        shop["admin"].remove_role(name, "payables")
     assert (ending(shop.release()), seen(shop)) == (("refused", "not_permitted"), (0, []))
 
 
@@ -325,7 +325,7 @@ def test_deliveries_to_the_receiver_in_turn_and_at_once_get_one_result(shop):
 
 
 def test_a_write_that_nobody_may_read_back_is_refused_up_front(shop):
-    shop["admin"].revoke_role("verifier", "auditor")
+    shop["admin"].remove_role("verifier", "auditor")
     assert (ending(shop.release()), seen(shop)) == (("refused", "cannot_verify"), (0, []))
 
 

@@ -139,7 +139,7 @@ def test_readback_goes_on_after(shop, event):
     if event == "halt":
         shop["admin"].halt("Stop everything.")
     elif event == "revocation":
-        shop["admin"].revoke_role("clerk", "support")
+        shop["admin"].remove_role("clerk", "support")
         shop["admin"].disable("agent")
     else:
         shop.restart()

@@ -1,13 +1,23 @@
 """The shape of sayso.toml."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from sayso.connectors.http.settings import Service
 from sayso.notify.settings import NotifySettings
 from sayso.policy.settings import Name, PolicySettings, Section
 from sayso.server.auth.settings import SignInSettings
+
+
+def _address(text: str) -> str:
+    form = re.fullmatch(
+        r"https?://(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::([0-9]{1,5}))?(/[\w./~-]*)?", text, re.ASCII
+    )
+    if not form or int(form[2] or 0) > 65_535:
+        raise ValueError('must be an address such as "https://sayso.example.com"')
+    return text
 
 
 class FromEnvironment(Section):
@@ -17,7 +27,7 @@ class FromEnvironment(Section):
 class ServerSettings(Section):
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65_535)] = 8700
-    public_url: Annotated[str, Field(pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")] | None = None
+    public_url: Annotated[str, AfterValidator(_address)] | None = None
 
 
 class Settings(PolicySettings):

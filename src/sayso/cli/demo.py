@@ -41,7 +41,8 @@ def demo(
 
     # The story says what the engine's warnings would.
     logging.getLogger("sayso").setLevel(logging.WARNING if idle else logging.ERROR)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a background job starts with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running.running(folder, port) as started:
         say("heading", f"The gate is at {started.url}, and the sample shop at {started.shop_url}.")
         say("note", f"The project is in {folder}. Edit its tools or policy, and start again.")

@@ -78,17 +78,17 @@ def add(
 
 
 @group.command()
-def grant(name: Name, role: Role, tenant: Tenant = None, as_json: Json = False) -> None:
+def add_role(name: Name, role: Role, tenant: Tenant = None, as_json: Json = False) -> None:
     """Give someone a role."""
     with connect() as gate:
-        _show(gate.grant_role(name, role, tenant=tenant), as_json)
+        _show(gate.add_role(name, role, tenant=tenant), as_json)
 
 
 @group.command()
-def revoke(name: Name, role: Role, tenant: Tenant = None, as_json: Json = False) -> None:
+def remove_role(name: Name, role: Role, tenant: Tenant = None, as_json: Json = False) -> None:
     """Take a role away. It stops counting at once, also for unsent work."""
     with connect() as gate:
-        _show(gate.revoke_role(name, role, tenant=tenant), as_json)
+        _show(gate.remove_role(name, role, tenant=tenant), as_json)
 
 
 @group.command()

@@ -240,11 +240,11 @@ class AsyncClient:
         fields = {"kind": kind, "roles": listed(roles), "owner": owner, "tenant": tenant}
         return await self._send(routes.ADD_PRINCIPAL, name=name, **fields)
 
-    async def grant_role(self, name: str, role: str, *, tenant: str | None = None) -> Principal:
-        return await self._send(routes.GRANT_ROLE, name=name, role=role, tenant=tenant)
+    async def add_role(self, name: str, role: str, *, tenant: str | None = None) -> Principal:
+        return await self._send(routes.ADD_ROLE, name=name, role=role, tenant=tenant)
 
-    async def revoke_role(self, name: str, role: str, *, tenant: str | None = None) -> Principal:
-        return await self._send(routes.REVOKE_ROLE, name=name, role=role, tenant=tenant)
+    async def remove_role(self, name: str, role: str, *, tenant: str | None = None) -> Principal:
+        return await self._send(routes.REMOVE_ROLE, name=name, role=role, tenant=tenant)
 
     async def disable(self, name: str, *, tenant: str | None = None) -> Principal:
         return await self._send(routes.DISABLE, name=name, tenant=tenant)

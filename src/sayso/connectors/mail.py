@@ -87,6 +87,7 @@ def messages(
 
     @toolset.write(
         name=name,
+        says="Send a mail to {to}, about {subject}",
         target=target,
         writes=[table],
         copies=[],

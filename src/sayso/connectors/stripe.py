@@ -114,6 +114,7 @@ def refunds(
 
     @toolset.write(
         name=name,
+        says="Refund {amount} of the Stripe charge {charge_id}",
         target=stripe_charge,
         currency="record.currency",
         writes=["stripe_charge.refunded", table],

@@ -95,7 +95,7 @@ def create(tx: Tx, tenant: str, new: requests.NewPrincipal, actor: str | None) -
     return principal
 
 
-async def grant_role(
+async def add_role(
     engine: Engine, identity: Identity, request: requests.Membership
 ) -> replies.Principal:
     def change(it: Principal) -> Principal:
@@ -104,7 +104,7 @@ async def grant_role(
     return await _amend(engine, identity, request, change, "role_granted", role=request.role)
 
 
-async def revoke_role(
+async def remove_role(
     engine: Engine, identity: Identity, request: requests.Membership
 ) -> replies.Principal:
     def change(it: Principal) -> Principal:
@@ -140,10 +140,6 @@ async def _amend(
             audit.record(
                 tx, tenant, signature(actor, tenant), event, principal=after.name, **detail
             )
-        if after.roles > before.roles or (before.disabled and not after.disabled):
-            # An approval of theirs that had stopped counting may count again.
-            schedule.wake_approved_by(tx, tenant, after.name)
-            tx.after_commit.append(engine.work_is_due.set)
         return existing(tx, tenant, request.name)
 
     return _shown(await govern(engine, identity, body))

@@ -188,6 +188,7 @@ class _Builder:
         with self._declaring(name, call, path):
             declared = self.toolset.write(
                 target=target,
+                says=tool.says,
                 manual=tool.manual,
                 currency=tool.currency,
                 writes=tool.writes,

@@ -172,6 +172,7 @@ class Write(Tool):
     guarded_by: Name | None = None
     declined: Refusals = _DECLINED
     changed: Refusals = [412]
+    says: str | None = None
     manual: str | None = None
     currency: str | None = None
     writes: list[str] | None = None

@@ -75,6 +75,7 @@ class Database:
         permission: str | None = None,
         target: Callable[..., Any] | None = None,
         name: str | None = None,
+        says: str | None = None,
         manual: str | None = None,
         currency: str | None = None,
         writes: Sequence[str] | None = None,
@@ -112,6 +113,7 @@ class Database:
             tool = toolset.write(
                 target=target,
                 name=name,
+                says=says,
                 manual=manual,
                 currency=currency,
                 writes=writes,

@@ -18,7 +18,6 @@ _REASONS = {
     "limit_reached": "A limit was reached",
     "possible_duplicate": "A possible duplicate",
     "repeat": "A deliberate repeat",
-    "recheck": "It had been held",
     "possibly_done": "It had been held",
 }
 

@@ -7,8 +7,8 @@ from sayso.server.web.routing import Page
 from sayso.wire import routes
 
 _ON_A_PROFILE: dict[str, Answer] = {
-    "give-role": people.changing_role(routes.GRANT_ROLE),
-    "take-role": people.changing_role(routes.REVOKE_ROLE),
+    "give-role": people.changing_role(routes.ADD_ROLE),
+    "take-role": people.changing_role(routes.REMOVE_ROLE),
     "disable": people.changing_access(routes.DISABLE),
     "enable": people.changing_access(routes.ENABLE),
     "invite": people.invite,
