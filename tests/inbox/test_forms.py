@@ -124,30 +124,6 @@ def test_an_edit_keeps_each_type_and_leaves_untouched_boxes_alone(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_grant_covers_the_rest_of_the_run_within_its_bounds(shop, visit):
-    run, reviewer = in_a_run(shop), visit("reviewer")
-    op = shop.refund("150.00", caller="in-run")
-    page = page_of(reviewer, op)
-    bounds = {"at_most.amount": "200", "bound.order_id": "any", "bound.destination": "any"}
-    bad = send(reviewer, page, "grant", **bounds, uses="lots")
-    assert (bad.status_code, 'value="lots"' in bad.text) == (422, True)
-    assert send(reviewer, page, "grant", **bounds, uses="3", digest="sha256:0").status_code == 409
-    send(reviewer, page, "grant", **bounds, uses="3")
-    shop.reaches(op, "succeeded")
-    assert shop.refund("200.00", "5002", caller="in-run", wait=60).state == "succeeded"
-    over = shop.refund("200.01", "5003", caller="in-run")
-    assert shop.refund("150.00", "5004").state == over.state == "pending"
-    page = page_of(reviewer, over)
-    assert "amount at most 200.00 USD By reviewer · used 2 of 3" in words(page)
-    send(reviewer, page, "revoke", grant=shop["reviewer"].grants(run.id)[0].id)
-    assert shop.refund("150.00", "5005", caller="in-run").state == "pending"
-    for _ in range(2):  # too low for this call, which goes on waiting
-        send(reviewer, page, "grant", uses="1", **{"at_most.amount": "120"})
-    _, narrow = shop["reviewer"].grants(run.id)
-    assert narrow.arguments == {"order_id": "5003", "destination": "ACCT-5003"}
-    assert [row[:2] for row in shop.refunds()] == [("5001", 150_00), ("5002", 200_00)]
-
-
 def test_a_batch_is_checked_whole_and_decides_only_what_was_shown(shop, visit):
     ops, reviewer = [shop.release(f"INV-{n}") for n in (1, 2, 3, 4)], visit("reviewer")
     kept, refused, later, forged = (op.id for op in ops)

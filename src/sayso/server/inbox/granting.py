@@ -1,44 +1,63 @@
-"""Say yes to this call and to others like it, within bounds, for the rest of its run."""
+"""Approve this call, and allow more like it, within bounds, for the rest of its run."""
 
 import math
 import re
 
-from sayso.core.errors import Forbidden, InvalidInput
+from sayso.core import amounts
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound
 from sayso.core.lifecycle import State
-from sayso.server.inbox import plain, sheets
-from sayso.server.inbox.operation import form
+from sayso.engine import decide, grant
+from sayso.server.inbox import operation, plain, sheets
+from sayso.server.inbox.sheets import Sheet
 from sayso.server.web.visits import Visit
-from sayso.wire import routes, wording
+from sayso.wire import requests, routes, wording
 
 _WAIT_SECONDS = 2
 
 
-@form("grant")
-async def grant(visit: Visit) -> None:
+@operation.form("grant")
+async def allow(visit: Visit) -> None:
     sheet = await sheets.load(visit)
-    op, run = sheet.op, sheet.review.run
-    is_current = sheet.was_shown(visit.field("digest"), visit.field("grounds"))
-    if op.state is not State.PENDING or not is_current:
+    op, digest, grounds = sheet.op, visit.field("digest"), visit.field("grounds")
+    if op.state is not State.PENDING or not sheet.was_shown(digest, grounds):
         raise plain.stale()
+    bounds = _bounds(visit, sheet)
+    # The approval goes first. Its transaction turns away a stale form or a second copy, and
+    # no other call can use up the yes that was meant for this one.
+    await visit.use(decide.decide, operation.decision(op.id, "approve", digest, "", 0), grounds)
+    try:
+        await visit.use(grant.mint, bounds)
+    except (*plain.REFUSALS, NotFound) as error:
+        message = f"You approved this one, but no more were allowed. {plain.problem(error)}"
+        raise Conflict(message, code=plain.PARTLY_DONE) from None
+    await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
+
+
+def _bounds(visit: Visit, sheet: Sheet) -> requests.NewGrant:
+    """All that was typed is checked here, so that a slip approves nothing."""
+    op, run = sheet.op, sheet.review.run
     if run is None or "grant" not in sheet.dossier.offers:
         raise Forbidden("You cannot make a grant from this operation.")
-    # A form that is sent twice must not grant twice.
-    if visit.field("grants") != str(len((await visit.ask(routes.GRANTS, id=run.id)).items)):
-        raise plain.stale()
     if not re.fullmatch("[0-9]{1,4}", uses := visit.field("uses").strip()):
         raise InvalidInput("must be a whole number, from 1 to 1000.", field="uses")
     fixed, ceilings = {}, {}
     for name, value in op.arguments.items():
         if wording.is_amount(sheet.review, name) and value is not None:
-            ceilings[name] = visit.field(f"at_most.{name}").strip()
+            ceilings[name] = _ceiling(visit, f"at_most.{name}", op.currency)
         elif wording.is_amount(sheet.review, name) or visit.field(f"bound.{name}") != "any":
             fixed[name] = value
     seconds = max(math.ceil(run.expires_at.timestamp() - sheet.dossier.now), 1)
     bounds = {"arguments": fixed, "at_most": ceilings, "currency": op.currency, "uses": int(uses)}
-    await visit.ask(routes.GRANT, id=run.id, tool=op.tool, valid_for=f"{seconds}s", **bounds)
-    await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
+    return routes.GRANT.parse({"id": run.id, "tool": op.tool, "valid_for": f"{seconds}s", **bounds})
 
 
-@form("revoke")
+def _ceiling(visit: Visit, field: str, currency: str | None) -> str:
+    try:
+        return amounts.normalise(visit.field(field).strip(), currency)
+    except ValueError as error:
+        raise InvalidInput(f"{error}.", field=field) from None
+
+
+@operation.form("revoke")
 async def revoke(visit: Visit) -> None:
     await visit.ask(routes.REVOKE_GRANT, id=visit.field("grant"))

@@ -22,7 +22,8 @@ async def show(visit: Visit, form: str = "", error: SaysoError | None = None) ->
     sheet = await sheets.load(visit)
     shown = visit.field("digest"), visit.field("grounds")
     # The form that comes back is bound to what is there now, so a change must not go unsaid.
-    if error and all(shown) and sheet.op.state in UNSENT and not sheet.was_shown(*shown):
+    has_changed = all(shown) and sheet.op.state in UNSENT and not sheet.was_shown(*shown)
+    if error and error.code != plain.PARTLY_DONE and has_changed:
         error = plain.stale()
     grants: list[replies.Grant] = []
     if sheet.review.run:
@@ -33,8 +34,13 @@ async def show(visit: Visit, form: str = "", error: SaysoError | None = None) ->
         sheet=sheet,
         form=form,
         grants=grants,
+        live_grants=[each for each in grants if _is_live(each, sheet.dossier.now)],
         timeline=timeline.of(sheet.review),
     )
+
+
+def _is_live(grant: replies.Grant, now: float) -> bool:
+    return not grant.revoked_at and grant.used < grant.uses and grant.expires_at.timestamp() > now
 
 
 async def progress(visit: Visit) -> Response:

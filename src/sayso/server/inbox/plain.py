@@ -13,6 +13,7 @@ from sayso.wire import replies, wording
 
 # What a form can be told. Anything else is not about what was typed.
 REFUSALS = (InvalidInput, Forbidden, Conflict)
+PARTLY_DONE = "partly_done"  # the code of a refusal that came after the form had an effect
 
 _STATES = {
     State.PENDING: "Waiting for approval",

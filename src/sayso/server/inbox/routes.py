@@ -18,7 +18,7 @@ PAGES = [
     Page("POST", f"{_ONE}/manual", operation.take_over),
     Page("POST", f"{_ONE}/cancel", operation.cancel),
     Page("POST", f"{_ONE}/finding", operation.record_finding),
-    Page("POST", f"{_ONE}/grant", granting.grant),
+    Page("POST", f"{_ONE}/grant", granting.allow),
     Page("POST", f"{_ONE}/revoke", granting.revoke),
     Page("GET", f"{_ONE}/edit", editing.show),
     Page("POST", f"{_ONE}/edit", editing.edit),

@@ -1,0 +1,100 @@
+"""Approve one call, and allow more like it. The shop's ledger says what happened."""
+
+import asyncio
+
+import pytest
+
+from sayso.engine import dossier, grant
+from tests.support.inbox import send, words
+from tests.support.shop import together
+
+ANY = {"at_most.amount": "200", "bound.order_id": "any", "bound.destination": "any"}
+
+
+@pytest.fixture
+def run(shop):
+    run = shop["host"].open_run("agent", initiator="clerk", request="Refund order 5001.")
+    shop.tokens["in-run"] = run.token
+    return run
+
+
+@pytest.fixture
+def reviewer(visit):
+    return visit("reviewer")
+
+
+def page_of(visitor, op):
+    return visitor.page(f"/operations/{op.id}")
+
+
+def test_a_grant_covers_the_rest_of_the_run_within_its_bounds(shop, run, reviewer):
+    op = shop.refund("150.00", caller="in-run")
+    send(reviewer, page_of(reviewer, op), "grant", **ANY, uses="2")
+    shop.reaches(op, "succeeded")
+    assert shop.refund("200.00", "5002", caller="in-run", wait=60).state == "succeeded"
+    over = shop.refund("200.01", "5003", caller="in-run")
+    assert shop.refund("150.00", "5004").state == over.state == "pending"
+    page = page_of(reviewer, over)
+    assert "amount at most 200.00 USD By reviewer · used 1 of 2" in words(page)
+    send(reviewer, page, "revoke", grant=shop["reviewer"].grants(run.id)[0].id)
+    assert shop.refund("150.00", "5005", caller="in-run").state == "pending"
+    assert [row[:2] for row in shop.refunds()] == [("5001", 150_00), ("5002", 200_00)]
+
+
+def test_a_bad_form_neither_approves_nor_grants(shop, run, reviewer):
+    op = shop.refund("150.00", caller="in-run")
+    page = page_of(reviewer, op)
+    for name, text in (("uses", "lots"), ("uses", "1001"), ("at_most.amount", "1.001")):
+        bad = send(reviewer, page, "grant", **{**ANY, "uses": "2", name: text})
+        assert (bad.status_code, f'value="{text}"' in bad.text) == (422, True)
+    for name in ("digest", "grounds"):
+        assert send(reviewer, page, "grant", **ANY, uses="2", **{name: "x"}).status_code == 409
+    assert (shop["reviewer"].get(op.id).state, shop["reviewer"].grants(run.id)) == ("pending", [])
+
+
+def test_a_call_that_waited_longer_cannot_take_the_place_of_the_one_shown(shop, run, reviewer):
+    *others, shown = [shop.refund("150.00", f"500{n}", caller="in-run") for n in range(1, 5)]
+    send(reviewer, page_of(reviewer, shown), "grant", **ANY, uses="1")
+    assert shop["reviewer"].get(shown.id, wait=10).state == "succeeded"
+    assert [shop["reviewer"].get(op.id).state for op in others].count("pending") >= 2
+
+
+def test_a_form_that_is_sent_several_times_at_once_grants_once(shop, run, reviewer):
+    page = page_of(reviewer, shop.refund("150.00", caller="in-run"))
+    together(*[lambda: send(reviewer, page, "grant", uses="2", **{"at_most.amount": "120"})] * 6)
+    (made,) = shop["reviewer"].grants(run.id)
+    assert made.arguments == {"order_id": "5001", "destination": "ACCT-5001"}
+
+
+def test_a_rejection_at_the_last_moment_stops_the_grant(shop, run, reviewer, monkeypatch):
+    op = shop.refund("150.00", caller="in-run")
+    page, look = page_of(reviewer, op), dossier.of
+
+    async def look_then_reject(*arguments):
+        found = await look(*arguments)
+        monkeypatch.setattr(dossier, "of", look)
+        await asyncio.to_thread(shop["second-reviewer"].reject, op.id, op.digest)
+        return found
+
+    monkeypatch.setattr(dossier, "of", look_then_reject)
+    assert send(reviewer, page, "grant", **ANY, uses="2").status_code == 409
+    assert (shop["reviewer"].grants(run.id), shop.refunds()) == ([], [])
+
+
+def test_the_page_says_when_only_the_approval_counted(shop, run, reviewer, monkeypatch):
+    op = shop.refund("150.00", caller="in-run")
+    page = page_of(reviewer, op)
+    shop["admin"].halt("Stocktaking.")  # so that it is still unsent when the page comes back
+    monkeypatch.setattr(grant, "_MOST_GRANTS", 0)
+    said = words(send(reviewer, page, "grant", **ANY, uses="2"))
+    assert "You approved this one, but no more were allowed. A run holds 0 grants" in said
+
+
+def test_whoever_can_withdraw_is_told_that_a_grant_may_still_send_it(shop, run, reviewer):
+    page = page_of(reviewer, shop.refund("150.00", caller="in-run"))
+    shop["admin"].halt("Stocktaking.")
+    page = send(reviewer, page, "grant", **ANY, uses="2")
+    assert "may still let it through" in words(page)
+    page = send(reviewer, page, "revoke", grant=shop["reviewer"].grants(run.id)[0].id)
+    assert "Withdraw my approval" in words(page)
+    assert "may still let it through" not in words(page)
