@@ -13,7 +13,7 @@ _RECENT = f"in the last {attention.RECENT_DAYS} days"
 
 # Most urgent first.
 _GROUPS = {
-    State.MISMATCH: ("Does not match", "The source system shows something else than was sent."),
+    State.MISMATCH: ("Does not match", "The source system does not show what was sent."),
     State.UNKNOWN: ("Outcome unknown", "It may have happened. Do not repeat it."),
     State.HELD: ("Held", "Not sent. Sayso looks again when the cause clears."),
     State.FAILED: ("Failed", f"Tried {_RECENT}, and proven not to have happened."),
