@@ -186,6 +186,19 @@ def test_a_rule_is_given_an_argument_however_it_reaches_for_it(start, has_note):
     assert outcome("ship", line={"count": 2}, note="n") == ["payments"]
 
 
+@pytest.mark.parametrize(
+    "forbid",
+    [
+        '(principal in Role::"support", action == Action::"ship", resource)',
+        f'{SHIP} when {{ principal in Role::"support" }}',
+        f'{SHIP} when {{ Agent::"support-agent" in Role::"support" }}',
+    ],
+)
+def test_a_rule_is_given_the_roles_however_it_asks_for_them(start, forbid):
+    outcome = start(review=f"permit {SHIP}; forbid {forbid};")
+    assert outcome("ship", line={"count": 1}) == ["payments"]
+
+
 def test_limits_count_per_bucket_and_then_wait_or_refuse(start):
     toml = (
         f'{LIMIT}tools = ["issue_refund"]\nper = "target"\namount = "10"\nreviewers = "risk"\n'

@@ -13,6 +13,8 @@ PLACES = 4
 LARGEST = Decimal("922337203685477.5807")
 
 _PLAIN = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
+_SURELY_FITS = re.compile(r"[0-9]{1,14}(?:\.[0-9]{1,4})?")
+_STEPS = [Decimal((0, (1,), -places)) for places in range(PLACES + 1)]
 _WIDE = Context(prec=100)  # the application may have narrowed the thread's own context
 _PRECISION = {each.code: each.exponent for each in Currency if each.exponent is not None}
 
@@ -62,6 +64,8 @@ def currency_code(text: object) -> str:
 
 def parse(value: object) -> Decimal:
     """Any amount that Cedar can compare, zero and negative ones included."""
+    if type(value) is str and _SURELY_FITS.fullmatch(value):
+        return Decimal(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError('must be an amount, such as "40.00"')
     if isinstance(value, Scientific) or (isinstance(value, str) and not _PLAIN.fullmatch(value)):
@@ -97,4 +101,4 @@ def units(value: object) -> int:
 
 
 def _fixed(number: Decimal, places: int) -> Decimal:
-    return number.quantize(Decimal((0, (1,), -places)), context=_WIDE)
+    return number.quantize(_STEPS[places], context=_WIDE)

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 import jiter
@@ -61,6 +62,8 @@ def too_large() -> TooLarge:
 
 def check(value: object) -> None:
     """Refuse what could not be stored, hashed and shown exactly as it came."""
+    if _is_small_and_plain(value, 0):
+        return
     size = count = 0
     unseen: list[tuple[object, tuple[object, ...]]] = [(value, ())]
     while unseen:
@@ -83,6 +86,16 @@ def check(value: object) -> None:
             _check_number(item, path)
         if size > MAX_BYTES or count > MAX_VALUES:
             raise too_large()
+
+
+def _is_small_and_plain(value: Any, depth: int) -> bool:
+    """Most requests: within every limit at a glance, so no path need be tracked for an error."""
+    kind = type(value)
+    if kind is str:
+        return len(value) <= 1_000 and value.isascii() and "\0" not in value
+    if kind is dict and depth < 2 and len(value) <= 16:
+        return all(map(_is_small_and_plain, (*value, *value.values()), repeat(depth + 1)))
+    return value is None or kind is bool or (kind is int and abs(value) <= MAX_EXACT_NUMBER)
 
 
 def _is_key(key: object) -> bool:

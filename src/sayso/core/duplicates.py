@@ -9,6 +9,8 @@ from sayso.core.lifecycle import State
 from sayso.core.operations import Concern, Operation, Standing
 from sayso.core.reasons import CALLER, Reason, reason
 
+_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 @dataclass(frozen=True, slots=True)
 class Twin:
@@ -40,8 +42,7 @@ class Twin:
 
 
 def key(*parts: object) -> str:
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:40]
+    return hashlib.sha256(_SORTED(parts).encode()).hexdigest()[:40]
 
 
 def in_force(twins: Sequence[Twin], window_seconds: int, now: float) -> list[Twin]:

@@ -1,6 +1,7 @@
 """One intended change, as the gate stores it."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal
 
 from sayso.core.documents import Document
@@ -11,6 +12,9 @@ from sayso.core.reasons import Reason
 from sayso.core.review import Requirement
 
 FOREVER = 1e15
+
+_MINE = attrgetter("id", "tenant", "initiator", "caller", "tool", "target")
+_ITS = attrgetter("operation", "tenant", "initiator", "caller", "tool", "target")
 
 # What an operation means for a later call with the same effect. None: nothing.
 # "lapsed": it ended unsent after a hold, during which staff may have made the change by hand.
@@ -91,9 +95,7 @@ class Operation:
         content = self.proposal.content
         if content is None or self.proposal.digest != self.digest:
             return None
-        mine = (self.id, self.tenant, self.initiator, self.caller, self.tool, self.target)
-        its = (content.operation, content.tenant, content.initiator, content.caller)
-        return content if mine == (*its, content.tool, content.target) else None
+        return content if _MINE(self) == _ITS(content) else None
 
 
 @dataclass(slots=True)

@@ -1,9 +1,10 @@
 """The exact change that is shown, hashed and sent."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import quote
+
+import jiter
 
 from sayso.core.documents import Document, canonical, digest
 
@@ -62,7 +63,7 @@ class Proposal:
         if digest(self.body) != self.digest:
             return None
         try:
-            fields = json.loads(self.body)
+            fields = jiter.from_json(self.body)
             return Content(**fields) if fields.pop("format") == FORMAT else None
         except (ValueError, TypeError, KeyError, AttributeError):
             return None

@@ -196,6 +196,8 @@ def _is(authority: str, value: str, other: str) -> bool:
 
 
 def _find(authority: str, value: str, prose: texts.Prose) -> int | None:
+    if prose.is_empty:
+        return None
     if authority == "amount":
         number = _number(value)
         return None if number is None else prose.number(number)

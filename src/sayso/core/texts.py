@@ -45,6 +45,7 @@ class Prose:
         self._texts = texts
         self._joined = "\0".join(texts)
         self._ends = list(accumulate(len(text) + 1 for text in texts))
+        self.is_empty = not self._joined
 
     def mention(self, value: str, *, any_case: bool = False) -> int | None:
         """As a whole: ACCT-1 is not in "ACCT-12", nor example.com in "bob@example.com"."""
@@ -146,6 +147,8 @@ def links(text: str) -> list[str]:
     if not text.isascii():
         folded = unicodedata.normalize("NFKC", text).replace("\u3002", ".")
         text = "".join(char for char in folded if unicodedata.category(char) != "Cf")
+    if "." not in text and "/" not in text and ":" not in text:
+        return []
     found = (each.rstrip(".,;:!?)]}'\"`") for each in _LINK.findall(text))
     return list(dict.fromkeys(map(link, found)))
 

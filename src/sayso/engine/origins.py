@@ -21,7 +21,7 @@ def trace(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> l
     memories = runs.memories(tx, run.root_id) if run else []
     memories += _on_record(engine, tool, snapshot)
     seen = Seen((run and run.request) or "", memories)
-    if tool.writes is None and tool.loader is None:
+    if run and tool.writes is None and tool.loader is None:
         # It could store these in any field. Noted before it runs, so that no read can overtake it.
         remember(tx, op, [Memory("written", t, op.tool, "", op.id) for t in _given(op.content)])
     return provenance.trace(tool.marks, op.content.arguments, seen)

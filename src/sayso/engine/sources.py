@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from sayso.core import amounts
 from sayso.core.documents import Document, storable
 from sayso.core.evidence import Effect, Finding, judge
@@ -35,7 +37,7 @@ def attempt_of(content: Content, reader: str, grants: tuple[Grant, ...] = ()) ->
         initiator=content.initiator,
         caller=content.caller,
         operation_id=content.operation,
-        arguments=to_json(content.arguments),  # a copy: tool code may change it
+        arguments=to_jsonable_python(content.arguments),  # a copy: tool code may change it
         currency=content.currency,
         expected_version=content.expected_version,
         reader=reader,

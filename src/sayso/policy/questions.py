@@ -3,9 +3,11 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import cedarpy
+from pydantic_core import to_json
 
 from sayso.core import provenance
 from sayso.core.documents import Document
@@ -45,9 +47,13 @@ class RuleSet:
         self._context_shape = applies_to["context"] = _needed(applies_to["context"], self.rules)
         self._schema = cedarpy.Schema.from_json_str(json.dumps(described))
         self._asks_only_who = all(rule.asks_only_who for rule in self.rules)
+        asks_only_context = all(rule.asks_only_context for rule in self.rules)
+        self._no_entities = cedarpy.Entities.from_json_str("[]") if asks_only_context else None
         self._verdicts: dict[Principal, Verdict] = {}
+        # By the principal as just read, roles and all, so it cannot go stale.
+        self.might_allow = lru_cache(_REMEMBERED)(self._might_allow)
 
-    def might_allow(self, principal: Principal) -> bool:
+    def _might_allow(self, principal: Principal) -> bool:
         return any(not rule.forbids and rule.covers_principal(principal) for rule in self.rules)
 
     def ask(self, principal: Principal, facts: Facts) -> Verdict:
@@ -73,11 +79,33 @@ class RuleSet:
         numbers = sorted(int(name.removeprefix("policy")) for name in result.diagnostics.reasons)
         return Verdict(result.allowed, [self.rules[number] for number in numbers])
 
-    def _request(self, principal: Principal, facts: Facts) -> tuple[Document, str]:
+    def _request(
+        self, principal: Principal, facts: Facts
+    ) -> tuple[Document, str | cedarpy.Entities]:
         content = facts.content
         who = {"type": principal.kind.title(), "id": principal.name}
         target = content.target.partition(":")[2] if content.target else content.tool
         what = {"type": self._resource_type, "id": target}
+        context: Document = {
+            "caller": content.caller,
+            "initiator": content.initiator,
+            "args": content.arguments,
+            "currency": content.currency,
+        }
+        if {"origin", "text"} & self._context_shape["attributes"].keys():
+            context["origin"] = provenance.weakest(facts.origins)
+            context["text"] = {
+                "new_link": bool(provenance.new_links(facts.origins)),
+                "sensitive": bool(provenance.leaks(facts.origins)),
+            }
+        request = {
+            "principal": who,
+            "action": self._action,
+            "resource": what,
+            "context": to_json(schema.fit(context, self._context_shape)).decode(),
+        }
+        if self._no_entities is not None:
+            return request, self._no_entities
         fields = (facts.snapshot.fields if facts.snapshot else {}) | {"tenant": content.tenant}
         entities = [
             {
@@ -87,24 +115,7 @@ class RuleSet:
             },
             {"uid": what, "attrs": schema.fit(fields, self._resource_shape), "parents": []},
         ]
-        context = {
-            "caller": content.caller,
-            "initiator": content.initiator,
-            "args": content.arguments,
-            "currency": content.currency,
-            "origin": provenance.weakest(facts.origins),
-            "text": {
-                "new_link": bool(provenance.new_links(facts.origins)),
-                "sensitive": bool(provenance.leaks(facts.origins)),
-            },
-        }
-        request = {
-            "principal": who,
-            "action": self._action,
-            "resource": what,
-            "context": json.dumps(schema.fit(context, self._context_shape)),
-        }
-        return request, json.dumps(entities)
+        return request, to_json(entities).decode()
 
     def _describe(self, errors: Sequence[str]) -> str:
         # Cedar's own text quotes the record's values, which the caller may not be allowed to see.

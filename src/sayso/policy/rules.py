@@ -43,6 +43,14 @@ class Rule:
     def asks_only_who(self) -> bool:
         return not self.tree["conditions"] and self.tree["resource"]["op"] == "All"
 
+    @property
+    def asks_only_context(self) -> bool:
+        """As a threshold does. Cedar then needs neither the principal's roles nor the record."""
+        is_for_all = self.tree["principal"]["op"] == self.tree["resource"]["op"] == "All"
+        return is_for_all and not any(
+            "__entity" in node or node.get("Var", "context") != "context" for node in self.nodes()
+        )
+
     def covers_action(self, action: str) -> bool:
         scope = self.tree["action"]
         named = scope.get("entities") or [scope.get("entity", {})]

@@ -51,7 +51,8 @@ def principals(tx: Tx, tenant: str, names: Iterable[str]) -> dict[str, Principal
 
 
 def principal(tx: Tx, tenant: str, name: str) -> Principal | None:
-    return principals(tx, tenant, [name]).get(name)
+    row = tx.row(f"{_PRINCIPALS} WHERE tenant = ? AND name = ?", tenant, name)
+    return _principal(row, tx.now) if row else None
 
 
 def principals_after(tx: Tx, tenant: str, after: str, size: int) -> list[Principal]:

@@ -1,6 +1,5 @@
 """What the engine may assume of either database."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -85,7 +84,8 @@ def dump(value: object) -> str | None:
 def load(text: str | None, kind: Callable[..., Any] | None = None) -> Any:
     if text is None:
         return None
-    return kind(**json.loads(text)) if kind else json.loads(text)
+    value = pydantic_core.from_json(text)
+    return kind(**value) if kind else value
 
 
 def marks(values: Sequence[object]) -> str:

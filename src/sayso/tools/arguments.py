@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails, SchemaError
+from pydantic_core import ErrorDetails, SchemaError, to_json
 
 from sayso.core import amounts
 from sayso.core.documents import Document, check, exact_float, place
@@ -49,6 +49,14 @@ class Arguments:
                 f"{function.place}: an Amount must be a parameter of its own, so that policy and"
                 " limits see it. Use Decimal inside lists and models."
             )
+        # Where every type is one of JSON's own, or an Amount, there is nothing to convert.
+        kinds = {str: str, int: int, bool: bool, amounts.Amount: str}
+        self._as_they_are = {
+            name: next(
+                (plain for hint, plain in kinds.items() if function.hints[name] is hint), None
+            )
+            for name in self.names
+        }
         self._defaults = {
             name: amounts.parse(each["default"]) if name in self.amounts else each["default"]
             for name, each in properties.items()
@@ -122,7 +130,7 @@ class Arguments:
         )
 
     def _validate(self, given: Document) -> Document:
-        text = json.dumps(given)
+        text = to_json(given)
         try:
             model = self._checked.model_validate_json(text, strict=True, extra="forbid")
         except ValidationError as error:
@@ -168,8 +176,19 @@ class Arguments:
 
     def values(self, arguments: Document, currency: str | None) -> dict[str, Any]:
         """The hashed arguments as Python values. Raises if they would not be the same values."""
+        if self._as_they_are == {name: type(value) for name, value in arguments.items()}:
+            values = dict(arguments)
+            values |= {name: amounts.Amount(amounts.parse(values[name])) for name in self.amounts}
+        else:
+            values = self._converted(arguments)
+        for name in self.amounts:
+            if values[name] is not None:
+                values[name].currency = currency
+        return values
+
+    def _converted(self, arguments: Document) -> dict[str, Any]:
         try:
-            model = self._plain.model_validate_json(json.dumps(arguments))
+            model = self._plain.model_validate_json(to_json(arguments))
         except ValidationError as error:
             raise invalid(error, "arguments") from None
         again = dump(model)
@@ -177,11 +196,7 @@ class Arguments:
             if again[name] != arguments[name]:
                 message = "changes each time it is validated, so what runs would not be as shown."
                 raise InvalidInput(message, field=f"arguments.{name}")
-        values = {name: getattr(model, alias) for name, alias in self._aliases.items()}
-        for name in self.amounts:
-            if values[name] is not None:
-                values[name].currency = currency
-        return values
+        return {name: getattr(model, alias) for name, alias in self._aliases.items()}
 
 
 def dump(model: BaseModel, *, by_alias: bool = True, exclude: set[str] | None = None) -> Document:

@@ -14,6 +14,9 @@ from sayso.core.documents import MAX_BYTES, storable
 from sayso.core.errors import ConfigError
 from sayso.tools.context import Attempt, Context
 
+_ENCODE = json.JSONEncoder(ensure_ascii=False).encode
+_DECODE = json.JSONDecoder(parse_constant=str).decode
+
 
 @dataclass(frozen=True)
 class Function:
@@ -99,7 +102,7 @@ def to_json(value: object) -> Any:
     if value is None:
         return None
     plain = pydantic_core.to_jsonable_python(value, inf_nan_mode="strings", bytes_mode="base64")
-    text = json.dumps(plain, ensure_ascii=False)
+    text = _ENCODE(plain)
     if len(text) > MAX_BYTES:
         raise ValueError(f"larger than {MAX_BYTES} bytes")
-    return json.loads(storable(text), parse_constant=str)
+    return _DECODE(storable(text))
