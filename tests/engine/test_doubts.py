@@ -92,3 +92,12 @@ def test_a_version_that_is_not_there_cannot_be_enforced(rig, bank):
     bank.accounts["a"] = Account()
     op = rig.pay(wait=60)
     assert (op.state, "has no version" in op.summary, bank.requests) == ("held", True, [])
+
+
+def test_an_edit_is_not_sent_against_a_record_that_its_editor_never_saw(rig, bank):
+    rig.start()
+    op = rig.pay(150)
+    rig.pay(10, wait=60)
+    with pytest.raises(sayso.Conflict, match="changed after this was proposed"):
+        rig["fay"].edit(op.id, op.digest, {"amount": 90}, wait=60)
+    assert (rig.now(op).state, bank.paid) == ("pending", [("a", "10.00")])

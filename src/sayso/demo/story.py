@@ -21,9 +21,16 @@ _WAIT_SECONDS = 30
 def tell(demo: Demo, say: Say, open_inbox: Callable[[], None]) -> None:
     with Client(demo.url, demo.tokens["agent"]) as agent:
 
-        def call(tool: str, *, wait: float | None = _WAIT_SECONDS, **arguments: str) -> Operation:
+        def call(
+            tool: str,
+            by: Client = agent,
+            /,
+            *,
+            wait: float | None = _WAIT_SECONDS,
+            **arguments: str,
+        ) -> Operation:
             say("call", f"{tool}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})")
-            operation = agent.call(tool, arguments, wait=wait)
+            operation = by.call(tool, arguments, wait=wait)
             say(operation.state, operation.summary)
             return operation
 
@@ -50,10 +57,13 @@ def tell(demo: Demo, say: Say, open_inbox: Callable[[], None]) -> None:
             say(waiting[0].state, waiting[0].summary)
         else:
             number = _next_order(agent)
-            destination = f"ACCT-{number}"
-            call(
-                "issue_refund", order_id=number, amount="820.00", destination=destination, wait=None
-            )
+            request = f"The sofa on order {number} arrived torn. Refund 820.00 for it."
+            say("note", f"The clerk asks, and the host opens a run: {request!r}")
+            with Client(demo.url, demo.tokens["host"]) as host:
+                run = host.open_run("agent", initiator="clerk", request=request)
+            refund = {"order_id": number, "amount": "820.00", "destination": f"ACCT-{number}"}
+            with Client(demo.url, run.token) as in_run:
+                call("issue_refund", in_run, wait=None, **refund)
 
         say("heading", "5. A supplier says that INV-7 is no duplicate. That needs a person: you.")
         release = call("release_hold", invoice_id="INV-7", wait=None)

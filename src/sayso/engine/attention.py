@@ -18,6 +18,7 @@ _ON_PURPOSE = ("rejected", "cancelled", "superseded")
 class Item(NamedTuple):
     operation: replies.Operation
     sentence: list[replies.Phrase]
+    origins: list[replies.Origin]
     owner: str
     manual: str | None
     may_recheck: bool
@@ -36,6 +37,7 @@ async def listing(
         return Item(
             views.operation(op),
             views.sentence(engine, op),
+            [views.shown(replies.Origin, each) for each in op.origins],
             owner,
             tool.manual if tool else None,
             may_recheck=state not in _FINAL,

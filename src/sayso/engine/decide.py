@@ -210,7 +210,13 @@ async def _redraft(
     if tool.loader and tool.loader.target(tool.arguments.normalise(given)) != old.target:
         raise InvalidInput("an edit cannot name another target.", field="arguments")
     new = await propose.draft(engine, tool, parties, given, None, identity.checked_at)
-    op = new.operation
+    op, shown, now = new.operation, old.proposal.snapshot, new.reading.snapshot
+    if shown and now and (changed := now.changes_since(shown)):
+        message = (
+            f"{old.target} changed after this was proposed ({', '.join(changed)}), so nothing was"
+            " edited. Cancel or reject it, and have it proposed afresh."
+        )
+        raise Conflict(message, code="record_changed")
     if op.content and op.content.arguments == old.content.arguments:
         raise InvalidInput("the edit changes nothing.", field="arguments")
     op.supersedes, op.editors = old.id, [*old.editors, identity.caller.name]

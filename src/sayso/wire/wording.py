@@ -174,13 +174,18 @@ def why(review: Review) -> list[Span]:
     if op.reason is None:
         return []
     text = op.reason.message
-    lead, _, said = text.partition(": ")
-    if said and op.reason.code in _ENDS_IN_A_QUOTE:
-        return [words(f"{lead}: "), value(said)]
     cause, _, _ = text.rpartition(" Approval is needed: ")
     if cause and review.open_seats:
         text = f"{cause} It needs approval from {seats(review.open_seats, op.initiator)}."
-    return message(review.origins, text)
+    return stated(op.reason.code, text, review.origins)
+
+
+def stated(code: str, text: str, known: Iterable[Origin]) -> list[Span]:
+    """A reason's message, with whatever it quotes of a person, a receiver or an agent apart."""
+    lead, _, said = text.partition(": ")
+    if said and code in _ENDS_IN_A_QUOTE:
+        return [words(f"{lead}: "), value(said)]
+    return message(known, text)
 
 
 def seats(roles: list[str], initiator: str) -> str:

@@ -38,4 +38,5 @@ async def page(visit: Visit) -> Response:
         found={state: each for state, each in found.items() if each.items or each.next},
         backlog=await visit.use(outbox.backlog),
         sentence_of=wording.sentence_of,
+        stated=wording.stated,
     )
