@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
+QUICK := $(addprefix tests/,core tools policy check provenance store engine app)
+
 .PHONY: demo test quick lint bench bench-dojo
 
 demo: .venv/.runtime
@@ -12,7 +14,7 @@ test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 quick: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow" -k "not postgres"
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow" -k "not postgres" $(QUICK)
 
 bench: .venv/.bench
 	$(BIN)/python -m bench
