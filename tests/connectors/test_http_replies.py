@@ -151,7 +151,7 @@ def test_only_a_sound_fence_makes_absence_final(bank, start, fence, state):
         reply(204),
         reply(201, {"id": 1, "error": None}),
         reply(200, b"OK\n", Content_Type="text/plain"),
-        reply(200, gzip.compress(b"{}"), Content_Encoding="gzip"),
+        reply(200, gzip.compress(b"{}", mtime=0), Content_Encoding="gzip"),
     ],
 )
 def test_a_sound_reply_is_an_acknowledgement(bank, start, good):
