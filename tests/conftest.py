@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import pages
+from tests.support.bank import Rig
 from tests.support.postgres import Cluster
 from tests.support.shop import Shop
 
@@ -37,6 +38,15 @@ def database(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     return str(tmp_path / "sayso.db")
+
+
+@pytest.fixture
+def rig(database, monkeypatch, tmp_path):
+    """Not started yet. A gate reads any Cedar files that the test writes into `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+    rig = Rig(database, monkeypatch)
+    yield rig
+    rig.stop()
 
 
 @pytest.fixture

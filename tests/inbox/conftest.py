@@ -2,17 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.bank import Rig
 from tests.support.pages import Visitor
 from tests.support.shop import Shop
-
-
-@pytest.fixture
-def rig(database, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    rig = Rig(database, monkeypatch)
-    yield rig
-    rig.stop()
 
 
 @pytest.fixture

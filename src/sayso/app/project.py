@@ -12,14 +12,13 @@ from pydantic import ValidationError
 from sayso.app.files import line_of, parse_toml, read_text
 from sayso.app.modules import load_toolsets
 from sayso.app.settings import Settings
-from sayso.connectors.http.settings import DeclarationError
-from sayso.core.errors import ConfigError
+from sayso.core.errors import ConfigError, SettingError
 from sayso.engine.runtime import Engine
 from sayso.notify import channels
 from sayso.notify.channels import Channels
 from sayso.policy import rules
 from sayso.policy.compiled import Policy, compile_policy
-from sayso.policy.settings import PolicySettings, SettingError
+from sayso.policy.settings import PolicySettings
 from sayso.store.base import Store
 from sayso.store.sqlite import SqliteStore
 from sayso.tools.tool import Declaration
@@ -145,8 +144,8 @@ def _placed(settings: Settings) -> Iterator[None]:
     """Gives an error about a tool that sayso.toml declares the path of its setting."""
     try:
         yield
-    except DeclarationError as error:
-        raise SettingError(error.path, error.message) from None
+    except SettingError:
+        raise
     except ConfigError as error:
         place, _, problem = error.message.partition(": ")
         steps = place.rsplit(".", 2)

@@ -10,6 +10,7 @@ import httpx2
 from pydantic import ValidationError
 
 from sayso.core import errors
+from sayso.core.hosts import LOOPBACK
 from sayso.wire.replies import Problem
 from sayso.wire.requests import MAX_WAIT_SECONDS
 from sayso.wire.routes import KEY_HEADER, In, Out, Route
@@ -113,7 +114,7 @@ class BlockingHttp(_Http):
 
 def _options(url: str) -> dict[str, Any]:
     address = httpx2.URL(url)
-    is_local = address.host in ("127.0.0.1", "localhost", "::1")
+    is_local = address.host in LOOPBACK
     is_plain = is_local and address.scheme == "http"
     return {
         # Loading certificates is most of a client's start. The empty context trusts nobody.

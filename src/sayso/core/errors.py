@@ -23,6 +23,14 @@ class ConfigError(SaysoError):
     code = "bad_config"
 
 
+class SettingError(ConfigError):
+    """A setting that is wrong, by its path. Whoever read the file adds the line."""
+
+    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message, field=".".join(map(str, path)))
+        self.path = path
+
+
 class InvalidInput(SaysoError):
     """The request is malformed. Nothing changed."""
 

@@ -74,6 +74,9 @@ class Operation:
     def is_new(self) -> bool:
         return not self.changed_at
 
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
     @property
     def subject(self) -> str:
         """What its write holds while it runs: the target, or for want of one its own effect."""

@@ -171,7 +171,7 @@ def check_eligible(person: Principal, seats: review.Seats, cast: Votes) -> None:
 async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> replies.Operation:
     def editor(tx: Tx, op: Operation) -> Principal:
         person = sight.person_acting(tx, engine, identity, op)
-        expired = op.expires_at is not None and tx.now >= op.expires_at
+        expired = op.has_expired(tx.now)
         if op.state not in UNSENT or expired or op.content is None or op.tool not in engine.tools:
             raise too_late(op)
         _check_digest(op, request.digest)

@@ -87,7 +87,7 @@ async def advance(engine: Engine, op: Operation, now: float) -> None:
     """Take an unsent operation as far as it can go."""
     tool, content = engine.tools.get(op.tool), op.content
     misfit = _misfit(tool, op) if tool and content else None
-    expired = op.expires_at is not None and now >= op.expires_at
+    expired = op.has_expired(now)
     awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
     if content is None or tool is None or misfit or expired or awaits_people:
         await engine.change(op, lambda tx, op: _without_reading(tx, engine, op, misfit))

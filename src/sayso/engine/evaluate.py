@@ -66,7 +66,7 @@ def closed(tx: Tx, engine: Engine, op: Operation) -> bool:
     """Refuse it if it has expired or was tampered with."""
     if op.content is None:
         move(tx, engine, op, *altered())
-    elif op.expires_at is not None and tx.now >= op.expires_at:
+    elif op.has_expired(tx.now):
         message = f"It was {op.state} for too long, and did not run."
         move(tx, engine, op, State.REFUSED, reason("request_expired", message, CALLER))
     return op.state is State.REFUSED

@@ -67,7 +67,7 @@ def _address(
 
 def is_current(op: Operation, about: Notice | Message, now: float) -> bool:
     is_unmoved = (op.state, op.changed_at) == (about.state, about.entered_at)
-    return is_unmoved and (op.expires_at is None or now < op.expires_at)
+    return is_unmoved and not op.has_expired(now)
 
 
 def _schedule_next(tx: Tx, timing: Timing, op: Operation, done: Notice) -> None:

@@ -6,10 +6,9 @@ from email.message import EmailMessage
 from pathlib import Path
 
 from sayso.connectors import _mail_servers
-from sayso.core.errors import ConfigError
+from sayso.core.errors import ConfigError, SettingError
 from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered
 from sayso.notify.settings import MailSettings
-from sayso.policy.settings import SettingError
 from sayso.tools.context import Declined, NotSent
 
 _MOST_CHARACTERS = 20_000

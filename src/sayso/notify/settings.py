@@ -8,10 +8,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
+from sayso.core.errors import SettingError
+from sayso.core.hosts import LOOPBACK
 from sayso.core.principals import name_of
 from sayso.core.reasons import CALLER, INITIATOR
 from sayso.engine.runtime import Timing
-from sayso.policy.settings import Name, Seconds, Section, SettingError, Text
+from sayso.policy.settings import Name, Seconds, Section, Text
 
 _ATOM = r"[A-Za-z0-9_+'=&#$*~-]+"
 _MAILBOX = rf"{_ATOM}(\.{_ATOM})*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*"
@@ -40,7 +42,7 @@ def safe_url(value: Any) -> str:
     except (TypeError, ValueError):
         parts = is_usable = None
     if parts and is_usable:
-        is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+        is_local = parts.hostname in LOOPBACK
         if parts.scheme == "https" or (parts.scheme == "http" and is_local):
             return str(value)
     raise ValueError("must be an https:// URL without a login; http:// is for loopback only")

@@ -11,7 +11,7 @@ import cedarpy
 
 from sayso.core.checks import Answer
 from sayso.core.documents import Document, digest
-from sayso.core.errors import ConfigError
+from sayso.core.errors import ConfigError, SettingError
 from sayso.core.limits import Limit
 from sayso.core.principals import Principal
 from sayso.core.reasons import INITIATOR
@@ -22,7 +22,7 @@ from sayso.policy.check.influence import Influence
 from sayso.policy.check.run import check
 from sayso.policy.questions import Facts, RuleSet, explain
 from sayso.policy.rules import Rule
-from sayso.policy.settings import PolicySettings, ReviewSettings, SettingError, ToolSettings
+from sayso.policy.settings import PolicySettings, ReviewSettings, ToolSettings
 from sayso.tools.tool import Declaration
 
 APPROVAL_SECONDS = 3_600

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sayso.core.errors import SettingError
 from sayso.core.runs import Allowance
 from sayso.policy import shorthands
-from sayso.policy.settings import AllowanceSettings, PolicySettings, SettingError
+from sayso.policy.settings import AllowanceSettings, PolicySettings
 from sayso.tools.tool import Declaration
 
 _PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?")

@@ -5,18 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from sayso.core import amounts, durations
-from sayso.core.errors import ConfigError
 from sayso.core.principals import name_of
 
 MAX_QUORUM = 10
-
-
-class SettingError(ConfigError):
-    """A setting that is wrong, by its path. Whoever read the file adds the line."""
-
-    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
-        super().__init__(message, field=".".join(map(str, path)))
-        self.path = path
 
 
 def _money(value: Any) -> dict[str | None, str]:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from sayso.core import amounts
-from sayso.core.errors import did_you_mean
+from sayso.core.errors import SettingError, did_you_mean
 from sayso.core.limits import ARGUMENT, DIMENSIONS, Limit
 from sayso.policy.rules import Rule, rule
-from sayso.policy.settings import LimitSettings, Money, SettingError, ToolSettings
+from sayso.policy.settings import LimitSettings, Money, ToolSettings
 from sayso.tools.tool import Declaration
 
 Path = tuple[str | int, ...]

@@ -10,11 +10,11 @@ from typing import Any
 from sayso.connectors.http import calls, settings, signatures
 from sayso.connectors.http.calls import Caller
 from sayso.connectors.http.endpoint import Endpoint
-from sayso.connectors.http.settings import DeclarationError, Path
+from sayso.connectors.http.settings import Path
 from sayso.connectors.http.signatures import OF_AN_ATTEMPT, WHO, signed, template_values
 from sayso.connectors.http.templates import ANYWHERE, RequestTemplate, Template, Use, as_text
 from sayso.core import durations
-from sayso.core.errors import ConfigError, did_you_mean
+from sayso.core.errors import ConfigError, SettingError, did_you_mean
 from sayso.tools.context import Attempt, Context
 from sayso.tools.functions import place_of
 from sayso.tools.tool import Tool
@@ -54,16 +54,16 @@ class _Builder:
         template = RequestTemplate(declared, path)
         for header in declared.headers:
             if header.lower() in map(str.lower, (*self._service.headers, "Idempotency-Key")):
-                raise DeclarationError((*path, "headers", header), "it is set already.")
+                raise SettingError((*path, "headers", header), "it is set already.")
         seconds = durations.seconds(self._timeout(tool))
         return Caller(self._endpoint, self._service, declared, template, seconds)
 
     def _reader(self, declared: settings.Request, tool: settings.Tool | None, path: Path) -> Caller:
         caller = self._caller(declared, tool, path)
         if caller.template.method not in ("GET", "POST"):
-            raise DeclarationError((*path, "request"), "a request that only reads is GET or POST.")
+            raise SettingError((*path, "request"), "a request that only reads is GET or POST.")
         if isinstance(declared, settings.Listing) and declared.next and declared.cursor:
-            raise DeclarationError((*path, "cursor"), "give `next` or `cursor`, not both.")
+            raise SettingError((*path, "cursor"), "give `next` or `cursor`, not both.")
         return caller
 
     def _timeout(self, tool: settings.Tool | None) -> str:
@@ -76,7 +76,7 @@ class _Builder:
         for field_name, field in declared.fields.items():
             if field.minor and not (field.type == "amount" and has_currency):
                 message = "needs an amount, and a currency on the service or as a field."
-                raise DeclarationError((*path, "fields", field_name, "minor"), message)
+                raise SettingError((*path, "fields", field_name, "minor"), message)
         return signatures.record_model(name, declared, path)
 
     def _target(
@@ -87,7 +87,7 @@ class _Builder:
         records = self._service.records
         if tool.target not in records:
             hint = did_you_mean(tool.target, records)
-            raise DeclarationError((*path, "target"), f"there is no such record.{hint}")
+            raise SettingError((*path, "target"), f"there is no such record.{hint}")
         declared, model = records[tool.target], self._models[tool.target]
         caller = self._reader(declared, tool, (*self._path, "records", tool.target))
         uses = caller.template.uses
@@ -129,22 +129,22 @@ class _Builder:
     def _declaring(self, name: str, call: Callable[..., Any], path: Path) -> Iterator[None]:
         try:
             yield
-        except DeclarationError:
+        except SettingError:
             raise
         except ConfigError as error:
             message = error.message.removeprefix(f"{place_of(call)}: ")
-            raise DeclarationError(path, message) from None
+            raise SettingError(path, message) from None
         tool = self.toolset._declarations[name]
         tool.function = replace(tool.function, place=".".join(map(str, path)))
 
     def _read(self, name: str, tool: settings.Read, path: Path) -> None:
         caller = self._reader(tool, tool, path)
         if (tool.next or tool.cursor) and not tool.items:
-            raise DeclarationError(path, "a read with pages needs `items`.")
+            raise SettingError(path, "a read with pages needs `items`.")
         for argument, declared in tool.arguments.items():
             if declared.type == "amount" and not self._service.currency:
                 message = "an amount in a read needs a currency on the service."
-                raise DeclarationError((*path, "arguments", argument), message)
+                raise SettingError((*path, "arguments", argument), message)
         signatures.check_uses(caller.template.uses, tool.arguments, WHO)
         target, uses = self._target(tool, path)
 
@@ -160,16 +160,16 @@ class _Builder:
         _check_class(tool, path)
         caller = self._caller(tool, tool, path)
         if caller.template.method == "GET":
-            raise DeclarationError((*path, "request"), "a GET may be repeated on its way.")
+            raise SettingError((*path, "request"), "a GET may be repeated on its way.")
         target, record_uses = self._target(tool, path)
         record = self._service.records.get(tool.target or "")
         if tool.enforces_version and not (record and record.version):
             message = "needs a target whose record has a version."
-            raise DeclarationError((*path, "enforces_version"), message)
+            raise SettingError((*path, "enforces_version"), message)
         for header, value in tool.headers.items():
             is_lax = header.lower() == "if-match" and "{ctx.expected_version}" not in value
             if tool.enforces_version and is_lax:
-                raise DeclarationError((*path, "headers", header), "enforces_version sets it.")
+                raise SettingError((*path, "headers", header), "enforces_version sets it.")
         reader = tool.readback and self._reader(tool.readback, tool, (*path, "readback"))
         fencer = tool.fence and self._caller(tool.fence, tool, (*path, "fence"))
         uses = [use for each in (caller, reader, fencer) if each for use in each.template.uses]
@@ -218,10 +218,10 @@ def _check_class(tool: settings.Write, path: Path) -> None:
     needed, excluded = _CLASSES[tool.guarantee]
     for name in needed:
         if getattr(tool, name) is None:
-            raise DeclarationError((*path, "guarantee"), f"{tool.guarantee} needs `{name}`.")
+            raise SettingError((*path, "guarantee"), f"{tool.guarantee} needs `{name}`.")
     for name in excluded:
         if getattr(tool, name) is not None:
-            raise DeclarationError((*path, name), f"a tool that is {tool.guarantee} has none.")
+            raise SettingError((*path, name), f"a tool that is {tool.guarantee} has none.")
 
 
 def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Path) -> None:
@@ -229,20 +229,20 @@ def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Pa
     assert readback
     if not (readback.id if readback.baseline else readback.operation_id):
         message = "say where an item has the `operation_id`, or give its `id` and baseline = true."
-        raise DeclarationError(path, message)
+        raise SettingError(path, message)
     for name in readback.confirms or ():
         if name not in tool.arguments:
             hint = did_you_mean(name, tool.arguments)
-            raise DeclarationError((*path, "confirms"), f"{name} is not an argument.{hint}")
+            raise SettingError((*path, "confirms"), f"{name} is not an argument.{hint}")
     for name, value in readback.values.items():
         argument, known = tool.arguments.get(name), [*tool.arguments, *readback.shows, "currency"]
         if name not in known:
             message = f"is not an argument, in `shows`, or currency.{did_you_mean(name, known)}"
-            raise DeclarationError((*path, "values", name), message)
+            raise SettingError((*path, "values", name), message)
         if value.minor and not (argument and argument.type == "amount"):
-            raise DeclarationError((*path, "values", name), "`minor` is only for an amount.")
+            raise SettingError((*path, "values", name), "`minor` is only for an amount.")
     if not (calls.reported(tool) or readback.status):
-        raise DeclarationError(path, "it must confirm an argument, or have `shows` or `status`.")
+        raise SettingError(path, "it must confirm an argument, or have `shows` or `status`.")
 
     async def read_back(ctx: Attempt, **arguments: Any) -> Any:
         return await calls.read_back(caller, tool, ctx, template_values(ctx, arguments))
@@ -266,7 +266,7 @@ def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Pa
 def _add_fence(declared: Tool, caller: Caller, path: Path) -> None:
     template = caller.template
     if template.method == "GET" or all(use.name != "ctx.operation_id" for use in template.uses):
-        raise DeclarationError(path, "a fence sends {ctx.operation_id}, and is not a GET.")
+        raise SettingError(path, "a fence sends {ctx.operation_id}, and is not a GET.")
 
     async def fence(ctx: Attempt, **arguments: Any) -> None:
         await calls.fence(caller, template_values(ctx, arguments))
@@ -280,11 +280,11 @@ def _add_is_set(
     wanted = {}
     for name, value in tool.sets.items():
         if record is None or name not in record.fields:
-            raise DeclarationError((*path, name), "is not a field of the tool's target.")
+            raise SettingError((*path, name), "is not a field of the tool's target.")
         wanted[name] = Template(as_text(value), (*path, name), ANYWHERE, alone=ANYWHERE)
         signatures.check_uses(wanted[name].uses, tool.arguments, ())
         if any(use.name not in tool.arguments for use in wanted[name].uses):
-            raise DeclarationError((*path, name), "use the amount itself here.")
+            raise SettingError((*path, name), "use the amount itself here.")
 
     def is_set(record: Any, **arguments: Any) -> bool:
         return _has(record, wanted, arguments)

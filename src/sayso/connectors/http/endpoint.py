@@ -12,8 +12,9 @@ import httpx2
 
 from sayso.connectors.http import settings
 from sayso.connectors.http.replies import MalformedReply, NoReply, Reply, ReplyTooLarge
-from sayso.connectors.http.settings import DeclarationError, Path
+from sayso.connectors.http.settings import Path
 from sayso.connectors.http.templates import AS_HEADER, Message, check_header_name
+from sayso.core.errors import SettingError
 from sayso.tools.context import NotSent
 
 MOST_REPLY_BYTES = 4 * 1024 * 1024
@@ -33,7 +34,7 @@ class Endpoint:
             check_header_name(name, here)
             value = self._resolve(text, here, is_secret=name.lower() in _CREDENTIALS)
             if re.search(AS_HEADER.forbidden, value):
-                raise DeclarationError(here, "its value must be printable ASCII on one line.")
+                raise SettingError(here, "its value must be printable ASCII on one line.")
             self._headers[name] = value
         if basic := service.basic_auth:
             user = self._resolve(basic.user, (*path, "basic_auth", "user"))
@@ -48,9 +49,9 @@ class Endpoint:
             return text.prefix + text.value
         if text.env is None or text.value is not None:
             what = "a secret is read from the environment:" if is_secret else "must be a string or"
-            raise DeclarationError(path, f'{what} {{ env = "NAME" }}.')
+            raise SettingError(path, f'{what} {{ env = "NAME" }}.')
         if not (value := os.environ.get(text.env, "").strip("\r\n")):
-            raise DeclarationError(path, f"the environment variable {text.env} is not set.")
+            raise SettingError(path, f"the environment variable {text.env} is not set.")
         self._secrets += [value, value.rpartition(" ")[2]]
         return text.prefix + value
 
@@ -153,4 +154,4 @@ def _address(text: str, path: Path) -> httpx2.URL:
     except (httpx2.InvalidURL, ValueError):
         pass
     message = "must look like https://shop.example/api, with no password, query or placeholder."
-    raise DeclarationError(path, message)
+    raise SettingError(path, message)

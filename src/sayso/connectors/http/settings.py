@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from sayso.core import amounts, durations
-from sayso.core.errors import ConfigError
 from sayso.core.principals import name_of
 from sayso.core.provenance import Authority
 
@@ -17,14 +16,6 @@ Scalar = str | int | bool
 
 # A timeout, a conflict and a rate limit may all follow a request that was applied.
 _DECLINED = [400, 401, 403, 404, 405, 410, 412, 413, 415, 422, 428]
-
-
-class DeclarationError(ConfigError):
-    """A setting that is wrong, by its path. Whoever read the file adds the line."""
-
-    def __init__(self, path: Path, message: str) -> None:
-        super().__init__(message, field=".".join(map(str, path)))
-        self.path = path
 
 
 def _short_for(key: str) -> BeforeValidator:

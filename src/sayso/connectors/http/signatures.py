@@ -11,10 +11,10 @@ from pydantic import AfterValidator, Field, TypeAdapter, create_model
 from pydantic_core import SchemaError, to_json
 
 from sayso.connectors.http import settings
-from sayso.connectors.http.settings import DeclarationError, Path
+from sayso.connectors.http.settings import Path
 from sayso.connectors.http.templates import Place, Use, as_text
 from sayso.core.amounts import Amount
-from sayso.core.errors import did_you_mean
+from sayso.core.errors import SettingError, did_you_mean
 from sayso.tools.context import Context
 from sayso.tools.fields import Trusted
 from sayso.tools.records import Record
@@ -46,11 +46,11 @@ def check_uses(
     for use in uses:
         if use.name not in known:
             hint = did_you_mean(use.name, known) or f" There are: {', '.join(known)}."
-            raise DeclarationError(use.path, f"there is no {{{use.name}}} here.{hint}")
+            raise SettingError(use.path, f"there is no {{{use.name}}} here.{hint}")
         argument = arguments.get(use.name.partition(".")[0])
         if argument and argument.optional and not use.stands_alone:
             message = f"{{{use.name}}} is optional, so it must be a whole value by itself."
-            raise DeclarationError(use.path, message)
+            raise SettingError(use.path, message)
 
 
 def parameter(
@@ -59,7 +59,7 @@ def parameter(
     """What could not be sent is refused when it is proposed, before anyone reviews it."""
     for setting, kind in _ONLY_FOR.items():
         if getattr(declared, setting) is not None and declared.type != kind:
-            raise DeclarationError((*path, setting), f"only for the type {kind}.")
+            raise SettingError((*path, setting), f"only for the type {kind}.")
     hint: Any = Literal[tuple(declared.choices)] if declared.choices else _TYPES[declared.type]
     limits = Field(
         pattern=declared.pattern and f"^(?:{declared.pattern})$",
@@ -76,12 +76,12 @@ def parameter(
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(hint)
     except SchemaError:
-        raise DeclarationError((*path, "pattern"), "is not a regular expression.") from None
+        raise SettingError((*path, "pattern"), "is not a regular expression.") from None
     if declared.default is not None:
         try:
             default = adapter.validate_json(to_json(declared.default), strict=True)
         except ValueError:
-            raise DeclarationError((*path, "default"), "is not a value that it takes.") from None
+            raise SettingError((*path, "default"), "is not a value that it takes.") from None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
 
 
@@ -100,7 +100,7 @@ def record_model(name: str, declared: settings.Record, path: Path) -> type[Recor
         taken = field_name in Record.model_fields or hasattr(Record, field_name)
         if taken or field_name.startswith("model_"):
             message = "this name is reserved. Choose another, and name the source in `from`."
-            raise DeclarationError((*path, "fields", field_name), message)
+            raise SettingError((*path, "fields", field_name), message)
         hint: Any = _TYPES[field.type] | None if field.optional else _TYPES[field.type]
         fields[field_name] = Trusted[hint] if field.trusted else hint  # type: ignore[misc]
     title = re.sub(r"(?:^|_)(.)", lambda match: match[1].upper(), name)

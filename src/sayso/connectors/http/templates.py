@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from sayso.connectors.http import icalendar, settings
-from sayso.connectors.http.settings import DeclarationError, Path
+from sayso.connectors.http.settings import Path
+from sayso.core.errors import SettingError
 
 _CONTROL = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029"
 _REQUEST_LINE = re.compile(r"(GET|POST|PUT|PATCH|DELETE) (/(?!/)[\w{}/.~%!$&'()*+,;=:@-]*)", re.A)
@@ -78,7 +79,7 @@ class Template:
                 raise ValueError
         except ValueError:
             message = "a placeholder looks like {name}. Write {{ and }} for the braces themselves."
-            raise DeclarationError(path, message) from None
+            raise SettingError(path, message) from None
         self._parts = [(literal, name) for literal, name, _, _ in parts]
         self._only = parts[0][1] if alone and len(parts) == 1 and not parts[0][0] else None
         self._place = alone if alone and self._only else inside
@@ -111,9 +112,9 @@ class Message(NamedTuple):
 
 def check_header_name(name: str, path: Path) -> None:
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-        raise DeclarationError(path, "is not the name of a header.")
+        raise SettingError(path, "is not the name of a header.")
     if name.lower() in (*_FRAMING, "content-type", "accept-encoding"):
-        raise DeclarationError(path, "the connector sets this header itself.")
+        raise SettingError(path, "the connector sets this header itself.")
 
 
 class RequestTemplate:
@@ -122,7 +123,7 @@ class RequestTemplate:
         line = _REQUEST_LINE.fullmatch(declared.request)
         if not line or {".", ".."} & set(line[2].split("/")):
             message = 'must be a method and a path, as in "GET /orders/{order_id}". Use `query`'
-            raise DeclarationError((*path, "request"), f"{message} for what follows a ?.")
+            raise SettingError((*path, "request"), f"{message} for what follows a ?.")
         self.method = line[1]
         self._path = self._template(line[2], (*path, "request"), IN_PATH)
         self._query = self._table(declared.query, (*path, "query"), INSIDE_A_VALUE, ANYWHERE)
@@ -131,7 +132,7 @@ class RequestTemplate:
             check_header_name(name, (*path, "headers", name))
             if name.lower() == "authorization" or re.search(AS_HEADER.forbidden, value):
                 message = "must be printable ASCII. Credentials go in the service's own headers."
-                raise DeclarationError((*path, "headers", name), message)
+                raise SettingError((*path, "headers", name), message)
         self._content_type, self._body = self._compile_body(declared, path)
 
     def render(self, values: Mapping[str, Any]) -> Message:
@@ -166,10 +167,10 @@ class RequestTemplate:
         given = [name for name, body in bodies.items() if body is not None]
         if len(given) > 1 or (given and self.method == "GET"):
             message = "a request has at most one of json, form and text, and a GET has none."
-            raise DeclarationError((*path, given[-1]), message)
+            raise SettingError((*path, given[-1]), message)
         content_type = declared.content_type
         if content_type and re.search(AS_HEADER.forbidden, content_type):
-            raise DeclarationError((*path, "content_type"), "must be printable ASCII.")
+            raise SettingError((*path, "content_type"), "must be printable ASCII.")
         if declared.json_body is not None:
             tree = self._tree(declared.json_body, (*path, "json"))
             return content_type or "application/json", lambda values: _json(tree, values)
@@ -182,7 +183,7 @@ class RequestTemplate:
         content_type = content_type or "text/plain"
         if content_type not in ("text/plain", *icalendar.MEDIA_TYPES):
             message = "values can be escaped only for text/plain, text/calendar and text/vcard."
-            raise DeclarationError((*path, "content_type"), message)
+            raise SettingError((*path, "content_type"), message)
         render = (
             self._template(declared.text, (*path, "text"), ANYWHERE).text
             if content_type == "text/plain"
@@ -198,7 +199,7 @@ class RequestTemplate:
                 if "{" in (line if name in ("BEGIN", "END") else line[:start]):
                     raise ValueError("a placeholder can only be in a property's value")
             except ValueError as error:
-                raise DeclarationError(path, f"{error}: {line[:60]!r}.") from None
+                raise SettingError(path, f"{error}: {line[:60]!r}.") from None
         template = self._template("\n".join(lines), path, IN_CONTENT_LINE)
         return lambda values: icalendar.fold(template.text(values))
 
@@ -211,7 +212,7 @@ class RequestTemplate:
             return self._template(node, path, ANYWHERE, ANYWHERE)
         if isinstance(node, int) or (isinstance(node, float) and Decimal(node).is_finite()):
             return node
-        raise DeclarationError(path, "JSON has no such value; write it as a string.")
+        raise SettingError(path, "JSON has no such value; write it as a string.")
 
 
 def _filled(table: Mapping[str, Template], values: Mapping[str, Any]) -> dict[str, str]:

@@ -6,15 +6,14 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from sayso.core.hosts import LOOPBACK
 from sayso.policy.settings import Name, Seconds, Section, Text
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def private_url(url: str) -> str:
     """One on whose way nobody can read or change a request."""
     parts = urlsplit(url)
-    is_local = parts.scheme == "http" and parts.hostname in _LOOPBACK
+    is_local = parts.scheme == "http" and parts.hostname in LOOPBACK
     if not (is_local or (parts.scheme == "https" and parts.hostname)):
         raise ValueError("must be an https:// URL, or an http:// one on loopback")
     return url
