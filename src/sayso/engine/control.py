@@ -1,10 +1,10 @@
-"""Halts, and the acceptance of builds."""
+"""Halts, and changes of policy."""
 
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
+from sayso.core.errors import Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.core.principals import Halt, Identity, Principal
-from sayso.core.reasons import ADMIN, INVESTIGATOR
+from sayso.core.reasons import ADMIN
 from sayso.engine import people, views
 from sayso.engine.runtime import Engine, log, new_id
 from sayso.policy.compiled import Policy
@@ -128,61 +128,6 @@ def shown_halt(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.H
     running = filter(is_covered, operations.in_state(tx, State.RUNNING))
     unknown = filter(could_land, filter(is_covered, operations.in_state(tx, State.UNKNOWN)))
     return views.shown(replies.Halt, it, in_flight=sorted(op.id for op in (*running, *unknown)))
-
-
-async def tools(
-    engine: Engine, identity: Identity, request: requests.Request
-) -> replies.Page[replies.Tool]:
-    actor = identity.caller
-
-    def is_listed(tool: Declaration) -> bool:
-        policy = engine.policy.tools[tool.name]
-        roles = (ADMIN, INVESTIGATOR, tool.owner, policy.reviewers)
-        if identity.run and not identity.run.allows(tool.name):
-            return False
-        return policy.might_permit(actor) or any(actor.acts_as(role) for role in roles)
-
-    items = await engine.store.read(
-        lambda tx: [
-            views.tool(tx, engine, each) for each in engine.tools.values() if is_listed(each)
-        ]
-    )
-    return replies.Page[replies.Tool](items=items)
-
-
-def may_accept(engine: Engine, actor: Principal, owner: str) -> bool:
-    return actor.kind == "person" and actor.tenant == engine.home and actor.holds(owner)
-
-
-async def accept(engine: Engine, identity: Identity, request: requests.Acceptance) -> replies.Tool:
-    def body(tx: Tx, actor: Principal) -> replies.Tool:
-        tool = engine.tools.get(request.name)
-        if tool is None:
-            raise NotFound(f"No tool is named {request.name!r}.")
-        if not may_accept(engine, actor, tool.owner):
-            raise Forbidden(f"Only a person with the role {tool.owner} may accept its builds.")
-        if request.build != tool.build:
-            raise Conflict("is not the build that runs now.", code="stale_build", field="build")
-        _accept(tx, engine, tool, actor.name)
-        people.reconsider_held(tx, engine)
-        return views.tool(tx, engine, tool)
-
-    return await people.govern(engine, identity, body)
-
-
-def accept_unseen(tx: Tx, engine: Engine) -> list[str]:
-    """What a development gate does at start-up. Returns the tools with new builds."""
-    tools = engine.tools.values()
-    new = [t for t in tools if authority.acceptance(tx, t.name, t.build, engine.release) is None]
-    for tool in new:
-        _accept(tx, engine, tool, None)
-    return [tool.name for tool in new]
-
-
-def _accept(tx: Tx, engine: Engine, tool: Declaration, person: str | None) -> None:
-    authority.accept_build(tx, tool.name, tool.build, engine.release, person)
-    detail = {"tool": tool.name, "build": tool.build, "release": engine.release}
-    audit.record(tx, engine.home, person, "build_accepted", **detail)
 
 
 async def adopt(engine: Engine, policy: Policy) -> None:

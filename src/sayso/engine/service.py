@@ -14,6 +14,7 @@ from sayso.engine import (
     propose,
     queries,
     redeem,
+    release,
     runs,
     tokens,
 )
@@ -41,8 +42,8 @@ USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any
     routes.GRANT: grant.mint,
     routes.EXCHANGE: grant.exchange,
     routes.REVOKE_GRANT: grant.revoke,
-    routes.TOOLS: control.tools,
-    routes.ACCEPT: control.accept,
+    routes.TOOLS: release.tools,
+    routes.ACCEPT: release.accept,
     routes.HALTS: control.halts,
     routes.HALT: control.halt,
     routes.RESUME: control.resume,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sayso.core.principals import Halt, Identity
-from sayso.engine import areas, control, sight, views
+from sayso.engine import areas, control, release, sight, views
 from sayso.engine.runtime import Engine
 from sayso.store import operations, oversight
 from sayso.store.base import Tx
@@ -41,7 +41,7 @@ async def show(engine: Engine, identity: Identity) -> Switchboard:
             tools,
             oversight.agents(tx, actor.tenant, owner, _MOST_AGENTS),
             tenants if len(tenants) > 1 else [],
-            [t.name for t in engine.tools.values() if control.may_accept(engine, actor, t.owner)],
+            [t.name for t in engine.tools.values() if release.may_accept(engine, actor, t.owner)],
         )
 
     return await engine.store.read(read)

@@ -7,7 +7,7 @@ from functools import partial
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
-from sayso.engine import cases, control, dispatch, verify
+from sayso.engine import cases, dispatch, release, verify
 from sayso.engine.runtime import LEASE_SECONDS, Engine, log, whereabouts
 from sayso.store import operations, schedule, trail
 from sayso.store.base import Tx
@@ -58,7 +58,7 @@ class Worker:
         for state in (State.PENDING, State.HELD):
             schedule.wake_all(tx, state)
         if engine.development:
-            new = ", ".join(control.accept_unseen(tx, engine))
+            new = ", ".join(release.accept_unseen(tx, engine))
             return [f"Development: new builds are accepted automatically ({new})."] if new else []
         return [
             f"{name} is off until its owner, {tool.owner}, runs: sayso tools accept {name}"
