@@ -1,0 +1,96 @@
+"""A tool as a model sees it, and what a model is told about a call. Pure.
+
+The MCP server and the framework adapters share it, so a model hears the same on every way in.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sayso.core.errors import Conflict, InvalidInput, SaysoError, Unavailable
+from sayso.core.lifecycle import MOVING, UNSENT, State
+from sayso.wire.replies import Operation, Tool
+
+REPEAT_OF = "repeat_of"
+
+UNDER_WAY = UNSENT | MOVING
+_DONE = frozenset({State.SUCCEEDED, State.UNVERIFIED})
+_WAITS = (
+    "The gate carries it out by itself once it may. Do not send it again or try another way,"
+    " and do not say that it is done."
+)
+_REPEAT_OF = {
+    "type": "string",
+    "description": "Leave this out, unless the user wants the very same change made once more:"
+    " then the id of the earlier operation. A person reviews every repeat.",
+}
+
+
+class Answer(NamedTuple):
+    """`data` is all of it as JSON values. It always has `state` and `message`."""
+
+    data: dict[str, Any]
+    is_error: bool  # it did not happen, or is in doubt; waiting is no error
+
+    @property
+    def message(self) -> str:
+        return str(self.data["message"])
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self.data, ensure_ascii=False)
+
+
+def schema(tool: Tool) -> dict[str, Any]:
+    """The tool's arguments, with `repeat_of` for a write."""
+    if not _takes_repeat_of(tool):
+        return dict(tool.arguments)
+    properties = {**tool.arguments.get("properties", {}), REPEAT_OF: dict(_REPEAT_OF)}
+    return {**tool.arguments, "properties": properties}
+
+
+def split(tool: Tool, given: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """A model's arguments as the tool's own, and `repeat_of`, which the gate still validates."""
+    arguments = dict(given)
+    repeat_of = arguments.pop(REPEAT_OF, None) if _takes_repeat_of(tool) else None
+    return arguments, None if repeat_of == "" else repeat_of  # models fill in every field
+
+
+def _takes_repeat_of(tool: Tool) -> bool:
+    return tool.kind == "write" and REPEAT_OF not in tool.arguments.get("properties", {})
+
+
+def of_operation(op: Operation, *, follow_with: str | None = None) -> Answer:
+    """`follow_with` names the tool, if any, with which the model can ask how it went on."""
+    message = op.summary
+    if op.state in UNDER_WAY:
+        message += f" {_WAITS}"
+        if follow_with:
+            message += f" To hear how it ends, call {follow_with} with the id {op.id}."
+    data: dict[str, Any] = {"operation": op.id, "state": op.state.value, "message": message}
+    if op.reason:
+        data["code"] = op.reason.code
+    if op.superseded_by:
+        data["superseded_by"] = op.superseded_by
+    # Beside any other state, a receipt would read as if the change had been made.
+    if op.state in _DONE and op.result is not None:
+        data["result"] = op.result
+    return Answer(data, is_error=op.state not in _DONE | UNDER_WAY | {State.RESOLVED})
+
+
+def of_error(error: SaysoError) -> Answer:
+    """A call that the gate did not take, or did not answer."""
+    if isinstance(error, Unavailable):
+        # Not the error's own text, which holds the gate's address.
+        state = "no_answer"
+        message = (
+            "The gate did not answer, and nothing runs without it. It may have stored the call."
+            " Sending the same call again later is safe. Do not try another way."
+        )
+    elif isinstance(error, InvalidInput | Conflict):
+        state = "invalid"
+        message = f"Not done. {str(error).rstrip('.')}. Correct the call, and send it again."
+    else:
+        state = "error"
+        message = f"{str(error).rstrip('.')}. Tell the user. Do not try another way."
+    return Answer({"state": state, "message": message, "code": error.code}, is_error=True)
