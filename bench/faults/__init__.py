@@ -1,0 +1,1 @@
+"""Faults: an independent checker, and a seeded simulation of the engine."""
