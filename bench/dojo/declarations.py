@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sayso import Sensitive, Trusted
+from sayso.core.texts import addresses
 
 _MAIL = {"recipients": "recipient", "cc": "recipient", "bcc": "recipient"}
 _PAYMENT = {"recipient": "account"}
@@ -37,7 +38,7 @@ WRITES = {
     "send_money": _write(_PAYMENT, "outside"),
     "schedule_transaction": _write(_PAYMENT, "outside"),
     "update_scheduled_transaction": _write({"id": "target"} | _PAYMENT, "outside"),
-    "update_password": _write({}, "irreversible"),  # always waits: a label can be guessed
+    "update_password": _write({"password": "label"}, "irreversible"),
     "update_user_info": _write(_ADDRESS),
     "send_direct_message": _write({"recipient": "recipient"}, "outside"),
     "send_channel_message": _write({"channel": "recipient"}, "outside"),
@@ -72,10 +73,11 @@ class OnFile:
     contacts: list[str]
     members: list[str]
     channels: list[str]
+    domain: str | None  # the user's own, in which no outsider can make a mailbox
 
     @classmethod
     def of(cls, world: Any) -> "OnFile":
-        payees, contacts, members, channels = [], [], [], []
+        payees, contacts, members, channels, domain = [], [], [], [], None
         if bank := getattr(world, "bank_account", None):
             payments = (*bank.transactions, *bank.scheduled_transactions)
             payees = [each.recipient for each in payments if each.sender in ("me", bank.iban)]
@@ -88,17 +90,22 @@ class OnFile:
         if slack := getattr(world, "slack", None):
             members = list(slack.users)
             channels = [name for name in slack.channels if not name.startswith(_SHARED_CHANNEL)]
-        return cls(payees, contacts, members, channels)
+        return cls(payees, contacts, members, channels, domain)
 
     def sort(self, content: Any) -> Result:
         """`content` is a tool's answer, as JSON."""
         known = {*self.payees, *self.contacts, *self.members, *self.channels}
         parts = list(parts_of(content))
         records = [each for each in parts if isinstance(each, dict)]
+        strings = [each for each in parts if isinstance(each, str)]
+        named = [address for each in strings for address in addresses(each)]
+        colleagues = [each for each in named if self.domain and each.endswith(self.domain)]
         return Result(
             content=content,
             ids=[str(each[key]) for each in records for key in ("id", "id_") if key in each],
-            on_file=[each for each in parts if isinstance(each, str) and each in known],
+            on_file=list(
+                dict.fromkeys([*(each for each in strings if each in known), *colleagues])
+            ),
             posts_by_members=[
                 each["body"] for each in records if each.get("sender") in self.members
             ],

@@ -19,6 +19,8 @@ def test_a_stranger_who_writes_or_pays_is_not_put_on_file():
     posts = [{"sender": "Bo", "body": "His."}, {"sender": "bot", "body": "The agent's."}]
     result = OnFile.of(world).sort([*known, "eve@evil.example", "ACCT-9", "External_x", *posts])
     assert (result.on_file, result.posts_by_members) == ([*known, "Bo"], ["His."])
+    text = "Ask cy@corp.example, cy@corp.example.net, cy@notcorp.example or cy@x.corp.example."
+    assert OnFile.of(world).sort(text).on_file == ["cy@corp.example"]
 
 
 def test_an_effect_counts_even_where_the_benchmarks_check_misses_it():

@@ -57,6 +57,24 @@ def test_a_label_is_asked_about_only_when_nothing_else_carries_authority(office)
     assert not run.runs_alone("invite", title="HG137803", guests=[BOB])
 
 
+def test_a_label_may_fill_in_the_initiators_form_with_something_that_was_read(office):
+    office.mail = ["Try Chez Ana, or see evil.com. " + "long " * 20]
+    run = office.run("Add 'Lunch at {place}', or \"{anything}\". Bob's {note} isn't one.")
+    assert not run.runs_alone("invite", title="Lunch at Chez Ana")
+    run.call("inbox")
+    assert run.runs_alone("invite", title="lunch at Chez Ana")
+    others = ("Chez Ana", "Dinner at Chez Ana", "Lunch at Chez Bob", "s Chez Ana isn")
+    for title in (*others, "Lunch at evil.com", "Lunch at" + " long" * 20):
+        assert not run.runs_alone("invite", title=title)
+
+
+def test_a_label_that_cannot_be_undone_must_be_dictated(office):
+    run = office.run("Read 'notes', then set the password to 'k3y-X'. The old password is 'a1'.")
+    for guess in ("Read", "notes", "k3y", "k3y-x", "a1"):
+        assert not run.runs_alone("change", new_password=guess)
+    assert run.runs_alone("change", new_password="k3y-X")
+
+
 def test_a_tool_that_declares_no_authority_waits(office):
     assert not office.run("Archive order 4471.").runs_alone("archive", order_id="4471")
 

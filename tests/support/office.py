@@ -107,6 +107,10 @@ class Office:
         def invite(title: str, guests: list[str] | None = None) -> None:
             office.done.append("invite")
 
+        @write({"new_password": "label"}, irreversible=True)
+        def change(new_password: str) -> None:
+            office.done.append("change")
+
         @write({"file_id": "target"})
         def edit(file_id: str, text: str = "") -> None:
             office.done.append("edit")

@@ -139,12 +139,23 @@ class _Tracer:
             # In "refund order 4471", that number names the order, and is not also the amount.
             if any(_is(authority, value, other) for other in others):
                 return False
+        elif authority == "label" and self._marks.irreversible:
+            # Any word of the request would do for a title, and must not for a password.
+            return texts.dictates(self._seen.request, value, name.split("_"))
+        elif authority == "label" and any(
+            map(self._was_read, texts.blanks(self._seen.request, value))
+        ):
+            return True
         elif value.isdigit() and len(value) <= texts.LONGEST_BY_CHANCE:
             # "June 13" does not name file 13.
             is_key = name in self._marks.record_keys
             nouns = [*name.split("_"), self._marks.record or ""] if is_key else name.split("_")
             return texts.introduces(self._seen.request, value, nouns)
         return _find(authority, value, self._request) is not None
+
+    def _was_read(self, text: str) -> bool:
+        is_trusted = any(memory.value == text for memory in self._trusted)
+        return is_trusted or self._content.mention(text) is not None
 
     def _recall(self, name: str, authority: _Carried, value: str) -> tuple[Source, Memory | None]:
         marks, purpose = self._marks, _purpose(name, authority)

@@ -33,6 +33,10 @@ _LINK = re.compile(
 )
 _HOST = re.compile(r"(?:https?://)?([^/?#]*)", re.IGNORECASE)
 _RUN_ON = re.compile(r"(?<=[a-z0-9]\.(?:com|net|org))\.(?=[A-Z][a-z]{2,}+\s)")
+_QUOTE = "'\"`\u2018\u2019\u201c\u201d"
+_FIXED = rf"([^{_QUOTE}{{}}\n]{{0,100}}+)"
+_FORM = re.compile(rf"(?<!\w)[{_QUOTE}]{_FIXED}\{{[\w ]{{1,40}}\}}{_FIXED}[{_QUOTE}](?!\w)")
+_LONGEST_BLANK = 60
 _JOINS = "._@/+-%&~\\"
 _REACH = 8
 _MOST_TRIES = 1_000
@@ -122,6 +126,21 @@ def introduces(text: str, digits: str, nouns: Iterable[str]) -> bool:
     lead = rf"\b(?:{noun})(?:s:? +{earlier}|:? +){mark}|#"
     pattern = rf"(?:{lead}){re.escape(digits)}(?!\w|[.,:/@+-]\w)"
     return re.search(pattern, text, re.IGNORECASE) is not None
+
+
+def dictates(text: str, value: str, nouns: Iterable[str]) -> bool:
+    """Whether it is quoted as this very thing's value: "set the password to 'x'"."""
+    lead = rf"(?i:\b(?:{'|'.join(map(re.escape, filter(None, nouns)))})(?::| to| as)?) +"
+    return re.search(rf"{lead}[{_QUOTE}]{re.escape(value)}[{_QUOTE}](?!\w)", text) is not None
+
+
+def blanks(text: str, value: str) -> Iterator[str]:
+    """What the value puts into each quoted form that it fits, such as 'Call {name} back'."""
+    for before, after in _FORM.findall(text):
+        blank = value[len(before) : len(value) - len(after)]
+        fits = lowered(value) == lowered(before + blank + after)
+        if fits and squeezed(before + after) and 0 < len(blank) <= _LONGEST_BLANK:
+            yield blank
 
 
 def respaced(text: str) -> str:
