@@ -1,10 +1,11 @@
-"""Talk to the OIDC provider. Its replies are not cached: sign-ins are rare, and keys change."""
+"""Talk to the OIDC provider. Nothing is cached here: sign-ins are rare, and keys change."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from authlib.integrations.httpx_client import AsyncOAuth2Client
@@ -30,6 +31,10 @@ _tls = cache(httpx2.create_ssl_context)  # loading certificates is slow
 
 class _Unusable(Exception):
     """Its message is ours, and so is safe to log."""
+
+
+class _Missing(_Unusable):
+    pass
 
 
 async def authorization_url(oidc: OidcSettings, callback: str, state: str, trip: Trip) -> str:
@@ -60,6 +65,25 @@ async def redeem(oidc: OidcSettings, callback: str, code: str, trip: Trip) -> Vo
         )
         claims.validate(leeway=_CLOCK_SLACK_SECONDS)
         return _vouched(oidc, claims)
+
+
+async def published_keys(issuer: str) -> KeySet | None:
+    """For access tokens. An issuer may describe itself as OIDC does, or as RFC 8414 does."""
+    parts = urlsplit(issuer)
+    path = f"/.well-known/oauth-authorization-server{parts.path.rstrip('/')}"
+    try:
+        tls, is_remote = await asyncio.to_thread(_tls), parts.scheme == "https"
+        client = AsyncOAuth2Client(verify=tls, trust_env=is_remote)
+        async with asyncio.timeout(_WAIT_SECONDS), client:
+            try:
+                metadata = await _described(client, issuer, _oidc_metadata(issuer), "jwks_uri")
+            except _Missing:
+                address = parts._replace(path=path).geturl()
+                metadata = await _described(client, issuer, address, "jwks_uri")
+            return KeySet.import_key_set(await _get(client, metadata["jwks_uri"]))
+    except Exception as error:
+        log.error("The keys of mcp.oauth.issuer cannot be read: %s.", _cause(error))
+        return None
 
 
 def _vouched(oidc: OidcSettings, claims: Mapping[str, Any]) -> Vouched:
@@ -96,7 +120,8 @@ async def _talking(
             trust_env=oidc.issuer.startswith("https"),
         )
         async with asyncio.timeout(_WAIT_SECONDS), client:
-            metadata = await _discover(client, oidc.issuer)
+            needed = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+            metadata = await _described(client, oidc.issuer, _oidc_metadata(oidc.issuer), *needed)
             if "client_secret_basic" not in metadata.get(
                 "token_endpoint_auth_methods_supported", ["client_secret_basic"]
             ):
@@ -110,11 +135,17 @@ async def _talking(
         ) from None
 
 
-async def _discover(client: AsyncOAuth2Client, issuer: str) -> Mapping[str, Any]:
-    metadata = await _get(client, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+def _oidc_metadata(issuer: str) -> str:
+    return f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+
+
+async def _described(
+    client: AsyncOAuth2Client, issuer: str, url: str, *needed: str
+) -> Mapping[str, Any]:
+    metadata = await _get(client, url)
     if metadata["issuer"] != issuer:
         raise _Unusable(f"the provider calls itself {str(metadata['issuer'])[:200]!r}")
-    for name in ("authorization_endpoint", "token_endpoint", "jwks_uri"):
+    for name in needed:
         try:
             private_url(metadata.get(name, ""))
         except ValueError as error:
@@ -125,7 +156,7 @@ async def _discover(client: AsyncOAuth2Client, issuer: str) -> Mapping[str, Any]
 async def _get(client: AsyncOAuth2Client, url: str) -> Any:
     reply = await client.request("GET", url, withhold_token=True)
     if reply.status_code != 200:
-        raise _Unusable(f"{url[:200]!r} answered {reply.status_code}")
+        raise _Missing(f"{url[:200]!r} answered {reply.status_code}")
     return reply.json()
 
 

@@ -1,0 +1,1 @@
+"""The gate as an MCP server. Only `settings` and `endpoint` load without the SDK."""

@@ -1,0 +1,128 @@
+"""The guards that a request to /mcp passes before the SDK sees it: Origin, token and size."""
+
+import asyncio
+import importlib
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from sayso.core.errors import Forbidden, InvalidInput, NotFound, SaysoError, Unauthenticated
+from sayso.engine import delegation
+from sayso.engine.runtime import Engine
+from sayso.server.api import problems, reading
+from sayso.server.mcp.caller import Caller, Handle, presentable
+from sayso.server.mcp.settings import McpSettings
+from sayso.server.web import addresses
+from sayso.server.web.site import Site
+from sayso.wire import routes as api
+from sayso.wire.requests import MAX_WAIT_SECONDS
+
+if TYPE_CHECKING:
+    from sayso.server.mcp.oauth import Verifier
+
+_PATH = "/mcp"
+_METADATA = f"/.well-known/oauth-protected-resource{_PATH}"
+
+
+def routes(site: Site, settings: McpSettings, handle: Handle) -> list[Route]:
+    endpoint = _Endpoint(site, settings, handle)
+    return [
+        Route(_PATH, endpoint),
+        Route(f"{_PATH}/", endpoint),
+        Route(_METADATA, endpoint.describe),
+    ]
+
+
+class _Endpoint:
+    def __init__(self, site: Site, settings: McpSettings, handle: Handle) -> None:
+        self._site, self._settings, self._handle = site, settings, handle
+        self._has_sdk = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            answer = await self._admit(request)
+        except ClientDisconnect:
+            answer = problems.of_error(InvalidInput("was cut off.", field="body"))
+        except Exception as error:
+            answer = self._refusal(request, presentable(error))
+        await answer(scope, receive, send)
+
+    async def _admit(self, request: Request) -> ASGIApp:
+        self._check_origin(request)
+        caller = await self._caller(reading.bearer_token(request))
+        if request.method != "POST":  # there are no sessions, so nothing to listen to or to end
+            return Response(status_code=405, headers={"Allow": "POST"})
+        wait_seconds, body = self._wait_seconds(request), await reading.bounded_body(request)
+        if not self._has_sdk:  # it takes seconds to import, and many gates never need it
+            await asyncio.to_thread(importlib.import_module, "sayso.server.mcp.exchange")
+            self._has_sdk = True
+        from sayso.server.mcp import exchange
+
+        return exchange.answer(caller, request, body, wait_seconds)
+
+    def _check_origin(self, request: Request) -> None:
+        """Only a browser sends one. A name that was pointed at this machine has no address."""
+        if origins := request.headers.getlist("origin"):
+            address = addresses.of(request, self._site.public_url)
+            if address is None or origins != [address.origin]:
+                raise Forbidden("Pages of other sites may not call this.", code="foreign_origin")
+
+    async def _caller(self, token: str) -> Caller:
+        credential: delegation.Credential = token
+        if self._verifier and not token.startswith("sayso_"):
+            credential = await self._verifier.verify(token)
+
+        async def arrive(engine: Engine) -> Caller:
+            who = await engine.store.read(lambda tx: delegation.identify(tx, engine, credential))
+            return Caller(self._handle, credential, who, engine.tools, engine.policy)
+
+        return await self._site.run(arrive)
+
+    @cached_property
+    def _verifier(self) -> "Verifier | None":
+        if self._settings.oauth is None:
+            return None
+        from sayso.server.mcp.oauth import Verifier  # slow to import
+
+        return Verifier(self._settings.oauth)
+
+    def _wait_seconds(self, request: Request) -> float:
+        given = request.query_params.get("wait", self._settings.wait)
+        return min(api.OPERATION.parse({"id": "any", "wait": given}).wait or 0, MAX_WAIT_SECONDS)
+
+    def _refusal(self, request: Request, error: SaysoError) -> Response:
+        response, oauth = problems.of_error(error), self._settings.oauth
+        if not (isinstance(error, Unauthenticated) or error.code == "insufficient_scope"):
+            return response
+        fields = {"realm": "sayso"}
+        if "authorization" in request.headers:
+            fields["error"] = "invalid_token" if error.status == 401 else error.code
+        if oauth and (base := self._base(request)):
+            fields["resource_metadata"] = base + _METADATA
+        if oauth and oauth.scopes:
+            fields["scope"] = " ".join(oauth.scopes)
+        listed = ", ".join(f'{name}="{value}"' for name, value in fields.items())
+        response.headers["WWW-Authenticate"] = f"Bearer {listed}"
+        return response
+
+    async def describe(self, request: Request) -> Response:
+        """RFC 9728: where a client gets a token for this resource."""
+        oauth, base = self._settings.oauth, self._base(request)
+        if oauth is None or base is None:
+            return problems.of_error(NotFound("The gate takes no OAuth tokens at this address."))
+        metadata: dict[str, Any] = {
+            "resource": base + _PATH,
+            "resource_name": "Sayso",
+            "authorization_servers": [oauth.issuer],
+            "bearer_methods_supported": ["header"],
+        }
+        return JSONResponse(metadata | ({"scopes_supported": oauth.scopes} if oauth.scopes else {}))
+
+    def _base(self, request: Request) -> str | None:
+        address = addresses.of(request, self._site.public_url)
+        return address.origin + address.prefix if address else None

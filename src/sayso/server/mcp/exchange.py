@@ -1,0 +1,80 @@
+"""One request and its reply, through the official SDK.
+
+Nothing outlives the request: no session, and no task that needs a lifespan. So any node can serve
+any request, of either revision, also where the gate is mounted in another application.
+"""
+
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types import INVALID_REQUEST, PARSE_ERROR
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sayso.core import documents
+from sayso.core.errors import InvalidInput
+from sayso.server.mcp import tasks
+from sayso.server.mcp.caller import Caller
+from sayso.server.mcp.results import STATUS
+from sayso.server.mcp.tools import Tools
+
+_VERSION = version("sayso")
+_INSTRUCTIONS = (
+    "These tools go through Sayso, a gate. A call may run at once, be refused, or wait for a"
+    " person, who decides outside this conversation: nothing said here approves it. A call that"
+    f" waits is stored and runs by itself once approved; follow it with {STATUS}."
+)
+
+
+def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -> ASGIApp:
+    # The SDK's parser rounds fractions and keeps the last of two equal keys. So the gate's own
+    # reads the body first, and a call's arguments are taken from that reading.
+    try:
+        message = documents.parse(body)
+    except InvalidInput as error:
+        return _malformed(PARSE_ERROR, str(error))
+    if not isinstance(message, dict):
+        return _malformed(INVALID_REQUEST, "body: must be one JSON-RPC message.")
+    params = _object(message, "params")
+    streams = "progressToken" in _object(params, "_meta") and (
+        "text/event-stream" in request.headers.get("accept", "")
+    )
+    tools = Tools(caller, _object(params, "arguments"), wait_seconds, reports_progress=streams)
+    server: Server[Any] = Server(
+        "sayso",
+        version=_VERSION,
+        title="Sayso",
+        instructions=_INSTRUCTIONS,
+        get_tool_input_schema=tools.schema_of,
+        on_list_tools=tools.listing,
+    )
+    tools.serve_calls(server)
+    tasks.serve(server, caller)
+    manager = StreamableHTTPSessionManager(
+        server, json_response=not streams, stateless=True, json_cancel_on_disconnect=True
+    )
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async with manager.run():
+            await manager.handle_request(scope, receive_again, send)
+
+    return app
+
+
+def _object(parent: documents.Document, name: str) -> documents.Document:
+    """Empty if it is no object, which the SDK then refuses."""
+    value = parent.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _malformed(code: int, message: str) -> JSONResponse:
+    error = {"code": code, "message": message}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)

@@ -1,0 +1,134 @@
+"""List the caller's tools, call one, and wait a bounded time for it."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+
+from sayso.core.documents import Document
+from sayso.core.errors import SaysoError
+from sayso.core.lifecycle import AWAITED
+from sayso.server.mcp import results, tasks
+from sayso.server.mcp.caller import Caller
+from sayso.server.mcp.results import STATUS
+from sayso.wire import answers, replies, routes
+
+Context = ServerRequestContext[Any]
+
+_FIRST_SECONDS = 0.5  # a call that ends by then gets no task, and no report of progress
+_REPORT_SECONDS = 5.0
+
+_STATUS_TOOL = types.Tool(
+    name=STATUS,
+    description="Hear how an earlier call went on, by its operation's id. It waits a while for the"
+    " end. It only reads: it cannot approve, hurry or repeat anything.",
+    input_schema={
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "The operation's id, which starts with op_."},
+            "wait": {
+                "type": "number",
+                "minimum": 0,
+                "description": "Wait this many seconds at most. 0 answers at once.",
+            },
+        },
+        "required": ["id"],
+        "additionalProperties": False,
+    },
+    annotations=types.ToolAnnotations(read_only_hint=True),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Tools:
+    caller: Caller
+    arguments: Document  # of this request, exactly as they were written
+    wait_seconds: float
+    reports_progress: bool
+
+    def serve_calls(self, server: Server[Any]) -> None:
+        server.add_request_handler("tools/call", types.CallToolRequestParams, self._answer)
+
+    def schema_of(self, name: str) -> Document | None:
+        tool = self.caller.tools.get(name)
+        return tool.arguments.schema if tool and name != STATUS else None
+
+    async def listing(
+        self, context: Context, params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        if params and params.cursor:
+            raise MCPError(types.INVALID_PARAMS, "cursor: there is only one page.")
+        try:
+            listed = [_described(tool) for tool in await self._usable()]
+        except SaysoError as error:
+            raise results.protocol_error(error) from None
+        # It differs by caller, and changes with their roles.
+        return types.ListToolsResult(tools=[*listed, _STATUS_TOOL], ttl_ms=0, cache_scope="private")
+
+    async def _usable(self) -> list[replies.Tool]:
+        """Staff are also shown tools that they only review or own."""
+        shown = (await self.caller.send(routes.TOOLS)).items
+        return [tool for tool in shown if tool.name != STATUS and self.caller.might_call(tool.name)]
+
+    async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
+        began, seconds = asyncio.get_running_loop().time(), self.wait_seconds
+        try:
+            if params.name == STATUS:
+                asked = routes.OPERATION.parse(self.arguments)
+                seconds = seconds if asked.wait is None else min(asked.wait, seconds)
+                op = await self.caller.send(routes.OPERATION, id=asked.id)
+            else:
+                op = await self._call(params.name)
+                if op.state in answers.UNDER_WAY and tasks.are_wanted(context):
+                    return tasks.created(op)
+        except SaysoError as error:
+            if error.code == "unknown_tool":
+                raise results.protocol_error(error) from None
+            return results.of_error(error)
+        return results.of_operation(self.caller, await self._follow(context, op, began, seconds))
+
+    async def _call(self, name: str) -> replies.Operation:
+        """It is stored before this returns, and goes on if the request is cancelled."""
+        arguments, repeat_of = self.arguments, None
+        if answers.REPEAT_OF in arguments:
+            tool = next((each for each in await self._usable() if each.name == name), None)
+            arguments, repeat_of = answers.split(tool, arguments) if tool else (arguments, None)
+        return await self.caller.send(
+            routes.CALL,
+            tool=name,
+            arguments=arguments,
+            repeat_of=repeat_of,
+            # As over HTTP, who will not wait for people still waits for a call that is under way.
+            wait=min(self.wait_seconds, _FIRST_SECONDS) or None,
+        )
+
+    async def _follow(
+        self, context: Context, op: replies.Operation, began: float, seconds: float
+    ) -> replies.Operation:
+        clock = asyncio.get_running_loop().time
+        while op.state in AWAITED and (left := began + seconds - clock()) > 0:
+            if self.reports_progress:
+                await context.session.report_progress(clock() - began, message=op.summary)
+            asked_at, wait = clock(), min(left, _REPORT_SECONDS)
+            try:
+                latest = await self.caller.send(routes.OPERATION, id=op.id, wait=wait)
+            except SaysoError:
+                break  # it is stored, so its id is worth more than the error
+            if latest.changed_at != op.changed_at or latest.state != op.state:
+                op = latest  # otherwise keep the answer that says "nothing new was done"
+            if clock() - asked_at < wait / 2:
+                break  # it has ended, or the gate is stopping and waits no more
+        return op
+
+
+def _described(tool: replies.Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description or tool.name,
+        input_schema=answers.schema(tool),
+        # The gate's own word. No output schema: any call may be answered with "not yet" or "no".
+        annotations=types.ToolAnnotations(read_only_hint=tool.kind == "read"),
+    )
