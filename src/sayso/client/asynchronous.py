@@ -70,10 +70,11 @@ class AsyncClient:
         wait: float | None = None,
         key: str | None = None,
         repeat_of: str | None = None,
+        call_id: str | None = None,
     ) -> Operation:
         """Propose a write, or run a read. Calling again is safe: it finds the same operation."""
         fields = {"tool": tool, "arguments": _plain(arguments), "key": key, "repeat_of": repeat_of}
-        return await self._follow(routes.CALL, wait, **fields)
+        return await self._follow(routes.CALL, wait, call_id=call_id, **fields)
 
     async def get(self, operation_id: str, *, wait: float | None = None) -> Operation:
         return await self._follow(routes.OPERATION, wait, id=operation_id)
@@ -153,11 +154,12 @@ class AsyncClient:
         request: str | None = None,
         scope: Sequence[str] | None = None,
         valid_for: str | None = None,
+        key: str | None = None,
     ) -> OpenedRun:
         """Give the agent its `token`. `request` is the initiator's own words, never a ticket's."""
         fields = {"initiator": initiator, "request": request, "valid_for": valid_for}
         tools = None if scope is None else listed(scope)
-        return await self._send(routes.OPEN_RUN, agent=agent, scope=tools, **fields)
+        return await self._send(routes.OPEN_RUN, agent=agent, scope=tools, key=key, **fields)
 
     async def get_run(self, run_id: str) -> Run:
         return await self._send(routes.RUN, id=run_id)

@@ -34,6 +34,8 @@ async def call(engine: Engine, identity: Identity, request: requests.Call) -> re
     tool = _tool(engine, identity, request.tool)
     if request.repeat_of and not tool.is_write:
         raise InvalidInput("is for writes; a read can simply be called again.", field="repeat_of")
+    if request.key and request.call_id:
+        raise InvalidInput("cannot be given together with a key.", field="call_id")
     caller = identity.caller
     parties = (caller.tenant, identity.initiator, caller.name)
     # A stranger to the tool must not be able to make the gate query the source.
@@ -46,7 +48,9 @@ async def call(engine: Engine, identity: Identity, request: requests.Call) -> re
     op = new.operation
     if run:
         op.run_id, op.root_id, op.delegators = run.id, run.root_id, run.delegators
-    op.client_key = request.key if tool.is_write and in_scope else None
+    # Models reuse ids, so the call is part of it. No client's key begins with a space.
+    own_key = request.call_id and f" {duplicates.key(request.call_id, op.call_key)}"
+    op.client_key = (own_key or request.key) if tool.is_write and in_scope else None
     locks = cases.locks(engine, op) if tool.is_write else []
     if op.client_key:
         locks.append(duplicates.key(*parties, op.client_key))
@@ -54,14 +58,15 @@ async def call(engine: Engine, identity: Identity, request: requests.Call) -> re
     def take(tx: Tx) -> tuple[Operation, Claim | None]:
         credentials.recheck_token(tx, identity)
         if in_scope:
-            return admit(tx, engine, new)
+            return admit(tx, engine, new, may_be_a_retry=bool(own_key))
         op.created_at = tx.now
         move(tx, engine, op, *out_of_scope(tool.name))
         return op, None
 
     stored, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, take, locks)))
     current = await follow.as_asked(engine, stored, request.wait, sending)
-    return views.operation(current, replayed=stored.id != op.id)
+    is_resumed = bool(own_key) and stored.client_key == own_key
+    return views.operation(current, replayed=stored.id != op.id and not is_resumed)
 
 
 def _tool(engine: Engine, identity: Identity, name: str) -> Declaration:
@@ -113,7 +118,9 @@ async def draft(
     return Draft(op, tool, reading)
 
 
-def admit(tx: Tx, engine: Engine, new: Draft) -> tuple[Operation, Claim | None]:
+def admit(
+    tx: Tx, engine: Engine, new: Draft, *, may_be_a_retry: bool = False
+) -> tuple[Operation, Claim | None]:
     """Store and evaluate the draft, unless it is a retry of an operation that exists."""
     op, tool = new.operation, new.tool
     if op.client_key and (earlier := operations.by_client_key(tx, op)):
@@ -122,7 +129,7 @@ def admit(tx: Tx, engine: Engine, new: Draft) -> tuple[Operation, Claim | None]:
             raise Conflict(message, code="key_reused", field="Idempotency-Key")
         return earlier, None
     everyone, recent = cases.twins(tx, op, tool, new.reading)
-    is_keyless = not op.client_key and not op.supersedes
+    is_keyless = (may_be_a_retry or not op.client_key) and not op.supersedes
     if is_keyless and (twin := duplicates.retried(op.call_key, recent)):
         return operations.get(tx, twin.id), None
     if op.repeat_of:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sayso.core import durations
+from sayso.core import duplicates, durations
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, did_you_mean
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import ADMIN, INVESTIGATOR
@@ -27,9 +27,13 @@ async def open_run(
             hint = did_you_mean(name, engine.tools)
             raise InvalidInput(f"no tool is named {name!r}.{hint}", field="scope")
 
+    above = identity.run
+    named = (identity.caller.tenant, identity.caller.name, above and above.id, request.key)
+    run_id = f"run_{duplicates.key(*named)}" if request.key else new_id("run")
+
     def body(tx: Tx) -> replies.OpenedRun:
         who = credentials.current(tx, identity)
-        opener, run_id = who.caller, new_id("run")
+        opener = who.caller
         if not (who.run or opener.kind == "person" or is_host(engine, opener)):
             raise Forbidden("Only a host, or the initiator in person, may open a run.")
         agent = _party(tx, opener, request.agent, "agent")
@@ -46,6 +50,8 @@ async def open_run(
             expires_at=tx.now + seconds,
         )
         run = _within(tx, who.run, opener, agent, run) if who.run else _own(tx, opener, agent, run)
+        if request.key and (earlier := runs.find(tx, run_id)):
+            return _rejoined(tx, opener, earlier, run, request)
         runs.add_run(tx, run)
         detail = {"agent": run.agent, "initiator": run.initiator, "parent": run.parent_id}
         audit.record(
@@ -53,7 +59,23 @@ async def open_run(
         )
         return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run))
 
-    return await engine.store.write(body, [identity.run.root_id] if identity.run else [])
+    return await engine.store.write(body, [above.root_id if above else run_id])
+
+
+def _rejoined(
+    tx: Tx, opener: Principal, run: Run, asked: Run, request: requests.NewRun
+) -> replies.OpenedRun:
+    """A request or a scope that is left out stays as it was."""
+    stated = [name for name in ("request", "scope") if getattr(request, name) is not None]
+    for name in ("agent", "initiator", *stated):
+        if getattr(asked, name) != getattr(run, name):
+            message = f"was used for {run.id}, which has another {name}."
+            raise Conflict(message, code="key_reused", field="Idempotency-Key")
+    if not run.is_open(tx.now):
+        message = f"{run.id} is closed or has expired. Open a run with another key."
+        raise Conflict(message, code="run_ended")
+    audit.record(tx, run.tenant, opener.name, "run_rejoined", run=run.id)
+    return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run))
 
 
 def is_host(engine: Engine, principal: Principal) -> bool:

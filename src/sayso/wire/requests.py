@@ -86,6 +86,11 @@ class Call(Waiting):
         pattern=r"^[!-~]([ -~]*[!-~])?$",
         description="The same key with the same call is the same operation.",
     )
+    call_id: Short | None = Field(
+        default=None,
+        description="Instead of a key, a model's id for this call. The same id with the same call"
+        " is the same operation; a new id is still taken for a retry.",
+    )
 
 
 class Follow(One, Waiting):
@@ -171,6 +176,11 @@ class NewRun(Request):
         default=None, description="The only tools that it may call."
     )
     valid_for: Length | None = Field(default=None, examples=["24h"])
+    key: Short | None = Field(
+        default=None,
+        pattern=r"^[!-~]([ -~]*[!-~])?$",
+        description="The same opener with the same key gets the same run, and a new token for it.",
+    )
 
 
 class Bounds(Request):
