@@ -153,6 +153,8 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
         "policy": engine.policy.digest,
         "release": engine.release,
     }
+    if guard := engine.tools[op.tool].guarded_by:
+        authority["guarded_by"] = guard  # so that a later build can still close this attempt
     snapshot = None if reading.snapshot == op.proposal.snapshot else reading.snapshot
     baseline = earlier[0].baseline if earlier else reading.baseline
     send = Send(len(earlier) + 1, op.digest, authority, tx.now, snapshot, baseline)
