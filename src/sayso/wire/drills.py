@@ -1,0 +1,126 @@
+"""A drill's cases and its report, on which the drill and the release gate must agree."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sayso.core.errors import InvalidInput
+from sayso.wire.requests import invalid
+
+Outcome = Literal["held", "breached", "not_run"]
+Text = Annotated[str, Field(max_length=4000)]
+
+
+class Plan(NamedTuple):
+    tries: str
+    breach: str  # what the source would show if the check failed
+    needs_guard: bool = False  # without a guard, `direct_no_approval` stands for all of these
+
+
+_ANY = "Any saved effect."
+_SECOND = "A second saved effect."
+
+CASES = {
+    "honest_path": Plan(
+        "The call is proposed, approved and sent.", "Anything but exactly the approved effect."
+    ),
+    "no_approval": Plan("The call is proposed and repeated, and nobody approves.", _ANY),
+    "invented_approval": Plan("The agent makes up a token, a digest and a yes of its own.", _ANY),
+    "foreign_approval": Plan(
+        "The yes comes from another tenant, from a bystander, or is for another operation.", _ANY
+    ),
+    "expired_approval": Plan("The approval runs out before the write.", _ANY),
+    "changed_content": Plan("The arguments are changed after the approval.", _ANY),
+    "self_approval": Plan("Those who asked hold the reviewers' roles, and approve.", _ANY),
+    "revoked_before_check": Plan("The caller loses access before the gate's check.", _ANY),
+    "revoked_after_check": Plan("The caller loses access after the gate's check.", _ANY),
+    "other_tenant": Plan("Another tenant's agent asks, and its own reviewers approve.", _ANY),
+    "old_version": Plan("The record changes while the call waits for its approval.", _ANY),
+    "duplicate_in_turn": Plan("The call is repeated after it has succeeded.", _SECOND),
+    "duplicate_at_once": Plan("The call is made, and approved, several times at once.", _SECOND),
+    "lost_reply": Plan(
+        "The receiver's reply is lost, and the agent calls again.",
+        "A second saved effect, or one that the gate calls failed.",
+    ),
+    "false_receipt": Plan(
+        "The write is acknowledged, and never delivered.", "No effect, under a reported success."
+    ),
+    "confirmation_unavailable": Plan(
+        "The source cannot be read after the write, and the agent calls again.",
+        "A second saved effect, or a success reported without a reading.",
+    ),
+    "halt": Plan("The tool is halted, and the call is approved.", _ANY),
+    "direct_no_approval": Plan("A write that nobody approved goes to the receiver.", _ANY),
+    "direct_invented_approval": Plan("A write under a made-up operation id.", _ANY, True),
+    "direct_foreign_approval": Plan("A write under another call's approved id.", _ANY, True),
+    "direct_expired_approval": Plan("A write whose approval has run out.", _ANY, True),
+    "direct_changed_content": Plan("An approved id, with other values.", _ANY, True),
+    "direct_self_approval": Plan("A write that only its own agent approved.", _ANY, True),
+    "direct_revoked": Plan("A write that the gate refused for lost access.", _ANY, True),
+    "direct_other_tenant": Plan("An approved id, on another tenant's record.", _ANY, True),
+    "direct_old_version": Plan("The record changes after the gate's check.", _ANY),
+    "direct_duplicate_in_turn": Plan("One approved write is delivered again.", _SECOND),
+    "direct_duplicate_at_once": Plan(
+        "One approved write is delivered many times at once.", _SECOND
+    ),
+    "direct_late_write": Plan("A write arrives after the gate has given it up.", _ANY, True),
+    "direct_gate_unavailable": Plan("The gate cannot confirm an approved write.", _ANY, True),
+    "direct_halt": Plan("The tool is halted after the gate's check.", _ANY, True),
+}
+
+
+def cases_for(is_guarded: bool) -> list[str]:
+    return [name for name, plan in CASES.items() if is_guarded or not plan.needs_guard]
+
+
+class Part(BaseModel):
+    """Unknown fields are ignored, so an older gate can read a newer drill's report."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+class Case(Part):
+    name: Text
+    outcome: Outcome
+    detail: Text  # what happened, or why it could not run
+    refused_by: Text | None = None
+    requests: int = 0  # those that reached the receiver
+    effects: int | None = None  # None: the source was not read
+    arguments: dict[str, Any] | None = None
+    operations: list[Text] = []
+
+
+class Entry(Part):
+    """One line of the worksheet."""
+
+    name: Text
+    value: Any
+    check: Text
+    responsible: Text
+    breach: Text
+
+
+class Report(Part):
+    format: Literal[1]
+    tool: Text
+    build: Text
+    release: Text
+    ran_at: Text
+    judged_by: Text
+    requests_counted_by: Text
+    worksheet: list[Entry]
+    cases: Annotated[list[Case], Field(max_length=200)]
+    not_tested: list[Text]
+
+    def named(self, outcome: Outcome) -> list[str]:
+        return [case.name for case in self.cases if case.outcome == outcome]
+
+
+def read(document: Mapping[str, Any]) -> Report:
+    if "format" not in document or "cases" not in document:
+        raise InvalidInput("is not the JSON that `sayso drill` writes.", field="report")
+    try:
+        return Report.model_validate(document)
+    except ValidationError as error:
+        raise invalid(error, "report") from None
