@@ -17,6 +17,7 @@ from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.lifecycle import MOVING
 from sayso.core.principals import Kind
 from sayso.engine import control, service, tokens
+from sayso.engine.delegation import Credential
 from sayso.engine.runtime import Engine
 from sayso.engine.worker import Worker
 from sayso.notify.courier import Courier
@@ -119,8 +120,11 @@ class Gate:
         """The HTTP API, to serve or to mount. Without `lifespan`, its first request starts it."""
         from sayso.server import pages
         from sayso.server.api.application import build
+        from sayso.server.mcp import endpoint
 
-        async def handle(route: Route[In, Out], token: str, request: Callable[[], In]) -> Out:
+        async def handle(
+            route: Route[In, Out], token: Credential, request: Callable[[], In]
+        ) -> Out:
             await self._ensure_started()
             return await self._run(lambda engine: _handle(engine, route, token, request))
 
@@ -129,6 +133,7 @@ class Gate:
             await self._run(lambda engine: engine.store.read(lambda tx: tx.row("SELECT 1")))
 
         app = build(handle, check_health, self.lifespan)
+        app.router.routes += endpoint.routes(self._site, self._project.settings.mcp, handle)
         app.router.routes += pages.routes(self._site)
         if channels := self._project.channels:
             app.router.routes += channels.routes(self._site.run)
@@ -311,7 +316,7 @@ class _Direct:
 
 
 async def _handle(
-    engine: Engine, route: Route[In, Out], token: str, request: Callable[[], In]
+    engine: Engine, route: Route[In, Out], token: Credential, request: Callable[[], In]
 ) -> Out:
     # A write that began now could be cut off, and so end as unknown for no good reason.
     if engine.waiters.closed and route in (CALL, EDIT):

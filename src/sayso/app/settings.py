@@ -9,6 +9,7 @@ from sayso.connectors.http.settings import Service
 from sayso.notify.settings import NotifySettings
 from sayso.policy.settings import Name, PolicySettings, Section
 from sayso.server.auth.settings import SignInSettings
+from sayso.server.mcp.settings import McpSettings
 
 
 def _address(text: str) -> str:
@@ -37,5 +38,6 @@ class Settings(PolicySettings):
     toolsets: list[str] = Field(default_factory=list)
     server: ServerSettings = ServerSettings()
     http: dict[Name, Service] = Field(default_factory=dict)
+    mcp: McpSettings = McpSettings()
     sign_in: SignInSettings = SignInSettings()
     notify: NotifySettings = NotifySettings()

@@ -19,8 +19,10 @@ from sayso.cli import (
     exits,
     halts,
     host,
+    mcp,
     operations,
     people,
+    rehearsals,
     runs,
     tokens,
     tools,
@@ -31,7 +33,20 @@ from sayso.core.errors import InvalidInput, SaysoError
 
 app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command(rich_help_panel=host.PANEL)(demo)
-for module in (host, check, operations, decisions, runs, halts, people, tokens, tools, audit):
+for module in (
+    host,
+    check,
+    rehearsals,
+    operations,
+    decisions,
+    runs,
+    mcp,
+    halts,
+    people,
+    tokens,
+    tools,
+    audit,
+):
     app.add_typer(module.app)
 
 

@@ -65,6 +65,7 @@ class Identity:
     initiator: str
     checked_at: float
     run: Run | None = None
+    vouched_until: float | None = None  # for an OAuth access token, which is not stored
 
 
 @dataclass(frozen=True, slots=True)

@@ -86,7 +86,10 @@ def authenticate(tx: Tx, text: str, *purposes: Purpose) -> Identity:
 
 def recheck_token(tx: Tx, identity: Identity) -> None:
     """It may have been revoked since the request began."""
-    _require_live(tx, authority.token(tx, identity.token_id))
+    if identity.vouched_until is None:
+        _require_live(tx, authority.token(tx, identity.token_id))
+    elif tx.now >= identity.vouched_until:
+        raise Unauthenticated("This token has expired.")
 
 
 def current(tx: Tx, identity: Identity) -> Identity:

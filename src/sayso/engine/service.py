@@ -9,6 +9,7 @@ from sayso.engine import (
     control,
     credentials,
     decide,
+    delegation,
     grant,
     people,
     propose,
@@ -64,10 +65,10 @@ USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any
 
 
 async def handle(
-    engine: Engine, route: Route[In, Out], token: str, request: Callable[[], In]
+    engine: Engine, route: Route[In, Out], token: delegation.Credential, request: Callable[[], In]
 ) -> Out:
     """`request` is parsed only for a caller whom the gate knows."""
     purpose: credentials.Purpose = "invitation" if route is routes.JOIN else "access"
-    identity = await engine.store.read(lambda tx: credentials.authenticate(tx, token, purpose))
+    identity = await engine.store.read(lambda tx: delegation.identify(tx, engine, token, purpose))
     reply: Out = await USE_CASES[route](engine, identity, request())
     return reply
