@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sayso.core.documents import Document
+import pydantic_core
+
+from sayso.core.documents import Document, digest
 from sayso.store.base import Tx, dump, load, marks
 
 _SELECT = "SELECT id, recorded_at, tenant, operation_id, actor, event, detail FROM audit"
@@ -33,6 +35,19 @@ def record(
         " VALUES (?, ?, ?, ?, ?, ?)",
         *(tx.now, tenant, operation_id, actor, event, dump(detail)),
     )
+
+
+def digest_of(payload: object) -> str:
+    """How an entry names what may be erased: by the digest of its JSON, as that is stored."""
+    return digest(pydantic_core.to_json(payload))
+
+
+def naming(**payloads: object) -> Document:
+    return {name: digest_of(each) for name, each in payloads.items() if each}
+
+
+def observation(reader: str, verdict: str, detail: str, effects: list[Document]) -> str:
+    return digest_of({"reader": reader, "verdict": verdict, "detail": detail, "effects": effects})
 
 
 def of_operation(tx: Tx, operation_id: str) -> list[Entry]:
