@@ -28,11 +28,12 @@ def demo(
     port: Annotated[
         int, typer.Option(min=0, max=65_535, help="The gate's port; 0 picks a free one.")
     ] = 8700,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Open no browser.")] = False,
+    nobrowser: Annotated[bool, typer.Option("--no-browser", help="Open no browser.")] = False,
     idle: Annotated[bool, typer.Option("--idle", help="Leave out the scripted agent.")] = False,
 ) -> None:
     """Run a gate in front of a sample shop, and watch an agent use it."""
     from sayso.demo import running, story
+    from sayso.lab.web import Lab
 
     console = Console(highlight=False)
 
@@ -43,7 +44,11 @@ def demo(
     logging.getLogger("sayso").setLevel(logging.WARNING if idle else logging.ERROR)
     for number in (signal.SIGINT, signal.SIGTERM):  # a background job starts with SIGINT ignored
         signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), running.running(folder, port) as started:
+    with (
+        suppress(KeyboardInterrupt),
+        Lab(has_inbox=True) as lab,
+        running.running(folder, port, lab.routes()) as started,
+    ):
         say("heading", f"The gate is at {started.url}, and the sample shop at {started.shop_url}.")
         say("note", f"The project is in {folder}. Edit its tools or policy, and start again.")
         if started.gate._project.settings.environment == "development":
@@ -51,8 +56,8 @@ def demo(
 
         @cache  # once
         def open_inbox() -> None:
-            if not no_browser:
-                _browse(started.inbox_url)
+            if not nobrowser:
+                browse(started.inbox_url)
 
         try:
             if not idle:
@@ -62,12 +67,14 @@ def demo(
         open_inbox()
         say("heading", "The gate and the shop keep running. Ctrl-C stops them.")
         say("note", f"The inbox is at {started.inbox_url}.")
+        if started.lab_url:
+            say("note", f"The policy lab is at {started.lab_url}.")
         say("note", f"To act as someone in another terminal, source their .env file in {folder}.")
         while not threading.Event().wait(1):
             pass
 
 
-def _browse(url: str) -> None:
+def browse(url: str) -> None:
     # Without a screen, Python would start a text browser in this very terminal.
     has_screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if has_screen or sys.platform in ("darwin", "win32"):

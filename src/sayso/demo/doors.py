@@ -1,11 +1,11 @@
 """Sign in as a sample person with one click. No setting gives a real gate these pages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.responses import Response
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from sayso.app.gate import Gate
@@ -31,11 +31,15 @@ _FORM = Markup(
     '<input type="hidden" name="csrf" value="{}"><input type="hidden" name="next" value="{}">'
     "{}</form>"
 )
+_TO_THE_LAB = Markup(
+    '<p class="small">Or try policies against an attack in <a href="/lab">the policy lab</a>.</p>'
+)
 
 
-def around(gate: Gate, tokens: Mapping[str, str]) -> ASGIApp:
+def around(gate: Gate, tokens: Mapping[str, str], lab: Sequence[Route] = ()) -> ASGIApp:
     if gate._site.public_url:  # others can reach it, so it asks for passwords like any gate
         return gate.app
+    link = _TO_THE_LAB if lab else Markup()
 
     async def enter(visit: Visit) -> Response:
         if (name := visit.field("person")) not in _PEOPLE:
@@ -48,24 +52,26 @@ def around(gate: Gate, tokens: Mapping[str, str]) -> ASGIApp:
         try:
             secret = await visit.site.run(lambda engine: engine.store.write(body))
         except Unauthenticated:
-            return _choices(visit, Forbidden(f"{name} is disabled, or their token was revoked."))
+            return _choices(
+                visit, link, Forbidden(f"{name} is disabled, or their token was revoked.")
+            )
         return browsers.let_in(visit, secret, visit.field("next"))
 
     async def choose(visit: Visit) -> Response:
-        return _choices(visit, None)
+        return _choices(visit, link, None)
 
     pages = [
         Page("GET", "/sign-in", choose, is_public=True),
         Page("POST", "/demo", enter, is_public=True),
     ]
     doors = [routing.route(gate._site, page) for page in pages]
-    return Starlette(routes=[*doors, Mount("", gate.app)])
+    return Starlette(routes=[*doors, *lab, Mount("", gate.app)])
 
 
-def _choices(visit: Visit, error: Forbidden | None) -> Response:
+def _choices(visit: Visit, link: Markup, error: Forbidden | None) -> Response:
     buttons = Markup().join(
         _CHOICE.format(name, does, "primary" if name == "reviewer" else "")
         for name, does in _PEOPLE.items()
     )
     form = _FORM.format(visit.url("demo"), visit.csrf_token, visit.field("next"), buttons)
-    return local.sign_in_page(visit, error, above=form)
+    return local.sign_in_page(visit, error, above=form + link)

@@ -5,11 +5,12 @@ import json
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from sayso.app.gate import Gate
@@ -31,6 +32,7 @@ class Demo:
     shop_url: str
     ledger: Path
     tokens: dict[str, str]
+    lab_url: str | None
 
     @property
     def inbox_url(self) -> str:
@@ -38,7 +40,8 @@ class Demo:
 
 
 @contextmanager
-def running(folder: Path, port: int) -> Iterator[Demo]:
+def running(folder: Path, port: int, lab: Sequence[Route] = ()) -> Iterator[Demo]:
+    """`lab` is the policy lab's pages, which this layer cannot import."""
     folder = folder.absolute()
     with ExitStack() as stack:
         stack.enter_context(files.occupied(folder))
@@ -60,12 +63,13 @@ def running(folder: Path, port: int) -> Iterator[Demo]:
         guard = servers.enter_context(Guard(url, tokens["shop"]))
         shop = service.build(ledger, guard, key)
         servers.enter_context(
-            _serving({gate_socket: doors.around(gate, tokens), shop_socket: shop})
+            _serving({gate_socket: doors.around(gate, tokens, lab), shop_socket: shop})
         )
         files.write_shell_files(folder, url, tokens)
         ready = {"url": url, "shop_url": shop_url, "ledger": str(ledger), "tokens": tokens}
         files.write_private(folder / "demo.json", json.dumps(ready, indent=2))
-        yield Demo(folder, gate, guard, url, shop_url, ledger, tokens)
+        lab_url = f"{url}/lab" if lab and not gate._site.public_url else None
+        yield Demo(folder, gate, guard, url, shop_url, ledger, tokens, lab_url)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""The policy lab and the ladder: small stories, run on real gates in a sandbox."""

@@ -1,0 +1,89 @@
+"""A real gate and a shop, in a temporary folder, with no port and nothing to lose."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sayso.app import project
+from sayso.app.gate import Gate
+from sayso.client.blocking import Client
+from sayso.core.lifecycle import MOVING
+from sayso.engine.runtime import log
+from sayso.lab import shop
+from sayso.lab.policies import Files
+from sayso.policy.check.findings import Finding
+from sayso.wire.replies import OpenedRun, Operation
+
+_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    gate: Gate
+    shop: shop.Shop
+    run: OpenedRun
+    agent: Client
+    operator: Client  # a person in finance, who did not start the run
+    investigator: Client
+    errors: list[Finding]  # for which a real gate would not start
+
+    def settled(self, operation: Operation) -> Operation:
+        """Once it has ended, or waits for a person."""
+        if operation.state in MOVING:
+            return self.agent.get(operation.id, wait=_WAIT_SECONDS)
+        return operation
+
+
+@contextmanager
+def opened(
+    files: Files, request: str, scope: Sequence[str], *, code: str | None = None
+) -> Iterator[Sandbox]:
+    with TemporaryDirectory(prefix="sayso-lab-") as place:
+        folder = Path(place)
+        store = shop.Shop(folder / "shop.db")
+        gate, errors = _unchecked_gate(folder, files, store, code)
+        with ExitStack() as stack:
+            with _unannounced():
+                stack.enter_context(gate)
+
+            def person(name: str, role: str) -> Client:
+                return gate.client(gate.enrol(name, "person", roles=[role]))
+
+            clerk = person("clerk", "support")
+            gate.enrol("agent", "agent", roles=["support"], owner="clerk")
+            gate.enrol("verifier", "service", roles=["auditor"])
+            run = clerk.open_run("agent", request=request, scope=scope)
+            staff = person("operator", "finance"), person("investigator", "investigator")
+            yield Sandbox(gate, store, run, gate.client(run.token), *staff, errors)
+
+
+def _unchecked_gate(
+    folder: Path, files: Files, store: shop.Shop, code: str | None
+) -> tuple[Gate, list[Finding]]:
+    """`Gate` refuses an unsound project, and must have no switch for that. So it is made on an
+    empty project, and given the lab's before it starts."""
+    (folder / "sayso.toml").touch()
+    gate = Gate(folder)
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    loaded = project.load(folder, [shop.tools(store, code)])
+    # Without its findings, which would be logged as if they were the demo's own.
+    gate._project = replace(loaded, policy=replace(loaded.policy, findings=()))
+    return gate, [finding for finding in loaded.policy.findings if finding.blocks]
+
+
+@contextmanager
+def _unannounced() -> Iterator[None]:
+    """A development gate says that it is one when it starts, and the lab starts dozens."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith("Development:")
+
+    log.addFilter(is_news)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_news)
