@@ -5,16 +5,18 @@ The MCP server and the framework adapters share it, so a model hears the same on
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from sayso.core.errors import Conflict, InvalidInput, SaysoError, Unavailable
 from sayso.core.lifecycle import MOVING, UNSENT, State
-from sayso.wire.replies import Operation, Tool
+from sayso.wire.replies import Operation
 
 REPEAT_OF = "repeat_of"
+NO_ANSWER = "no_answer"
 
 UNDER_WAY = UNSENT | MOVING
 _DONE = frozenset({State.SUCCEEDED, State.UNVERIFIED})
+_NOTHING_NEW = "nothing new was done"
 _WAITS = (
     "The gate carries it out by itself once it may. Do not send it again or try another way,"
     " and do not say that it is done."
@@ -24,6 +26,14 @@ _REPEAT_OF = {
     "description": "Leave this out, unless the user wants the very same change made once more:"
     " then the id of the earlier operation. A person reviews every repeat.",
 }
+
+
+class Tool(Protocol):
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def arguments(self) -> Mapping[str, Any]: ...
 
 
 class Answer(NamedTuple):
@@ -63,6 +73,8 @@ def _takes_repeat_of(tool: Tool) -> bool:
 def of_operation(op: Operation, *, follow_with: str | None = None) -> Answer:
     """`follow_with` names the tool, if any, with which the model can ask how it went on."""
     message = op.summary
+    if op.replayed and _NOTHING_NEW not in message:  # it was followed after it was matched
+        message = f"This call is the same as {op.id}; {_NOTHING_NEW}. {message}"
     if op.state in UNDER_WAY:
         message += f" {_WAITS}"
         if follow_with:
@@ -82,7 +94,7 @@ def of_error(error: SaysoError) -> Answer:
     """A call that the gate did not take, or did not answer."""
     if isinstance(error, Unavailable):
         # Not the error's own text, which holds the gate's address.
-        state = "no_answer"
+        state = NO_ANSWER
         message = (
             "The gate did not answer, and nothing runs without it. It may have stored the call."
             " Sending the same call again later is safe. Do not try another way."

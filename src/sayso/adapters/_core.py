@@ -1,0 +1,199 @@
+"""What the four adapters share: the way to the gate, the run, and the tools on offer."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import asdict
+from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
+
+from sayso.adapters import _calls, _functions
+from sayso.adapters._calls import Embedded, Line, Offer, Waiting
+from sayso.adapters._functions import Own
+from sayso.adapters._runs import Inside, RunBlock
+from sayso.client.asynchronous import listed
+from sayso.client.blocking import finish
+from sayso.core import duplicates
+from sayso.core.errors import ConfigError, did_you_mean
+from sayso.tools.toolset import Toolset
+from sayso.wire.answers import Answer
+
+T = TypeVar("T")  # the framework's tool
+
+MARK = "sayso"  # names a pause as the gate's, in a framework's own records
+
+
+class Heard(NamedTuple):
+    answer: Answer
+    waiting: Waiting | None  # if the agent should pause
+
+
+class Core(ABC, Generic[T]):
+    def __init__(
+        self,
+        gate: Embedded | str | None = None,
+        token: str | None = None,
+        *,
+        host: str | None = None,
+        wait: float = 0,
+        pause: bool = True,
+        toolset: Toolset | None = None,
+    ) -> None:
+        """gate: a URL, or an embedded `sayso.Gate`. By default, SAYSO_URL.
+
+        token: the agent's own, or a run's. By default, SAYSO_TOKEN.
+        host: the token that opens runs. With it, no call is made outside `run`.
+        wait: the seconds for which a call stays for a decision before it pauses.
+        pause: if false, the model is told that the call waits, and goes on.
+        toolset: where `write` and `read` declare their tools.
+        """
+        if not isinstance(wait, int | float) or not 0 <= wait < math.inf:
+            raise ConfigError("must be a number of seconds, 0 or more.", field="wait")
+        self.toolset = toolset or Toolset("agent", owner="operations")
+        self._wait, self._pauses = wait, pause
+        self._offers: dict[str, Offer] = {}
+        self._inside: ContextVar[Inside | None] = ContextVar("sayso_run", default=None)
+        self._host = host
+        self.connect(gate, token)
+
+    def connect(
+        self, gate: Embedded | str | None, token: str | None = None, *, host: str | None = None
+    ) -> Self:
+        """Name the gate later, as when it is built from `toolset`."""
+        if not (gate is None or isinstance(gate, str) or hasattr(gate, "async_client")):
+            raise ConfigError("must be a URL or a sayso.Gate.", field="gate")
+        self._gate, self._token = gate, token
+        self._host = self._host if host is None else host
+        # The clients would take an empty token for SAYSO_TOKEN, which is someone else's.
+        if "" in (token, self._host):
+            raise ConfigError("is empty.", field="token" if token == "" else "host")
+        return self
+
+    def tools(self, *names: str) -> list[T]:
+        """The gate's tools that this agent may use, or only the named ones."""
+        return finish(self._tools(names, blocks=True))
+
+    async def tools_async(self, *names: str) -> list[T]:
+        return await self._tools(names, blocks=False)
+
+    async def _tools(self, names: Sequence[str], *, blocks: bool) -> list[T]:
+        async with self._line(blocks).client() as client:
+            found = {
+                it.name: Offer(it.name, it.description, it.kind, it.arguments)
+                for it in await client.tools()
+            }
+        for name in names:
+            if name not in found:
+                hint = did_you_mean(str(name), found)
+                raise ConfigError(f"The gate has no tool named {name!r} for this token.{hint}")
+        return [self._offer(found[name]) for name in names or found]
+
+    @overload
+    def write(self, tool: Any, /, **options: Any) -> T: ...
+
+    @overload
+    def write(self, /, **options: Any) -> Callable[[Any], T]: ...
+
+    def write(self, tool: Any = None, /, **options: Any) -> Any:
+        """Put a function or one of the framework's tools behind the gate. Returns its stand-in.
+
+        It needs `readback=FUNCTION` or `blind=True`. The other options are `Toolset.write`'s.
+        """
+        return self._wrap(tool, _functions.declare_write, options)
+
+    @overload
+    def read(self, tool: Any, /, **options: Any) -> T: ...
+
+    @overload
+    def read(self, /, **options: Any) -> Callable[[Any], T]: ...
+
+    def read(self, tool: Any = None, /, **options: Any) -> Any:
+        """As `write`, for what changes nothing. The run then knows what the agent has read."""
+        return self._wrap(tool, _functions.declare_read, options)
+
+    def _wrap(self, tool: Any, declare: Callable[..., Offer], options: dict[str, Any]) -> Any:
+        if tool is None:
+            return lambda tool: self._wrap(tool, declare, options)
+        own = self._own(tool)
+        return self._offer(declare(self.toolset, own, **options), **own.kept)
+
+    def run(
+        self,
+        key: str,
+        *,
+        request: str | None = None,
+        initiator: str | None = None,
+        scope: Sequence[str] | None = None,
+        agent: str | None = None,
+        valid_for: str = "7d",
+    ) -> RunBlock:
+        """For `with` or `async with`: calls in the block belong to the run that `key` names.
+
+        The first use opens it, and each later one, in any process, joins it. Inside another
+        such block it is a sub-agent's run. `request` is the initiator's own words, never a
+        ticket's. `agent` and `initiator` default to those of the agent's token.
+        """
+        if not isinstance(key, str) or not key:
+            raise ConfigError("must name the work, as a conversation's id does.", field="key")
+        terms = {"request": request, "valid_for": valid_for, "key": duplicates.key(key)}
+        names = None if scope is None else sorted(listed(scope))
+
+        async def enter(blocks: bool) -> Inside:
+            name, acts_for, opener = agent, initiator, self._host
+            if above := self._inside.get():
+                name, opener = agent or above.run.agent, above.token
+            elif opener is None:
+                raise ConfigError("Only a host opens a run. Pass its token as host=.")
+            elif not (agent and initiator):
+                async with self._line(blocks).client() as client:
+                    me = await client.me()
+                name = agent or me.name
+                acts_for = initiator or (me.initiator if me.initiator != me.name else None)
+            async with Line(self._gate, opener, blocks).client() as client:
+                opened = await client.open_run(name or "", initiator=acts_for, scope=names, **terms)
+            return Inside.of(opened)
+
+        return RunBlock(self._inside, enter)
+
+    def _line(self, blocks: bool) -> Line:
+        inside = self._inside.get()
+        return Line(self._gate, inside.token if inside else self._token, blocks)
+
+    async def _hear(
+        self,
+        tool: Offer,
+        given: object,
+        place: Iterable[object] | None,
+        *,
+        blocks: bool = False,
+        wait: float | None = None,
+    ) -> Heard:
+        """`place` tells this call from any other, and is the same on each resume."""
+        if self._host and not self._inside.get():
+            # The standing token would escape the run's scope, and what it knows of provenance.
+            raise ConfigError(f"{tool.name} was called outside a run. Use `with gated.run(KEY):`.")
+        call_id = None if place is None else duplicates.key(*map(str, place))
+        wait = self._wait if wait is None else wait
+        answer = await _calls.ask(self._line(blocks), tool, given, call_id, wait)
+        return Heard(answer, _calls.waiting(tool, answer) if self._pauses else None)
+
+    def _offer(self, offer: Offer, **kept: Any) -> T:
+        self._offers[offer.name] = offer
+        return self._tool(offer, **kept)
+
+    @abstractmethod
+    def _tool(self, offer: Offer, **kept: Any) -> T:
+        """The framework's tool that calls the gate."""
+
+    @abstractmethod
+    def _own(self, tool: Any) -> Own:
+        """What is inside a function or a tool that the agent already has."""
+
+
+def marked(waiting: Waiting) -> dict[str, Any]:
+    return {MARK: asdict(waiting)}
+
+
+def unmarked(payloads: Iterable[object]) -> list[Waiting]:
+    """The gate's pauses among a framework's. The application may have others of its own."""
+    return [Waiting(**each[MARK]) for each in payloads if isinstance(each, dict) and MARK in each]

@@ -1,0 +1,105 @@
+"""Declare a function that an agent already has as one of the gate's tools."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sayso.adapters._calls import Offer
+from sayso.core.errors import ConfigError
+from sayso.tools.functions import Function, place_of
+from sayso.tools.toolset import Toolset
+
+_FRAMEWORKS = ("google.adk.", "langchain", "langgraph", "agents.", "pydantic_ai.")
+
+
+@dataclass(frozen=True)
+class Own:
+    """A function, and what the framework's tool object added to it."""
+
+    call: Callable[..., Any]
+    name: str | None = None
+    description: str | None = None
+    schema: Mapping[str, Any] = field(default_factory=dict)  # for the arguments' descriptions
+    hints: Mapping[str, Any] = field(default_factory=dict)  # in place of the function's own
+    without: tuple[str, ...] = ()  # optional parameters that only the framework would fill
+    kept: Mapping[str, Any] = field(default_factory=dict)  # settings for its stand-in
+
+
+def declare_write(
+    toolset: Toolset, own: Own, *, readback: Callable[..., Any] | None = None, **options: Any
+) -> Offer:
+    call, name = _plain(own, options)
+    if readback is None and not options.get("blind"):
+        raise ConfigError(
+            f"{place_of(call)}: give it readback=FUNCTION, with which the gate confirms the change,"
+            " or blind=True to go without."
+        )
+    declared = toolset.write(name=name, **options)(call)
+    if readback:
+        declared.readback(readback)
+    return _offer(toolset, name, own)
+
+
+def declare_read(toolset: Toolset, own: Own, **options: Any) -> Offer:
+    call, name = _plain(own, options)
+    toolset.read(name=name, **options)(call)
+    return _offer(toolset, name, own)
+
+
+def unsupported(name: str, what: str, advice: str) -> ConfigError:
+    """Dropping a check in silence would leave the tool less safe than it was."""
+    return ConfigError(f"{name} has {what}, which the gate would not apply. {advice}")
+
+
+def _plain(own: Own, options: dict[str, Any]) -> tuple[Callable[..., Any], str]:
+    """The function as the gate must see it, and its name. The user's own is left as it is."""
+    function = Function.of(call := own.call)
+    if inspect.isgeneratorfunction(call) or inspect.isasyncgenfunction(call):
+        raise ConfigError(f"{function.place}: a tool returns once; it cannot be a generator.")
+    for name in function.names:
+        hint = function.hints.get(name)
+        if name not in own.without and (name == "tool_context" or _is_injected(hint)):
+            raise ConfigError(
+                f"{function.place}: {name} comes from the agent's framework, and the gate may run"
+                " this when the agent is gone. Take `ctx: sayso.Attempt` or `sayso.Context` for"
+                " who is asking, and the rest as arguments."
+            )
+
+    async def later(**arguments: Any) -> Any:
+        return await call(**arguments)
+
+    def now(**arguments: Any) -> Any:
+        return call(**arguments)
+
+    plain: Any = functools.wraps(call)(later if function.is_async else now)
+    parameters = inspect.signature(call).parameters.values()
+    kept = [
+        it.replace(default=it.empty, kind=it.KEYWORD_ONLY) if it.name in own.hints else it
+        for it in parameters
+        if it.name not in own.without
+    ]
+    plain.__signature__ = inspect.Signature(sorted(kept, key=lambda it: it.kind))
+    plain.__annotations__ = {**function.hints, **own.hints}
+    plain.__doc__ = own.description or call.__doc__
+    return plain, options.pop("name", None) or own.name or call.__name__
+
+
+def _is_injected(hint: Any) -> bool:
+    module = getattr(typing.get_origin(hint) or hint, "__module__", None) or ""
+    return module.startswith(_FRAMEWORKS) or any(map(_is_injected, typing.get_args(hint)))
+
+
+def _offer(toolset: Toolset, name: str, own: Own) -> Offer:
+    declared, theirs = toolset._declarations[name], own.schema.get("properties", {})
+    schema = declared.arguments.schema
+    properties = {
+        name: it | {"description": said}
+        if (said := theirs.get(name, {}).get("description"))
+        else it
+        for name, it in schema["properties"].items()
+    }
+    arguments = schema | {"properties": properties}
+    return Offer(name, declared.description, "write" if declared.is_write else "read", arguments)

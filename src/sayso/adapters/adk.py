@@ -1,0 +1,95 @@
+"""The gate's tools for Google ADK. A call that waits is a request for confirmation."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sayso.adapters._calls import Offer, StillWaiting, Waiting
+from sayso.adapters._core import Core, marked, unmarked
+from sayso.adapters._extras import needs
+from sayso.adapters._functions import Own, unsupported
+from sayso.core.errors import ConfigError
+from sayso.wire import answers
+
+with needs("adk"):
+    from google.adk.events import Event
+    from google.adk.tools import BaseTool, FunctionTool, ToolContext
+    from google.genai import types
+
+__all__ = ["Gated"]
+
+_CONFIRMATION = "adk_request_confirmation"
+
+
+class Gated(Core[BaseTool]):
+    """Tools for an `LlmAgent`. Resume by sending `wake(events)` as the same user."""
+
+    @staticmethod
+    def waiting(events: Iterable[Event]) -> list[Waiting]:
+        """The calls that paused it. Takes a run's events, or all of a session's."""
+        return list(_paused(events).values())
+
+    @staticmethod
+    def wake(events: Iterable[Event]) -> types.Content:
+        """The message that resumes the gate's calls among these events, and no others."""
+        yeses = [
+            types.FunctionResponse(id=request, name=_CONFIRMATION, response={"confirmed": True})
+            for request in _paused(events)
+        ]
+        if not yeses:
+            raise ConfigError("No call in these events waits for the gate. Ask waiting() first.")
+        return types.Content(role="user", parts=[types.Part(function_response=it) for it in yeses])
+
+    def _tool(self, offer: Offer, **kept: Any) -> BaseTool:
+        return _Tool(self, offer)
+
+    def _own(self, tool: Any) -> Own:
+        if isinstance(tool, FunctionTool):
+            return Own(tool.func, tool.name, tool.description)
+        if isinstance(tool, BaseTool):
+            raise unsupported(tool.name, "its own run_async", "Wrap the function that it calls.")
+        return Own(tool)
+
+
+class _Tool(BaseTool):
+    def __init__(self, gated: Gated, offer: Offer) -> None:
+        super().__init__(name=offer.name, description=offer.description)
+        self._gated, self._offer = gated, offer
+
+    def _get_declaration(self) -> types.FunctionDeclaration:
+        schema = answers.schema(self._offer)
+        return types.FunctionDeclaration(
+            name=self.name, description=self.description, parameters_json_schema=schema
+        )
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
+        answer, waiting = await self._gated._hear(self._offer, args, _place(tool_context))
+        if waiting and tool_context.tool_confirmation:
+            # ADK takes any response to a resumed call as its last, and would never ask again.
+            raise StillWaiting._of(waiting)
+        if waiting:
+            tool_context.request_confirmation(hint=waiting.message, payload=marked(waiting))
+            tool_context.actions.skip_summarization = True
+        elif answer.is_error:
+            return {"error": answer.data}
+        return answer.data
+
+
+def _place(context: ToolContext) -> tuple[object, ...] | None:
+    for event in reversed(context.session.events):
+        if any(call.id == context.function_call_id for call in event.get_function_calls()):
+            return event.id, context.function_call_id
+    return None
+
+
+def _paused(events: Iterable[Event]) -> dict[str, Waiting]:
+    """By the id of ADK's request for confirmation."""
+    requests: dict[str | None, tuple[str, Waiting]] = {}  # by the id of the model's call
+    for event in events:
+        for call in event.get_function_calls():
+            if call.name == _CONFIRMATION and call.id and call.args:
+                for waiting in unmarked([call.args.get("toolConfirmation", {}).get("payload")]):
+                    requests[call.args["originalFunctionCall"]["id"]] = call.id, waiting
+        for response in event.get_function_responses():
+            if response.id not in event.actions.requested_tool_confirmations:
+                requests.pop(response.id, None)
+    return dict(requests.values())

@@ -1,0 +1,94 @@
+"""The gate's tools for LangChain and LangGraph. A call that waits is an `interrupt`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel
+
+from sayso.adapters._calls import Offer, Waiting
+from sayso.adapters._core import Core, Heard, marked, unmarked
+from sayso.adapters._extras import needs
+from sayso.adapters._functions import Own, unsupported
+from sayso.client.blocking import finish
+from sayso.wire import answers
+
+with needs("langchain"):
+    from langchain_core.runnables import ensure_config
+    from langchain_core.tools import BaseTool, ToolException
+    from langgraph.types import interrupt
+
+__all__ = ["Gated"]
+
+
+class Gated(Core[BaseTool]):
+    """Tools for `create_agent` or a `ToolNode`. Resume with `agent.invoke(None, config)`."""
+
+    @staticmethod
+    def waiting(result: Any) -> list[Waiting]:
+        """The calls that paused it. Takes what `invoke` or `get_state` returned, or an update."""
+        pauses = (
+            result.get("__interrupt__", ()) if isinstance(result, Mapping) else result.interrupts
+        )
+        return unmarked(each.value for each in pauses)
+
+    def _tool(self, offer: Offer, **kept: Any) -> BaseTool:
+        schema = answers.schema(offer)
+        tool = _Tool(name=offer.name, description=offer.description, args_schema=schema, **kept)
+        tool._gated, tool._offer = self, offer
+        return tool
+
+    def _own(self, tool: Any) -> Own:
+        if not isinstance(tool, BaseTool):
+            return Own(tool)
+        if tool.response_format != "content":
+            raise unsupported(tool.name, "an artifact", "Have it return its content alone.")
+        hints, model = {}, tool.args_schema
+        if isinstance(model, type) and issubclass(model, BaseModel):
+            checks = model.__pydantic_decorators__
+            if checks.field_validators or checks.model_validators or checks.validators:
+                advice = "Move them into the parameters' annotations."
+                raise unsupported(tool.name, "validators in its args_schema", advice)
+            hints = {name: Annotated[it.annotation, it] for name, it in model.model_fields.items()}
+        elif model is not None:
+            advice = "Make it a pydantic model, or annotate the function and wrap that."
+            raise unsupported(tool.name, "an args_schema", advice)
+        call = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+        names = ("return_direct", "tags", "metadata", "callbacks", "extras")
+        kept = {name: getattr(tool, name) for name in names}
+        return Own(call, tool.name, tool.description, {}, hints, ("run_manager",), kept)
+
+
+class _Tool(BaseTool):
+    handle_tool_error: Any = True
+
+    _gated: Gated
+    _offer: Offer
+
+    def _to_args_and_kwargs(
+        self, tool_input: Any, tool_call_id: str | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The model's arguments in one piece, so that none can be taken for one of LangChain's."""
+        return (tool_input, tool_call_id), {}
+
+    def _run(self, given: Any, call_id: str | None) -> str:
+        return _told(finish(self._gated._hear(self._offer, given, _place(call_id), blocks=True)))
+
+    async def _arun(self, given: Any, call_id: str | None) -> str:
+        return _told(await self._gated._hear(self._offer, given, _place(call_id)))
+
+
+def _task() -> str | None:
+    """Names one step of one thread, the same on each resume. None outside a graph."""
+    return ensure_config().get("configurable", {}).get("checkpoint_ns")
+
+
+def _place(call_id: str | None) -> tuple[object, ...] | None:
+    return (_task(), call_id) if _task() else None
+
+
+def _told(heard: Heard) -> str:
+    while heard.waiting and _task():
+        interrupt(marked(heard.waiting))  # returns once for each earlier resume, then raises
+    if heard.answer.is_error:
+        raise ToolException(heard.answer.text)
+    return heard.answer.text

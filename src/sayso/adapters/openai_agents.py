@@ -1,0 +1,101 @@
+"""The gate's tools for the OpenAI Agents SDK. A call that waits is an interruption."""
+
+import json
+from typing import Any, TypeVar
+
+from sayso.adapters._calls import Offer, StillWaiting, Waiting
+from sayso.adapters._core import Core
+from sayso.adapters._extras import needs
+from sayso.adapters._functions import Own, unsupported
+from sayso.client.blocking import finish
+from sayso.wire import answers
+
+with needs("openai-agents"):
+    from agents import AgentsException, FunctionTool, RunState, ToolApprovalItem, function_tool
+    from agents.tool_context import ToolContext
+
+__all__ = ["Gated"]
+
+S = TypeVar("S", bound=RunState[Any, Any])
+
+
+class _StillWaiting(StillWaiting, AgentsException):
+    """The runner passes on only its own exceptions as they are."""
+
+
+class Gated(Core[FunctionTool]):
+    """Tools for an `Agent`. Resume with `Runner.run(agent, await gated.wake_async(state))`."""
+
+    def waiting(self, result: Any) -> list[Waiting]:
+        """The calls that paused it. Takes a run's result or a `RunState`.
+
+        An interruption has no room for an operation's id, so this asks the gate.
+        """
+        return finish(self._waiting(result, blocks=True))
+
+    async def waiting_async(self, result: Any) -> list[Waiting]:
+        return await self._waiting(result, blocks=False)
+
+    def wake(self, state: S) -> S:
+        """Let those of the gate's calls go on that have ended there. The others stay paused."""
+        return finish(self._wake(state, blocks=True))
+
+    async def wake_async(self, state: S) -> S:
+        return await self._wake(state, blocks=False)
+
+    async def _waiting(self, result: Any, *, blocks: bool) -> list[Waiting]:
+        found = []
+        for item, offer in self._ours(result):
+            given, place = _parsed(item.arguments), [item.call_id]
+            heard = await self._hear(offer, given, place, blocks=blocks, wait=0)
+            found.append(Waiting._of(offer.name, heard.answer))
+        return found
+
+    async def _wake(self, state: S, *, blocks: bool) -> S:
+        for item, offer in self._ours(state):
+            heard = await self._hear(offer, _parsed(item.arguments), [item.call_id], blocks=blocks)
+            if not heard.waiting:
+                state.approve(item)
+        return state
+
+    def _ours(self, result: Any) -> list[tuple[ToolApprovalItem, Offer]]:
+        items = result.get_interruptions() if isinstance(result, RunState) else result.interruptions
+        return [(item, self._offers[item.name]) for item in items if item.name in self._offers]
+
+    def _tool(self, offer: Offer, **kept: Any) -> FunctionTool:
+        async def waits(context: object, given: dict[str, Any], call_id: str) -> bool:
+            return (await self._hear(offer, given, [call_id])).waiting is not None
+
+        async def call(context: ToolContext[Any], text: str) -> str:
+            answer, waiting = await self._hear(offer, _parsed(text), [context.tool_call_id])
+            if waiting:  # someone approved the interruption; an output would end the call
+                raise _StillWaiting._of(waiting)
+            return answer.text
+
+        return FunctionTool(
+            *(offer.name, offer.description, answers.schema(offer), call),
+            strict_json_schema=False,  # it would make the model fill in every optional argument
+            needs_approval=waits if offer.kind == "write" and self._pauses else False,
+            **kept,
+        )
+
+    def _own(self, tool: Any) -> Own:
+        if not isinstance(tool, FunctionTool):
+            tool = function_tool(tool, strict_mode=False)
+        if tool.tool_input_guardrails:
+            advice = "Move them into the parameters' annotations, or into policy."
+            raise unsupported(tool.name, "input guardrails", advice)
+        if (call := getattr(tool, "__wrapped__", None)) is None:
+            advice = "Wrap the function that it calls."
+            raise unsupported(tool.name, "its own on_invoke_tool", advice)
+        names = ("is_enabled", "tool_output_guardrails", "defer_loading")
+        kept = {name: getattr(tool, name) for name in names}
+        return Own(call, tool.name, tool.description, tool.params_json_schema, kept=kept)
+
+
+def _parsed(text: str | None) -> object:
+    """As the SDK parses what it gives to `needs_approval`, so that both are the same call."""
+    try:
+        return json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return None
