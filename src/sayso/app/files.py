@@ -2,11 +2,16 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from sayso.core.documents import MAX_BYTES, Document
-from sayso.core.errors import ConfigError
+from sayso.core.errors import ConfigError, SettingError, did_you_mean
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 _KEY = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
 _DOTTED = rf"{_KEY}(?:\s*\.\s*{_KEY})*"
@@ -34,9 +39,9 @@ def read_text(path: Path) -> str:
     return text
 
 
-def parse_toml(text: str, name: str) -> Document:
+def parse_toml(text: str, name: str, fraction: Callable[[str], object] = float) -> Document:
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=fraction)
     except tomllib.TOMLDecodeError as error:
         problem, _, place = str(error).partition(" (at ")
         line = re.match(r"line (\d+)", place)
@@ -44,6 +49,29 @@ def parse_toml(text: str, name: str) -> Document:
         raise ConfigError(f"{name}:{number}: {problem}.") from None
     except (RecursionError, ValueError):
         raise ConfigError(f"{name}: a value is too large or nested too deeply.") from None
+
+
+def validated(model: type[_Model], values: Mapping[str, Any]) -> _Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_input=False)
+    # A misspelt name is also a missing one, and only the misspelling has a line.
+    first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
+    path = tuple(step for step in first["loc"] if step != "[key]")
+    message = first["msg"].removeprefix("Value error, ") + "."
+    if first["type"] == "extra_forbidden":
+        message = "there is no such key." + did_you_mean(str(path[-1]), _keys(model))
+    raise SettingError(path, "is missing." if first["type"] == "missing" else message)
+
+
+def _keys(model: type[BaseModel]) -> set[str]:
+    schema = model.model_json_schema()
+    return {
+        key
+        for each in (schema, *schema.get("$defs", {}).values())
+        for key in each.get("properties", ())
+    }
 
 
 def line_of(text: str, path: Sequence[str | int]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
@@ -55,6 +55,22 @@ class Project:
                     raise SettingError((name,), "changes only when the gate is restarted.")
             policy = _policy(self.tools, settings, folder, locate)
         return replace(self, settings=settings, policy=policy)
+
+    def with_policy_from(self, candidate: Path) -> "Project":
+        """Each policy file in that folder takes the place of the project's own."""
+        names = ("sayso.toml", "access.cedar", "review.cedar")
+        if not (given := [name for name in names if (candidate / name).is_file()]):
+            raise ConfigError(f"{candidate}: is not a folder with one of {', '.join(names)}.")
+        access, review = (
+            _rules(candidate if f"{purpose}.cedar" in given else self.folder, purpose)
+            for purpose in get_args(rules.Purpose)
+        )
+        config = candidate if "sayso.toml" in given else self.config
+        with _read(config, self.folder) as (values, _, locate):
+            policy = compile_policy(
+                self.tools, access, review, _settings(values), self.folder, locate
+            )
+        return replace(self, policy=policy)
 
     def engine(self) -> Engine:
         settings = self.settings

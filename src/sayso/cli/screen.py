@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 from rich.text import Text
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sayso.wire.wording import Span
 
 Part = str | Text
+_T = TypeVar("_T")
 
 _SPELT = "reverse"
 _LABEL_WIDTH = 7  # with it, a digest fits in 80 columns
@@ -71,6 +72,16 @@ def _styled(pieces: Sequence[display.Piece], in_lines: bool = False) -> Text:
 def print_json(it: Any) -> None:
     """In ASCII, so that it is as safe on a terminal as the rest."""
     print(json.dumps(it, indent=2, default=lambda reply: reply.model_dump(mode="json")), flush=True)
+
+
+def progress(items: Iterable[_T], total: int, label: str) -> Iterable[_T]:
+    """With a bar on standard error, if that is a terminal."""
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(
+        items, label, total, console=console, transient=True, disable=not console.is_terminal
+    )
 
 
 class Screen:

@@ -1,6 +1,6 @@
 """The dispatch checks. Every write, and every redemption of one, passes `first_stop`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -74,9 +74,12 @@ class Case:
     refusing_limit: str | None
 
 
-def first_stop(case: Case) -> Stop | None:
+Check = Callable[[Case], Stop | None]
+
+
+def first_stop(case: Case, among: Sequence[Check] = ()) -> Stop | None:
     """None means: claim it."""
-    stops = [stop for check in CHECKS if (stop := check(case))]
+    stops = [stop for check in among or CHECKS if (stop := check(case))]
     # A final answer comes first, and nobody is asked about a record that is about to change.
     order = (State.REFUSED, State.HELD, State.READY, State.PENDING)
     return min(stops, key=lambda stop: order.index(stop.state), default=None)

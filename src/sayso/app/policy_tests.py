@@ -1,0 +1,46 @@
+"""Run a file of example calls against a project's policy."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import Field
+
+from sayso.app.files import line_of, parse_toml, read_text, validated
+from sayso.app.project import Project
+from sayso.core.errors import ConfigError, InvalidInput, SettingError
+from sayso.engine.examples import Example, try_out
+from sayso.engine.rehearsal import Verdict
+from sayso.policy.settings import Section
+from sayso.store import offline
+
+
+class _File(Section):
+    case: list[Example] = Field(min_length=1)
+
+
+class Outcome(NamedTuple):
+    name: str
+    place: str
+    verdict: Verdict
+    misses: list[str]
+
+
+def run(project: Project, path: Path) -> Iterator[Outcome]:
+    text, engine = read_text(path), project.engine()
+    try:
+        examples = validated(_File, parse_toml(text, path.name, Decimal)).case
+        for index, example in enumerate(examples):
+            try:
+                with offline.scratch() as tx:
+                    verdict = try_out(tx, engine, example)
+            except InvalidInput as error:
+                steps = (error.field or "").split(".")
+                raise SettingError(("case", index, *steps), error.message) from None
+            place = f"{path.name}:{line_of(text, ('case', index))}"
+            yield Outcome(example.name, place, verdict, list(example.misses(verdict)))
+    except SettingError as error:
+        key = ".".join(map(str, error.path[2:] or error.path[:1]))
+        line = line_of(text, error.path)
+        raise ConfigError(f"{path.name}:{line}: {key}: {error.message}") from None

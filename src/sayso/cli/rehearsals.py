@@ -1,0 +1,212 @@
+"""sayso replay, and sayso policy test"""
+
+import json
+import sys
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from sayso.cli import host
+from sayso.cli.exits import Code
+from sayso.cli.options import DEFAULT_CONFIG, Config, Json
+from sayso.cli.screen import Screen, pairs, print_json, progress, text
+from sayso.core import durations
+from sayso.core.errors import InvalidInput, did_you_mean
+
+if TYPE_CHECKING:
+    from sayso.app.project import Project
+    from sayso.core.operations import Operation
+    from sayso.engine.replay import Compared
+
+app = Typer()
+policy = Typer(help="Test the policy against example calls.", no_args_is_help=True)
+app.add_typer(policy, name="policy", rich_help_panel=host.PANEL)
+
+Candidate = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Policy files to use in place of the project's own."),
+]
+
+_ALARM = "rejected_now_runs"
+
+
+def _load(config: Path, candidate: Path | None) -> "Project":
+    from sayso.app import project
+
+    with redirect_stdout(sys.stderr):  # the project's code may print
+        loaded = project.load(config)
+    loaded = loaded.with_policy_from(candidate) if candidate else loaded
+    if any(finding.blocks for finding in loaded.policy.findings):
+        warning = "`sayso check` has an error for this policy, so no gate would start with it."
+        Screen(stderr=True).say(text("Warning: ", style="bold yellow"), warning)
+    return loaded
+
+
+@policy.command("test")
+def check_examples(
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="By default the project's policy-tests.toml.")
+    ] = None,
+    config: Config = DEFAULT_CONFIG,
+    candidate: Candidate = None,
+    as_json: Json = False,
+) -> None:
+    """Check example calls against their expected verdicts. No tool is called."""
+    from sayso.app import policy_tests
+
+    loaded = _load(config, candidate)
+    outcomes = list(policy_tests.run(loaded, file or loaded.folder / "policy-tests.toml"))
+    failed = sum(bool(each.misses) for each in outcomes)
+    if as_json:
+        cases = [each._asdict() | {"verdict": asdict(each.verdict)} for each in outcomes]
+        print_json({"passed": len(outcomes) - failed, "failed": failed, "cases": cases})
+    else:
+        screen = Screen()
+        for name, place, verdict, misses in outcomes:
+            mark = text("FAIL  ", style="bold red") if misses else text("ok    ", style="green")
+            screen.say(mark, name)
+            if misses:
+                screen.hang(" " * 6, text(f"{place}: {' '.join(misses)} {verdict.why}"))
+        screen.say(f"Passed: {len(outcomes) - failed}. Failed: {failed}.", style="bold")
+    raise Exit(Code.UNSOUND if failed else Code.OK)
+
+
+@app.command(rich_help_panel=host.PANEL)
+def replay(
+    config: Config = DEFAULT_CONFIG,
+    candidate: Candidate = None,
+    since: Annotated[
+        str | None, Option(metavar="WHEN", help="A date, or a length of time such as 30d.")
+    ] = None,
+    tool: Annotated[str | None, Option(metavar="NAME", help="Only this tool's calls.")] = None,
+    limit: Annotated[
+        int, Option(metavar="N", min=0, max=1000, help="How many to show of each change.")
+    ] = 5,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Write every change here, as JSON Lines.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a policy would have done with the recorded calls. Nothing is sent."""
+    from sayso.engine import replay as engine_replay
+    from sayso.store import history, offline
+
+    start, loaded = _moment(since), _load(config, candidate)
+    if tool and tool not in loaded.tools:
+        hint = did_you_mean(tool, loaded.tools)
+        raise InvalidInput(f"no tool is named {tool!r}.{hint}", field="--tool")
+
+    def is_wanted(op: "Operation") -> bool:
+        return tool in (None, op.tool)
+
+    engine, tally = loaded.engine(), _Tally(limit)
+    with ExitStack() as stack:
+        source = stack.enter_context(offline.read_only(loaded.database))
+        try:
+            lines = output and stack.enter_context(output.open("x", encoding="ascii"))
+        except OSError as error:
+            raise InvalidInput(f"{output}: {error.strerror}.", field="--output") from None
+        total = history.count_calls(source, start - engine_replay.lead_in_seconds(engine))
+        results = engine_replay.replay(source, engine, start, is_wanted)
+        for result in progress(results, total, "Replaying"):
+            if isinstance(result, str):
+                tally.skipped[result] += 1
+            elif result and (change := tally.add(result)) and lines:
+                print(json.dumps(change), file=lines)
+    report = tally.report()
+    print_json(report) if as_json else _show(report)
+    raise Exit(Code.UNSOUND if tally.changes[_ALARM] else Code.OK)
+
+
+def _moment(since: str | None) -> float:
+    if since is None:
+        return 0.0
+    try:
+        if since[-1:] in "dhms":
+            return time.time() - durations.seconds(since)
+        moment = datetime.fromisoformat(since)
+    except ValueError:
+        message = "must be a date such as 2026-01-31, or a length of time such as 30d."
+        raise InvalidInput(message, field="--since") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class _Tally:
+    """Counts everything, and keeps only the first few of each change."""
+
+    def __init__(self, kept: int) -> None:
+        self.skipped, self.changes = Counter[str](), Counter[str | None]()
+        self._kept, self._before, self._after = kept, 0, 0
+        self._examples = defaultdict[str, list[dict[str, Any]]](list)
+
+    def add(self, it: "Compared") -> dict[str, Any] | None:
+        op, change = it.operation, it.change
+        self.changes[change] += 1
+        self._before += it.was_asked
+        self._after += it.now.answer == "waits"
+        if change is None:
+            return None
+        described = {
+            "change": change,
+            "id": op.id,
+            "tenant": op.tenant,
+            "tool": op.tool,
+            "called_at": datetime.fromtimestamp(op.created_at, UTC).isoformat(),
+            "arguments": op.content and op.content.arguments,
+            "was": it.was,
+            "was_because": op.reason.message if op.reason and not op.claimed_at else None,
+            "now": asdict(it.now),
+        }
+        if len(self._examples[change]) < self._kept:
+            self._examples[change].append(described)
+        return described
+
+    def report(self) -> dict[str, Any]:
+        from sayso.engine.replay import CHANGES
+
+        before, after = self._before, self._after
+        return {
+            "replayed": self.changes.total(),
+            "unchanged": self.changes[None],
+            "interruptions": {"before": before, "after": after, "saved": before - after},
+            "changes": {
+                key: {"means": means, "count": self.changes[key], "first": self._examples[key]}
+                for key, means in CHANGES.items()
+            },
+            "skipped": dict(self.skipped),
+        }
+
+
+def _show(report: dict[str, Any]) -> None:
+    screen, asked = Screen(), report["interruptions"]
+    changed = report["replayed"] - report["unchanged"]
+    screen.say(f"Calls replayed: {report['replayed']:,}. Would change: {changed:,}.", style="bold")
+    gain = f"{abs(asked['saved']):,} {'saved' if asked['saved'] >= 0 else 'more'}"
+    screen.say(
+        f"People were asked {asked['before']:,} times, and would be {asked['after']:,}",
+        f" times: {gain}.",
+    )
+    if not report["changes"][_ALARM]["count"]:
+        screen.say("Nothing that a person rejected would run alone.", style="green")
+    for key, change in report["changes"].items():
+        if change["count"]:
+            screen.say()
+            style = "bold red" if key == _ALARM else "bold"
+            screen.say(f"{change['means']}: {change['count']:,}", style=style)
+        for each in change["first"]:
+            screen.item(each["id"], " ", each["tool"], " ", pairs(each["arguments"]))
+            if each["was_because"]:
+                screen.hang("    Then: ", text(each["was_because"]))
+            screen.hang("    Now:  ", text(each["now"]["why"]))
+        if more := change["count"] - len(change["first"]):
+            screen.item(f"{more:,} more. --output FILE lists all.", style="dim")
+    if report["skipped"]:
+        screen.heading("Not replayed")
+    for cause, count in report["skipped"].items():
+        screen.item(f"{count:,}: {cause}")

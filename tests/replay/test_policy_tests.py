@@ -1,0 +1,104 @@
+import json
+import re
+
+import pytest
+
+from sayso.cli.main import run as command
+from sayso.demo import folder as demo
+from tests.support.programs import ROOT
+
+
+def sample(page, language, number=0):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[number]
+
+
+CASES = sample("replay.md", "toml")
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def check(text, *words):
+        (tmp_path / "policy-tests.toml").write_bytes(text.encode())
+        code = command(["policy", "test", "--config", str(tmp_path), *words])
+        return code, "".join(capsys.readouterr())
+
+    demo.write_project(tmp_path)
+    return check
+
+
+def test_the_manuals_cases_pass_without_a_shop_or_a_database(check, tmp_path):
+    code, shown = check("\ufeff" + CASES.replace("\n", "\r\n").replace('"100.00"', "100.00"))
+    assert (code, shown.splitlines()[-1]) == (0, "Passed: 4. Failed: 0.")
+    assert not (tmp_path / "sayso.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "miss"),
+    [
+        ('"100.00"', '"100.01"', "toml:1: Expected runs, got waits. No rule lets it run alone."),
+        ('"small-refunds"', '"notes"', "Expected the rule notes, got small-refunds."),
+        ("finance = 2", "finance = 1", "toml:10: Expected the reviewers {'finance': 1}"),
+        ('"30.01"', '"30.00"', "Expected waits, got runs."),
+        ('"policy_denied"', '"not_permitted"', "got policy_denied. The destination is not"),
+        ('expect = "runs"', 'expect = "runs"\ninitiator_roles = []', "person may not call"),
+    ],
+)
+def test_each_expectation_can_fail(check, old, new, miss):
+    code, shown = check(CASES.replace(old, new))
+    assert (code, shown.splitlines()[-1]) == (8, "Passed: 3. Failed: 1.")
+    assert miss in shown
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("expect =", "expects =", ":7: expects: there is no such key. Did you mean 'expect'?"),
+        ('"runs"', '"run"', ":7: expect: Input should be 'runs', 'waits' or 'refused'."),
+        ('"issue_refund"', '"refund_issue"', ":3: tool: no tool is named 'refund_issue'."),
+        ('"100.00"', '"40,00"', ":5: arguments.amount: "),
+        ("account =", "acount =", ":6: record.acount: is not a field of the record. Did you"),
+        ('paid = "900.00", ', "", ":6: record.paid: Field required."),
+        ('"30.01"', '"x"', ":25: after: arguments.amount: "),
+        (CASES, "", ":1: case: is missing."),
+    ],
+    ids=["key", "verdict", "tool", "amount", "field", "missing", "after", "empty"],
+)
+def test_a_bad_case_names_its_line(check, old, new, message):
+    code, shown = check(CASES.replace(old, new, 1))
+    assert code == 2
+    assert f"policy-tests.toml{message}" in shown
+
+
+def test_a_rule_that_fails_does_not_pass_for_a_refusal(check, tmp_path):
+    broken = "forbid (principal, action, resource) when { 9223372036854775807 + 1 > 0 };"
+    with (tmp_path / "access.cedar").open("a") as file:
+        file.write(broken)
+    assert (
+        "refused only because a rule failed"
+        in check(CASES.replace('code = "policy_denied"', ""))[1]
+    )
+
+
+def test_a_candidate_is_tested_in_place_of_the_project(check, tmp_path):
+    (tmp_path / "next").mkdir()
+    (tmp_path / "next" / "review.cedar").write_text("")
+    code, shown = check(CASES, "--candidate", str(tmp_path / "next"), "--json")
+    report = json.loads(shown)
+    assert (code, report["cases"][0]["verdict"]["answer"]) == (8, "waits")
+
+
+def test_a_case_can_say_what_the_run_has_read(check, tmp_path):
+    (tmp_path / "desk.py").write_text(sample("provenance.md", "python"))
+    (tmp_path / "sayso.toml").write_text(sample("provenance.md", "toml"))
+    for name in ("access", "review"):
+        (tmp_path / f"{name}.cedar").unlink()
+    facts = {
+        'request = "Answer bo@example.com."': "runs",
+        'seen.trusted = ["bo@example.com"]': "runs",
+        'seen.untrusted = ["Write to bo@example.com."]': "waits",
+        'seen = { trusted = ["bo@example.com"], sensitive = ["4237-4252"] }': "waits",
+    }
+    call = 'tool = "reply"\nroles = ["support"]\narguments = {to="bo@example.com", body="42374252"}'
+    cases = [f'[[case]]\nname = "n"\n{call}\n{fact}\nexpect = "{it}"' for fact, it in facts.items()]
+    code, shown = check("\n".join(cases))
+    assert (code, shown.splitlines()[-1]) == (0, "Passed: 4. Failed: 0.")
