@@ -57,7 +57,7 @@ class Shop:
     async def accept_build(self) -> None:
         owner = self.gate.async_client(self._owner)
         for tool in await owner.tools():
-            await owner.accept_build(tool.name, tool.build)
+            await owner.accept_build(tool.name, tool.build, not_drilled="It is a benchmark.")
 
     def take_ledger(self) -> list[str]:
         refunds, self._refunds = self._refunds, {}

@@ -1,6 +1,7 @@
 """The types that the clients return, for annotations. Only the gate makes them."""
 
 from sayso.wire.replies import (
+    Acceptance,
     Approval,
     Attempt,
     AuditEntry,
@@ -22,6 +23,7 @@ from sayso.wire.replies import (
 )
 
 __all__ = [
+    "Acceptance",
     "Approval",
     "Attempt",
     "AuditEntry",

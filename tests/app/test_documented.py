@@ -48,7 +48,7 @@ def test_the_policy_page_decides_as_it_says(save):
     save("tools", "policy")
     with sayso.Gate() as gate:
         owner = gate.client(gate.enrol("owner", "person", roles=["payments"]))
-        owner.accept_build("issue_refund", owner.tools()[0].build)
+        owner.accept_build("issue_refund", owner.tools()[0].build, not_drilled="Halt it.")
         agent = gate.client(gate.enrol("agent", "agent", roles=["support"]))
 
         def refund(amount, destination="ACCT-1", wait=0):

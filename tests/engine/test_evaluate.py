@@ -15,7 +15,7 @@ def limited(rig, **limit):
 
 def accept(rig, by="owner"):
     (tool,) = (each for each in rig["owner"].tools() if each.name == "pay")
-    return rig[by].accept_build("pay", tool.build)
+    return rig[by].accept_build("pay", tool.build, not_drilled="Halt it.")
 
 
 def test_a_held_write_goes_ahead_if_its_record_stood_still(rig, bank):

@@ -274,7 +274,8 @@ def test_nothing_is_sent_until_the_owner_accepts_the_build_for_this_release(shop
     shop.restart()
     assert ending(shop.approve(operation, wait=60)) == ("held", "build_not_accepted")
     assert seen(shop) == (0, [])
-    shop["admin"].accept_build("release_hold", shop["admin"].review(operation.id).build)
+    build = shop["admin"].review(operation.id).build
+    shop["admin"].accept_build("release_hold", build, not_drilled="Halt it.")
     shop.reaches(operation, "succeeded")
     assert seen(shop) == (1, ["INV-1"])
 

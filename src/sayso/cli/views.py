@@ -169,6 +169,8 @@ def _context(screen: Screen, review: Review) -> None:
         screen.field("Tool", f"{about} " if about else "", f"Its owner is {tool.owner}.")
         if review.build and review.build != tool.build:
             screen.field("Build", "The tool has changed since this was proposed.")
+        elif tool.drill == "not_drilled":
+            screen.field("Build", "Its owner accepted it not drilled.")
         screen.field("Write", receiver(tool) if tool.kind == "write" else "None: it is a read.")
         if tool.manual:
             screen.field("By hand", tool.manual)

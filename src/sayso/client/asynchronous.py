@@ -197,8 +197,22 @@ class AsyncClient:
     async def tools(self) -> list[Tool]:
         return (await self._send(routes.TOOLS)).items
 
-    async def accept_build(self, tool: str, build: str) -> Tool:
-        return await self._send(routes.ACCEPT, name=tool, build=build)
+    async def accept_build(
+        self,
+        tool: str,
+        build: str,
+        *,
+        report: Mapping[str, Any] | None = None,
+        responses: Mapping[str, str] | None = None,
+        not_drilled: str | None = None,
+    ) -> Tool:
+        """A write needs its drill's `report`, with `responses` for the cases that were not run.
+
+        Without a report, `not_drilled` is one safe response for every case.
+        """
+        grounds = {"report": report, "responses": responses, "not_drilled": not_drilled}
+        given = {name: each for name, each in grounds.items() if each is not None}
+        return await self._send(routes.ACCEPT, name=tool, build=build, **given)
 
     async def halts(self) -> list[Halt]:
         return (await self._send(routes.HALTS)).items

@@ -8,7 +8,7 @@ from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.engine import cases
 from sayso.engine.runtime import Engine
-from sayso.store import authority
+from sayso.store import authority, drills
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 from sayso.wire import replies
@@ -101,6 +101,7 @@ def tool(tx: Tx, engine: Engine, it: Declaration) -> replies.Tool:
         release=engine.release,
         accepted=cases.is_accepted(tx, engine, it.name, it.build),
         accepted_by=acceptance[0] if acceptance else None,
+        drill=drills.standing(tx, it.name, it.build, engine.release),
     )
 
 

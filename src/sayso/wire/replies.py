@@ -77,6 +77,22 @@ class Tool(Reply):
     release: str
     accepted: bool
     accepted_by: str | None = Field(description="Null where a development gate accepted it.")
+    drill: Literal["drilled", "not_drilled"] | None = Field(
+        default=None, description="Null where it was accepted without a word on drills."
+    )
+
+
+class Acceptance(Reply):
+    """The grounds on which an owner accepted a write's build."""
+
+    tool: str
+    build: str
+    release: str
+    accepted_by: str
+    accepted_at: datetime
+    drill: Literal["drilled", "not_drilled"]
+    report: dict[str, Any] | None
+    responses: dict[str, str] = Field(description="By case. Without a report, one under `*`.")
 
 
 class RecordView(Reply):

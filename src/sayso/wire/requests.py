@@ -161,9 +161,19 @@ class NewHalt(Request):
     tenant: Name | None = None
 
 
-class Acceptance(Request):
+class OneTool(Request):
     name: Short
+
+
+class Acceptance(OneTool):
     build: Short = Field(description="The build digest that was on screen.")
+    report: dict[str, Any] | None = Field(default=None, description="What `sayso drill` wrote.")
+    responses: dict[Short, Statement] = Field(
+        default={}, max_length=200, description="A safe response for each case that was not run."
+    )
+    not_drilled: Statement | None = Field(
+        default=None, description="Instead of a report: one safe response for every case."
+    )
 
 
 class NewRun(Request):
