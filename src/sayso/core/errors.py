@@ -78,6 +78,13 @@ class Unavailable(SaysoError):
     code = "unavailable"
 
 
+class Overloaded(Unavailable):
+    """The caller's tenant has used up its share of the gate. Nothing was stored."""
+
+    status = 429
+    code = "overloaded"
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to an error about an unknown name; empty when nothing is close."""
     close = get_close_matches(name[:100], list(known), n=1)
