@@ -25,6 +25,10 @@ class Effect:
     status: Literal["applied", "pending", "failed"] = field(default="applied", kw_only=True)
 
 
+class AlreadyApplied(Exception):
+    """A fence came too late: the receiver has the operation id on record as applied."""
+
+
 class Finding(NamedTuple):
     verdict: Literal["present", "absent", "pending", "reversed", "differs", "unreadable"]
     detail: str = ""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import httpx2
@@ -23,7 +23,7 @@ from sayso.connectors.http.replies import (
     same,
 )
 from sayso.connectors.http.templates import Message, RequestTemplate
-from sayso.core.evidence import Effect
+from sayso.core.evidence import AlreadyApplied, Effect
 from sayso.tools.context import Attempt, Declined, NotSent, RecordChanged
 
 Values = Mapping[str, Any]
@@ -135,8 +135,8 @@ async def fence(caller: Caller, values: Values) -> None:
     with _explained():
         reply = await caller.send(*caller.prepare(values))
         caller.accept(reply, _DONE)
-        if reply.body:
-            _ = reply.document
+        if reply.body and reply.get("state") == "applied":
+            raise AlreadyApplied
 
 
 async def read(caller: Caller, tool: settings.Read, values: Values) -> Any:
@@ -197,23 +197,31 @@ async def read_back(
         items = await _all_pages(caller, tool.readback, message, reply)
         effects = [_effect(tool, attempt, page, item) for page, item in items]
         if not any(each and each.operation_id for each in effects):
-            _check_not_overwritten(caller.service, tool, attempt, reply)
+            await _check_not_overwritten(caller, tool, attempt, values, reply)
     # A list that grew while it was being paged shows some items twice.
     distinct = {repr(each) if each.id else n: each for n, each in enumerate(effects) if each}
     return list(distinct.values())
 
 
-def _check_not_overwritten(
-    service: settings.Service, tool: settings.Write, attempt: Attempt, reply: Reply
+async def _check_not_overwritten(
+    caller: Caller, tool: settings.Write, attempt: Attempt, values: Values, reply: Reply
 ) -> None:
-    """A record that keeps only its latest operation id shows nothing of the change before that."""
-    record, readback = service.records.get(tool.target or ""), tool.readback
-    if not (record and record.version and readback) or readback.items:
+    """A place that keeps only its latest operation id shows nothing of the change before that."""
+    record, readback = caller.service.records.get(tool.target or ""), tool.readback
+    expected = attempt.expected_version
+    if not (record and record.version and readback and isinstance(expected, int)):
         return
-    if (readback.request, readback.query) == (record.request, record.query):
-        version, expected = reply.need(record.version), attempt.expected_version
-        if isinstance(version, int) and isinstance(expected, int) and version > expected + 1:
-            raise MalformedReply("the record has changed again, and shows only its latest change")
+    is_shared = all(use.name != "ctx.operation_id" for use in caller.template.uses)
+    if readback.items or not (is_shared and isinstance(reply.document, dict)):
+        return
+    if (readback.request, readback.query) != (record.request, record.query):
+        # Read second, so that it counts every edit that the readback can have seen.
+        caller = replace(caller, declared=record, template=RequestTemplate(record, ()))
+        reply = await caller.send(*caller.prepare(values))
+        caller.accept(reply)
+    version = reply.need(record.version)
+    if isinstance(version, int) and version > expected + 1:
+        raise MalformedReply("the record has changed again, and shows only its latest change")
 
 
 def _effect(tool: settings.Write, attempt: Attempt, reply: Reply, item: Any) -> Effect | None:
