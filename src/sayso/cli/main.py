@@ -19,6 +19,7 @@ from sayso.cli import (
     exits,
     halts,
     host,
+    lab,
     mcp,
     operations,
     people,
@@ -36,6 +37,7 @@ app.command(rich_help_panel=host.PANEL)(demo)
 for module in (
     host,
     check,
+    lab,
     rehearsals,
     operations,
     decisions,
