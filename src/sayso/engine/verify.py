@@ -1,11 +1,12 @@
 """Read the source system, and settle a claimed operation by what it shows."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.core import evidence
-from sayso.core.evidence import Finding
+from sayso.core.evidence import AlreadyApplied, Finding
 from sayso.core.lifecycle import IN_DOUBT, State, may_move
 from sayso.core.operations import Operation, Send
 from sayso.core.proposals import Content
@@ -58,11 +59,21 @@ async def look(engine: Engine, op: Operation, sends: list[Send], now: float) -> 
     could_land = not all(send.closed_at for send in sends)
     acknowledged = any(send.outcome == "acknowledged" for send in sends)
     closable = could_land and not acknowledged and op.state in (State.RUNNING, State.UNKNOWN)
-    if finding.verdict == "absent" and closable and await _close(engine, tool, op, content, sends):
-        now += time.monotonic() - began
-        sends = [replace(send, closed_at=send.closed_at or now) for send in sends]
-        # It may have landed between that reading and the closing. Only a later one is proof.
+    if finding.verdict != "absent" or not closable:
+        return Look(op.state, sends, now, finding)
+    try:
+        if not await _close(engine, tool, op, content, sends):
+            return Look(op.state, sends, now, finding)
+    except AlreadyApplied:
+        # That is no proof of success. But a readback that was overwritten must not pass for "no".
         finding = await sources.read_back(engine, tool, content, reader, baseline)
+        if finding.verdict == "absent":
+            finding = Finding("unreadable", "it shows nothing, and the fence says it was applied")
+        return Look(op.state, sends, now, finding)
+    now += time.monotonic() - began
+    sends = [replace(send, closed_at=send.closed_at or now) for send in sends]
+    # It may have landed between that reading and the closing. Only a later one is proof.
+    finding = await sources.read_back(engine, tool, content, reader, baseline)
     return Look(op.state, sends, now, finding)
 
 
@@ -70,8 +81,11 @@ async def _close(
     engine: Engine, tool: Declaration, op: Operation, content: Content, sends: list[Send]
 ) -> bool:
     """Make sure that no attempt can land any more. False if that cannot be had."""
-    # What a newer build declares says nothing of a request that an older one sent.
-    if content.build != tool.build:
+    # What a newer build declares says nothing of a request that an older one sent, unless both
+    # go to the same guarded receiver: its guard and its fence know only the operation id.
+    is_same_build = content.build == tool.build
+    guards = {send.authority.get("guarded_by") for send in sends}
+    if not (is_same_build or (tool.guarded_by and guards == {tool.guarded_by})):
         return False
     # The fence is tried even so: it also stops a route on which the guard was forgotten.
     is_unredeemed = tool.guarded_by is not None and await engine.change(op, _close_unredeemed)
@@ -79,7 +93,11 @@ async def _close(
         try:
             context = sources.attempt_of(content, sends[-1].authority["reader"])
             values = tool.arguments.values(content.arguments, content.currency)
-            await sources.invoke(engine, tool, tool.fence, context, values)
+            answer = await sources.invoke(engine, tool, tool.fence, context, values)
+            if _state_in(answer) == "applied":
+                raise AlreadyApplied
+        except AlreadyApplied:
+            raise
         except sources.FAULTS as error:
             log.warning("The fence of %s failed (%s).", tool.name, sources.describe(error))
         else:
@@ -87,11 +105,16 @@ async def _close(
     if is_unredeemed:
         return True
     # Only a counter never comes back to an old value. An ETag can.
-    if tool.enforces_version and isinstance(content.expected_version, int):
+    if is_same_build and tool.enforces_version and isinstance(content.expected_version, int):
         record = (await sources.read_before(engine, tool, content, 0.0)).snapshot
         version = record.version if record else None
         return isinstance(version, int) and version > content.expected_version
     return False
+
+
+def _state_in(answer: object) -> object:
+    """A fence may return the receiver's journal entry, or that as JSON."""
+    return answer.get("state") if isinstance(answer, Mapping) else getattr(answer, "state", None)
 
 
 def _close_unredeemed(tx: Tx, op: Operation) -> bool:
@@ -119,11 +142,10 @@ def settle(
         for mine, theirs in zip(seen.sends, stored, strict=False)
     )
     state, why = (op.state, op.reason) if overtaken else _verdict(engine, op, seen, sends)
-    if seen.finding:
-        _observe(tx, op, seen.finding, sends[-1].authority["reader"])
+    shown = _observe(tx, op, seen.finding, sends[-1].authority["reader"]) if seen.finding else {}
     if seen.finding and state is State.SUCCEEDED and op.state is not state:
         op.evidence = _confirmed(engine.tools[op.tool], seen.finding)
-    move(tx, engine, op, state, why, due_in=_next_look(engine, op, state, seen, tx.now))
+    move(tx, engine, op, state, why, due_in=_next_look(engine, op, state, seen, tx.now), **shown)
     return op
 
 
@@ -174,17 +196,20 @@ def _skipped_its_guard(tool: Declaration | None, op: Operation, sends: list[Send
     return bool(is_guarded) and not any(send.redeemed_at for send in sends)
 
 
-def _observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> None:
+def _observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> dict[str, Any]:
+    """Returns what binds this observation to an audit entry."""
     effects = [
         {"id": effect.id, "status": effect.status, "values": effect.values}
         for effect in finding.effects[:_MOST_SHOWN]
     ]
     seen = trail.Observation(tx.now, reader, finding.verdict, finding.detail, effects)
+    shown = {"observation": audit.observation(*seen[1:])}
     last = [] if op.state is State.RUNNING else trail.observations(tx, op.id, 1)
     if not last or last[0][1:] != seen[1:]:
         trail.add_observation(tx, op.id, seen)
         if op.state is not State.RUNNING:  # else the move that follows is its audit entry
-            audit.record(tx, op.tenant, reader, "observed", op.id, verdict=finding.verdict)
+            audit.record(tx, op.tenant, reader, "observed", op.id, verdict=finding.verdict, **shown)
+    return shown
 
 
 def _confirmed(tool: Declaration, finding: Finding) -> list[dict[str, Any]]:
