@@ -1,0 +1,173 @@
+"""The files that an auditor keeps: keys, checkpoints, exports and receipts."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import jiter
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+from sayso.cli.screen import Screen, text, value
+from sayso.core import exports, receipts
+from sayso.core.errors import InvalidInput
+from sayso.core.notes import Checkpoint, Note, PublicKey, Unproven
+
+LONGEST_LINE = 4 * 1024 * 1024
+LARGEST_RECEIPT = 64 * 1024 * 1024
+_LARGEST_KEY_FILE = 64 * 1024
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """Private, and in place only once it is whole."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Yields a function that advances it."""
+    console = Console(stderr=True)
+    columns = (what, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as it:
+        yield partial(it.advance, it.add_task(what, total=total))
+
+
+def _as_saved(data: bytes) -> str:
+    """As a shell or an editor may have saved it. Windows PowerShell's `>` writes UTF-16."""
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return data.decode(encoding, "replace").replace("\r\n", "\n")
+
+
+def keys_in(path: Path) -> list[PublicKey]:
+    with reading(path) as file:
+        words = _as_saved(file.read(_LARGEST_KEY_FILE)).split()
+    try:
+        if keys := [PublicKey.parse(word) for word in words]:
+            return keys
+    except ValueError:
+        pass
+    raise InvalidInput(f"{path} is not a list of public keys. Make one with: sayso audit key")
+
+
+def kept_in(path: Path, keys: Sequence[PublicKey], *, alone: bool = False) -> Checkpoint:
+    """The checkpoint of a kept file of any kind. Its key may since have been struck off."""
+    try:
+        with reading(path) as file:
+            first = file.readline(LONGEST_LINE)
+            if alone and first.startswith(b"{"):
+                raise InvalidInput(f"{path} holds more than a checkpoint. Name another file.")
+            if (receipt := receipt_in(first, file)) is not None:
+                signed = str(receipt.get("checkpoint"))
+            elif first.startswith(b"{"):
+                signed = exports.signed_checkpoint(first)
+            else:
+                signed = _as_saved(first + file.read(_LARGEST_KEY_FILE)).strip() + "\n"
+        note = Note.parse(signed)
+        note.signer(keys)
+        return Checkpoint.parse(note.text)
+    except Unproven as error:
+        raise Unproven(f"{path} is no checkpoint, export or receipt. {error}") from None
+
+
+def receipt_in(first_line: bytes, rest: BinaryIO) -> dict[str, Any] | None:
+    """None, with nothing more read, if the file does not begin as a receipt does."""
+    is_one_line = f'"{receipts.FORMAT}"'.encode() in first_line
+    if _as_saved(first_line).strip() != "{" and not is_one_line:
+        return None
+    try:
+        data = _as_saved(first_line + rest.read(LARGEST_RECEIPT)).encode()
+        return dict(jiter.from_json(data, catch_duplicate_keys=True))
+    except (ValueError, TypeError):
+        raise Unproven("The receipt is not valid JSON.") from None
+
+
+def verify_export(
+    first_line: bytes, file: BinaryIO, keys: Sequence[PublicKey], kept: Sequence[Checkpoint]
+) -> Checkpoint:
+    def lines() -> Iterator[bytes]:
+        yield first_line
+        unreported = len(first_line)
+        for line in iter(partial(file.readline, LONGEST_LINE), b""):
+            yield line
+            unreported += len(line)
+            if unreported > 1 << 20:
+                advance(unreported)
+                unreported = 0
+
+    with progress("Verifying", os.fstat(file.fileno()).st_size or None) as advance:
+        return exports.verify(lines(), keys, kept)
+
+
+def as_json(head: Checkpoint) -> dict[str, Any]:
+    return {"log": head.origin, "entries": head.size, "root": head.root.hex()}
+
+
+def tell(proven: receipts.Proven) -> None:
+    """Only what the proofs cover: the entries, and the payloads that they name."""
+    screen, shown = Screen(), set()
+    for entry in proven.entries:
+        time, detail = entry["recorded_at"][:19].replace("T", " "), entry["detail"]
+        event = text(entry["event"], style="bold")
+        screen.say(f"{time} UTC  ", event, f" by {entry['actor'] or 'the gate'}")
+        for name, each in detail.items():
+            is_payload = name in receipts.NAMING
+            if each not in (None, []) and (name == "digest" or not is_payload):
+                screen.item(f"{name}: ", value(each))
+            if is_payload and each in proven.payloads and (name, each) not in shown:
+                shown.add((name, each))
+                for label, part in _parts(name, proven.payloads[each]).items():
+                    screen.item(f"{label}: ", value(part))
+    screen.say()
+    if proven.is_erased:
+        screen.say("Retention has erased its details. Their digests remain.")
+    elif proven.missing:
+        screen.say(
+            f"The gate no longer had what the log names as {', '.join(proven.missing)}, and"
+            " records no erasure. Someone may have changed its database.",
+            style="yellow",
+        )
+
+
+def _parts(name: str, payload: Any) -> dict[str, Any]:
+    if name == "digest":
+        wanted = ("arguments", "currency", "target", "expected_version")
+        return {key: payload[key] for key in wanted if payload[key] is not None}
+    if name == "observation":
+        seen = {"source showed": payload["verdict"], "read as": payload["reader"]}
+        return seen | {key: payload[key] for key in ("detail", "effects") if payload[key]}
+    return {"record": payload["fields"]} if name == "record" else {"said": payload}
+
+
+def receipt_bytes(receipt: dict[str, Any]) -> bytes:
+    return json.dumps(receipt, indent=2).encode() + b"\n"

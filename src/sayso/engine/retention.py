@@ -1,0 +1,66 @@
+"""Erase the payloads of work that has been settled for long enough, a few at a time."""
+
+from sayso.core.lifecycle import SETTLED
+from sayso.core.operations import Operation
+from sayso.core.runs import Run
+from sayso.engine.runtime import Engine
+from sayso.store import audit, operations, payloads, runs
+from sayso.store.base import Tx
+
+_LOCK = "retention"
+_ENTRIES = 200
+_BATCH = 25
+_COMMIT_SECONDS = 60  # by then every entry with a lower id has committed, or never will
+_LOOK_AGAIN_SECONDS = 3_600
+
+
+async def erase_some(engine: Engine, keep_seconds: int) -> bool:
+    """Returns whether there may be more."""
+
+    def choose(tx: Tx) -> tuple[bool, list[str], list[str]]:
+        before = tx.now - max(keep_seconds, _COMMIT_SECONDS)
+        more = not payloads.due(tx, 1) and payloads.note_old(tx, before, _ENTRIES)
+        ids = payloads.due(tx, _BATCH)
+        return more, ids, [op.effect_key for op in operations.many(tx, ids)]
+
+    def erase(tx: Tx) -> None:
+        found = {op.id: op for op in operations.many(tx, ids)}
+        for each in ids:
+            if op := found.get(each):
+                later = _erase_operation(tx, op, keep_seconds)
+            else:
+                run = runs.find(tx, each)
+                later = _erase_family(tx, run, keep_seconds) if run and not run.parent_id else None
+            payloads.put_off(tx, each, later)
+
+    more, ids, locks = await engine.store.write(choose, [_LOCK])
+    if ids:
+        # Whatever changes an operation holds its effect's key, before erasure and after it.
+        await engine.store.write(erase, [_LOCK, *locks])
+    return more or bool(ids)
+
+
+def _erase_operation(tx: Tx, op: Operation, keep_seconds: int) -> float | None:
+    """Returns when to look again, if it is too early."""
+    if op.state not in SETTLED or op.due_at is not None:  # the second: it is still watched
+        return tx.now + _LOOK_AGAIN_SECONDS
+    if op.erased_at is not None and op.erased_at > op.changed_at:
+        return None
+    if tx.now < op.changed_at + keep_seconds:
+        return op.changed_at + keep_seconds
+    payloads.erase_operation(tx, op)
+    audit.record(tx, op.tenant, None, "erased", op.id)
+    return None
+
+
+def _erase_family(tx: Tx, root: Run, keep_seconds: int) -> float | None:
+    """While any of it can act, its memory is what tells an outsider's values from trusted ones."""
+    family = runs.family(tx, root.id)
+    ended_at = max(min(run.closed_at or run.expires_at, run.expires_at) for run in family)
+    if tx.now < ended_at + keep_seconds:
+        return min(ended_at, tx.now) + keep_seconds
+    if any(payloads.has_open_work(tx, run.id) for run in family):
+        return tx.now + _LOOK_AGAIN_SECONDS
+    payloads.erase_runs(tx, [run.id for run in family])
+    audit.record(tx, root.tenant, None, "erased", run=root.id)
+    return None
