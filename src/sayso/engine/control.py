@@ -5,10 +5,10 @@ from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.core.principals import Halt, Identity, Principal
 from sayso.core.reasons import ADMIN
-from sayso.engine import people, views
+from sayso.engine import nodes, people, views
 from sayso.engine.runtime import Engine, log, new_id
 from sayso.policy.compiled import Policy
-from sayso.store import audit, authority, operations, schedule, trail
+from sayso.store import audit, authority, operations, trail
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 from sayso.wire import replies, requests
@@ -30,7 +30,13 @@ async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) ->
         if request.agent and agent is None:
             raise InvalidInput(f"there is nobody named {request.agent}.", field="agent")
         new = Halt(
-            *(new_id("halt"), tenant, tool.name if tool else None, request.build, request.agent),
+            *(
+                new_id("halt", tx.now),
+                tenant,
+                tool.name if tool else None,
+                request.build,
+                request.agent,
+            ),
             reason=request.reason,
             thrown_by=actor.name,
             responsible=tool.owner if tool and owns_tool else ADMIN,
@@ -131,14 +137,15 @@ def shown_halt(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.H
 
 
 async def adopt(engine: Engine, policy: Policy) -> None:
-    """Put another policy in force. No claim sees a part of each."""
+    """Put this policy, and this node's builds, in force on all nodes. No claim sees two."""
     previous = engine.policy
 
     def body(tx: Tx) -> None:
-        audit.record(tx, engine.home, None, "policy_loaded", policy=policy.digest)
-        schedule.wake_all(tx, State.PENDING)
-        people.reconsider_held(tx, engine)
         engine.policy = policy
+        nodes.put_in_force(tx, engine)
+        nodes.attend(tx, engine)
+        nodes.record_rules(tx, engine)
+        people.reconsider_held(tx, engine)
 
     try:
         await engine.store.write(body, alone=True)

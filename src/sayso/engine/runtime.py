@@ -9,22 +9,27 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sayso.core.documents import digest
 from sayso.core.errors import NotFound, SaysoError
 from sayso.core.operations import Operation
 from sayso.core.reasons import ADMIN
+from sayso.engine.keyring import Keyring
+from sayso.engine.load import CALLS, DUE_WORK, Load
 from sayso.engine.waiters import Waiters
 from sayso.policy.compiled import Policy
-from sayso.store import operations
-from sayso.store.base import Store, T, Tx
+from sayso.store import migrate, operations
+from sayso.store.base import NEWS_IS_DUE, WORK_IS_DUE, Store, T, Tx
+from sayso.store.rules import Rules
 from sayso.tools.tool import Declaration
 
 # How long a node may be silent before another takes over its sends. Renewed while it lives.
 LEASE_SECONDS = 6.0
 
-_TOOL_THREADS = 64
+_TOOL_THREADS = CALLS.tool + DUE_WORK.tool  # so that what was admitted need not wait for one
 _PACKAGE = str(Path(__file__).parent.parent)
 
 log = logging.getLogger("sayso")
@@ -59,6 +64,28 @@ class Engine:
     threads: defaultdict[object, ThreadPoolExecutor] = field(
         default_factory=lambda: defaultdict(lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool"))
     )
+    load: Load = field(default_factory=Load)
+    joined: int | None = None  # the number of the rules among whose nodes this one is counted
+    keyring: Keyring = field(default_factory=Keyring)  # signs the audit log
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.policy.digest, self._code)
+
+    @cached_property
+    def _code(self) -> str:
+        builds = sorted((name, tool.build) for name, tool in self.tools.items())
+        parts = [builds, self.release, self.development, len(migrate.scripts())]
+        return digest(repr(parts).encode())
+
+    def announce_work(self, tx: Tx) -> None:
+        """To every node: this one may be stopping, full or out of date."""
+        tx.after_commit.append(self.work_is_due.set)
+        tx.broadcast(WORK_IS_DUE)
+
+    def announce_news(self, tx: Tx) -> None:
+        tx.after_commit.append(self.news_is_due.set)
+        tx.broadcast(NEWS_IS_DUE)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """The gate owns the task, so a caller who hangs up cannot interrupt a write."""
@@ -95,9 +122,10 @@ def no_such_operation() -> NotFound:
     return NotFound("There is no such operation, or it is not yours to see.")
 
 
-def new_id(prefix: str) -> str:
-    """Sorts by time, and cannot be guessed."""
-    return f"{prefix}_{time.time_ns() // 1000:013x}{secrets.token_hex(8)}"
+def new_id(prefix: str, now: float | None = None) -> str:
+    """Sorts by time, and cannot be guessed. Where the order matters, give the database's time."""
+    microseconds = time.time_ns() // 1000 if now is None else int(now * 1e6)
+    return f"{prefix}_{microseconds:013x}{secrets.token_hex(8)}"
 
 
 def whereabouts(error: BaseException) -> str:

@@ -1,33 +1,47 @@
 """The gate's own initiative: approved work, expiry, recovery and continued reading."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
-from sayso.engine import cases, dispatch, release, verify
+from sayso.engine import cases, dispatch, load, nodes, release, verify
 from sayso.engine.runtime import LEASE_SECONDS, Engine, log, whereabouts
-from sayso.store import operations, schedule, trail
-from sayso.store.base import Tx
+from sayso.policy.compiled import Policy
+from sayso.store import operations, rules, schedule, trail
+from sayso.store.base import NEWS_IS_DUE, WORK_IS_DUE, Tx
+from sayso.store.rules import InForce
+from sayso.store.schedule import Due, Scope
 
-_MOST_IN_HAND = 128
-_IDLE_SECONDS = 1.0  # for work that another node left behind when it died
+# Given a policy's digest, returns that policy if this node's files now hold it.
+Reread = Callable[[str], Awaitable[Policy | None]]
+
+_IDLE_SECONDS = 1.0  # for timers that another node set, and work that it left behind when it died
 _DRAIN_SECONDS = 10.0
+_REREAD_SECONDS = 5.0
+_RETRY_SECONDS = 0.5
 _BATCH = 500
 
 
 class Worker:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, reread: Reread | None = None) -> None:
+        self._engine, self._reread = engine, reread
         self._in_hand: dict[str, bool] = {}  # true if it fell due again meanwhile
+        self._used: Counter[Scope] = Counter()
+        self._full: list[Scope] = []
+        self._stale_because: str | None = None
+        self._reread_at = 0.0
         self._others_wrote = asyncio.Event()
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         engine = self._engine
         await engine.store.open(self._heard)
+        await nodes.join(engine)
         notices = await engine.store.write(self._take_stock, alone=True)
         for notice in (*notices, *engine.policy.warnings):
             log.warning("%s", notice)
@@ -35,7 +49,7 @@ class Worker:
         self._loops = [asyncio.create_task(loop()) for loop in loops]
 
     async def stop(self) -> None:
-        engine = self._engine
+        engine, taken = self._engine, list(self._in_hand)
         engine.waiters.close()
         for loop in self._loops[1:]:
             loop.cancel()
@@ -50,13 +64,24 @@ class Worker:
         await asyncio.gather(*leftovers, return_exceptions=True)
         for pool in engine.threads.values():
             pool.shutdown(wait=False, cancel_futures=True)
-        await engine.store.close()
+        try:
+            if engine.joined:
+                with suppress(Unavailable, TimeoutError):  # without it, others only wait longer
+                    async with asyncio.timeout(_IDLE_SECONDS):
+                        await engine.store.write(lambda tx: self._hand_over(tx, taken))
+        finally:
+            await engine.store.close()
+
+    def _hand_over(self, tx: Tx, taken: list[str]) -> None:
+        assert self._engine.joined
+        rules.leave(tx, self._engine.joined)
+        if taken:
+            schedule.hand_back(tx, taken)
+        tx.broadcast(WORK_IS_DUE)
 
     def _take_stock(self, tx: Tx) -> list[str]:
-        """Policy or builds may have changed since waiting work was last looked at."""
         engine = self._engine
-        for state in (State.PENDING, State.HELD):
-            schedule.wake_all(tx, state)
+        schedule.wake_all(tx, State.HELD)  # a restart is a common way to clear the cause
         if engine.development:
             new = ", ".join(release.accept_unseen(tx, engine))
             return [f"Development: new builds are accepted automatically ({new})."] if new else []
@@ -66,11 +91,16 @@ class Worker:
             if not cases.is_accepted(tx, engine, name, tool.build)
         ]
 
-    def _heard(self, operation_id: str | None) -> None:
-        if operation_id:
-            self._engine.waiters.wake(operation_id)
-        else:
+    def _heard(self, topic: str | None) -> None:
+        engine = self._engine
+        if topic in (WORK_IS_DUE, None):
+            engine.work_is_due.set()
+        if topic in (NEWS_IS_DUE, None):
+            engine.news_is_due.set()
+        if topic is None:
             self._others_wrote.set()
+        else:
+            engine.waiters.wake(topic)
 
     async def _relay(self) -> None:
         """Wake the waiters whose operations another process has moved."""
@@ -78,10 +108,13 @@ class Worker:
         while await self._others_wrote.wait():
             self._others_wrote.clear()
             ids = engine.waiters.ids
-            for start in range(0, len(ids), _BATCH):
-                with suppress(Unavailable):
+            try:
+                for start in range(0, len(ids), _BATCH):
                     read = partial(operations.states, ids=ids[start : start + _BATCH])
                     engine.waiters.wake_changed(await engine.store.read(read))
+            except Unavailable:
+                self._others_wrote.set()  # nothing else will tell of what was missed
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _renew_leases(self) -> None:
         engine = self._engine
@@ -110,28 +143,92 @@ class Worker:
 
     async def _start_due(self) -> float:
         """Returns the seconds until there may be more."""
-        store, room = self._engine.store, _MOST_IN_HAND - len(self._in_hand)
-        due_in = await store.read(schedule.next_due)
-        if due_in is None or due_in > 0 or not room:
-            return min(due_in, _IDLE_SECONDS) if due_in and due_in > 0 else _IDLE_SECONDS
-        ids = await store.write(lambda tx: schedule.take_due(tx, room, LEASE_SECONDS))
-        for operation_id in ids:
-            is_in_hand = operation_id in self._in_hand
-            self._in_hand[operation_id] = is_in_hand
+        store = self._engine.store
+        full = self._full = [scope for scope in self._full if self._is_busy(scope)]
+        current, due_in = await store.read(
+            lambda tx: (rules.in_force(tx), schedule.next_due(tx, full))
+        )
+        if not await self._keep_up(current) or due_in is None:
+            return _IDLE_SECONDS
+        if due_in > 0:
+            return min(due_in, _IDLE_SECONDS)
+        taken, filled = await store.write(partial(_take, self._used.copy(), full))
+        self._full = [*full, *filled]
+        for each in taken:
+            is_in_hand = each.id in self._in_hand
+            self._in_hand[each.id] = is_in_hand
             if not is_in_hand:
-                self._engine.spawn(self._attend(operation_id))
-        return 0.0 if ids else 0.02  # another node has them locked
+                scopes = [scope for scope, _ in load.DUE_WORK.of(each.tenant, each.tool)]
+                self._used.update(scopes)
+                self._engine.spawn(self._attend(each.id, scopes))
+        return 0.0 if taken or filled else 0.02  # another node has them locked
 
-    async def _attend(self, operation_id: str) -> None:
+    def _is_busy(self, scope: Scope) -> bool:
+        """A share that was full is filled again once a quarter is free, and not one by one."""
+        return 4 * self._used[scope] > 3 * load.DUE_WORK.size(scope)
+
+    async def _keep_up(self, current: InForce | None) -> bool:
+        """Whether this node has the rules in force."""
+        engine = self._engine
+        why = nodes.difference(engine, current)
+        if why and current and await self._catch_up(current):
+            why = None
+        if why != self._stale_because:
+            if why:
+                log.warning("%s Until then it sends no write.", why)
+            else:
+                log.info("This node has the rules in force again.")
+            self._stale_because, self._reread_at = why, self._reread_at if why else 0.0
+        if current and not why and (current.questioned or current.number != engine.joined):
+            await engine.store.write(partial(nodes.attend, engine=engine))
+        return why is None
+
+    async def _catch_up(self, current: InForce) -> bool:
+        """Another node was reloaded, and the same files may have reached this one."""
+        engine, now = self._engine, asyncio.get_running_loop().time()
+        if not self._reread or current.rules.code != engine.rules.code or now < self._reread_at:
+            return False
+        self._reread_at = now + _REREAD_SECONDS
+        policy = await self._reread(current.rules.policy)
+        if policy and await engine.store.write(partial(_follow, engine, policy), alone=True):
+            self._reread_at = 0.0
+            log.info("This node has read the policy that another put in force.")
+            return True
+        return False
+
+    async def _attend(self, operation_id: str, scopes: list[Scope]) -> None:
         try:
             await _step(self._engine, operation_id)
             while self._in_hand[operation_id] and not self._engine.waiters.closed:
                 self._in_hand[operation_id] = False
                 await _step(self._engine, operation_id)
         finally:
-            if len(self._in_hand) == _MOST_IN_HAND:
-                self._engine.work_is_due.set()
             del self._in_hand[operation_id]
+            self._used.subtract(scopes)
+            if not all(map(self._is_busy, self._full)):
+                self._engine.work_is_due.set()
+
+
+def _follow(engine: Engine, policy: Policy, tx: Tx) -> bool:
+    current = rules.in_force(tx)
+    if is_in_force := bool(current and current.rules.policy == policy.digest):
+        engine.policy = policy
+    return is_in_force
+
+
+def _take(used: Counter[Scope], full: list[Scope], tx: Tx) -> tuple[list[Due], list[Scope]]:
+    """What is due and has room, and the shares that turned out to have none."""
+    taken, filled = [], {}
+    for each in schedule.due(tx, load.DUE_WORK.tool, full):
+        shares = load.DUE_WORK.of(each.tenant, each.tool)
+        if over := [scope for scope, most in shares if used[scope] >= most]:
+            filled[over[-1]] = True
+        else:
+            used.update(scope for scope, _ in shares)
+            taken.append(each)
+    # Each falls due again after the lease, in case this node dies before it gets there.
+    schedule.put_off(tx, [each.id for each in taken], LEASE_SECONDS)
+    return taken, list(filled)
 
 
 async def _step(engine: Engine, operation_id: str) -> None:
@@ -139,10 +236,13 @@ async def _step(engine: Engine, operation_id: str) -> None:
         return operations.get(tx, operation_id), trail.sends(tx, operation_id), tx.now
 
     op, sends, now = await engine.store.read(read)
+    sending = None
     if op.state in UNSENT:
-        await dispatch.advance(engine, op, now)
+        sending = await dispatch.advance(engine, op, now)
     elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
         seen = await verify.look(engine, op, sends, now)
         op = await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
         if seen.finding and seen.finding.verdict == "absent":
-            await dispatch.resend(engine, op, seen.sends, now)
+            sending = await dispatch.resend(engine, op, seen.sends, now)
+    if sending:
+        await asyncio.wait([sending])  # it keeps its share, or a slow receiver would get no end

@@ -9,8 +9,10 @@ import pydantic_core
 T = TypeVar("T")
 Row = tuple[Any, ...]
 
-# Told which operation another process changed, or None if that is not known.
+# Told what another process changed: an operation's id, one of the two topics below, or None if
+# that is not known.
 Listener = Callable[[str | None], None]
+WORK_IS_DUE, NEWS_IS_DUE = "work", "news"
 
 
 class Tx(ABC):
@@ -32,8 +34,8 @@ class Tx(ABC):
         return rows[0] if rows else None
 
     @abstractmethod
-    def broadcast(self, operation_id: str) -> None:
-        """Tell other processes, on commit, that this operation changed."""
+    def broadcast(self, topic: str) -> None:
+        """Tell other processes, on commit, that an operation changed or something fell due."""
 
     skip_locked = ""
     column_types: dict[str, str]

@@ -1,24 +1,36 @@
 """Bring a database up to this release's format, in one transaction."""
 
 import re
+from functools import cache
 from importlib import resources
 
 from sayso.core.errors import ConfigError
 from sayso.store.base import Tx
 
 
-def migrate(tx: Tx) -> None:
+@cache
+def scripts() -> list[str]:
+    """Their number is this release's format."""
     folder = resources.files("sayso.store") / "migrations"
-    scripts = sorted((each for each in folder.iterdir() if each.name.endswith(".sql")), key=str)
-    tx.run("CREATE TABLE IF NOT EXISTS sayso_migrations (number INTEGER PRIMARY KEY)")
+    files = sorted((each for each in folder.iterdir() if each.name.endswith(".sql")), key=str)
+    return [each.read_text(encoding="utf-8") for each in files]
+
+
+def known_format(tx: Tx) -> int:
     (applied,) = tx.rows("SELECT COALESCE(MAX(number), 0) FROM sayso_migrations")[0]
-    if applied > len(scripts):
+    if applied > (newest := len(scripts())):
         raise ConfigError(
-            f"The database has format {applied}, and this Sayso knows formats up to {len(scripts)}."
+            f"The database has format {applied}, and this Sayso knows formats up to {newest}."
             " It is untouched. Upgrade Sayso."
         )
-    for number, script in enumerate(scripts[applied:], start=applied + 1):
-        text = re.sub(r"--.*", "", script.read_text(encoding="utf-8")).format(**tx.column_types)
+    return int(applied)
+
+
+def migrate(tx: Tx) -> None:
+    tx.run("CREATE TABLE IF NOT EXISTS sayso_migrations (number INTEGER PRIMARY KEY)")
+    applied = known_format(tx)
+    for number, script in enumerate(scripts()[applied:], start=applied + 1):
+        text = re.sub(r"--.*", "", script).format(**tx.column_types)
         for statement in filter(str.strip, text.split(";")):
             tx.run(statement)
         tx.run("INSERT INTO sayso_migrations (number) VALUES (?)", number)

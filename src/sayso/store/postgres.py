@@ -5,11 +5,13 @@ import hashlib
 import re
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -20,8 +22,10 @@ from sayso.core.errors import ConfigError, Unavailable
 from sayso.store.base import Listener, Store, T, Tx, run_body
 from sayso.store.migrate import migrate
 
-_CONNECTIONS = 8
+# A thread and a connection each. Apart, so that neither a read nor a halt queues behind writes.
+_LANES = {"read": 4, "write": 8, "alone": 1}
 _WAIT_SECONDS = 10
+_LAST_SECONDS = 0.05
 _TRIES = 3
 _CHANNEL = "sayso"
 _EVERYTHING = 0x5341_5953_4F00_0001
@@ -68,8 +72,8 @@ class PostgresTx(Tx):
     def run(self, sql: str, *values: object) -> psycopg.Cursor[Any]:
         return self._connection.execute(_translate(sql), values)
 
-    def broadcast(self, operation_id: str) -> None:
-        self.run("SELECT pg_notify(?, ?)", _CHANNEL, f"{self._node} {operation_id}")
+    def broadcast(self, topic: str) -> None:
+        self.run("SELECT pg_notify(?, ?)", _CHANNEL, f"{self._node} {topic}")
 
 
 class _NotBegun(Exception):
@@ -82,6 +86,7 @@ class PostgresStore(Store):
         self._node = secrets.token_hex(4)
         self._closed = threading.Event()
         self._pool: ConnectionPool[Connection] | None = None
+        self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def open(self, listener: Listener) -> None:
         self._loop, self._listener = asyncio.get_running_loop(), listener
@@ -90,11 +95,13 @@ class PostgresStore(Store):
             listening = await asyncio.to_thread(self._connect_listener)
         except (psycopg.Error, UnicodeError) as error:
             raise ConfigError(f"PostgreSQL cannot be reached: {_first_line(error)}.") from None
-        self._threads = ThreadPoolExecutor(_CONNECTIONS, "sayso-postgres")
+        self._threads = {
+            lane: ThreadPoolExecutor(size, "sayso-postgres") for lane, size in _LANES.items()
+        }
         self._pool = ConnectionPool(
             self._address,
             min_size=1,
-            max_size=_CONNECTIONS,
+            max_size=sum(_LANES.values()),
             timeout=_WAIT_SECONDS,
             # Its pauses between tries double, so start afresh before they outlast the outage.
             reconnect_timeout=_WAIT_SECONDS / 2,
@@ -117,12 +124,13 @@ class PostgresStore(Store):
     async def close(self) -> None:
         self._closed.set()
         if pool := self._pool:
-            await asyncio.to_thread(self._threads.shutdown)
+            for threads in self._threads.values():
+                await asyncio.to_thread(threads.shutdown)
             await asyncio.to_thread(pool.close)
             self._pool = None
 
     async def read(self, body: Callable[[Tx], T]) -> T:
-        return await self._submit(body, _READ)
+        return await self._submit("read", body, _READ, time.monotonic())
 
     async def write(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
@@ -131,20 +139,30 @@ class PostgresStore(Store):
         steps = ["BEGIN ISOLATION LEVEL READ COMMITTED"]
         steps.append(f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({_EVERYTHING})")
         # Taken in one order, so that no two writes wait for each other.
-        steps += [f"SELECT pg_advisory_xact_lock({key})" for key in sorted(map(_number, locks))]
-        return await self._submit(body, "; ".join([*steps, _NOW]))
+        keys, asked_at = sorted(set(map(_number, locks))), time.monotonic()
+        steps += [f"SELECT pg_advisory_xact_lock({key})" for key in keys]
+        async with AsyncExitStack() as turns:
+            # The database's locks decide. These keep one busy record from taking every thread.
+            for key in keys:
+                await turns.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
+            lane = "alone" if alone else "write"
+            return await self._submit(lane, body, "; ".join([*steps, _NOW]), asked_at)
 
-    async def _submit(self, body: Callable[[Tx], T], begin: str) -> T:
+    async def _submit(self, lane: str, body: Callable[[Tx], T], begin: str, asked_at: float) -> T:
         if self._closed.is_set() or self._pool is None:
             raise Unavailable("The gate is not running.")
-        return await self._loop.run_in_executor(self._threads, self._run, self._pool, body, begin)
+        job = self._pool, body, begin, asked_at + _WAIT_SECONDS
+        return await self._loop.run_in_executor(self._threads[lane], self._run, *job)
 
-    def _run(self, pool: ConnectionPool[Connection], body: Callable[[Tx], T], begin: str) -> T:
+    def _run(
+        self, pool: ConnectionPool[Connection], body: Callable[[Tx], T], begin: str, until: float
+    ) -> T:
         for _ in range(_TRIES):
             if self._closed.is_set():  # or closing would wait out an outage once for each caller
                 raise Unavailable("The gate is not running.")
             try:
-                with pool.connection() as connection:
+                # Time in the queue counts, or each caller would wait out an outage in turn.
+                with pool.connection(max(until - time.monotonic(), _LAST_SECONDS)) as connection:
                     return self._transact(connection, body, begin)
             except _NotBegun:
                 pool.check()  # the server restarted, so the other connections are dead too
@@ -183,9 +201,9 @@ class PostgresStore(Store):
                         connection = self._connect_listener()
                         self._loop.call_soon_threadsafe(self._listener, None)
                     for notice in connection.notifies(timeout=0.2):
-                        node, _, operation_id = notice.payload.partition(" ")
+                        node, _, topic = notice.payload.partition(" ")
                         if node != self._node:
-                            self._loop.call_soon_threadsafe(self._listener, operation_id or None)
+                            self._loop.call_soon_threadsafe(self._listener, topic or None)
                 except psycopg.Error:
                     connection.close()
                     self._closed.wait(0.5)

@@ -1,28 +1,67 @@
 """When each operation next needs the gate's attention. The database is the only queue."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.store.base import Tx, marks
 
 _IN_LINE = "subject = ? AND (state = 'ready' OR state = 'held')"
+# Counting votes again asks nothing of the source, and must not delay what was just approved.
+_TOOL = "CASE WHEN state = 'pending' THEN '' ELSE tool END"
+
+Scope = tuple[str | None, str | None]  # a tenant and a tool; None is any
 
 
-def next_due(tx: Tx) -> float | None:
+class Due(NamedTuple):
+    id: str
+    tenant: str
+    tool: str
+
+
+def _outside(scopes: Sequence[Scope]) -> tuple[str, list[str | None]]:
+    test = f" AND NOT (tenant = COALESCE(?, tenant) AND {_TOOL} = COALESCE(?, {_TOOL}))"
+    return test * len(scopes), [each for scope in scopes for each in scope]
+
+
+def next_due(tx: Tx, full: Sequence[Scope] = ()) -> float | None:
     """Seconds from now; negative if overdue."""
-    (due_at,) = tx.rows("SELECT MIN(due_at) FROM operations WHERE due_at IS NOT NULL")[0]
-    return None if due_at is None else float(due_at) - tx.now
+    tests, values = _outside(full)
+    query = f"SELECT due_at FROM operations WHERE due_at IS NOT NULL{tests} ORDER BY due_at LIMIT 1"
+    row = tx.row(query, *values)
+    return float(row[0]) - tx.now if row else None
 
 
-def take_due(tx: Tx, most: int, lease_seconds: float) -> list[str]:
-    """Each falls due again after the lease, in case this node dies before it gets there."""
-    query = f"SELECT id FROM operations WHERE due_at <= ? ORDER BY due_at LIMIT ?{tx.skip_locked}"
-    ids = [row[0] for row in tx.rows(query, tx.now, most)]
+def due(tx: Tx, most: int, full: Sequence[Scope]) -> list[Due]:
+    """The longest overdue first. No other node gets them until this transaction ends."""
+    tests, values = _outside(full)
+    query = f"SELECT id, tenant, {_TOOL} FROM operations WHERE due_at <= ?{tests} ORDER BY due_at"
+    rows = tx.rows(f"{query} LIMIT ?{tx.skip_locked}", tx.now, *values, most)
+    return [Due._make(row) for row in rows]
+
+
+def put_off(tx: Tx, ids: Sequence[str], seconds: float) -> None:
     if ids:
         update = f"UPDATE operations SET due_at = ? WHERE id IN ({marks(ids)})"
-        tx.run(update, tx.now + lease_seconds, *ids)
-    return ids
+        tx.run(update, tx.now + seconds, *ids)
+
+
+def hand_back(tx: Tx, ids: Sequence[str]) -> None:
+    """Make due at once those of them that are unsent, and that nobody is changing."""
+    tx.run(
+        "UPDATE operations SET due_at = ? WHERE id IN (SELECT id FROM operations"
+        f" WHERE id IN ({marks(ids)}) AND claimed_at IS NULL AND due_at IS NOT NULL"
+        f"{tx.skip_locked})",
+        *(tx.now, *ids),
+    )
+
+
+def count_unsent(tx: Tx, tenant: str) -> int:
+    states = "state IN ('pending', 'held', 'ready')"
+    return int(
+        tx.rows(f"SELECT COUNT(*) FROM operations WHERE {states} AND tenant = ?", tenant)[0][0]
+    )
 
 
 def renew_leases(tx: Tx, ids: Sequence[str], lease_seconds: float) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.store.base import Listener, Store, T, Tx, run_body
-from sayso.store.migrate import migrate
+from sayso.store.migrate import known_format, migrate
 
 _BUSY_SECONDS = 30
 _LARGEST_GROUP = 128
@@ -24,6 +24,7 @@ _WRITER_SETTINGS = (
     "synchronous = FULL",
     "fullfsync = ON",  # macOS otherwise stops at the drive's cache
     "foreign_keys = ON",
+    "secure_delete = ON",  # or what retention erases would stay in free pages
     "temp_store = MEMORY",
     "cache_size = -16000",  # KiB
     "journal_size_limit = 67108864",  # a log that grew behind a long read shrinks again
@@ -42,7 +43,7 @@ class SqliteTx(Tx):
     def run(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(sql, values)
 
-    def broadcast(self, operation_id: str) -> None:
+    def broadcast(self, topic: str) -> None:
         """SQLite has no channel. Other processes watch its `data_version` instead."""
 
 
@@ -211,6 +212,9 @@ def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
             return new
 
         writer, reader = connect(), connect()
+        # Before the journal mode, which would be a change to a copy of a newer database.
+        if writer.execute("SELECT 1 FROM sqlite_master WHERE name = 'sayso_migrations'").fetchall():
+            known_format(SqliteTx(writer, 0.0))
         _use_wal(writer)
         for setting in _WRITER_SETTINGS:
             writer.execute(f"PRAGMA {setting}")

@@ -7,15 +7,20 @@ from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 
 from sayso.core.errors import SaysoError
+from sayso.engine.nodes import STALE
 from sayso.wire.replies import Problem
 
 MEDIA_TYPE = "application/problem+json"
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_LATER = {"Retry-After": "1"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _LATER, 503: _LATER}
+# On a new connection, a load balancer can give the next try to another node.
+_ELSEWHERE = {**_LATER, "Connection": "close"}
 
 
 def of_error(error: SaysoError) -> Response:
-    return _problem(error.status, error.code, str(error), error.field, _HEADERS.get(error.status))
+    headers = _ELSEWHERE if error.code == STALE else _HEADERS.get(error.status)
+    return _problem(error.status, error.code, str(error), error.field, headers)
 
 
 def of_routing(request: Request, error: Exception) -> Response:

@@ -1,0 +1,105 @@
+"""One set of rules is in force on a database, and a node that has other rules decides nothing."""
+
+import asyncio
+from functools import partial
+
+from sayso.core.errors import Unavailable
+from sayso.core.lifecycle import UNSENT
+from sayso.engine.runtime import LEASE_SECONDS, Engine
+from sayso.store import audit, rules, schedule
+from sayso.store.base import Tx
+from sayso.store.rules import InForce
+
+STALE = "stale_rules"
+
+_ROLL_CALL_SECONDS = LEASE_SECONDS
+_LISTEN_SECONDS = 0.1
+
+
+def difference(engine: Engine, current: InForce | None) -> str | None:
+    """How this node's rules differ from those in force, and what to do about it."""
+    if current is None or current.rules == engine.rules:
+        return None
+    if current.rules.code == engine.rules.code:
+        return "This node's policy is not the one in force. Give it the current policy files."
+    return (
+        "This node's tool builds, release, environment or version of Sayso are not those in force."
+        " Restart it with the current project."
+    )
+
+
+def require_current(tx: Tx, engine: Engine) -> None:
+    """Rules change in a write that runs alone, so this holds until the transaction ends."""
+    if why := difference(engine, rules.in_force(tx)):
+        raise Unavailable(f"Nothing was done; another node can take it. {why}", code=STALE)
+
+
+def require_running(engine: Engine) -> None:
+    # A write that began now could be cut off, and so end as unknown for no good reason.
+    if engine.waiters.closed:
+        raise Unavailable("The gate is stopping. Repeat the request once it is back.")
+
+
+async def why_not_ready(engine: Engine) -> str | None:
+    """None if calls should be sent to this node. It writes nothing, and needs only a store."""
+    try:
+        require_running(engine)
+        return difference(engine, await engine.store.read(rules.in_force))
+    except Unavailable as error:
+        return error.message
+
+
+def put_in_force(tx: Tx, engine: Engine) -> bool:
+    """For a write that runs alone. Says whether they replaced other rules."""
+    current = rules.in_force(tx)
+    if current and current.rules == engine.rules:
+        return False
+    rules.put_in_force(tx, engine.rules, current.number + 1 if current else 1)
+    for state in sorted(UNSENT):
+        schedule.wake_all(tx, state)
+    engine.announce_work(tx)
+    return current is not None
+
+
+def record_rules(tx: Tx, engine: Engine) -> None:
+    detail = {"policy": engine.policy.digest, "release": engine.release}
+    audit.record(tx, engine.home, None, "policy_loaded", **detail)
+
+
+def attend(tx: Tx, engine: Engine) -> None:
+    """If this node has the rules in force, count it among those that run them."""
+    current = rules.in_force(tx)
+    if current and current.rules == engine.rules:
+        rules.answer(tx, current.number, joining=engine.joined != current.number)
+        tx.after_commit.append(partial(setattr, engine, "joined", current.number))
+
+
+async def join(engine: Engine) -> None:
+    """At start-up. New rules come into force; replaced ones only if nobody runs their successor.
+
+    That tells going back to an earlier version from an old node that was merely restarted.
+    """
+
+    def enter(tx: Tx, unanswered: int | None = None) -> int | None:
+        """Returns the number of the rules whose nodes must be heard first."""
+        current = rules.in_force(tx)
+        is_other = current and current.rules != engine.rules
+        if current and is_other and current.nodes > 0 and rules.were_in_force(tx, engine.rules):
+            if unanswered is None:
+                rules.question(tx, current.number)
+                engine.announce_work(tx)
+                return current.number
+            if current.number != unanswered or not current.questioned:
+                return None
+        if put_in_force(tx, engine):
+            record_rules(tx, engine)
+        attend(tx, engine)
+        return None
+
+    if asked := await engine.store.write(enter, alone=True):
+        for _ in range(round(_ROLL_CALL_SECONDS / _LISTEN_SECONDS)):
+            await asyncio.sleep(_LISTEN_SECONDS)
+            current = await engine.store.read(rules.in_force)
+            if not (current and current.questioned):
+                break
+        await engine.store.write(partial(enter, unanswered=asked), alone=True)
