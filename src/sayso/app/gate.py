@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -13,14 +13,15 @@ from pydantic import ValidationError
 from sayso.app import project
 from sayso.client.asynchronous import AsyncClient, listed
 from sayso.client.blocking import Client
-from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.errors import ConfigError, SaysoError, Unavailable
 from sayso.core.lifecycle import MOVING
 from sayso.core.principals import Kind
-from sayso.engine import control, service, tokens
+from sayso.engine import control, nodes, service, tokens
 from sayso.engine.delegation import Credential
 from sayso.engine.runtime import Engine
 from sayso.engine.worker import Worker
 from sayso.notify.courier import Courier
+from sayso.policy.compiled import Policy
 from sayso.store.base import T
 from sayso.tools.toolset import Toolset
 from sayso.wire import requests
@@ -205,6 +206,19 @@ class Gate:
             self._block(lambda engine: control.adopt(engine, reread.policy))
         self._project = reread
 
+    async def _policy_on_disk(self, digest: str) -> Policy | None:
+        """The project's policy as it is now, if that is the one which another node put in force."""
+        if isinstance(self._project.config, Mapping):
+            return None
+        try:
+            reread = (await asyncio.to_thread(self._project.with_policy_read_again)).sound()
+        except ConfigError:
+            return None
+        if reread.policy.digest != digest:
+            return None
+        self._project = reread
+        return reread.policy
+
     async def _ensure_started(self) -> None:
         if self._running or self._has_stopped:
             return
@@ -220,7 +234,7 @@ class Gate:
     async def _live(self, started: Future[None], stop: asyncio.Event) -> None:
         """From start to stop. If the host's loop ends first, cancelling this cleans up."""
         engine = self._project.engine()
-        worker, channels = Worker(engine), self._project.channels
+        worker, channels = Worker(engine, self._policy_on_disk), self._project.channels
         courier = Courier(engine, channels) if channels else None
         failure: Exception = _stopped()
         try:
@@ -318,9 +332,8 @@ class _Direct:
 async def _handle(
     engine: Engine, route: Route[In, Out], token: Credential, request: Callable[[], In]
 ) -> Out:
-    # A write that began now could be cut off, and so end as unknown for no good reason.
-    if engine.waiters.closed and route in (CALL, EDIT):
-        raise Unavailable("The gate is stopping. Repeat the request once it is back.")
+    if route in (CALL, EDIT):
+        nodes.require_running(engine)
     return await service.handle(engine, route, token, request)
 
 

@@ -1,8 +1,11 @@
 """Carry a request to a gate over HTTP."""
 
+import asyncio
 import os
+import random
 import re
 import ssl
+import time
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -21,9 +24,12 @@ _ERRORS = {
     kind.status: kind
     for kind in (
         *(errors.InvalidInput, errors.TooLarge, errors.Unauthenticated, errors.Forbidden),
-        *(errors.NotFound, errors.Conflict, errors.Unavailable),
+        *(errors.NotFound, errors.Conflict, errors.Overloaded, errors.Unavailable),
     )
 }
+# With these the gate has done nothing, so any request may go again.
+_TURNED_AWAY = ("overloaded", "stale_rules")
+_TRIES = 4
 
 
 class Transport(Protocol):
@@ -73,6 +79,19 @@ class _Http:
         kind = _ERRORS.get(problem.status, errors.SaysoError)
         raise kind(message, code=problem.code, field=problem.field)
 
+    def _pause(self, response: httpx2.Response, tries: int, began: float) -> float | None:
+        """The seconds to wait before the next try; None if this answer stands."""
+        if response.status_code not in (429, 503) or tries >= _TRIES:
+            return None
+        try:
+            code = Problem.model_validate_json(response.content).code
+            # Callers who were turned away together must not come back together.
+            seconds = int(response.headers.get("retry-after", "")) * random.uniform(1, 1.5)
+        except ValueError:
+            return None
+        is_in_time = 0 <= seconds < began + self._timeout_seconds - time.monotonic()
+        return seconds if code in _TURNED_AWAY and is_in_time else None
+
     def _unreachable(self, cause: str) -> errors.Unavailable:
         return errors.Unavailable(
             f"The gate at {self._url} did not answer ({cause})."
@@ -86,8 +105,13 @@ class AsyncHttp(_Http):
         self._http = httpx2.AsyncClient(**_options(self._url))
 
     async def send(self, route: Route[In, Out], request: In) -> Out:
+        described, tries, began = self._describe(route, request), 1, time.monotonic()
         try:
-            return self._read(route, await self._http.request(**self._describe(route, request)))
+            response = await self._http.request(**described)
+            while (seconds := self._pause(response, tries, began)) is not None:
+                await asyncio.sleep(seconds)
+                response, tries = await self._http.request(**described), tries + 1
+            return self._read(route, response)
         except httpx2.RequestError as error:
             raise self._unreachable(type(error).__name__) from None
 
@@ -103,8 +127,13 @@ class BlockingHttp(_Http):
         self._http = httpx2.Client(**_options(self._url))
 
     async def send(self, route: Route[In, Out], request: In) -> Out:
+        described, tries, began = self._describe(route, request), 1, time.monotonic()
         try:
-            return self._read(route, self._http.request(**self._describe(route, request)))
+            response = self._http.request(**described)
+            while (seconds := self._pause(response, tries, began)) is not None:
+                time.sleep(seconds)  # noqa: ASYNC251
+                response, tries = self._http.request(**described), tries + 1
+            return self._read(route, response)
         except httpx2.RequestError as error:
             raise self._unreachable(type(error).__name__) from None
 

@@ -93,7 +93,7 @@ async def recheck(
         sight.require(engine, credentials.current(tx, identity), op)
         if op.state is State.HELD or op.state in IN_DOUBT:
             schedule.set_due(tx, op.id, tx.now)
-            tx.after_commit.append(engine.work_is_due.set)
+            engine.announce_work(tx)
         return op
 
     op = await engine.change(await engine.find(request.id), wake)

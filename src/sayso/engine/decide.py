@@ -12,7 +12,7 @@ from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import CALLER, INITIATOR, reason
 from sayso.core.review import Approval
-from sayso.engine import cases, dispatch, evaluate, follow, propose, sight, views
+from sayso.engine import cases, dispatch, evaluate, follow, nodes, propose, sight, views
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine
@@ -111,6 +111,7 @@ def _approve(
     request: requests.Decision,
     channel: Mapping[str, str],
 ) -> None:
+    nodes.require_current(tx, engine)
     tool = engine.tools.get(op.tool)
     if op.state is not State.PENDING or tool is None:
         raise too_late(op)

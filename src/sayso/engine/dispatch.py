@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 from sayso.core.checks import first_stop
@@ -10,7 +10,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Outcome, Send
 from sayso.core.reasons import CALLER, INITIATOR, Reason, reason
-from sayso.engine import cases, evaluate, origins, sources, verify
+from sayso.engine import cases, evaluate, nodes, origins, sources, verify
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, log
@@ -21,22 +21,35 @@ from sayso.tools.functions import to_json
 from sayso.tools.tool import Declaration
 
 _MOST_SENDS = 3
-_GONE_SECONDS = 60.0
 
 Decider = Callable[[Tx], tuple[Operation, Claim | None]]
+Sending = asyncio.Task[Operation] | None
 
 
-async def commit(
+def commit(
     engine: Engine, decide: Decider, locks: Iterable[str]
-) -> tuple[Operation, asyncio.Task[Operation] | None]:
+) -> Coroutine[Any, Any, tuple[Operation, Sending]]:
     """Run the deciding transaction. A claim is sent only once it is durable."""
-    op, claim = await engine.store.write(decide, locks)
-    if claim is None:
-        return op, None
-    engine.sending.add(op.id)
-    task = engine.spawn(_send(engine, claim))
-    task.add_done_callback(lambda _: engine.sending.discard(op.id))
-    return op, task
+    policy = engine.policy
+
+    def checked(tx: Tx) -> tuple[Operation, Claim | None]:
+        nodes.require_running(engine)
+        nodes.require_current(tx, engine)
+        return decide(tx)
+
+    async def run() -> tuple[Operation, Sending]:
+        # After a reload, the locks may be those of other limits. Running alone needs none.
+        op, claim = await engine.store.write(
+            lambda tx: checked(tx) if engine.policy is policy else None, locks
+        ) or await engine.store.write(checked, alone=True)
+        if claim is None:
+            return op, None
+        engine.sending.add(op.id)
+        task = engine.spawn(_send(engine, claim))
+        task.add_done_callback(lambda _: engine.sending.discard(op.id))
+        return op, task
+
+    return run()
 
 
 async def _send(engine: Engine, claim: Claim) -> Operation:
@@ -83,7 +96,7 @@ def _classify(error: BaseException, tool: Declaration) -> tuple[Outcome, Reason 
     return "lost", None
 
 
-async def advance(engine: Engine, op: Operation, now: float) -> None:
+async def advance(engine: Engine, op: Operation, now: float) -> Sending:
     """Take an unsent operation as far as it can go."""
     tool, content = engine.tools.get(op.tool), op.content
     misfit = _misfit(tool, op) if tool and content else None
@@ -91,7 +104,7 @@ async def advance(engine: Engine, op: Operation, now: float) -> None:
     awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
     if content is None or tool is None or misfit or expired or awaits_people:
         await engine.change(op, lambda tx, op: _without_reading(tx, engine, op, misfit))
-        return
+        return None
     reading = await sources.read_before(engine, tool, content, now)
 
     def decide(tx: Tx) -> tuple[Operation, Claim | None]:
@@ -100,7 +113,7 @@ async def advance(engine: Engine, op: Operation, now: float) -> None:
             return current, None  # whoever moved it meanwhile knew more than this reading does
         return current, evaluate.evaluate(tx, engine, current, reading)
 
-    await commit(engine, decide, cases.locks(engine, op))
+    return (await commit(engine, decide, cases.locks(engine, op)))[1]
 
 
 def _misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
@@ -120,6 +133,7 @@ def _misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
 
 
 def _without_reading(tx: Tx, engine: Engine, op: Operation, misfit: InvalidInput | None) -> None:
+    nodes.require_current(tx, engine)
     if op.state not in UNSENT or evaluate.closed(tx, engine, op):
         return
     if misfit:
@@ -128,17 +142,16 @@ def _without_reading(tx: Tx, engine: Engine, op: Operation, misfit: InvalidInput
         message = f"The gate has no tool named {op.tool} any more."
         step = "{Who} restores the tool, or cancels the operation."
         gone = reason("build_not_accepted", message, engine.owner_of(op), next_step=step)
-        # During a rolling upgrade another node may have the tool, so it falls due again.
-        move(tx, engine, op, State.HELD, gone, due_in=_GONE_SECONDS)
+        move(tx, engine, op, State.HELD, gone)
     elif op.state is State.PENDING:
         evaluate.count_votes(tx, engine, op)
 
 
-async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -> None:
+async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -> Sending:
     """The same bytes under the same id, to a receiver that enforces it, after the full check."""
     tool, content = engine.tools.get(op.tool), op.content
     if not (tool and content and _may_resend(tool, op, sends, now)):
-        return
+        return None
     reading = await sources.read_before(engine, tool, content, now)
 
     def decide(tx: Tx) -> tuple[Operation, Claim | None]:
@@ -153,7 +166,7 @@ async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -
         audit.record(tx, op.tenant, None, "resent", op.id, number=len(stored) + 1)
         return current, evaluate.claim(tx, engine, case, stored)
 
-    await commit(engine, decide, cases.locks(engine, op))
+    return (await commit(engine, decide, cases.locks(engine, op)))[1]
 
 
 def _may_resend(tool: Declaration, op: Operation, sends: list[Send], now: float) -> bool:

@@ -153,7 +153,7 @@ def _store(tx: Tx, engine: Engine, identity: Identity, grant: Grant, exchanged: 
     detail = {"run": run.id, "tool": grant.tool, "maker": grant.maker, "uses": grant.uses}
     audit.record(tx, run.tenant, actor.name, "granted", grant=grant.id, **detail)
     schedule.wake_pending_of(tx, run.id)
-    tx.after_commit.append(engine.work_is_due.set)
+    engine.announce_work(tx)
 
 
 def _requesters(tx: Tx, run: Run) -> Requesters:

@@ -53,7 +53,7 @@ def move(
         notices.note(tx, engine, op, None if is_new else source, actor)
     woke_others = moved and not is_new and _make_way(tx, op, source)
     if woke_others or (due_in is not None and due_in < 1):
-        tx.after_commit.append(engine.work_is_due.set)
+        engine.announce_work(tx)
     if moved and not is_new:
         tx.broadcast(op.id)
         tx.after_commit.append(lambda: engine.waiters.wake(op.id))

@@ -20,7 +20,7 @@ def note(tx: Tx, engine: Engine, op: Operation, source: State | None, actor: str
     )
     notice = Notice(op.id, op.state.value, op.changed_at, "first", tx.now)
     outbox.put_notice(tx, notice, tx.now + may_pass * engine.timing.grace_seconds)
-    tx.after_commit.append(engine.news_is_due.set)
+    engine.announce_news(tx)
 
 
 def _is_news(op: Operation, source: State | None, actor: str | None) -> bool:

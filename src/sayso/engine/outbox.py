@@ -10,7 +10,7 @@ from sayso.core.reasons import ADMIN, CALLER, INITIATOR
 from sayso.engine import cases, sight
 from sayso.engine.runtime import Engine, Timing, log, new_id, whereabouts
 from sayso.store import authority, operations, outbox
-from sayso.store.base import Tx
+from sayso.store.base import NEWS_IS_DUE, Tx
 from sayso.store.outbox import Backlog, Message, Notice, Stage
 
 LATE_SECONDS = 300.0
@@ -60,6 +60,8 @@ def _address(
     for to in audience:
         about = (op.id, notice.state, notice.entered_at, notice.stage, tx.now)
         outbox.add_message(tx, Message(new_id("msg"), to.channel, to.tenant, to.name, *about))
+    if audience:
+        tx.broadcast(NEWS_IS_DUE)
     if not audience and notice.stage == "first":
         log.warning("%s is %s, and [notify] reaches nobody responsible for it.", op.id, op.state)
     _schedule_next(tx, engine.timing, op, notice)

@@ -23,7 +23,7 @@ async def govern(engine: Engine, identity: Identity, body: Callable[[Tx, Princip
 
 def reconsider_held(tx: Tx, engine: Engine) -> None:
     schedule.wake_all(tx, State.HELD)
-    tx.after_commit.append(engine.work_is_due.set)
+    engine.announce_work(tx)
 
 
 def administers(engine: Engine, actor: Principal, tenant: str) -> bool:
@@ -136,7 +136,7 @@ async def _amend(
         if after != before:
             authority.save_principal(tx, after)
             schedule.wake_approved_by(tx, tenant, after.name)
-            tx.after_commit.append(engine.work_is_due.set)
+            engine.announce_work(tx)
             audit.record(
                 tx, tenant, signature(actor, tenant), event, principal=after.name, **detail
             )

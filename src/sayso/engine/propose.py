@@ -36,6 +36,19 @@ async def call(engine: Engine, identity: Identity, request: requests.Call) -> re
         raise InvalidInput("is for writes; a read can simply be called again.", field="repeat_of")
     if request.key and request.call_id:
         raise InvalidInput("cannot be given together with a key.", field="call_id")
+    tenant = identity.caller.tenant
+    with await engine.load.admit(tenant, tool.name) as place:
+        if tool.is_write:
+            await engine.load.require_room_to_store(engine.store, tenant)
+        stored, place.sending, replayed = await _store(engine, identity, tool, request)
+    current = await follow.as_asked(engine, stored, request.wait, place.sending)
+    return views.operation(current, replayed=replayed)
+
+
+async def _store(
+    engine: Engine, identity: Identity, tool: Declaration, request: requests.Call
+) -> tuple[Operation, dispatch.Sending, bool]:
+    """The call's operation, its send if that began, and whether the call repeats an earlier one."""
     caller = identity.caller
     parties = (caller.tenant, identity.initiator, caller.name)
     # A stranger to the tool must not be able to make the gate query the source.
@@ -64,9 +77,8 @@ async def call(engine: Engine, identity: Identity, request: requests.Call) -> re
         return op, None
 
     stored, sending = await asyncio.shield(engine.spawn(dispatch.commit(engine, take, locks)))
-    current = await follow.as_asked(engine, stored, request.wait, sending)
     is_resumed = bool(own_key) and stored.client_key == own_key
-    return views.operation(current, replayed=stored.id != op.id and not is_resumed)
+    return stored, sending, stored.id != op.id and not is_resumed
 
 
 def _tool(engine: Engine, identity: Identity, name: str) -> Declaration:
@@ -89,7 +101,8 @@ async def draft(
     """`parties` are the tenant, the initiator and the caller."""
     arguments = tool.arguments.normalise(given)
     target = tool.loader.target(arguments) if tool.loader else None
-    blank = Content(new_id("op"), *parties, tool.name, tool.build, target, arguments, None, None)
+    name = new_id("op", now)
+    blank = Content(name, *parties, tool.name, tool.build, target, arguments, None, None)
     content = bind(tool, blank, None)
     tool.arguments.values(content.arguments, content.currency)
     # What was not read counts as missing: a role granted meanwhile must not skip the record.

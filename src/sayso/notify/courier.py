@@ -76,10 +76,10 @@ class Courier:
         if now >= self._report_at:
             self._report_at = now + _REPORT_SECONDS
             await self._report()
-        if not is_due:
-            return False
-        found = await store.write(lambda tx: outbox.address(tx, self._engine, self._book))
-        for wake in self._wake.values():
+        found = is_due and await store.write(
+            lambda tx: outbox.address(tx, self._engine, self._book)
+        )
+        for wake in self._wake.values():  # also for messages that another node has addressed
             wake.set()
         return found
 
