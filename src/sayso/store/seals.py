@@ -98,7 +98,7 @@ def span(tx: Tx, tenant: str, numbers: range) -> list[tuple[int, bytes, Row | No
 
 def of_operation(tx: Tx, tenant: str, operation_id: str) -> list[tuple[int, Row]]:
     rows = tx.rows(
-        f"SELECT l.number, {_ENTRY} FROM audit a CROSS JOIN audit_leaves l"  # SQLite keeps the order
+        f"SELECT l.number, {_ENTRY} FROM audit a CROSS JOIN audit_leaves l"  # in this order
         " WHERE a.operation_id = ? AND l.entry_id = a.id AND l.tenant = ?",
         *(operation_id, tenant),
     )
