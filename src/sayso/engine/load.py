@@ -3,13 +3,18 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from sayso.core.errors import Overloaded, Unavailable
+from sayso.core.principals import Principal
 from sayso.store import schedule
 from sayso.store.base import Store
 from sayso.store.schedule import Scope
+from sayso.wire import routes
+from sayso.wire.routes import Route
 
 
 class Shares(NamedTuple):
@@ -37,6 +42,8 @@ QUEUE_SECONDS = 10.0
 MOST_WAITS, MOST_WAITS_OF_A_TENANT = 10_000, 5_000
 MOST_UNSENT = 100_000  # of a tenant, on all nodes together
 
+_MAY_WAIT = (routes.CALL, routes.OPERATION, routes.RECHECK)
+_COSTLY = (routes.OPERATIONS, routes.REVIEW, routes.AUDIT, routes.OPEN_RUN)
 _RECOUNT_CALLS = 1_000
 _RECOUNT_SECONDS = 1.0
 
@@ -69,7 +76,17 @@ class Load:
         self._queued: Counter[Scope] = Counter()
         self._credit: Counter[str] = Counter()
         self._full_until: dict[str, float] = {}
-        self.waits: Counter[str] = Counter()
+        self._waits: Counter[str | None] = Counter()  # None: of all tenants
+
+    async def enter(
+        self, route: Route[Any, Any], caller: Principal, request: object
+    ) -> AbstractContextManager[object]:
+        """What a request holds while it is answered. Nothing that stops or settles work queues."""
+        if route in _MAY_WAIT:
+            return self._waiting(caller.tenant) if getattr(request, "wait", 0) else nullcontext()
+        if route in _COSTLY and caller.kind != "person":
+            return await self.admit(caller.tenant, f"{route.method} {route.path}")
+        return nullcontext()
 
     async def admit(self, tenant: str, tool: str) -> Place:
         """Waits briefly for a place, and raises if there is none."""
@@ -107,11 +124,19 @@ class Load:
             self._queued.subtract(keys)
         return Place(held)
 
-    def require_room_to_wait(self, tenant: str) -> None:
-        if self.waits[tenant] >= MOST_WAITS_OF_A_TENANT:
+    @contextmanager
+    def _waiting(self, tenant: str) -> Iterator[None]:
+        if self._waits[tenant] >= MOST_WAITS_OF_A_TENANT:
             raise _refusal("Too many of your tenant's requests are waiting", is_own=True)
-        if self.waits.total() >= MOST_WAITS:
+        if self._waits[None] >= MOST_WAITS:
             raise _refusal("Too many requests are waiting on this node", is_own=False)
+        self._waits[tenant] += 1
+        self._waits[None] += 1
+        try:
+            yield
+        finally:
+            self._waits[tenant] -= 1
+            self._waits[None] -= 1
 
     async def require_room_to_store(self, store: Store, tenant: str) -> None:
         """Counting takes time, so one count is good for many calls."""
