@@ -1,5 +1,6 @@
 """The types that the clients return, for annotations. Only the gate makes them."""
 
+from sayso.wire.proofs import AuditCheckpoint, AuditKeys, AuditLines, ProvenEntry, Receipt
 from sayso.wire.replies import (
     Acceptance,
     Approval,
@@ -26,7 +27,10 @@ __all__ = [
     "Acceptance",
     "Approval",
     "Attempt",
+    "AuditCheckpoint",
     "AuditEntry",
+    "AuditKeys",
+    "AuditLines",
     "Grant",
     "Halt",
     "IssuedToken",
@@ -37,6 +41,8 @@ __all__ = [
     "Origin",
     "Page",
     "Principal",
+    "ProvenEntry",
+    "Receipt",
     "RecordView",
     "Review",
     "Run",

@@ -17,6 +17,7 @@ from sayso.core.errors import ConfigError, SaysoError, Unavailable
 from sayso.core.lifecycle import MOVING
 from sayso.core.principals import Kind
 from sayso.engine import control, nodes, service, tokens
+from sayso.engine.archivist import Archivist
 from sayso.engine.delegation import Credential
 from sayso.engine.runtime import Engine
 from sayso.engine.worker import Worker
@@ -236,6 +237,7 @@ class Gate:
         engine = self._project.engine()
         worker, channels = Worker(engine, self._policy_on_disk), self._project.channels
         courier = Courier(engine, channels) if channels else None
+        archivist = Archivist(engine, self._project.settings.audit.erase_after)
         failure: Exception = _stopped()
         try:
             await worker.start()
@@ -245,6 +247,7 @@ class Gate:
             self._running = asyncio.get_running_loop(), engine, worker
             if courier:
                 courier.start()
+            archivist.start()
             started.set_result(None)
             await stop.wait()
         finally:
@@ -253,6 +256,7 @@ class Gate:
                 await self._let_requests_finish()
                 if courier:
                     await courier.stop()
+                await archivist.stop()
                 # Tools in flight may still call back, as a guarded receiver does when it redeems.
                 await worker.stop()
                 await self._let_requests_finish()

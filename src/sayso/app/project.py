@@ -13,6 +13,7 @@ from sayso.app.files import line_of, parse_toml, read_text
 from sayso.app.modules import load_toolsets
 from sayso.app.settings import Settings
 from sayso.core.errors import ConfigError, SettingError
+from sayso.engine.keyring import Keyring
 from sayso.engine.runtime import Engine
 from sayso.notify import channels
 from sayso.notify.channels import Channels
@@ -79,7 +80,15 @@ class Project:
             *(self._store(), self.tools, self.policy, settings.tenant, settings.release),
             development=development,
             timing=settings.notify.timing,
+            keyring=Keyring(self._audit_key()),
         )
+
+    def _audit_key(self) -> Path | str:
+        place = self.settings.audit.key
+        if place is None:
+            is_local = isinstance(self.database, Path)
+            return (Path(self.database).parent if is_local else self.folder) / "audit.key"
+        return self.folder / Path(place).expanduser() if isinstance(place, str) else place.env
 
     def _store(self) -> Store:
         if isinstance(self.database, Path):
@@ -181,6 +190,8 @@ def _settings(values: Mapping[str, Any]) -> Settings:
     message = first["msg"].removeprefix("Value error, ")
     if path[0] == "database":
         path, message = path[:1], 'must be a file, a PostgreSQL URL or { env = "NAME" }'
+    elif path[:2] == ("audit", "key"):
+        path, message = path[:2], 'must be a file or { env = "NAME" }'
     elif first["type"] == "extra_forbidden":
         message = "there is no such setting"
     elif first["type"] == "missing" and path[0] in ("http", "notify", "sign_in"):

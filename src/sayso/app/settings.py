@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from sayso.connectors.http.settings import Service
 from sayso.notify.settings import NotifySettings
-from sayso.policy.settings import Name, PolicySettings, Section
+from sayso.policy.settings import Name, PolicySettings, Seconds, Section
 from sayso.server.auth.settings import SignInSettings
 from sayso.server.mcp.settings import McpSettings
 
@@ -31,6 +31,11 @@ class ServerSettings(Section):
     public_url: Annotated[str, AfterValidator(_address)] | None = None
 
 
+class AuditSettings(Section):
+    key: Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")] | FromEnvironment | None = None
+    erase_after: Seconds | None = None
+
+
 class Settings(PolicySettings):
     environment: Literal["development", "production"] = "production"
     release: Annotated[str, Field(min_length=1, max_length=100)] = "1"
@@ -41,3 +46,4 @@ class Settings(PolicySettings):
     mcp: McpSettings = McpSettings()
     sign_in: SignInSettings = SignInSettings()
     notify: NotifySettings = NotifySettings()
+    audit: AuditSettings = AuditSettings()

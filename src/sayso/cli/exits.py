@@ -53,4 +53,6 @@ _FOR_ERROR = {
 
 
 def for_error(error: errors.SaysoError) -> Code:
+    if error.code == "unproven":
+        return Code.UNSOUND
     return next((code for kind, code in _FOR_ERROR.items() if isinstance(error, kind)), Code.ERROR)

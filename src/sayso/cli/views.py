@@ -47,6 +47,8 @@ def listing(page: Page[Operation], when_empty: str) -> None:
         arguments = pairs(op.arguments)
         if len(arguments) > _LONGEST_IN_A_LIST:
             screen.item(f"Long arguments. See them with: sayso show {op.id}")
+        elif op.erased_at:
+            screen.item(_erased(op))
         elif arguments:
             screen.item(arguments, f" ({op.currency})" if op.currency else "")
         why = f", {op.reason.code}" if op.reason else ""
@@ -84,7 +86,9 @@ def proposal(screen: Screen, review: Review) -> None:
             screen.item(_approval(approval, op.digest))
     screen.heading(f"Arguments of {op.tool}" + (f", in {op.currency}" if op.currency else ""))
     screen.values(op.arguments)
-    if not op.arguments:
+    if op.erased_at:
+        screen.item(_erased(op))
+    elif not op.arguments:
         screen.item("None." if review.build else "Withheld: the stored proposal fails its digest.")
     screen.say()
     screen.field("Digest", op.digest)
@@ -128,6 +132,10 @@ def receiver(tool: Tool) -> str:
 def _title(op: Operation) -> Text:
     colour = _COLOURS.get(FOR_STATE[op.state], "magenta")
     return text(op.id, "  ", text(op.state, style=f"bold {colour}"), "  ", op.tool)
+
+
+def _erased(op: Operation) -> str:
+    return f"Erased {when(op.erased_at)}, when retention ended." if op.erased_at else ""
 
 
 def _parties(op: Operation) -> str:
@@ -174,6 +182,8 @@ def _context(screen: Screen, review: Review) -> None:
         screen.field("Write", receiver(tool) if tool.kind == "write" else "None: it is a read.")
         if tool.manual:
             screen.field("By hand", tool.manual)
+    if op.erased_at:
+        return
     screen.field("Target", op.target or "None. The gate has checked it against no record.")
     screen.field("Version", _version(review))
 

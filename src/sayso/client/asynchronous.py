@@ -13,6 +13,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.lifecycle import AWAITED
 from sayso.core.principals import Kind
 from sayso.wire import routes
+from sayso.wire.proofs import MOST_LINES, AuditCheckpoint, AuditKeys, AuditLines, Receipt
 from sayso.wire.replies import (
     AuditEntry,
     Grant,
@@ -235,6 +236,18 @@ class AsyncClient:
 
     async def audit(self, *, cursor: str | None = None, limit: int = 50) -> Page[AuditEntry]:
         return await self._send(routes.AUDIT, cursor=cursor, limit=limit)
+
+    async def audit_keys(self) -> AuditKeys:
+        return await self._send(routes.AUDIT_KEYS)
+
+    async def audit_checkpoint(self, *, since: int = 0, seal: bool = True) -> AuditCheckpoint:
+        return await self._send(routes.CHECKPOINT, since=since, seal=seal)
+
+    async def audit_lines(self, *, start: int = 0, limit: int = MOST_LINES) -> AuditLines:
+        return await self._send(routes.LINES, start=start, limit=limit)
+
+    async def receipt(self, operation_id: str) -> Receipt:
+        return await self._send(routes.RECEIPT, id=operation_id)
 
     async def me(self) -> Me:
         return await self._send(routes.ME)

@@ -38,6 +38,7 @@ IN_DOUBT = frozenset({State.UNKNOWN, State.MISMATCH})
 HOLDS_TARGET = IN_DOUBT | {State.RUNNING}
 MOVING = frozenset({State.READY, State.RUNNING})
 AWAITED = MOVING | {State.PENDING}
+SETTLED = frozenset(State) - UNSENT - HOLDS_TARGET
 
 _BEFORE_THE_CLAIM = UNSENT | {State.RUNNING, State.REFUSED}
 

@@ -69,6 +69,7 @@ class Operation:
     claimed_at: float | None = None
     lease_until: float | None = None
     holds_target_until: float | None = None
+    erased_at: float | None = None  # by retention. It then has no content
 
     @property
     def is_new(self) -> bool:

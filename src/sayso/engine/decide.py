@@ -134,9 +134,8 @@ def _approve(
     until = tx.now + need.valid_seconds
     approval = Approval("person", person.name, role, op.digest, request.comment, tx.now, until)
     trail.add_approval(tx, op.id, approval)
-    audit.record(
-        tx, op.tenant, person.name, "approved", op.id, digest=op.digest, role=role, **channel
-    )
+    detail = {"digest": op.digest, "role": role, **audit.naming(statement=request.comment)}
+    audit.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
     evaluate.count_votes(tx, engine, op)
 
 

@@ -14,7 +14,7 @@ from sayso.core.review import Approval
 from sayso.engine import cases, origins, waivers
 from sayso.engine.moves import backoff, move, record_proposal
 from sayso.engine.runtime import LEASE_SECONDS, Engine
-from sayso.store import runs, trail
+from sayso.store import audit, runs, trail
 from sayso.store.base import Tx
 from sayso.tools.context import Grant
 from sayso.tools.tool import Declaration
@@ -162,7 +162,8 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
     if earlier:
         move(tx, engine, op, op.state, op.reason)
     else:
-        move(tx, engine, op, State.RUNNING, None, digest=op.digest, **authority)
+        checked = authority | audit.naming(record=snapshot)
+        move(tx, engine, op, State.RUNNING, None, digest=op.digest, **checked)
         _spend(tx, engine, case, content, spent)
     trail.add_send(tx, op.id, send)
     return Claim(op, content, [*earlier, send], waivers.for_tool_code(tx, engine, case))

@@ -49,6 +49,8 @@ def move(
         operations.update(tx, op)
     if is_news:
         why = {"code": reason.code} if reason else {}
+        if actor and reason:  # it quotes what they said
+            why["statement"] = audit.digest_of(reason.message)
         audit.record(tx, op.tenant, actor, state.value, op.id, **why, **detail)
         notices.note(tx, engine, op, None if is_new else source, actor)
     woke_others = moved and not is_new and _make_way(tx, op, source)
@@ -62,6 +64,7 @@ def move(
 def record_proposal(tx: Tx, op: Operation, actor: str | None) -> None:
     operations.add_proposal(tx, op)
     detail = {"tool": op.tool, "initiator": op.initiator, "digest": op.digest}
+    detail |= audit.naming(record=op.proposal.snapshot)
     audit.record(tx, op.tenant, actor, "proposed", op.id, **detail)
 
 

@@ -56,6 +56,7 @@ def operation(op: Operation, *, replayed: bool = False) -> replies.Operation:
         created_at=datetime.fromtimestamp(op.created_at, UTC),
         changed_at=datetime.fromtimestamp(op.changed_at, UTC),
         expires_at=datetime.fromtimestamp(op.expires_at, UTC) if op.expires_at else None,
+        erased_at=datetime.fromtimestamp(op.erased_at, UTC) if op.erased_at else None,
     )
 
 
@@ -69,6 +70,8 @@ def _summary(op: Operation, replayed: bool) -> str:
         parts += [why.message + stop, f"Next: {why.next_step}", retry]
     elif replayed and op.state is State.SUCCEEDED:
         parts.append(f'To make the same change again, call with repeat_of="{op.id}".')
+    if op.erased_at:
+        parts.append("Its arguments and result were erased when their retention ended.")
     return " ".join(parts)
 
 

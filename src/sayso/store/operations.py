@@ -30,7 +30,8 @@ _COLUMNS = _FIXED + _CHANGING
 _INSERT = f"INSERT INTO operations ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})"
 _UPDATE = f"UPDATE operations SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE id = ?"
 _SELECT = (
-    f"SELECT {', '.join(f'o.{name}' for name in _COLUMNS)}, p.digest, p.body, p.snapshot"
+    f"SELECT {', '.join(f'o.{name}' for name in _COLUMNS)}, o.erased_at,"
+    " p.digest, p.body, p.snapshot"
     " FROM operations o JOIN proposals p ON p.operation_id = o.id AND p.number = o.proposal_number"
 )
 
@@ -70,7 +71,7 @@ def add_proposal(tx: Tx, op: Operation) -> None:
 
 
 def _operation(row: Row) -> Operation:
-    *columns, digest, body, snapshot = row
+    *columns, erased_at, digest, body, snapshot = row
     named = dict(zip(_COLUMNS, columns, strict=True))
     del named["subject"]
     body = body.encode() if isinstance(body, str) else bytes(body)
@@ -87,7 +88,7 @@ def _operation(row: Row) -> Operation:
         "result": load(named["result"]),
         "evidence": load(named["evidence"]),
     }
-    return Operation(**named)
+    return Operation(**named, erased_at=erased_at)
 
 
 def find(tx: Tx, operation_id: str) -> Operation | None:

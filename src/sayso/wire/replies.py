@@ -61,6 +61,9 @@ class Operation(Reply):
     created_at: datetime
     changed_at: datetime
     expires_at: datetime | None
+    erased_at: datetime | None = Field(
+        default=None, description="When retention erased its arguments, target and result."
+    )
 
 
 class Tool(Reply):

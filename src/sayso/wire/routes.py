@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import ValidationError
 
 from sayso.core import documents
+from sayso.wire import proofs
 from sayso.wire import replies as out
 from sayso.wire import requests as into
 
@@ -76,6 +77,12 @@ HALTS = Route("GET", "/v1/halts", into.Request, out.Page[out.Halt], "List halts"
 HALT = Route("POST", "/v1/halts", into.NewHalt, out.Halt, "Throw a halt")
 RESUME = Route("DELETE", "/v1/halts/{id}", into.One, out.Halt, "Lift a halt")
 AUDIT = Route("GET", "/v1/audit", into.Paging, out.Page[out.AuditEntry], "Read the audit log")
+AUDIT_KEYS = Route("GET", "/v1/audit/keys", into.Request, proofs.AuditKeys, "List the log's keys")
+CHECKPOINT = Route(
+    "GET", "/v1/audit/checkpoint", proofs.CheckpointRequest, proofs.AuditCheckpoint, "Seal the log"
+)
+LINES = Route("GET", "/v1/audit/lines", proofs.LinesRequest, proofs.AuditLines, "Export the log")
+RECEIPT = Route("GET", f"{_ONE}/receipt", into.One, proofs.Receipt, "Get a receipt")
 
 ME = Route("GET", "/v1/me", into.Request, out.Me, "Identify the token")
 PRINCIPALS = Route("GET", "/v1/principals", into.Roster, out.Page[out.Principal], "List principals")
