@@ -1,7 +1,7 @@
 """The engine's one door. HTTP and embedded callers both come through it."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
+from typing import Any
 
 from sayso.core.principals import Identity
 from sayso.engine import (
@@ -75,7 +75,7 @@ async def handle(
     """`request` is parsed only for a caller whom the gate knows."""
     purpose: credentials.Purpose = "invitation" if route is routes.JOIN else "access"
     identity = await engine.store.read(lambda tx: delegation.identify(tx, engine, token, purpose))
-    fields, reply = request(), None
+    fields = request()
     with await engine.load.enter(route, identity.caller, fields):
-        reply = await USE_CASES[route](engine, identity, fields)
-    return cast(Out, reply)
+        reply: Out = await USE_CASES[route](engine, identity, fields)
+    return reply
