@@ -93,6 +93,7 @@ def test_an_owner_accepts_only_the_build_that_was_on_screen(tmp_path):
         assert (stale.status_code, "nothing was accepted" in stale.text) == (409, True)
         assert (shop["agent"].get(note.id).state, shop.notes()) == ("held", [])
         (current,) = offered(owner)
-        assert "By admin" in owner.submit("/tools/accept", tool="add_note", build=current).text
+        page = owner.submit("/tools/accept", tool="add_note", build=current, not_drilled="Halt it.")
+        assert ("By admin" in page.text, "Not drilled" in page.text) == (True, True)
         shop.reaches(note, "succeeded")
         assert shop.notes() == ["Hello."]

@@ -1,14 +1,22 @@
-"""The tools, and the acceptance of their builds."""
+"""The tools, and the acceptance of their builds: the release gate."""
 
-from sayso.core.errors import Conflict, Forbidden, NotFound
+import json
+from collections import Counter
+from typing import Any
+
+from sayso.core import documents
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, did_you_mean
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import ADMIN, INVESTIGATOR
 from sayso.engine import people, views
 from sayso.engine.runtime import Engine
-from sayso.store import audit, authority
+from sayso.store import audit, authority, drills
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
+from sayso.wire import drills as reports
 from sayso.wire import replies, requests
+
+EVERY_CASE = "*"
 
 
 async def tools(
@@ -36,7 +44,7 @@ def may_accept(engine: Engine, actor: Principal, owner: str) -> bool:
 
 
 async def accept(engine: Engine, identity: Identity, request: requests.Acceptance) -> replies.Tool:
-    def body(tx: Tx, actor: Principal) -> replies.Tool:
+    def body(tx: Tx, actor: Principal) -> replies.Tool | Conflict:
         tool = engine.tools.get(request.name)
         if tool is None:
             raise NotFound(f"No tool is named {request.name!r}.")
@@ -44,11 +52,135 @@ async def accept(engine: Engine, identity: Identity, request: requests.Acceptanc
             raise Forbidden(f"Only a person with the role {tool.owner} may accept its builds.")
         if request.build != tool.build:
             raise Conflict("is not the build that runs now.", code="stale_build", field="build")
-        _accept(tx, engine, tool, actor.name)
+        if request.report is not None or request.responses or request.not_drilled:
+            if breach := _weigh(tx, engine, tool, actor.name, request):
+                return breach
+        elif not tool.is_write:
+            _accept(tx, engine, tool, actor.name)
+        elif engine.development:  # which must not count if this database goes into production
+            _accept(tx, engine, tool, actor.name, counts=False)
+        else:
+            raise InvalidInput(
+                f"a write needs one. Run `sayso drill {tool.name}` in a test environment, or"
+                " record a safe response for accepting it not drilled.",
+                code="report_needed",
+                field="report",
+            )
         people.reconsider_held(tx, engine)
         return views.tool(tx, engine, tool)
 
-    return await people.govern(engine, identity, body)
+    answer = await people.govern(engine, identity, body)
+    if isinstance(answer, Conflict):
+        raise answer  # outside the transaction, so that the breach stays recorded
+    return answer
+
+
+def _weigh(
+    tx: Tx, engine: Engine, tool: Declaration, person: str, request: requests.Acceptance
+) -> Conflict | None:
+    """Accept the build on what its owner offers, or record the breach that forbids it."""
+    if not tool.is_write:
+        raise InvalidInput(f"{tool.name} is a read, which needs no drill.", field="report")
+    if request.not_drilled and (request.report is not None or request.responses):
+        raise InvalidInput("stands alone, without a report or responses.", field="not_drilled")
+    report, responses = None, {EVERY_CASE: request.not_drilled or ""}
+    if not request.not_drilled:
+        if request.report is None:
+            raise InvalidInput("need the report whose cases they answer.", field="responses")
+        report, responses = _fitting(engine, tool, reports.read(request.report)), request.responses
+
+    def store(standing: drills.Standing) -> documents.Document:
+        offer = drills.Offer(standing, request.report, responses, person, tx.now)
+        drills.add(tx, tool.name, tool.build, engine.release, offer)
+        text = json.dumps(request.report, sort_keys=True, default=str)
+        return {"drill": standing, "report": report and documents.digest(text.encode())}
+
+    if report and (breached := report.named("breached")):
+        detail = _build(engine, tool) | store("breached") | {"breached": breached}
+        audit.record(tx, engine.home, person, "build_refused", **detail)
+        message = f"shows a breach in {', '.join(breached)}. Repair it, and drill again."
+        return Conflict(message, code="drill_breached", field="report")
+    held = report.named("held") if report else []
+    if standing := [name for name in _breaches(tx, tool) if name not in held]:
+        message = (
+            f"an earlier one showed a breach of this build in {', '.join(standing)}. Only a report"
+            " in which that holds can clear it."
+        )
+        raise Conflict(message, code="drill_breached", field="report")
+    if report:
+        _check_responses(report.named("not_run"), responses)
+    detail = store("drilled" if "honest_path" in held else "not_drilled")
+    _accept(tx, engine, tool, person, **detail, responses=responses)
+    return None
+
+
+def _fitting(engine: Engine, tool: Declaration, report: reports.Report) -> reports.Report:
+    for name, here in _build(engine, tool).items():
+        if (there := getattr(report, name)) != here:
+            message = f"is for the {name} {there[:100]!r}, and this is {here!r}. Drill this one."
+            raise Conflict(message, code="wrong_report", field="report")
+    names = Counter(case.name for case in report.cases)
+    if lacking := [n for n in reports.cases_for(bool(tool.guarded_by)) if n not in names]:
+        raise InvalidInput(f"lacks {_some(lacking)}.", code="incomplete_report", field="report")
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InvalidInput(f"has {_some(twice)} more than once.", field="report")
+    return report
+
+
+def _breaches(tx: Tx, tool: Declaration) -> list[str]:
+    """The cases that were breached when they last ran."""
+    latest = {
+        case["name"]: case["outcome"]
+        for report in drills.reports(tx, tool.name, tool.build)
+        for case in report["cases"]
+        if case["outcome"] != "not_run"
+    }
+    return [name for name, outcome in latest.items() if outcome == "breached"]
+
+
+def _check_responses(not_run: list[str], responses: dict[str, str]) -> None:
+    for name in responses:
+        if name not in not_run:
+            message = f"{name!r} is no case that was not run.{did_you_mean(name, not_run)}"
+            raise InvalidInput(message, field="responses")
+    if lacking := [name for name in not_run if name not in responses]:
+        message = (
+            f"a case that was not run needs a safe response. None is given for {_some(lacking)}."
+        )
+        raise InvalidInput(message, code="response_needed", field="responses")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
+
+
+async def acceptance(
+    engine: Engine, identity: Identity, request: requests.OneTool
+) -> replies.Acceptance:
+    tool = engine.tools.get(request.name)
+    if tool is None or not may_inspect(engine, identity.caller, tool):
+        raise NotFound(f"No tool is named {request.name!r}, or you do not oversee it.")
+    if found := await engine.store.read(lambda tx: grounds(tx, engine, tool)):
+        return found
+    raise NotFound(f"Nothing is recorded for this build and release of {tool.name}.")
+
+
+def may_inspect(engine: Engine, actor: Principal, tool: Declaration) -> bool:
+    """A report says where a tool is weak, so it is not for those who only call it."""
+    roles = (ADMIN, INVESTIGATOR, tool.owner)
+    return actor.tenant == engine.home and any(actor.acts_as(role) for role in roles)
+
+
+def grounds(tx: Tx, engine: Engine, tool: Declaration) -> replies.Acceptance | None:
+    offer = drills.accepted(tx, tool.name, tool.build, engine.release)
+    return offer and views.shown(
+        replies.Acceptance,
+        offer,
+        **_build(engine, tool),
+        drill=offer.standing,
+        accepted_by=offer.offered_by,
+        accepted_at=offer.offered_at,
+    )
 
 
 def accept_unseen(tx: Tx, engine: Engine) -> list[str]:
@@ -56,11 +188,25 @@ def accept_unseen(tx: Tx, engine: Engine) -> list[str]:
     tools = engine.tools.values()
     new = [t for t in tools if authority.acceptance(tx, t.name, t.build, engine.release) is None]
     for tool in new:
-        _accept(tx, engine, tool, None)
+        _accept(tx, engine, tool, None, counts=False)
     return [tool.name for tool in new]
 
 
-def _accept(tx: Tx, engine: Engine, tool: Declaration, person: str | None) -> None:
-    authority.accept_build(tx, tool.name, tool.build, engine.release, person)
-    detail = {"tool": tool.name, "build": tool.build, "release": engine.release}
-    audit.record(tx, engine.home, person, "build_accepted", **detail)
+def _accept(
+    tx: Tx,
+    engine: Engine,
+    tool: Declaration,
+    person: str | None,
+    counts: bool = True,
+    **detail: Any,
+) -> None:
+    """One that does not count is for development only, and replaces none that does."""
+    if counts:
+        authority.accept_build(tx, tool.name, tool.build, engine.release, person)
+    elif authority.acceptance(tx, tool.name, tool.build, engine.release) is None:
+        authority.accept_build(tx, tool.name, tool.build, engine.release, None)
+    audit.record(tx, engine.home, person, "build_accepted", **_build(engine, tool), **detail)
+
+
+def _build(engine: Engine, tool: Declaration) -> documents.Document:
+    return {"tool": tool.name, "build": tool.build, "release": engine.release}

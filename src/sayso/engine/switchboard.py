@@ -26,6 +26,7 @@ class Switchboard(NamedTuple):
     agents: list[str]
     tenants: list[str]  # empty unless there is a choice
     may_accept: list[str]
+    grounds: dict[str, replies.Acceptance | None]  # by tool, where they may read them
 
 
 async def show(engine: Engine, identity: Identity) -> Switchboard:
@@ -42,6 +43,11 @@ async def show(engine: Engine, identity: Identity) -> Switchboard:
             oversight.agents(tx, actor.tenant, owner, _MOST_AGENTS),
             tenants if len(tenants) > 1 else [],
             [t.name for t in engine.tools.values() if release.may_accept(engine, actor, t.owner)],
+            {
+                name: release.grounds(tx, engine, tool)
+                for name, tool in engine.tools.items()
+                if release.may_inspect(engine, actor, tool)
+            },
         )
 
     return await engine.store.read(read)

@@ -1,12 +1,18 @@
 """Tools, their builds, and the halt switch."""
 
+from contextlib import suppress
+from typing import Any
+
 from starlette.responses import Response
 
+from sayso.core import documents
 from sayso.core.errors import InvalidInput
 from sayso.engine import switchboard
 from sayso.server.oversight.forms import Refusal, given
 from sayso.server.web.visits import Visit
-from sayso.wire import routes
+from sayso.wire import drills, routes
+
+_RESPONSE = "response:"
 
 
 async def page(visit: Visit, refusal: Refusal) -> Response:
@@ -18,6 +24,7 @@ async def page(visit: Visit, refusal: Refusal) -> Response:
         refusal=refusal,
         board=board,
         tools=sorted(tools, key=lambda tool: (tool.accepted, tool.name)),
+        not_run=_not_run(visit) if refusal.of("accept") else [],
     )
 
 
@@ -43,5 +50,24 @@ async def lift(visit: Visit) -> Response:
 
 
 async def accept(visit: Visit) -> Response:
-    await visit.ask(routes.ACCEPT, name=visit.field("tool"), build=visit.field("build"))
+    grounds: dict[str, Any] = {**given(visit, "not_drilled")}
+    if visit.field("report").strip():
+        # Only for this report: the form may still hold the fields of an earlier one.
+        typed = given(visit, *(_RESPONSE + case.name for case in _not_run(visit)))
+        responses = {name.removeprefix(_RESPONSE): text for name, text in typed.items()}
+        grounds |= {"report": _report(visit), "responses": responses}
+    await visit.ask(routes.ACCEPT, name=visit.field("tool"), build=visit.field("build"), **grounds)
     return visit.redirect("tools")
+
+
+def _report(visit: Visit) -> Any:
+    with suppress(InvalidInput):
+        if isinstance(report := documents.parse(visit.field("report").encode()), dict):
+            return report
+    raise InvalidInput("is not the JSON that `sayso drill` writes.", field="report")
+
+
+def _not_run(visit: Visit) -> list[drills.Case]:
+    with suppress(InvalidInput):
+        return [case for case in drills.read(_report(visit)).cases if case.outcome == "not_run"]
+    return []
