@@ -1,7 +1,9 @@
 """sayso drill"""
 
+import shlex
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +13,7 @@ from sayso.cli import arguments, host
 from sayso.cli.exits import Code
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, print_json, text
+from sayso.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sayso.wire.drills import Case, Report
@@ -22,6 +25,69 @@ _OUTCOMES = {
     "breached": text("BREACHED", style="bold red"),
     "not_run": text("not run ", style="yellow"),
 }
+
+
+@app.command(rich_help_panel=host.PANEL)
+def drill(
+    tool: Annotated[str, Argument(metavar="TOOL", help="A write tool of the project.")],
+    pairs: arguments.Pairs = None,
+    config: Config = DEFAULT_CONFIG,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="For the worksheet. By default, the project's worksheets/."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """In a test environment, try to get a write past its checks. It makes real writes.
+
+    The sample call is NAME=VALUE pairs, or comes from the project's drills.py.
+    """
+    from sayso.drill import samples, worksheet
+    from sayso.drill.run import Drill
+
+    screen = Screen()
+    if not as_json:
+        screen._console.file = sys.stdout  # or it would follow the redirection
+    with redirect_stdout(sys.stderr):  # the project's code may print
+        it = Drill(config, tool)
+        if pairs:
+            call = arguments.gather(it.tool.arguments.schema, pairs, None, None)
+            given = samples.Samples(tool, call, _place="The command line")
+        else:
+            given = samples.declared(it.project.folder, tool)
+        folder = out or it.project.folder / "worksheets"
+        with _writing(folder):  # now, before any sample is used up
+            folder.mkdir(parents=True, exist_ok=True)
+        report = it.run(given, lambda case: None if as_json else _show_case(screen, case))
+    document, page = folder / f"{tool}.json", folder / f"{tool}.html"
+    with _writing(folder):
+        document.write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        page.write_text(worksheet.page(report), encoding="utf-8")
+    is_proof = report.cases[0].outcome == "held"
+    if as_json:
+        print_json(report)
+    else:
+        _show_totals(screen, report)
+        screen.say(f"The worksheet is {page}")
+        if is_proof and not report.named("breached"):
+            screen.say("To accept this build, its owner runs, against the production gate:")
+            responses = "".join(f" --response {name}=..." for name in report.named("not_run"))
+            screen.command(
+                f"sayso tools accept {tool} --report {shlex.quote(str(document))}{responses}"
+            )
+    raise Exit(
+        Code.BREACHED if report.named("breached") else Code.OK if is_proof else Code.NOT_VERIFIED
+    )
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(
+            f"{folder} cannot be written: {error.strerror}.", field="--out"
+        ) from None
 
 
 def show_cases(screen: Screen, report: "Report") -> None:

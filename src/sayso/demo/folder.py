@@ -16,8 +16,8 @@ from sayso.app.gate import Gate
 from sayso.core.errors import ConfigError
 from sayso.demo.shop.ledger import OTHER_TENANT, TENANT
 
-_PROJECT = ("sayso.toml", "tools.py", "access.cedar", "review.cedar")
-_IGNORED = "*.db\n*.db-*\n*.json\n*.env\n.lock\n"
+_PROJECT = ("sayso.toml", "tools.py", "access.cedar", "review.cedar", "drills.py")
+_IGNORED = "*.db\n*.db-*\n*.json\n*.env\n.lock\naudit.key*\nworksheets/\n"
 
 _WORKER = ["support", "payables"]
 _PRINCIPALS: dict[str, dict[str, Any]] = {

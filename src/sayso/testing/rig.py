@@ -1,13 +1,11 @@
 """Internal. A real gate around one tool, with the moment of its write in the test's hands."""
 
 import asyncio
-import copy
 import json
 import queue
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,22 +13,20 @@ from typing import Any, TypeVar
 
 from sayso.app import project
 from sayso.app.gate import Gate
+from sayso.app.interception import HOLD_SECONDS, Interceptor, Write
 from sayso.core.errors import ConfigError, did_you_mean
 from sayso.core.evidence import Finding
 from sayso.core.proposals import Content
 from sayso.engine import sources
-from sayso.engine.runtime import Engine, new_id
+from sayso.engine.runtime import Engine
 from sayso.server import listening
 from sayso.tools.context import Attempt
-from sayso.tools.functions import Function
 from sayso.tools.tool import Declaration, Tool
 from sayso.tools.toolset import Toolset, declarations
 from sayso.wire.replies import Operation
 
 T = TypeVar("T")
 Arguments = Mapping[str, Any]
-
-_HOLD_SECONDS = 600  # a case may hold a write while it does several things that are slow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,14 +89,6 @@ class KitGate:
         self._listener.close()
 
 
-@dataclass(frozen=True)
-class Write:
-    """A write that the gate has claimed, and whose answer it awaits."""
-
-    attempt: Attempt
-    answer: Future[BaseException | None]
-
-
 class Rig:
     def __init__(self, subject: Subject, address: KitGate) -> None:
         self.subject, self.tool = subject, subject.tool._declaration
@@ -108,9 +96,7 @@ class Rig:
             raise ConfigError(f"{self.tool.name} is a read, and has no guarantees to test.")
         self._address = address
         self._stack = ExitStack()
-        self._intercepting = False
-        self._intercepted: queue.Queue[Write] = queue.Queue()
-        self._writes: list[Write] = []
+        self._tap = Interceptor(self.tool, lambda: self._gate._home()[1])
 
     def __enter__(self) -> "Rig":
         toolset = Toolset("kit", owner=self.tool.owner)
@@ -129,41 +115,20 @@ class Rig:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for write in self._writes:
-            if not write.answer.done():
-                write.answer.set_result(ConnectionError())
+        self._tap.release(ConnectionError())
         self._stack.close()
 
     @property
     def resends(self) -> bool:
         """Whether the receiver keeps an id long enough for this gate to send a write again."""
-        longest = self.tool.timeout_seconds + _HOLD_SECONDS + self.subject.patience
+        longest = self.tool.timeout_seconds + HOLD_SECONDS + self.subject.patience
         return self.tool.keyed_seconds > longest
 
     def _stand_in(self) -> Declaration:
-        """The same declaration, but for a write that a case can take over."""
-        tool = copy.copy(self.tool)
-
-        async def write(_attempt: Attempt, **values: Any) -> Any:
-            if not self._intercepting:
-                return await self._invoke(self._gate._home()[1], self.tool.function, _attempt)
-            self._intercepting = False
-            held = Write(_attempt, Future())
-            self._writes.append(held)
-            self._intercepted.put(held)
-            if error := await asyncio.wrap_future(held.answer):
-                raise error
-            return None
-
-        tool.function = replace(tool.function, call=write, is_async=True, context_name="_attempt")
-        tool.timeout_seconds += _HOLD_SECONDS
+        tool = self._tap.stand_in
         # Who may read back is a matter of policy, which is not under test.
         tool.readback = tool.readback and replace(tool.readback, permission=None)
         return tool
-
-    async def _invoke(self, engine: Engine, function: Function, attempt: Attempt) -> Any:
-        values = self.tool.arguments.values(dict(attempt.arguments), attempt.currency)
-        return await sources.invoke(engine, self.tool, function, attempt, values)
 
     def _run(self, work: Callable[[Engine], Coroutine[Any, Any, T]]) -> T:
         return self._gate._block(work)
@@ -174,14 +139,14 @@ class Rig:
 
     def claim(self, arguments: Arguments, repeat_of: str | None = None) -> Write:
         """Have the gate claim the call, and stop just before the tool would send it."""
-        self._intercepting = True
+        self._tap.is_armed = True
         operation = self._agent.call(self.tool.name, arguments, repeat_of=repeat_of, wait=0)
         if operation.state == "pending":
             self._owner.approve(operation.id, operation.digest, wait=0)
         deadline = time.monotonic() + self.subject.patience
         while time.monotonic() < deadline and operation.state in ("pending", "ready", "running"):
             try:
-                return self._intercepted.get(timeout=0.05)
+                return self._tap.caught.get(timeout=0.05)
             except queue.Empty:
                 operation = self._agent.get(operation.id)
         raise AssertionError(f"The gate did not send the subject's call: {operation.summary}")
@@ -196,20 +161,16 @@ class Rig:
         return self.race([attempt])[0]
 
     def race(self, attempts: Sequence[Attempt]) -> list[BaseException | None]:
-        return self._errors(self.tool.function, attempts)
+        return self._run(lambda engine: self._tap.race(attempts))
 
     def fence(self, attempt: Attempt) -> BaseException | None:
-        assert self.tool.fence
-        return self._errors(self.tool.fence, [attempt])[0]
-
-    def _errors(
-        self, function: Function, attempts: Sequence[Attempt]
-    ) -> list[BaseException | None]:
-        async def together(engine: Engine) -> list[Any]:
-            calls = [self._invoke(engine, function, attempt) for attempt in attempts]
-            return await asyncio.gather(*calls, return_exceptions=True)
-
-        return [each if isinstance(each, BaseException) else None for each in self._run(together)]
+        fence = self.tool.fence
+        assert fence
+        try:
+            self._run(lambda engine: self._tap.invoke(fence, attempt))
+        except sources.FAULTS as error:
+            return error
+        return None
 
     def read_back(self, attempt: Attempt) -> Finding:
         """What the gate would make of the source now, had this been the proposal."""
@@ -244,7 +205,3 @@ class Rig:
             time.sleep(0.05)
             operation = self._agent.get(operation.id)
         return operation
-
-
-def under_a_new_id(attempt: Attempt) -> Attempt:
-    return replace(attempt, operation_id=new_id("op"))

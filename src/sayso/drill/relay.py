@@ -1,0 +1,69 @@
+"""Answer the redemptions that the project's own gate passes on. See `engine.drilling`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from sayso.app.project import Project
+from sayso.core.documents import Document
+from sayso.core.errors import Unavailable
+from sayso.engine.runtime import new_id
+from sayso.store import drills
+from sayso.store.base import Store
+
+Redeem = Callable[[str, str], Awaitable[Document]]
+
+_ANNOUNCED_SECONDS = 900
+_POLL_SECONDS = 0.01
+
+
+class Relay:
+    def __init__(self, store: Store, receiver: str) -> None:
+        self._store, self._receiver, self._id = store, receiver, new_id("drill")
+        self._owners: dict[str, Redeem] = {}
+
+    async def announce(self, operation_id: str, redeem: Redeem) -> None:
+        if operation_id not in self._owners:
+            await self._store.write(
+                lambda tx: drills.announce(
+                    tx, self._id, operation_id, self._receiver, _ANNOUNCED_SECONDS
+                )
+            )
+        self._owners[operation_id] = redeem
+
+    async def serve(self) -> None:
+        while True:
+            with suppress(Unavailable):  # the receiver is refused, and the case says so
+                waiting = await self._store.read(partial(drills.questions, drill=self._id))
+                await asyncio.gather(*(self._answer(*each) for each in waiting))
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _answer(self, question: str, operation_id: str, write_digest: str) -> None:
+        if redeem := self._owners.get(operation_id):
+            answer = await redeem(operation_id, write_digest)
+            await self._store.write(lambda tx: drills.answer(tx, question, answer))
+
+    async def close(self) -> None:
+        await self._store.write(lambda tx: drills.forget(tx, self._id))
+
+
+@asynccontextmanager
+async def relaying(project: Project, receiver: str | None) -> AsyncIterator[Relay | None]:
+    """Without a guard, the project's database is not even opened."""
+    if receiver is None:
+        yield None
+        return
+    store = project.engine().store
+    await store.open(lambda operation_id: None)
+    relay = Relay(store, receiver)
+    serving = asyncio.create_task(relay.serve())
+    try:
+        yield relay
+    finally:
+        serving.cancel()
+        await asyncio.wait([serving])
+        try:
+            await relay.close()
+        finally:
+            await store.close()

@@ -1,0 +1,131 @@
+"""The sample records that a project supplies."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sayso.app.modules import load_module
+from sayso.core.errors import ConfigError, did_you_mean
+from sayso.core.principals import name_of
+from sayso.engine.runtime import whereabouts
+from sayso.engine.sources import FAULTS
+
+Arguments = Mapping[str, Any]
+Calls = Arguments | Sequence[Arguments] | Callable[[], Any]
+
+FILE = "drills.py"
+
+
+class CannotRun(Exception):
+    """The case proves nothing, for this reason."""
+
+
+class BadSample(CannotRun):
+    """And the samples are at fault."""
+
+
+def _declared_at() -> str:
+    frame = inspect.stack(0)[2]  # past this function and the dataclass's __init__
+    return f"{Path(frame.filename).name}:{frame.lineno}"
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What `sayso drill` needs for one tool. Each function may be async."""
+
+    tool: str
+    arguments: Calls
+    """A call that should succeed; a list of them; or a function that prepares a new one."""
+    _: KW_ONLY
+    count: Callable[[Arguments], Any] | None = None
+    """How many times the source holds that call's effect. By default, the tool's readback says."""
+    change: Callable[[Arguments], Any] | None = None
+    """Moves the version of that call's record, as someone else would."""
+    other_tenant: Arguments | Callable[[], Any] | None = None
+    """A call on a record of another tenant."""
+    requests: Callable[[str], Any] | None = None
+    """How many write requests the receiver has had under an operation id, refused ones included."""
+    caller: str = "drill-agent"
+    tenant: str | None = None
+    _place: str = field(default_factory=_declared_at, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.tool, str):
+            raise ConfigError("Samples takes the tool's name first, as a string.")
+        calls = self.arguments
+        is_list = isinstance(calls, list | tuple) and all(isinstance(c, Mapping) for c in calls)
+        if not (callable(calls) or isinstance(calls, Mapping) or (is_list and calls)):
+            raise ConfigError("arguments must be a dict, a list of dicts, or a function.")
+        for name in ("count", "change", "requests"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise ConfigError(f"{name} must be a function.")
+        for name in ("caller", "tenant") if self.tenant is not None else ("caller",):
+            try:
+                name_of(getattr(self, name))
+            except ValueError as error:
+                raise ConfigError(f"{name} {error}.") from None
+
+
+def declared(folder: Path, tool: str) -> Samples:
+    path = folder / FILE
+    values = vars(load_module(path)).values() if path.exists() else ()
+    every = [each for each in values if isinstance(each, Samples)]
+    match [each for each in every if each.tool == tool]:
+        case [samples]:
+            return samples
+        case [first, second, *_]:
+            raise ConfigError(f"{second._place}: {tool} has samples already, at {first._place}.")
+    near = did_you_mean(tool, (each.tool for each in every))
+    raise ConfigError(
+        f"There are no samples for {tool}. Give a call that should succeed, as in `sayso drill"
+        f' {tool} NAME=VALUE`, or put `samples = Samples("{tool}", ...)` in {path}.{near}'
+    )
+
+
+def bad(samples: Samples, problem: str) -> BadSample:
+    return BadSample(f"{samples._place}: {problem}")
+
+
+async def ask(samples: Samples, name: str, *values: Any) -> Any:
+    """What the samples give for `name`, which is called if it is a function."""
+    given = getattr(samples, name)
+    if not callable(given):
+        return given
+    try:
+        answer = await asyncio.to_thread(given, *values)
+        return await answer if inspect.isawaitable(answer) else answer
+    except FAULTS as error:
+        raise bad(samples, f"`{name}` raised {whereabouts(error)}.") from None
+
+
+async def number(samples: Samples, name: str, *values: Any) -> int:
+    answer = await ask(samples, name, *values)
+    if not isinstance(answer, int) or answer < 0:
+        raise bad(samples, f"`{name}` must return a whole number, not {type(answer).__name__}.")
+    return int(answer)
+
+
+class Supply:
+    """Hands out calls. One whose record a case left untouched serves the next case too."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        self.is_single = isinstance(samples.arguments, Mapping)
+        calls = samples.arguments
+        self.is_list = isinstance(calls, Sequence)
+        self._spare: list[Arguments] = list(calls) if isinstance(calls, Sequence) else []
+
+    async def take(self) -> Arguments:
+        if self._spare:
+            return self._spare.pop(0)
+        if self.is_list:
+            raise bad(self.samples, "the listed calls are used up. Add some, or reset the records.")
+        call: Arguments = await ask(self.samples, "arguments")
+        return call
+
+    def give_back(self, call: Arguments) -> None:
+        if not self.is_single:
+            self._spare.insert(0, call)

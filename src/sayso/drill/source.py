@@ -1,0 +1,84 @@
+"""What the source system has saved since a case began. Nothing that the gate says counts here."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from sayso.core.proposals import Content, Snapshot
+from sayso.drill import samples as sampling
+from sayso.drill.samples import Arguments, CannotRun, Samples
+from sayso.engine import sources
+from sayso.engine.runtime import Engine
+from sayso.tools.tool import Declaration
+
+
+@dataclass
+class Call:
+    """A sample call, and how the source stood before anything was tried with it."""
+
+    given: Arguments
+    content: Content
+    record: Snapshot | None
+    count: int = 0
+    baseline: frozenset[str] = frozenset()
+    is_spent: bool = False
+
+
+class Source:
+    def __init__(self, engine: Engine, tool: Declaration, samples: Samples) -> None:
+        self._engine, self._tool, self._samples = engine, tool, samples
+        self.calls: list[Call] = []
+
+    async def watch(self, call: Call) -> Call:
+        if self._samples.count:
+            call.count = await self._count(call)
+        elif self._tool.readback and self._tool.readback.baseline:
+            call.baseline = frozenset((await self._read(call.content))[1])
+        self.calls.append(call)
+        return call
+
+    async def effects(self, operation_ids: Iterable[str]) -> int:
+        """Calls may differ in what the source is not asked by, so none is added to another."""
+        if self._samples.count:
+            return max([abs(await self._count(call) - call.count) for call in self.calls])
+        labelled: Counter[str] = Counter()
+        unlabelled: set[str] = set()
+        for call in self.calls:
+            for operation_id in {call.content.operation, *filter(None, operation_ids)}:
+                own, others = await self._read(replace(call.content, operation=operation_id))
+                labelled[operation_id] = max(labelled[operation_id], own)
+                unlabelled |= others - call.baseline
+        return labelled.total() + len(unlabelled)
+
+    async def record(self, call: Call) -> Snapshot | None:
+        reading = await sources.read_before(self._engine, self._tool, call.content, 0.0)
+        if reading.failure:
+            raise CannotRun(f"The source could not be read ({reading.failure}).")
+        return reading.snapshot
+
+    async def changes(self) -> list[str]:
+        """How the watched records differ from what they were."""
+        found = []
+        for call in self.calls:
+            if call.record:
+                now = await self.record(call)
+                if changed := (now.changes_since(call.record) if now else ["it is gone"]):
+                    found.append(f"{call.content.target} changed ({', '.join(changed)})")
+        return list(dict.fromkeys(found))
+
+    async def _count(self, call: Call) -> int:
+        return await sampling.number(self._samples, "count", dict(call.content.arguments))
+
+    async def _read(self, content: Content) -> tuple[int, set[str]]:
+        """How many effects carry the operation's id, and the ids of those that carry none."""
+        tool = self._tool
+        assert tool.readback
+        reader = self._engine.policy.tools[tool.name].verifier or content.caller
+        try:
+            effects = await sources._read_effects(self._engine, tool, content, reader)
+        except sources.FAULTS as error:
+            raise CannotRun(f"The source could not be read ({sources.describe(error)}).") from None
+        saved = [each for each in effects if each.status != "failed"]
+        others = {each.id for each in saved if each.id and not each.operation_id}
+        own = sum(each.operation_id == content.operation for each in saved)
+        return own, others if tool.readback.baseline else set()
