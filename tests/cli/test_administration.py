@@ -58,7 +58,8 @@ def test_a_tool_is_off_until_its_owner_accepts_the_build(cli, gate, tokens, prop
     assert cli("admin", "tools", "accept", "refund", "--build", "sha256:other").code == 5
     assert cli("reviewer", "tools", "accept", "refund", "--yes").code == 3
     assert (op.state, shop.saved) == ("held", [])
-    accepted = cli("admin", "tools", "accept", "refund", "--yes")
+    assert cli("admin", "tools", "accept", "refund", "--yes").code == 2
+    accepted = cli("admin", "tools", "accept", "refund", "--yes", "--not-drilled", "Halt it.")
     assert cli("admin", "tools", "show", "refund", "--json").json["build"] in accepted.out
     reaches(gate.client(tokens["agent"]), op, "succeeded")
     assert "accepted by admin" in cli("agent", "tools", "show", "refund").out

@@ -15,6 +15,13 @@ _numbers = itertools.count()
 
 
 def load_toolsets(path: Path) -> list[Toolset]:
+    found = [value for value in vars(load_module(path)).values() if isinstance(value, Toolset)]
+    if not found:
+        raise ConfigError(f"{path.name}:1: it has no sayso.Toolset at its top level.")
+    return found
+
+
+def load_module(path: Path) -> types.ModuleType:
     source = read_text(path)
     # Under a name of its own, since two projects in one process may both have a tools.py.
     module = types.ModuleType(f"_sayso_project_{next(_numbers)}_{path.stem}")
@@ -35,10 +42,7 @@ def load_toolsets(path: Path) -> list[Toolset]:
         raise ConfigError(f"{name}:{error.lineno or 1}: {error.msg}.") from None
     except (Exception, SystemExit) as error:
         raise ConfigError(f"{_place(error, path)}: {_describe(error)}.") from None
-    found = [value for value in vars(module).values() if isinstance(value, Toolset)]
-    if not found:
-        raise ConfigError(f"{path.name}:1: it has no sayso.Toolset at its top level.")
-    return found
+    return module
 
 
 def _place(error: BaseException, path: Path) -> str:

@@ -16,6 +16,7 @@ class Code(IntEnum):
     UNREACHABLE = 6
     ANSWERED_NO = 7
     UNSOUND = 8
+    BREACHED = 9
     WAITING = 10
     NOT_DONE = 11
     IN_DOUBT = 12

@@ -16,6 +16,7 @@ from sayso.cli import (
     audit,
     check,
     decisions,
+    drill,
     exits,
     halts,
     host,
@@ -37,6 +38,7 @@ app.command(rich_help_panel=host.PANEL)(demo)
 for module in (
     host,
     check,
+    drill,
     lab,
     rehearsals,
     operations,

@@ -15,6 +15,7 @@ from sayso.core.principals import Kind
 from sayso.wire import routes
 from sayso.wire.proofs import MOST_LINES, AuditCheckpoint, AuditKeys, AuditLines, Receipt
 from sayso.wire.replies import (
+    Acceptance,
     AuditEntry,
     Grant,
     Halt,
@@ -214,6 +215,10 @@ class AsyncClient:
         grounds = {"report": report, "responses": responses, "not_drilled": not_drilled}
         given = {name: each for name, each in grounds.items() if each is not None}
         return await self._send(routes.ACCEPT, name=tool, build=build, **given)
+
+    async def acceptance(self, tool: str) -> Acceptance:
+        """The report and responses on which the build that runs now was accepted."""
+        return await self._send(routes.ACCEPTANCE, name=tool)
 
     async def halts(self) -> list[Halt]:
         return (await self._send(routes.HALTS)).items

@@ -73,6 +73,7 @@ class Client:
     revoke_grant = _blocking(AsyncClient.revoke_grant)
     tools = _blocking(AsyncClient.tools)
     accept_build = _blocking(AsyncClient.accept_build)
+    acceptance = _blocking(AsyncClient.acceptance)
     halts = _blocking(AsyncClient.halts)
     halt = _blocking(AsyncClient.halt)
     resume = _blocking(AsyncClient.resume)

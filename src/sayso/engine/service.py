@@ -46,6 +46,7 @@ USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any
     routes.REVOKE_GRANT: grant.revoke,
     routes.TOOLS: release.tools,
     routes.ACCEPT: release.accept,
+    routes.ACCEPTANCE: release.acceptance,
     routes.HALTS: control.halts,
     routes.HALT: control.halt,
     routes.RESUME: control.resume,

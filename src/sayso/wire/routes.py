@@ -73,6 +73,7 @@ REVOKE_GRANT = Route("DELETE", "/v1/grants/{id}", into.One, out.Grant, "Revoke a
 
 TOOLS = Route("GET", "/v1/tools", into.Request, out.Page[out.Tool], "List tools")
 ACCEPT = Route("POST", "/v1/tools/{name}/acceptance", into.Acceptance, out.Tool, "Accept a build")
+ACCEPTANCE = Route("GET", ACCEPT.path, into.OneTool, out.Acceptance, "Get an acceptance's grounds")
 HALTS = Route("GET", "/v1/halts", into.Request, out.Page[out.Halt], "List halts")
 HALT = Route("POST", "/v1/halts", into.NewHalt, out.Halt, "Throw a halt")
 RESUME = Route("DELETE", "/v1/halts/{id}", into.One, out.Halt, "Lift a halt")
