@@ -63,7 +63,7 @@ async def sign_in(engine: Engine, browser: Browser, vouched: Vouched) -> str:
             return None  # raising would undo the loss of the roles
         if person.roles - before.roles:  # their approvals count again, and may be the last needed
             schedule.wake_approved_by(tx, person.tenant, person.name)
-            tx.after_commit.append(engine.work_is_due.set)
+            engine.announce_work(tx)
         throttle.forgive(tx, browser.address, (person.tenant, person.name))
         return sessions.start(tx, person, replace(browser, session_seconds=seconds), "oidc")
 

@@ -1,6 +1,10 @@
 """An operation, or an error, as the result of a tool call."""
 
+from contextlib import suppress
+
 from mcp import MCPError, types
+from mcp.types.methods import serialize_server_result
+from pydantic import ValidationError
 
 from sayso.core.documents import Document
 from sayso.core.errors import InvalidInput, NotFound, SaysoError
@@ -10,8 +14,27 @@ from sayso.wire import answers, replies, tool_results
 STATUS = "operation_status"
 
 
-def of_operation(caller: Caller, op: replies.Operation) -> Document:
-    return _complete(tool_results.of_answer(answers.of_operation(op, follow_with=STATUS)))
+def of_operation(caller: Caller, op: replies.Operation, revision: str) -> Document:
+    answer, tool = answers.of_operation(op, follow_with=STATUS), caller.tools.get(op.tool)
+    # Any other tool's result is data, however much it looks like this protocol's.
+    if tool and tool.definition is not None and (rich := _passed_on(op, answer, tool.is_write)):
+        with suppress(ValidationError):  # the client's revision may be older than the server's
+            return serialize_server_result("tools/call", revision, _complete(rich))
+    return _complete(tool_results.of_answer(answer))
+
+
+def _passed_on(op: replies.Operation, answer: answers.Answer, is_write: bool) -> Document | None:
+    """What an upstream server said. Beside a doubt or a failure, never its receipt."""
+    said = op.result
+    if not (isinstance(said, dict) and isinstance(said.get("content"), list)):
+        return None
+    if "result" not in answer.data and not (answer.is_error and said.get("isError")):
+        return None
+    verdict = {name: value for name, value in answer.data.items() if name != "result"}
+    content = said["content"]
+    if is_write or answer.is_error:
+        content = [*content, {"type": "text", "text": answer._replace(data=verdict).text}]
+    return {**said, "content": content, "isError": answer.is_error, "_meta": {"sayso": verdict}}
 
 
 def of_error(error: SaysoError) -> Document:

@@ -57,8 +57,12 @@ def serve(server: Server[Any], caller: Caller) -> None:
                 await _cancel(caller, op)
         except SaysoError as error:
             raise results.protocol_error(error) from None
-        # The gate never asks the client for input, so an update has nothing to change.
-        return _Reply(**_detailed(caller, op)) if context.method == _GET.name else _Reply()
+        if context.method != _GET.name:
+            return _Reply()  # the gate never asks for input, so an update has nothing to change
+        task = _task(op)
+        if task["status"] == "completed":  # a refusal too: `failed` is for errors of the protocol
+            task["result"] = results.of_operation(caller, op, context.protocol_version)
+        return _Reply(**task)
 
     server.extensions[_EXTENSION] = {}
     for method in (_GET, _UPDATE, _CANCEL):
@@ -69,13 +73,6 @@ async def _cancel(caller: Caller, op: replies.Operation) -> None:
     """A wish, which cannot call back what was sent. The next `tasks/get` tells."""
     with suppress(Conflict, Forbidden):
         await caller.send(routes.CANCEL, id=op.id)
-
-
-def _detailed(caller: Caller, op: replies.Operation) -> Document:
-    task = _task(op)
-    if task["status"] == "completed":  # a refusal too: `failed` is for errors of the protocol
-        task["result"] = results.of_operation(caller, op)
-    return task
 
 
 def _task(op: replies.Operation) -> Document:

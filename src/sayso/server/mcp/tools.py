@@ -88,7 +88,8 @@ class Tools:
             if error.code == "unknown_tool":
                 raise results.protocol_error(error) from None
             return results.of_error(error)
-        return results.of_operation(self.caller, await self._follow(context, op, began, seconds))
+        op = await self._follow(context, op, began, seconds)
+        return results.of_operation(self.caller, op, context.protocol_version)
 
     async def _call(self, name: str) -> replies.Operation:
         """It is stored before this returns, and goes on if the request is cancelled."""
