@@ -20,6 +20,7 @@ from sayso.tools.context import Attempt, Context, Declined, Grant, NotSent
 from sayso.tools.functions import Function, to_json
 from sayso.tools.records import Record
 from sayso.tools.tool import Declaration
+from sayso.tools.upstream import Drifted
 
 # Tool code that calls sys.exit() must not take the gate with it.
 FAULTS = (Exception, SystemExit)
@@ -109,6 +110,8 @@ async def read_before(
     """The target record, and the effects that are already there where those are needed."""
     reading = Reading(started_at)
     try:
+        if tool.upstream:
+            await tool.upstream.check(tool.name, afresh=tool.is_write)
         if tool.loader:
             reading = await _read_record(engine, tool, content, started_at)
         if tool.readback and tool.readback.baseline and not reading.missing:
@@ -116,6 +119,8 @@ async def read_before(
             effects = await _read_effects(engine, tool, content, reader)
             reading = replace(reading, baseline=[each.id for each in effects if each.id])
     except FAULTS as error:
+        if isinstance(error, Drifted):
+            return replace(reading, failure=describe(error), drifted=True)
         return replace(reading, failure=describe(error))
     return reading
 
@@ -166,7 +171,7 @@ async def read_back(
             # What is new since then and bears no operation id may be a later operation's.
             ids = [each["id"] for each in proven]
             effects = [each for each in effects if each.operation_id or each.id in ids]
-        expected = {name: content.arguments[name] for name in tool.readback.confirms}
+        expected = {name: content.arguments.get(name) for name in tool.readback.confirms}
         for name in tool.arguments.amounts:
             if expected.get(name) is not None:
                 expected[name] = amounts.parse(expected[name])

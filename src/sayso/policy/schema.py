@@ -35,7 +35,7 @@ def context_shape(tool: Declaration | None) -> Document:
     """For None, that of a readback's permission, which several tools may share."""
     attributes: Document = {"caller": _STRING, "initiator": _STRING}
     if tool:
-        attributes["args"] = _shape(tool.arguments.schema)
+        attributes["args"] = _shape(tool.arguments.schema, tool.arguments.are_complete)
         if tool.currency:
             attributes["currency"] = _STRING
         if tool.is_write:
@@ -89,7 +89,9 @@ def _record(attributes: Document) -> Document:
     return {"type": "Record", "attributes": attributes}
 
 
-def _shape(described: Document) -> Document:
+def _shape(described: Document, is_complete: bool = True) -> Document:
+    if is_complete:
+        described = described | {"required": list(described.get("properties", ()))}
     return _convert(described, described.get("$defs", {}), 0) or _record({})
 
 
@@ -104,17 +106,28 @@ def _convert(node: Document, definitions: Document, depth: int) -> Document | No
         return _convert(choices[0], definitions, depth) if len(choices) == 1 else None
     kind = node.get("type")
     if kind == "array":
-        element = _convert(node.get("items", {}), definitions, depth + 1)
+        items = node.get("items")
+        if "prefixItems" in node or not isinstance(items, dict):
+            return None
+        element = _convert(items, definitions, depth + 1)
         return element and {"type": "Set", "element": element}
     if kind == "object" and "properties" in node:
         attributes = {}
         for name, inner in node["properties"].items():
             if converted := _convert(inner, definitions, depth + 1):
-                nullable = any(choice.get("type") == "null" for choice in inner.get("anyOf", ()))
+                nullable = _is_nullable(inner, definitions)
                 # A default fills the gap, but a TypedDict's optional key has none.
-                present = depth == 0 or name in node.get("required", ()) or "default" in inner
+                present = name in node.get("required", ()) or "default" in inner
                 attributes[name] = converted | {"required": present and not nullable}
         return _record(attributes)
     if node.get("format") == "amount":
         return _DECIMAL
     return _SIMPLE.get(kind) if isinstance(kind, str) else None
+
+
+def _is_nullable(node: Document, definitions: Document) -> bool:
+    """For a node that `_convert` could type, so its references come to an end."""
+    if "$ref" in node:
+        return _is_nullable(definitions[node["$ref"].rpartition("/")[2]], definitions)
+    choices = node.get("anyOf", ())
+    return node.get("type") == "null" or any(_is_nullable(each, definitions) for each in choices)

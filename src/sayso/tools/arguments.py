@@ -24,6 +24,8 @@ _STRICT = ConfigDict(extra="forbid", validate_default=True, allow_inf_nan=False)
 class Arguments:
     """A tool's parameters. Defaults and validators run once, before the digest."""
 
+    are_complete = True  # each has a value after `normalise`, required or not
+
     def __init__(self, function: Function) -> None:
         if untyped := [name for name in function.names if name not in function.hints]:
             raise ConfigError(f"{function.place}: give {untyped[0]} a type annotation.")
@@ -92,7 +94,7 @@ class Arguments:
         """Validated and complete, with each amount in its shortest spelling."""
         self._check_known(given)
         exact = {
-            name: self._amount(name, value, None) if name in self.amounts else _exact(value, name)
+            name: self._amount(name, value, None) if name in self.amounts else exactly(value, name)
             for name, value in given.items()
         }
         try:
@@ -113,7 +115,7 @@ class Arguments:
         return Arguments(replace(self._function, parameters=parameters)).normalise(given)
 
     def _check_known(self, given: Mapping[str, Any]) -> None:
-        if unknown := [name for name in given if name not in self._aliases]:
+        if unknown := [name for name in given if name not in self.names]:
             known = ", ".join(self.names) or "none"
             hint = did_you_mean(unknown[0], self.names) or f" Its arguments are: {known}."
             field = place(("arguments", unknown[0]))
@@ -238,7 +240,7 @@ def _is_amount(schema: Document) -> bool:
     return any(choice.get("format") == "amount" for choice in schema.get("anyOf", [schema]))
 
 
-def _exact(value: Any, name: str) -> Any:
+def exactly(value: Any, name: str) -> Any:
     if isinstance(value, float):  # from an embedded client; 2.0 is 2, as it is over HTTP
         value = Decimal(repr(value))
     if isinstance(value, Decimal):
@@ -247,5 +249,5 @@ def _exact(value: Any, name: str) -> Any:
             raise InvalidInput(message, field=f"arguments.{name}")
         return int(number) if number.is_integer() else number
     if isinstance(value, dict):
-        return {key: _exact(inner, name) for key, inner in value.items()}
-    return [_exact(inner, name) for inner in value] if isinstance(value, list) else value
+        return {key: exactly(inner, name) for key, inner in value.items()}
+    return [exactly(inner, name) for inner in value] if isinstance(value, list) else value

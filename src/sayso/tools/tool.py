@@ -15,6 +15,7 @@ from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
 from sayso.tools.functions import Function, listed, to_json
 from sayso.tools.records import Loader, schema_of
+from sayso.tools.upstream import Upstream
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,6 +65,13 @@ class Declaration:
     fence: Function | None = field(default=None, init=False)
     is_set: Function | None = field(default=None, init=False)
     preview: Function | None = field(default=None, init=False)
+    upstream: Upstream | None = field(default=None, init=False)
+    definition: Document | None = field(default=None, init=False)  # the upstream's, as pinned
+
+    @property
+    def drift(self) -> str | None:
+        """Why it is off, whoever has accepted its build."""
+        return self.upstream.drift(self.name) if self.upstream else None
 
     @property
     def description(self) -> str:

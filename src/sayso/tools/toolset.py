@@ -180,16 +180,13 @@ class Toolset:
             raise ConfigError(f"{place}: a tool's name is up to 64 ASCII letters, digits, _ or -.")
         if name in self._declarations:
             raise ConfigError(f"{place}: the toolset already has a tool named {name}.")
-        function = Function.of(call)
-        if function.takes_all:
-            raise ConfigError(f"{place}: a tool names each of its arguments; remove the ** one.")
-        arguments = Arguments(function)
+        function, arguments, loader = self._parts(call, target)
         tool = Declaration(
             name=name,
             owner=self.owner,
             function=function,
             arguments=arguments,
-            loader=Loader.of(target) if target else None,
+            loader=loader,
             currency=currency or (self._currency if arguments.amounts else None),
             timeout_seconds=length_seconds(place, "timeout", timeout),
             code=listed(code),
@@ -199,6 +196,15 @@ class Toolset:
         _check_currency(tool)
         self._declarations[name] = tool
         return tool
+
+    def _parts(
+        self, call: Callable[..., Any], target: Callable[..., Any] | None
+    ) -> tuple[Function, Arguments, Loader | None]:
+        function = Function.of(call)
+        if function.takes_all:
+            message = "a tool names each of its arguments; remove the ** one."
+            raise ConfigError(f"{function.place}: {message}")
+        return function, Arguments(function), Loader.of(target) if target else None
 
 
 def _declare_authority(

@@ -1,0 +1,169 @@
+"""sayso upstream: put existing MCP servers behind the gate."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from sayso.cli import consent, host
+from sayso.cli.exits import Code
+from sayso.cli.options import DEFAULT_CONFIG, Config, Json, Yes
+from sayso.cli.screen import Screen, print_json, text
+from sayso.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from sayso.app.upstreams import Comparison
+
+app = Typer()
+group = Typer(help="Put existing MCP servers behind the gate.")
+app.add_typer(group, name="upstream", rich_help_panel=host.PANEL)
+
+Name = Annotated[str, Argument(metavar="NAME", help="The server's name in sayso.toml.")]
+
+_FROM_ENVIRONMENT = re.compile(r"(.*)\{env:(\w+)\}")
+_STYLES = {"+": "green", "-": "red"}
+
+
+@group.command()
+def add(
+    name: Name,
+    owner: Annotated[str, Option(metavar="ROLE", help="Who accepts and halts its tools.")],
+    command: Annotated[
+        list[str] | None, Argument(metavar="-- COMMAND", help="What starts a stdio server.")
+    ] = None,
+    url: Annotated[
+        str | None, Option("--url", metavar="URL", help="A Streamable HTTP server's address.")
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[=VALUE]", help="A variable for the command. NAME alone: the gate's."),
+    ] = None,
+    header: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Such as 'Authorization=Bearer {env:TOKEN}'."),
+    ] = None,
+    read: Annotated[
+        list[str] | None, Option(metavar="TOOL", help="A tool that you know changes nothing.")
+    ] = None,
+    prefix: Annotated[str, Option(metavar="TEXT", help="Put before each tool's name.")] = "",
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """List a server's tools, pin them, and add its section to sayso.toml for you to review.
+
+    A value that ends in {env:NAME} is read from the environment, and never written down.
+    """
+    from sayso.app import upstreams
+    from sayso.connectors.mcp import review
+
+    if bool(command) == bool(url):
+        raise InvalidInput("Give either --url, or -- and the server's command.", code="usage")
+    env = [each if "=" in each else f"{each}={{env:{each}}}" for each in env or ()]
+    table = {
+        "owner": owner,
+        "command": [_setting(word) for word in command or ()],
+        "url": url and _setting(url),
+        "env": _settings(env, "--env"),
+        "headers": _settings(header or [], "--header"),
+    }
+    reads = read or []
+    path, pin = upstreams.add(config, name, {k: v for k, v in table.items() if v}, reads, prefix)
+    kinds = {
+        tool: "left out" if review.unusable(each) else "read" if tool in reads else "write"
+        for tool, each in pin.tools.items()
+    }
+    if as_json:
+        print_json({"name": name, "server": pin.server, "tools": kinds})
+        return
+    screen = Screen()
+    screen.say(f"Added {name} to {path.name}, and pinned it in upstreams/{name}.json.")
+    screen.say()
+    claims = {tool: "only reads" * review.claims_to_read(it) for tool, it in pin.tools.items()}
+    screen.table(("Tool", "Counts as", "It claims"), [(t, k, claims[t]) for t, k in kinds.items()])
+    screen.heading("Next")
+    screen.item('1. Review the section. Set kind = "read" where you know that nothing changes.')
+    screen.item("2. Permit the tools in access.cedar. Until then nobody can call them.")
+    screen.item("3. Run sayso check, and start the gate again.")
+
+
+def _setting(value: str) -> Any:
+    if not (match := _FROM_ENVIRONMENT.fullmatch(value)):
+        return value
+    return {"env": match[2]} | ({"prefix": match[1]} if match[1] else {})
+
+
+def _settings(pairs: list[str], option: str) -> dict[str, Any]:
+    if not all("=" in each for each in pairs):
+        raise InvalidInput("must be NAME=VALUE.", field=option)  # not quoted: it may be a secret
+    return {name: _setting(value) for name, _, value in (each.partition("=") for each in pairs)}
+
+
+@group.command()
+def diff(
+    name: Annotated[str | None, Argument(metavar="NAME", help="By default, all of them.")] = None,
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Show how a server differs from its pin. Exits with 8 if that turns a tool off."""
+    from sayso.app import upstreams
+
+    names = [name] if name else upstreams.names(config)
+    found = [upstreams.compare(config, each, may_run_new_command=False) for each in names]
+    if as_json:
+        print_json({"items": [_as_json(each) for each in found]})
+    elif not found:
+        Screen().say("The project has no upstream servers. See: sayso upstream add --help")
+    for seen in () if as_json else found:
+        screen = Screen()
+        _show(screen, seen)
+        if not seen.is_listed:
+            screen.say("The new command was not run, so its tools are not compared.")
+        if seen.is_drift:
+            screen.say(f"What has changed is off until you run: sayso upstream accept {seen.name}")
+    raise Exit(Code.UNSOUND if any(each.is_drift for each in found) else Code.OK)
+
+
+@group.command()
+def accept(
+    name: Name, config: Config = DEFAULT_CONFIG, yes: Yes = False, as_json: Json = False
+) -> None:
+    """Show how a server has changed, and pin it as it is now."""
+    from sayso.app import upstreams
+
+    if not (yes or consent.has_terminal()):
+        message = f"There is no terminal to ask on. Read `sayso upstream diff {name}`, then pass"
+        raise InvalidInput(f"{message} --yes.", code="no_terminal")
+    screen = Screen(stderr=as_json or not yes)
+    seen = upstreams.compare(config, name, may_run_new_command=yes)
+    if not seen.is_listed:
+        _show(screen, seen)
+        consent.ask("Start this, to list its tools?", yes)
+        seen = upstreams.compare(config, name, may_run_new_command=True)
+    _show(screen, seen)
+    if seen.changes:
+        upstreams.check_fits(config, seen)
+        consent.ask(f"Pin {name} as it is now?", yes)
+        upstreams.accept(config, seen)
+    if as_json:
+        print_json(_as_json(seen))
+    elif seen.changes:
+        Screen().say(f"Pinned in upstreams/{name}.json. Start the gate again to use it.")
+        if seen.is_drift:
+            Screen().say("In production, the owner then accepts each new build: sayso tools accept")
+
+
+def _as_json(seen: "Comparison") -> dict[str, Any]:
+    changes = [each._asdict() for each in seen.changes]
+    return {"name": seen.name, "drifted": seen.is_drift, "changes": changes}
+
+
+def _show(screen: Screen, seen: "Comparison") -> None:
+    if not seen.changes:
+        screen.say(f"{seen.name} is as it was pinned.")
+    for change in seen.changes:
+        what = ": ".join(filter(None, (seen.name, change.tool, change.part)))
+        is_offered = change.tool in (None, *seen.offered)
+        screen.say(text(what, style="bold"), "" if is_offered else " (not in sayso.toml)")
+        for line in change.lines():
+            screen.hang(f"  {line[0]} ", text(line[1:], style=_STYLES.get(line[0], "")))
+        screen.say()

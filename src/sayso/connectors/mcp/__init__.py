@@ -1,0 +1,1 @@
+"""Internal. Tools of existing MCP servers, declared in `[upstreams.NAME]` tables."""

@@ -1,0 +1,246 @@
+"""Internal. What a read, a write, a record and a readback each make of a server's result."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import httpx2
+
+from sayso.connectors.http import calls as http_calls
+from sayso.connectors.http.replies import MISSING, BadReply, MalformedReply, Reply, convert
+from sayso.connectors.http.settings import Path, Value
+from sayso.connectors.http.signatures import template_values
+from sayso.connectors.http.templates import ANYWHERE, Template, Use
+from sayso.connectors.mcp import settings
+from sayso.connectors.mcp.arguments import SchemaArguments
+from sayso.connectors.mcp.upstream import Upstream
+from sayso.core import evidence
+from sayso.core.documents import MAX_BYTES, Document
+from sayso.core.errors import SettingError
+from sayso.core.evidence import Effect
+from sayso.tools.arguments import exactly
+from sayso.tools.context import Attempt, Context, NotSent
+from sayso.tools.upstream import DeclinedResult, ErrorResult
+
+Values = Mapping[str, Any]
+
+_TEXT = "$text"
+_NOWHERE = httpx2.URL()
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The server, as one of the gate's tools calls it."""
+
+    upstream: Upstream
+    tool: str
+    timeout_seconds: int
+
+    async def call(self, name: str, arguments: Document) -> Document:
+        return await self.upstream.call(self.tool, name, arguments, self.timeout_seconds * 0.5)
+
+
+def _text_of(result: Document) -> str:
+    return "\n".join(each["text"] for each in result["content"] if each["type"] == "text")
+
+
+async def read(caller: Caller, name: str, arguments: Document) -> Document:
+    try:
+        result = await caller.call(name, arguments)
+    except BadReply as error:
+        raise NotSent(str(error)) from None
+    if len(json.dumps(result, ensure_ascii=False)) > MAX_BYTES:
+        raise DeclinedResult(f"its result is larger than {MAX_BYTES} bytes; ask for less", None)
+    if result.get("isError"):
+        raise DeclinedResult(_text_of(result), result)
+    return result
+
+
+async def write(caller: Caller, name: str, tool: settings.Tool, arguments: Document) -> Document:
+    result = await caller.call(name, arguments)
+    if result.get("isError"):
+        # A tool can fail after its change, as when its own request to a further system times out.
+        is_refusal = any(re.search(each, _text_of(result)) for each in tool.declined)
+        raise (DeclinedResult if is_refusal else ErrorResult)(_text_of(result), result)
+    return result
+
+
+class Shown(Reply):
+    """A result under the HTTP connector's selectors. Its JSON is the structured content, if there
+    is any, or else the text. `$text` is the text as it is."""
+
+    @classmethod
+    def of(cls, result: Document) -> "Shown":
+        text, structured = _text_of(result), result.get("structuredContent")
+        body = text if structured is None else json.dumps(structured)
+        shown = cls(_NOWHERE, 200, httpx2.Headers(), body.encode(errors="replace"), None)
+        vars(shown)["text"] = text
+        return shown
+
+    @cached_property
+    def text(self) -> str:
+        return ""
+
+    def find(self, selector: str, within: Any = MISSING) -> Any:
+        return self.text if selector == _TEXT else super().find(selector, within)
+
+
+class Sibling:
+    """A read whose arguments are filled from those of the tool that it serves."""
+
+    def __init__(self, caller: Caller, declared: settings.Sibling, path: Path) -> None:
+        self._caller, self._declared = caller, declared
+        self.uses: list[Use] = []
+        self._arguments = self._compile(declared.arguments, (*path, "arguments"))
+
+    def _compile(self, node: Any, path: Path) -> Any:
+        if isinstance(node, dict):
+            return {key: self._compile(inner, (*path, key)) for key, inner in node.items()}
+        if isinstance(node, list):
+            return [self._compile(inner, path) for inner in node]
+        if isinstance(node, str):
+            node = Template(node, path, ANYWHERE, alone=ANYWHERE)
+            self.uses += node.uses
+        elif not isinstance(node, int | float):
+            raise SettingError(path, "JSON has no such value; write it as a string.")
+        return node
+
+    async def ask(self, context: Context, arguments: Values, *excuses: str | None) -> Shown | str:
+        """The result, or the first of these patterns that its error matches."""
+        values = dict.fromkeys(use.name for use in self.uses) | template_values(context, arguments)
+        try:
+            filled = _filled(self._arguments, values)
+        except ValueError as error:
+            raise NotSent(str(error)) from None
+        try:
+            return Shown.of(await read(self._caller, self._declared.tool, filled))
+        except DeclinedResult as error:
+            # An error often quotes an argument, and the agent must not choose what it means.
+            said = str(error)
+            for each in filter(None, excuses):
+                echoes = [v for v in filled.values() if isinstance(v, str) and re.search(each, v)]
+                if error.result and re.search(each, said) and not echoes:
+                    return each
+            # Not the server's words: the caller may have no permission for this read.
+            raise NotSent(f"{self._declared.tool} answered with an error") from None
+
+    def matches(self, shown: Shown) -> list[Document]:
+        assert self._declared.pattern
+        return [each.groupdict() for each in re.finditer(self._declared.pattern, shown.text)]
+
+
+def _filled(node: Any, values: Values) -> Any:
+    if isinstance(node, dict):
+        pairs = ((key, _filled(inner, values)) for key, inner in node.items())
+        return {key: value for key, value in pairs if value is not None}
+    if isinstance(node, list):
+        return [_filled(inner, values) for inner in node]
+    value = node.value(values) if isinstance(node, Template) else node
+    return exactly(value, "amount") if isinstance(value, Decimal) else value
+
+
+async def record(
+    sibling: Sibling, declared: settings.Record, currency: str | None, who: Context, keys: Values
+) -> Values | None:
+    shown = await sibling.ask(who, keys, declared.absent, declared.empty)
+    if isinstance(shown, str):
+        return None if shown == declared.absent else dict.fromkeys(declared.fields)
+    try:
+        found = sibling.matches(shown) if declared.pattern else [MISSING]
+        if not found:
+            raise MalformedReply(f"the text of {declared.tool} does not match the pattern")
+        return http_calls.fields_of(shown, declared, currency, found[0])
+    except BadReply as error:
+        raise NotSent(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A write's readback."""
+
+    sibling: Sibling
+    declared: settings.Readback
+    arguments: SchemaArguments
+    units: Mapping[str, str]
+
+    @property
+    def confirms(self) -> list[str]:
+        return self.arguments.names if self.declared.confirms is None else self.declared.confirms
+
+    async def effects(self, attempt: Attempt, values: Values) -> list[Effect]:
+        shown = await self.sibling.ask(attempt, values, self.declared.absent)
+        if isinstance(shown, str):
+            return []
+        try:
+            found = [self._effect(attempt, values, shown, each) for each in self._items(shown)]
+        except BadReply as error:
+            raise NotSent(str(error)) from None
+        effects = [each for each in found if each]
+        if not self.declared.state:
+            return effects
+        # A state is this operation's when it is as proposed. Any other is only not yet changed.
+        expected = {name: values.get(name) for name in self.confirms} | self.declared.shows
+        finding = evidence.judge(effects, attempt.operation_id, expected, attempt.currency, None)
+        return [] if finding.verdict == "differs" else effects
+
+    def _items(self, shown: Shown) -> list[Any]:
+        declared = self.declared
+        if declared.pattern:
+            return self.sibling.matches(shown)[: 1 if declared.state else None]
+        if declared.items is None:
+            return [MISSING]  # the result itself
+        if not isinstance(items := shown.need(declared.items), list):
+            raise MalformedReply(f"{declared.items} in the reply is not a list")
+        # Part of a list would pass for proof that the rest is not there.
+        if sign := next(filter(shown.get, http_calls.SIGNS_OF_MORE), None):
+            raise MalformedReply(f"the reply has more pages ({sign}); ask for a narrower list")
+        return items
+
+    def _effect(self, attempt: Attempt, given: Values, shown: Shown, item: Any) -> Effect | None:
+        declared = self.declared
+        if declared.operation_id and shown.get(declared.operation_id, item) != attempt.operation_id:
+            return None
+        status = (
+            http_calls.status_of(declared.status, shown, item) if declared.status else "applied"
+        )
+        if status == "absent":
+            return None
+        currency = attempt.currency
+        if "currency" in declared.values:
+            currency = shown.need(declared.values["currency"].source or "currency", item)
+        values = {}
+        for name in dict.fromkeys([*self.confirms, *declared.shows, *declared.values]):
+            value = declared.values.get(name, Value())
+            selector, wanted = value.source or name, declared.shows.get(name, given.get(name))
+            seen = shown.get(selector, item) if wanted is None else shown.need(selector, item)
+            if name in self.units:
+                is_minor = value.minor or (self.units[name] == "minor" and not _says_unit(value))
+                seen = convert(seen, "amount", selector, currency if is_minor else None)
+            elif declared.pattern and type(wanted) in (int, bool):  # a match is always text
+                seen = convert(seen, "boolean" if isinstance(wanted, bool) else "integer", selector)
+            elif (name in given and wanted is not None) or name not in self.arguments.names:
+                seen = _plain(seen)
+            else:
+                seen = None  # it was left to the server, so nothing was proposed
+            values[name] = seen
+        identifier = declared.id and convert(shown.need(declared.id, item), "string", declared.id)
+        is_own = declared.state or declared.operation_id
+        operation_id = attempt.operation_id if is_own else None
+        return Effect(values, operation_id=operation_id, id=identifier, status=status)
+
+
+def _says_unit(value: Value) -> bool:
+    return "minor" in value.model_fields_set
+
+
+def _plain(seen: Any) -> Any:
+    """Fractions are parsed as Decimals, and arguments hold floats."""
+    if isinstance(seen, dict):
+        return {key: _plain(inner) for key, inner in seen.items()}
+    if isinstance(seen, list):
+        return [_plain(inner) for inner in seen]
+    return float(seen) if isinstance(seen, Decimal) else seen

@@ -1,0 +1,296 @@
+"""Internal. One connection to a server, through the official SDK. It repeats no request."""
+
+import asyncio
+import logging
+import os
+import shutil
+import sys
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from sayso.connectors.http.endpoint import MOST_REPLY_BYTES
+from sayso.connectors.http.replies import MalformedReply, NoReply
+from sayso.connectors.mcp import pins
+from sayso.connectors.mcp.launch import Launch
+from sayso.core.documents import Document
+from sayso.tools.context import NotSent
+from sayso.tools.upstream import DeclinedResult
+
+log = logging.getLogger("sayso")
+
+_MOST_PAGES = 200
+_MOST_TOOLS = 2000
+_CLIENT = types.Implementation(name="sayso", version="1")
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+
+# A gate that is killed can stop nothing, and a hung server does not notice its input closing.
+# The SDK gives the shell a process group of its own, which this ends with either of the two.
+_TETHER = """(
+while kill -0 $PPID && kill -0 $$; do sleep 1; done
+trap '' TERM; kill -s TERM -- -$$; sleep 2; kill -s KILL -- -$$
+) </dev/null >/dev/null 2>&1 &
+exec "$@"
+"""
+
+# The libraries log addresses and whatever they cannot parse, and either may hold a secret.
+_is_ours = ContextVar("is_ours", default=False)
+for _name in ("httpx2", "client", "mcp.client.stdio", "mcp.client.streamable_http"):
+    logging.getLogger(_name).addFilter(lambda record: not _is_ours.get())
+
+
+class TurnedAway(httpx2.RequestError):
+    """The request did not get past the server's door. The message is the gate's own."""
+
+
+class Unusable(httpx2.RequestError):
+    """The reply proves nothing. The message is the gate's own."""
+
+
+class Link:
+    """A task of its own holds the connection, because the SDK's must end where it began."""
+
+    def __init__(self, launch: Launch, on_change: Callable[[], None]) -> None:
+        self._launch, self._on_change = launch, on_change
+        self._client: Client | None = None
+        self._settled, self._leave = asyncio.Event(), asyncio.Event()
+        self._failure = "it was stopped"
+        self._has_session = self._has_listed = False
+        self.calls_in_flight = 0
+        self.last_words: deque[str] = deque(maxlen=10)  # of its standard error
+        self.task = asyncio.create_task(self._hold())
+
+    @property
+    def is_over(self) -> bool:
+        return self._leave.is_set()
+
+    def close(self) -> None:
+        if not self._settled.is_set() and not self.is_over:
+            self.task.cancel()
+        self._leave.set()
+
+    async def _hold(self) -> None:
+        _is_ours.set(True)
+        try:
+            async with AsyncExitStack() as stack:
+                transport = await self._http(stack) if self._launch.url else self._stdio(stack)
+                client = Client(
+                    transport,
+                    client_info=_CLIENT,
+                    message_handler=self._heard,
+                    cache=None,
+                    validate_tool_results=False,
+                )
+                self._client = await stack.enter_async_context(client)
+                self._settled.set()
+                await self._leave.wait()
+        except Exception as error:
+            self._failure = cause_of(error)
+        finally:
+            self._client = None
+            self._settled.set()
+            self._leave.set()
+
+    async def _heard(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._on_change()
+
+    def _stdio(self, stack: AsyncExitStack) -> Any:
+        launch = self._launch
+        words = [_program(launch), *launch.command[1:]]
+        if os.name == "posix":
+            words = ["/bin/sh", "-c", _TETHER, "sh", *words]
+        ours, theirs = os.pipe()
+        threading.Thread(target=self._relay_errors, args=(ours,), daemon=True).start()
+        errors = stack.enter_context(os.fdopen(theirs, "w"))
+        # The SDK adds HOME, LOGNAME, PATH, SHELL, TERM and USER, and nothing else of the gate's.
+        parameters = StdioServerParameters(
+            command=words[0], args=words[1:], env=launch.env, cwd=launch.folder
+        )
+        return stdio_client(parameters, errors)
+
+    def _relay_errors(self, pipe: int) -> None:
+        with os.fdopen(pipe, errors="replace") as lines:
+            while line := lines.readline(MOST_REPLY_BYTES):
+                self.last_words.append(self._launch.hide(line.rstrip())[:500])
+                log.info("%s: %r", self._launch.name, self.last_words[-1])
+
+    async def _http(self, stack: AsyncExitStack) -> Any:
+        client = httpx2.AsyncClient(
+            headers={"User-Agent": "sayso", "Accept-Encoding": "identity", **self._launch.headers},
+            # Its own transport takes no proxy from the environment. A connection is dropped
+            # before most servers would, since a stale one puts a write in doubt.
+            transport=httpx2.AsyncHTTPTransport(limits=httpx2.Limits(keepalive_expiry=1.5)),
+            timeout=httpx2.Timeout(None, connect=10),
+            event_hooks={"response": [self._screen]},
+        )
+        return streamable_http_client(
+            self._launch.url,
+            http_client=await stack.enter_async_context(client),
+            max_sse_event_size=MOST_REPLY_BYTES,
+            keep_open_on_network_error=True,
+        )
+
+    async def _screen(self, response: httpx2.Response) -> None:
+        status = response.status_code
+        self._has_session |= "mcp-session-id" in response.headers
+        if 300 <= status < 400:  # the SDK would send the request again
+            raise Unusable(f"it answered with a redirect (HTTP {status}); use the final address")
+        if status in (401, 403):
+            raise TurnedAway(f"it refused the gate's credentials (HTTP {status})")
+        if not response.headers.get("content-type", "").startswith("text/event-stream"):
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _Bounded(response.stream)
+
+    async def survey(self) -> pins.Pin:
+        """The server as it is now. Raises NotSent."""
+        await self._settled.wait()
+        if (client := self._client) is None:
+            raise NotSent(self._failure)
+        try:
+            tools, stamp = await _all_tools(client)
+            server = await self._identity(client, stamp)
+        except (MCPError, ValidationError) as error:
+            raise NotSent(cause_of(error)) from None
+        self._has_listed = True
+        hide = self._launch.hide
+        return pins.Pin(launch=self._launch.pinned, server=hide(server), tools=hide(tools))
+
+    async def _identity(self, client: Client, stamp: Any) -> Document:
+        """Behind an address without sessions, the server can be replaced unnoticed."""
+        info, version = client.server_info, client.protocol_version
+        if stamp is None and self._launch.url and self._has_listed and not self._has_session:
+            if version in MODERN_PROTOCOL_VERSIONS:
+                discovered = await client.session.send_discover(version)
+                stamp = (discovered.get("_meta") or {}).get(_SERVER_INFO)
+            else:
+                hello = types.InitializeRequestParams(
+                    protocol_version=version,
+                    capabilities=types.ClientCapabilities(),
+                    client_info=_CLIENT,
+                )
+                request = types.InitializeRequest(params=hello)
+                answer = await client.session.send_request(request, types.InitializeResult)
+                info = answer.server_info
+        if stamp is not None:
+            info = types.Implementation.model_validate(stamp)
+        return {"name": info.name, "version": info.version} if info else {}
+
+    async def call(self, tool: str, arguments: Document) -> Document:
+        """On the session, because the client itself would call again when asked for input."""
+        if self._client is None or self.is_over:
+            raise NotSent("the connection to its server had ended")
+        self.calls_in_flight += 1
+        try:
+            result = await self._client.session.call_tool(
+                tool, arguments, allow_input_required=True
+            )
+        except MCPError as error:
+            return self._of_error(error)
+        except ValidationError:
+            raise MalformedReply("its answer is not MCP") from None
+        finally:
+            self.calls_in_flight -= 1
+        if not isinstance(result, types.CallToolResult):
+            return error_result("The server asked for more input, which the gate does not give.")
+        blocks = [_plain(block, exclude={"meta"}) for block in result.content]
+        shown: Document = {"content": blocks}
+        if result.structured_content is not None:
+            shown["structuredContent"] = result.structured_content
+        return shown | {"isError": True} if result.is_error else shown
+
+    def _of_error(self, error: MCPError) -> Document:
+        unsent = (TurnedAway, httpx2.ConnectError, httpx2.ConnectTimeout)
+        if isinstance(error, SessionNotFoundError):
+            raise NotSent("its server had forgotten the session") from None
+        if isinstance(error, ConnectionClosedError):
+            # The SDK also connects to resume a stream, long after the request has left.
+            is_first = error.message.startswith("HTTP request failed")
+            kind = NotSent if is_first and isinstance(error.__cause__, unsent) else NoReply
+            raise kind(cause_of(error)) from None
+        if error.code in (types.METHOD_NOT_FOUND, types.INVALID_PARAMS):
+            message = self._launch.hide(error.message)
+            raise DeclinedResult(message, error_result(message)) from None
+        return error_result(error.message)
+
+
+def error_result(text: str) -> Document:
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+async def _all_tools(client: Client) -> tuple[dict[str, Document], Any]:
+    tools: dict[str, Document] = {}
+    cursor: str | None = None
+    for _ in range(_MOST_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        for tool in page.tools:
+            definition = {k: v for k, v in _plain(tool).items() if k in pins.PARTS}
+            if tools.setdefault(tool.name, definition) != definition:
+                raise NotSent("it lists two different tools under one name")
+        if len(tools) > _MOST_TOOLS:
+            raise NotSent(f"it lists more than {_MOST_TOOLS} tools")
+        # An empty string is a cursor like any other. Only one that brings itself back is an end.
+        if page.next_cursor is None or page.next_cursor == cursor == "":
+            return tools, (page.meta or {}).get(_SERVER_INFO)
+        if page.next_cursor == cursor:
+            break
+        cursor = page.next_cursor
+    raise NotSent("its list of tools does not end")
+
+
+def _plain(model: Any, **options: Any) -> Document:
+    plain: Document = model.model_dump(mode="json", by_alias=True, exclude_none=True, **options)
+    return plain
+
+
+def _program(launch: Launch) -> str:
+    """Looked for on the PATH, and then beside the gate's own Python."""
+    word = launch.command[0]
+    places = (launch.env.get("PATH") or os.environ.get("PATH", ""), Path(sys.executable).parent)
+    path = os.pathsep.join(map(str, places))
+    if found := shutil.which(launch.folder / word if Path(word).name != word else word, path=path):
+        return str(Path(found).absolute())
+    raise NotSent(f"its program, {word}, is not installed")
+
+
+def cause_of(error: BaseException) -> str:
+    """In the gate's own words: the server's may hold a secret, or speak to the agent."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    cause = error.__cause__ or error
+    if isinstance(cause, TurnedAway | Unusable | NotSent):
+        return str(cause)
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return "no connection could be made"
+    if isinstance(error, ConnectionClosedError):
+        return "it ended the connection"
+    if isinstance(error, MCPError):
+        return f"it answered with the error {error.code}"
+    return "its answer is not MCP" if isinstance(error, ValidationError) else type(error).__name__
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        room = MOST_REPLY_BYTES
+        async for chunk in self._stream:
+            if (room := room - len(chunk)) < 0:
+                raise Unusable(f"its reply is larger than {MOST_REPLY_BYTES} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        with suppress(httpx2.HTTPError):
+            await self._stream.aclose()
