@@ -238,6 +238,9 @@ class Gate:
         worker, channels = Worker(engine, self._policy_on_disk), self._project.channels
         courier = Courier(engine, channels) if channels else None
         archivist = Archivist(engine, self._project.settings.audit.erase_after)
+        upstreams = {tool.upstream for tool in engine.tools.values() if tool.upstream}
+        for upstream in upstreams:
+            upstream.start()
         failure: Exception = _stopped()
         try:
             await worker.start()
@@ -259,6 +262,7 @@ class Gate:
                 await archivist.stop()
                 # Tools in flight may still call back, as a guarded receiver does when it redeems.
                 await worker.stop()
+                await asyncio.gather(*(upstream.stop() for upstream in upstreams))
                 await self._let_requests_finish()
             finally:
                 with self._lock:

@@ -49,7 +49,7 @@ class Project:
     def with_policy_read_again(self) -> "Project":
         """The tools stay as they were loaded: new code needs a new process."""
         with _read(self.config, self.folder) as (values, folder, locate):
-            settings = _settings(values)
+            settings = settings_of(values)
             for name in Settings.model_fields:
                 is_fixed = name == "tenant" or name not in PolicySettings.model_fields
                 if is_fixed and getattr(settings, name) != getattr(self.settings, name):
@@ -69,7 +69,7 @@ class Project:
         config = candidate if "sayso.toml" in given else self.config
         with _read(config, self.folder) as (values, _, locate):
             policy = compile_policy(
-                self.tools, access, review, _settings(values), self.folder, locate
+                self.tools, access, review, settings_of(values), self.folder, locate
             )
         return replace(self, policy=policy)
 
@@ -132,8 +132,8 @@ def _assemble(
     locate: Locate,
     toolsets: Sequence[Toolset],
 ) -> Project:
-    settings = _settings(values)
-    toolsets = list(toolsets)
+    settings = settings_of(values)
+    toolsets = [*toolsets, *_upstream_toolsets(settings, folder, locate)]
     for name in settings.toolsets:
         if not (folder / name).is_file():
             raise SettingError(("toolsets",), f"there is no file {name!r}.")
@@ -154,6 +154,14 @@ def _policy(
 ) -> Policy:
     access, review = _rules(folder, "access"), _rules(folder, "review")
     return compile_policy(tools, access, review, settings, folder, locate)
+
+
+def _upstream_toolsets(settings: Settings, folder: Path, locate: Locate) -> list[Toolset]:
+    if not settings.upstreams:
+        return []
+    from sayso.connectors.mcp.declare import UpstreamTools  # slow to import
+
+    return [UpstreamTools(name, each, folder, locate) for name, each in settings.upstreams.items()]
 
 
 def _http_toolsets(settings: Settings) -> list[Toolset]:
@@ -179,7 +187,14 @@ def _placed(settings: Settings) -> Iterator[None]:
         raise
 
 
-def _settings(values: Mapping[str, Any]) -> Settings:
+@contextmanager
+def settings_in(config: Path) -> Iterator[tuple[Settings, Path, Locate]]:
+    """The settings alone, for a project whose tools may not load as it is."""
+    with _read(config.absolute(), Path.cwd()) as (values, folder, locate):
+        yield settings_of(values), folder, locate
+
+
+def settings_of(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(dict(values))
     except ValidationError as error:
@@ -194,7 +209,7 @@ def _settings(values: Mapping[str, Any]) -> Settings:
         path, message = path[:2], 'must be a file or { env = "NAME" }'
     elif first["type"] == "extra_forbidden":
         message = "there is no such setting"
-    elif first["type"] == "missing" and path[0] in ("http", "notify", "sign_in"):
+    elif first["type"] == "missing" and path[0] in ("http", "upstreams", "notify", "sign_in"):
         message = "this setting is missing"
     elif path[0] == "http" and str(path[-1]).startswith(("str", "dict[")) and len(problems) > 1:
         path, message = path[:-1], "is not a kind of value that this setting takes"

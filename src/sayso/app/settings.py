@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from sayso.connectors.http.settings import Service
+from sayso.connectors.mcp.settings import Server
 from sayso.notify.settings import NotifySettings
 from sayso.policy.settings import Name, PolicySettings, Seconds, Section
 from sayso.server.auth.settings import SignInSettings
@@ -43,6 +44,7 @@ class Settings(PolicySettings):
     toolsets: list[str] = Field(default_factory=list)
     server: ServerSettings = ServerSettings()
     http: dict[Name, Service] = Field(default_factory=dict)
+    upstreams: dict[Name, Server] = Field(default_factory=dict)
     mcp: McpSettings = McpSettings()
     sign_in: SignInSettings = SignInSettings()
     notify: NotifySettings = NotifySettings()

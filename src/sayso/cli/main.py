@@ -28,6 +28,7 @@ from sayso.cli import (
     runs,
     tokens,
     tools,
+    upstream,
 )
 from sayso.cli.demo import demo
 from sayso.cli.screen import Screen, print_json, text
@@ -45,6 +46,7 @@ for module in (
     decisions,
     runs,
     mcp,
+    upstream,
     halts,
     people,
     tokens,

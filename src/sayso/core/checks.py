@@ -90,6 +90,10 @@ def switched_on(case: Case) -> Stop | None:
     if halt := case.halt:
         message = f"{halt.thrown_by} halted it ({halt.id}): {halt.reason}"
         return Stop(State.HELD, reason("halted", message, halt.responsible))
+    if case.reading.drifted:
+        step = "{Who} reviews the difference, and accepts it or restores the server."
+        why = reason("build_not_accepted", f"{case.reading.failure}.", case.owner, next_step=step)
+        return Stop(State.HELD, why)
     if not case.build_accepted:
         message = f"This build of {case.operation.tool} is not accepted for this release."
         return Stop(State.HELD, reason("build_not_accepted", message, case.owner))

@@ -129,3 +129,4 @@ class Reading:
     baseline: list[str] | None = None
     missing: bool = False  # no such record in the caller's tenant
     failure: str | None = None
+    drifted: bool = False  # the failure is that the tool's server differs from its pin

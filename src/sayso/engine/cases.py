@@ -38,6 +38,8 @@ def units(tool: Declaration, content: Content) -> int | None:
 
 
 def is_accepted(tx: Tx, engine: Engine, tool: str, build: str) -> bool:
+    if tool in engine.tools and engine.tools[tool].drift:
+        return False
     accepted = authority.acceptance(tx, tool, build, engine.release)
     return accepted is not None and (engine.development or accepted[0] is not None)
 

@@ -19,6 +19,7 @@ from sayso.store.base import Tx
 from sayso.tools.context import Declined, NotSent, RecordChanged
 from sayso.tools.functions import to_json
 from sayso.tools.tool import Declaration
+from sayso.tools.upstream import ErrorResult
 
 _MOST_SENDS = 3
 
@@ -66,6 +67,8 @@ async def _send(engine: Engine, claim: Claim) -> Operation:
             learnt = origins.learnt(engine, content, returned)
     except sources.FAULTS as error:
         send.outcome, send.refusal = _classify(error, tool)
+        if isinstance(error, ErrorResult) and (result := _receipt(error.result)) and op.run_id:
+            learnt = origins.learnt(engine, content, result)
     now = send.claimed_at + time.monotonic() - began
     # A guarded attempt is open to whoever redeems it, so one "no" does not close it.
     if send.outcome == "not_sent" or (send.outcome == "declined" and not tool.guarded_by):

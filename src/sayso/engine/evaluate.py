@@ -130,7 +130,8 @@ def _next_look(case: Case, stop: Stop) -> float | None:
     if stop.state is State.READY:
         # Behind a write that has just ended, it needs only a fresh reading.
         return LEASE_SECONDS if any(n.state in HOLDS_TARGET for n in case.neighbours) else 0.0
-    if stop.state is State.HELD and stop.reason.code == "source_unavailable":
+    is_unread = stop.reason.code == "source_unavailable" or case.reading.drifted
+    if stop.state is State.HELD and is_unread:
         return backoff(case.now - case.operation.created_at, SOURCE_RETRY_SECONDS)
     return None
 

@@ -32,7 +32,7 @@ _DONE = (200, 201, 204)  # not 202 or 207, which leave the outcome open
 _GONE = (404, 410)
 _STRONG_TAG = re.compile(r'"[!#-~]*"')
 # A last page that still says one of these is not the last, whatever the declaration says.
-_SIGNS_OF_MORE = (
+SIGNS_OF_MORE = (
     *("has_more", "hasMore", "next", "next_page", "next_cursor", "nextCursor", "nextLink"),
     *("next_page_token", "nextPageToken", "/@odata.nextLink", "links.next", "_links.next"),
     *("paging.next", "pagination.next", "meta.next_cursor", "meta.has_more"),
@@ -166,23 +166,28 @@ async def record(caller: Caller, declared: settings.Record, values: Values) -> V
         if reply.status in _GONE:
             return None
         caller.accept(reply)
-        fields: dict[str, Any] = {}
-        currency = caller.service.currency
-        if own := declared.fields.get("currency"):
-            currency = reply.need(own.source or "currency")
-        for name, field in declared.fields.items():
-            selector = field.source or name
-            seen = reply.get(selector) if field.optional else reply.need(selector)
-            minor_of = currency if field.minor else None
-            fields[name] = None if seen is None else convert(seen, field.type, selector, minor_of)
-        # Without its tenant it would pass for the home tenant's; without its version, unchanged.
-        if declared.tenant:
-            fields["tenant"] = convert(reply.need(declared.tenant), "string", declared.tenant)
-        if declared.version:
-            version = reply.need(declared.version)
-            is_counter = type(version) is int
-            fields["version"] = version if is_counter else convert(version, "string", "the version")
-        return fields
+        return fields_of(reply, declared, caller.service.currency)
+
+
+def fields_of(
+    reply: Reply, declared: settings.Fields, currency: str | None, item: Any = MISSING
+) -> Values:
+    fields: dict[str, Any] = {}
+    if own := declared.fields.get("currency"):
+        currency = reply.need(own.source or "currency", item)
+    for name, field in declared.fields.items():
+        selector = field.source or name
+        seen = reply.get(selector, item) if field.optional else reply.need(selector, item)
+        minor_of = currency if field.minor else None
+        fields[name] = None if seen is None else convert(seen, field.type, selector, minor_of)
+    # Without its tenant it would pass for the home tenant's; without its version, unchanged.
+    if declared.tenant:
+        fields["tenant"] = convert(reply.need(declared.tenant, item), "string", declared.tenant)
+    if declared.version:
+        version = reply.need(declared.version, item)
+        is_counter = type(version) is int
+        fields["version"] = version if is_counter else convert(version, "string", "the version")
+    return fields
 
 
 async def read_back(
@@ -235,7 +240,7 @@ def _effect(tool: settings.Write, attempt: Attempt, reply: Reply, item: Any) -> 
         raise MalformedReply(f"{declared.operation_id} in the reply is not a string")
     if not is_own and claimed is not MISSING and (claimed or not declared.baseline):
         return None
-    status = _status(declared.status, reply, item) if declared.status else "applied"
+    status = status_of(declared.status, reply, item) if declared.status else "applied"
     if status == "absent":
         return None
     # Read even where the item has no operation id: only its values show that it is a real item.
@@ -245,7 +250,7 @@ def _effect(tool: settings.Write, attempt: Attempt, reply: Reply, item: Any) -> 
     return Effect(values, operation_id=operation_id, id=identifier, status=status)
 
 
-def _status(
+def status_of(
     declared: settings.Status, reply: Reply, item: Any
 ) -> Literal["applied", "pending", "failed", "absent"]:
     seen = reply.find(declared.source, item)
@@ -311,7 +316,7 @@ def _next_page(caller: Caller, declared: settings.Listing, reply: Reply) -> http
     link = (declared.next and reply.get(declared.next)) or reply.next_link
     if link:
         return caller.endpoint.follow(reply.url, convert(link, "string", "the next page"))
-    for sign in _SIGNS_OF_MORE:
+    for sign in SIGNS_OF_MORE:
         if reply.get(sign):
             raise MalformedReply(f"the reply has more pages ({sign}); declare `next` or `cursor`")
     return None

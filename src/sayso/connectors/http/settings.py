@@ -115,10 +115,14 @@ class Listing(Request):
     max_pages: Annotated[int, Field(ge=1, le=1000)] = 50
 
 
-class Record(Request):
+class Fields(Section):
     tenant: Selector | None = None
     version: Selector | None = None
     fields: dict[Identifier, Annotated[RecordField, _short_for("type")]] = {}
+
+
+class Record(Request, Fields):
+    pass
 
 
 class Status(Section):

@@ -94,7 +94,7 @@ def _fits(places: Sequence[Place]) -> Callable[[str | None], str | None]:
     return check
 
 
-def record_model(name: str, declared: settings.Record, path: Path) -> type[Record]:
+def record_model(name: str, declared: settings.Fields, path: Path) -> type[Record]:
     fields: dict[str, Any] = {}
     for field_name, field in declared.fields.items():
         taken = field_name in Record.model_fields or hasattr(Record, field_name)
