@@ -44,11 +44,8 @@ class Sibling(Section):
     absent: Pattern | None = None
 
 
-class Record(Sibling):
+class Record(Sibling, http.Fields):
     empty: Pattern | None = None
-    tenant: Selector | None = None
-    version: Selector | None = None
-    fields: dict[Identifier, Annotated[http.RecordField, _short_for("type")]] = {}
 
 
 class Readback(Sibling):
