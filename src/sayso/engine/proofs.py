@@ -11,7 +11,7 @@ from sayso.core.principals import Identity
 from sayso.core.reasons import ADMIN, INVESTIGATOR
 from sayso.engine import queries, sealing, sight
 from sayso.engine.keyring import NotSealing
-from sayso.engine.runtime import Engine, no_such_operation
+from sayso.engine.runtime import Engine
 from sayso.store import operations, payloads, seals
 from sayso.store.base import Tx
 from sayso.wire import proofs, requests
@@ -93,13 +93,16 @@ async def lines_of(engine: Engine, tenant: str, request: proofs.LinesRequest) ->
 
 
 async def receipt_of(engine: Engine, operation_id: str) -> proofs.Receipt:
-    def read(tx: Tx) -> Document:
-        if not (op := operations.find(tx, operation_id)):
-            raise no_such_operation()
+    def read(tx: Tx) -> Document | None:
+        op = operations.get(tx, operation_id)
+        if op.erased_at != erased_at:
+            return None  # the entry that explains its missing payloads may not be sealed yet
         note, head = _head(tx, op.tenant)
         subtrees, entries = cache(partial(seals.subtree, tx, op.tenant)), []
         named: set[str] = set()
-        for number, row in seals.of_operation(tx, op.tenant, op.id):
+        for number, _, row in seals.of_operation(tx, op.id):
+            if row is None or number >= head.size:
+                raise _tampered(f"Entry {number}")
             line, proof = exports.line(number, row), merkle.inclusion(subtrees, number, head.size)
             leaf = merkle.leaf(line.encode())
             if not merkle.is_included(leaf, number, head.size, proof, head.root):
@@ -117,8 +120,11 @@ async def receipt_of(engine: Engine, operation_id: str) -> proofs.Receipt:
             "payloads": [each.decode() for each in stored if digest(each) in named],
         }
 
-    await sealing.catch_up(engine)
-    unsigned = await engine.store.read(read)
+    unsigned = None
+    while unsigned is None:
+        erased_at = (await engine.find(operation_id)).erased_at
+        await sealing.catch_up(engine)
+        unsigned = await engine.store.read(read)
     by = await sealing.signer(engine)
     return proofs.Receipt(**unsigned, signature=by.key.sign(receipts.statement(unsigned)))
 

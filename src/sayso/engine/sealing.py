@@ -74,7 +74,9 @@ async def signer(engine: Engine) -> Signer:
 
 async def rotate(engine: Engine, *, lost: bool) -> list[PublicKey]:
     ring = engine.keyring
-    held = ring.read() if lost else [(await signer(engine)).key]
+    if not lost:
+        await signer(engine)
+    held = ring.read()
     if isinstance(ring.place, Path):
         # Both are on the disk while the database changes, so a crash loses neither.
         new = PrivateKey.new()
@@ -89,7 +91,7 @@ async def rotate(engine: Engine, *, lost: bool) -> list[PublicKey]:
             break
         await _hand_over(engine, progress, new, lost=lost)
     if isinstance(ring.place, Path):
-        ring.write([new])
+        ring.write([*(key for key in held if key.public not in known), new])
     return known
 
 
@@ -182,7 +184,7 @@ def _grow(trees: dict[str, merkle.Tree], rows: Sequence[Row]) -> tuple[list[Leaf
         tree = trees[tenant]
         number = tree.size
         completed = tree.add(merkle.leaf(exports.line(number, row).encode()))
-        leaves.append(Leaf(row[0], tenant, number, completed[0]))
+        leaves.append(Leaf(row[0], tenant, number, completed[0], row[3]))
         for height in range(seals.LOWEST_KEPT, len(completed)):
             subtrees.append((tenant, height, number >> height, completed[height]))
     return leaves, subtrees
@@ -207,7 +209,8 @@ async def catch_up(engine: Engine) -> None:
     def is_sealed(tx: Tx) -> bool:
         progress = seals.progress(tx)
         late = seals.latecomers(tx, progress.gaps)
-        return progress.through >= latest and all(row[0] > latest for row in late)
+        is_past = latest <= progress.through <= audit.latest_id(tx)
+        return is_past and all(row[0] > latest for row in late)
 
     while not await engine.store.read(is_sealed):
         try:

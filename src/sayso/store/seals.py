@@ -31,6 +31,13 @@ class Leaf(NamedTuple):
     tenant: str
     number: int
     hash: bytes
+    operation_id: str | None
+
+
+class Sealed(NamedTuple):
+    number: int
+    hash: bytes
+    entry: Row | None  # as it is now
 
 
 def progress(tx: Tx) -> Progress:
@@ -74,7 +81,7 @@ def save(tx: Tx, new: dict[str, Head], leaves: Sequence[Leaf], subtrees: Sequenc
             " SET signed_checkpoint = excluded.signed_checkpoint, peaks = excluded.peaks",
             *(tenant, *head),
         )
-    _insert(tx, "audit_leaves (entry_id, tenant, number, hash)", leaves)
+    _insert(tx, "audit_leaves (entry_id, tenant, number, hash, operation_id)", leaves)
     _insert(tx, "audit_subtrees (tenant, height, number, hash)", subtrees)
 
 
@@ -85,24 +92,23 @@ def _insert(tx: Tx, table: str, rows: Sequence[Row]) -> None:
         tx.run(f"INSERT INTO {table} VALUES {places}", *(value for row in some for value in row))
 
 
-def span(tx: Tx, tenant: str, numbers: range) -> list[tuple[int, bytes, Row | None]]:
-    """Each leaf's number and hash, and its entry as that is now."""
+def span(tx: Tx, tenant: str, numbers: range) -> list[Sealed]:
+    where = "l.tenant = ? AND l.number >= ? AND l.number < ?"
+    return _sealed(tx, where, tenant, numbers.start, numbers.stop)
+
+
+def of_operation(tx: Tx, operation_id: str) -> list[Sealed]:
+    return _sealed(tx, "l.operation_id = ?", operation_id)
+
+
+def _sealed(tx: Tx, where: str, *values: object) -> list[Sealed]:
     rows = tx.rows(
         f"SELECT l.number, l.hash, {_ENTRY} FROM audit_leaves l"
         " LEFT JOIN audit a ON a.id = l.entry_id AND a.tenant = l.tenant"
-        " WHERE l.tenant = ? AND l.number >= ? AND l.number < ? ORDER BY l.number",
-        *(tenant, numbers.start, numbers.stop),
+        f" WHERE {where} ORDER BY l.number",
+        *values,
     )
-    return [(row[0], bytes(row[1]), None if row[2] is None else row[2:]) for row in rows]
-
-
-def of_operation(tx: Tx, tenant: str, operation_id: str) -> list[tuple[int, Row]]:
-    rows = tx.rows(
-        f"SELECT l.number, {_ENTRY} FROM audit a CROSS JOIN audit_leaves l"  # in this order
-        " WHERE a.operation_id = ? AND l.entry_id = a.id AND l.tenant = ?",
-        *(operation_id, tenant),
-    )
-    return sorted((row[0], row[1:]) for row in rows)
+    return [Sealed(row[0], bytes(row[1]), None if row[2] is None else row[2:]) for row in rows]
 
 
 def subtree(tx: Tx, tenant: str, height: int, number: int) -> bytes:

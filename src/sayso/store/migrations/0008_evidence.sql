@@ -19,9 +19,11 @@ CREATE TABLE audit_leaves (
     entry_id BIGINT PRIMARY KEY,
     tenant TEXT NOT NULL,
     number BIGINT NOT NULL,
-    hash {bytes} NOT NULL
+    hash {bytes} NOT NULL,
+    operation_id TEXT  -- again, so that a receipt notices an entry that was deleted
 );
 CREATE UNIQUE INDEX audit_leaves_in_order ON audit_leaves (tenant, number);
+CREATE INDEX audit_leaves_by_operation ON audit_leaves (operation_id) WHERE operation_id IS NOT NULL;
 
 -- Complete subtrees. The lowest ones are worked out from their leaves.
 CREATE TABLE audit_subtrees (
