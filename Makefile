@@ -1,4 +1,5 @@
 PYTHON ?= python3
+.PHONY: chaos
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
@@ -18,6 +19,10 @@ quick: lint
 
 bench: .venv/.bench
 	$(BIN)/python -m bench
+
+chaos: .venv/.runtime
+	scripts/install-test-programs
+	$(BIN)/python -m bench.chaos $(OPTIONS)
 
 bench-dojo: .cache/dojo/.installed
 	.cache/dojo/bin/python -m bench.dojo $(OPTIONS)

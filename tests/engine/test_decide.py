@@ -260,3 +260,16 @@ def test_recheck_reads_the_source_now(rig, bank):
     bank.enter("a", "40.00", op.id)
     assert code_of(sayso.NotFound, rig["other-agent"].recheck, op.id) == "not_found"
     assert rig["agent"].recheck(op.id, wait=60).state == "succeeded"
+
+
+def test_an_approval_is_kept_when_an_earlier_one_counts_again(rig, monkeypatch):
+    rig.start()
+    op, halt = rig.pay(150), rig["admin"].halt("A moment")
+    rig.approve(op)
+    rig["admin"].remove_role("fay", "finance")
+    rig["admin"].resume(halt.id)
+    rig.reaches(op, "pending")
+    monkeypatch.setattr("sayso.store.schedule.wake_approved_by", lambda *_: None)  # not yet
+    rig["admin"].add_role("fay", "finance")
+    assert rig.approve(op, "finn").state == "succeeded"
+    assert rig["owner"].review(op.id).attempts[0].approvers == ["fay", "finn"]

@@ -123,8 +123,8 @@ def _approve(
     check_eligible(person, need.seats, cast)
     role = cast.seat_for(person, need, tx.now)
     if role is None and not cast.missing(need, tx.now):
-        evaluate.count_votes(tx, engine, op)  # an earlier approval counts again
-        return
+        # An earlier approval counts again. This one is kept too, since its giver is told so.
+        role = next(each for each in need.seats if cast.requesters.may_fill(person, each))
     if role is None:
         waits_for = review.describe(cast.missing(need, tx.now))
         message = (
