@@ -1,0 +1,1 @@
+"""Real processes under load, killed, paused, and robbed of their database and their disk."""

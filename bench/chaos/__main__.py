@@ -1,0 +1,3 @@
+from bench.chaos.command import main
+
+raise SystemExit(main())

@@ -1,0 +1,170 @@
+"""`python -m bench.chaos`: do harm to a fleet under load, then have its records checked."""
+
+import argparse
+import asyncio
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from bench.chaos.fleet import Fleet
+from bench.chaos.storage import find_postgres
+from bench.chaos.traffic import Traffic
+from bench.faults.checker import check
+from bench.faults.history import Effect, Limit, Policy, Rule, opened
+from bench.speed.report import machine
+
+# The sample project's, as far as amounts up to 150.00 meet it.
+POLICY = Policy(
+    {"issue_refund": Rule("support", "finance", above=Decimal(100))},
+    [Limit(["issue_refund"], "target", 86_400, amount=Decimal(300), refuses=False)],
+)
+
+_FAULTS: dict[str, tuple[Callable[[Fleet], None], int]] = {
+    "kills": (Fleet.kill, 200),
+    "pauses": (Fleet.pause, 6),
+    "drains": (Fleet.drain, 6),
+    "database-restarts": (Fleet.restart_database, 6),
+    "full-disks": (Fleet.fill_disk, 3),
+}
+_SETTLE_SECONDS = 120
+_UNSETTLED = "state IN ('ready', 'held', 'running', 'unknown', 'mismatch')"
+
+
+def main() -> int:
+    options = _parser().parse_args()
+    postgres = find_postgres()
+    if "postgres" in options.database and not postgres:
+        sys.exit("PostgreSQL is not installed. Run scripts/install-test-programs.")
+    os.nice(options.nice)
+    options.output.unlink(missing_ok=True)
+    results = {}
+    for name in options.database:
+        folder = Path(tempfile.mkdtemp(prefix="sayso-chaos-"))
+        folder.chmod(0o711)  # under root, PostgreSQL runs as nobody
+        with ExitStack() as stack:
+            programs = postgres if name == "postgres" else None
+            fleet = Fleet(stack, folder, programs, not options.no_mount, options.seed)
+            results[name] = result = _run(fleet, options)
+        print(f"\n{name}")
+        for label, figure in result.items():
+            print(f"  {label}: {figure}")
+        if result["violations"] or result["problems"]:
+            print(f"  The logs and the ledger are in {folder}.")
+        else:
+            shutil.rmtree(folder)
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    record = {**results, "seed": options.seed, "machine": machine()}
+    options.output.write_text(json.dumps(record, indent=2) + "\n")
+    return int(any(each["violations"] or each["problems"] for each in results.values()))
+
+
+def _run(fleet: Fleet, options: argparse.Namespace) -> dict[str, Any]:
+    traffic, began = Traffic(fleet.url, fleet.shop_url, fleet.tokens, options.seed), time.time()
+
+    async def together() -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(asyncio.to_thread(_harm, fleet, traffic, options))
+            try:
+                await traffic.run()
+            finally:
+                traffic.is_over = True
+        await traffic.restore()
+
+    asyncio.run(together())
+    ended = time.time()
+    query = f"SELECT id, state FROM operations WHERE {_UNSETTLED}"
+    while (unsettled := fleet.rows(query)) and time.time() < ended + _SETTLE_SECONDS:
+        time.sleep(0.5)
+    settled, ledger = time.time(), _ledger(fleet.ledger)
+    violations = check(fleet.database, ledger, traffic.told, POLICY)
+    crashes = [line for line in fleet.log.read_text().splitlines() if _is_a_bug(line)]
+    problems = [f"{name} is still {state}." for name, state in unsettled]
+    problems += [*fleet.bugs, *traffic.bugs, *crashes]
+    problems += [] if ledger else ["No write was applied, so the run shows nothing."]
+
+    states = fleet.rows("SELECT state, COUNT(*) FROM operations GROUP BY 1 ORDER BY 1")
+    if violations or problems:  # the database goes with its disk
+        entries = fleet.rows("SELECT * FROM audit ORDER BY id")
+        fleet.log.with_name("audit").write_text("".join(f"{entry}\n" for entry in entries))
+
+    def count(source: str) -> int:
+        return int(fleet.rows(f"SELECT COUNT(*) FROM {source}")[0][0])
+
+    return {
+        "nodes": len(fleet.nodes),
+        **fleet.counts,
+        "the disk": "a tmpfs" if fleet.disk.is_mounted else "a limit on file sizes",
+        "seconds under load": round(ended - began),
+        "operations": {row[0]: row[1] for row in states},
+        "effects in the ledger": len(ledger),
+        "answers checked": len(traffic.told),
+        "errors that callers got": dict(traffic.errors),
+        "sends whose node never recorded an answer": count("attempts WHERE outcome IS NULL"),
+        "were unknown for a time": count(
+            "(SELECT DISTINCT operation_id FROM audit WHERE event = 'unknown') AS doubtful"
+        ),
+        "seconds to settle": round(settled - ended, 1),
+        "violations": [" ".join(map(str, each)) for each in violations],
+        "problems": problems,
+    }
+
+
+def _harm(fleet: Fleet, traffic: Traffic, options: argparse.Namespace) -> None:
+    dice = random.Random(options.seed)
+    plan = [name for name in _FAULTS for _ in range(getattr(options, name.replace("-", "_")))]
+    dice.shuffle(plan)
+    try:
+        for number, name in enumerate(plan):
+            # A fault should meet work, however slow the machine or the recovery from the last.
+            answers, until = len(traffic.told) + 5, time.time() + _SETTLE_SECONDS
+            while len(traffic.told) < answers and not traffic.is_over:
+                if time.time() > until:
+                    fleet.bugs.append(f"The nodes stopped answering after fault {number}.")
+                    return
+                time.sleep(0.05)
+            if traffic.is_over:
+                return
+            time.sleep(dice.uniform(0, 0.3))
+            _FAULTS[name][0](fleet)
+            fleet.counts[name] += 1
+            if number % 25 == 24:
+                print(f"{number + 1} of {len(plan)} faults", file=sys.stderr)
+    finally:
+        traffic.is_over = True
+
+
+def _ledger(path: Path) -> list[Effect]:
+    with opened(str(path)) as query:
+        rows = query("SELECT operation_id, order_id, amount_minor, destination FROM refunds")
+    return [
+        Effect(
+            name, {"order_id": order, "amount": f"{Decimal(cents) / 100:.2f}", "destination": to}
+        )
+        for name, order, cents, to in rows
+    ]
+
+
+def _is_a_bug(line: str) -> bool:
+    return "failed at a step" in line or line.startswith("Traceback")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m bench.chaos", description=__doc__)
+    add, both = parser.add_argument, ["postgres", "sqlite"]
+    add("--database", nargs="+", choices=both, default=both)
+    for name, (_, usual) in _FAULTS.items():
+        add(f"--{name}", type=int, default=usual, metavar="N", help=f"on each database ({usual})")
+    add("--seed", type=int, default=1, help="fixes the order of the faults, not their timing (1)")
+    add("--no-mount", action="store_true", help="limit file sizes instead of filling a tmpfs")
+    add("--nice", type=int, default=5, help="how far to lower the run's priority (5)")
+    add("--output", type=Path, default=Path("build/chaos.json"))
+    return parser
