@@ -1,11 +1,10 @@
 PYTHON ?= python3
-.PHONY: chaos
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 QUICK := $(addprefix tests/,core tools policy check provenance store engine app)
 
-.PHONY: demo test quick lint bench bench-dojo
+.PHONY: demo test quick lint bench bench-dojo chaos
 
 demo: .venv/.runtime
 	$(BIN)/sayso demo

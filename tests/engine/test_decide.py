@@ -272,4 +272,4 @@ def test_an_approval_is_kept_when_an_earlier_one_counts_again(rig, monkeypatch):
     monkeypatch.setattr("sayso.store.schedule.wake_approved_by", lambda *_: None)  # not yet
     rig["admin"].add_role("fay", "finance")
     assert rig.approve(op, "finn").state == "succeeded"
-    assert rig["owner"].review(op.id).attempts[0].approvers == ["fay", "finn"]
+    assert rig["owner"].review(op.id).attempts[0].authority["approvers"] == ["fay", "finn"]
