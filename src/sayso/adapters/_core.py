@@ -3,20 +3,22 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
 
 from sayso.adapters import _calls, _functions
 from sayso.adapters._calls import Embedded, Line, Offer, Waiting
 from sayso.adapters._functions import Own
-from sayso.adapters._runs import Inside, RunBlock
+from sayso.adapters._runs import RunBlock, holding
 from sayso.client.asynchronous import listed
 from sayso.client.blocking import finish
 from sayso.core import duplicates
-from sayso.core.errors import ConfigError, did_you_mean
+from sayso.core.errors import ConfigError, Forbidden, did_you_mean
 from sayso.tools.toolset import Toolset
 from sayso.wire.answers import Answer
+from sayso.wire.replies import OpenedRun
 
 T = TypeVar("T")  # the framework's tool
 
@@ -52,7 +54,7 @@ class Core(ABC, Generic[T]):
         self.toolset = toolset or Toolset("agent", owner="operations")
         self._wait, self._pauses = wait, pause
         self._offers: dict[str, Offer] = {}
-        self._inside: ContextVar[Inside | None] = ContextVar("sayso_run", default=None)
+        self._run_token: ContextVar[str | None] = ContextVar("sayso_run", default=None)
         self._host = host
         self.connect(gate, token)
 
@@ -138,26 +140,31 @@ class Core(ABC, Generic[T]):
         terms = {"request": request, "valid_for": valid_for, "key": duplicates.key(key)}
         names = None if scope is None else sorted(listed(scope))
 
-        async def enter(blocks: bool) -> Inside:
-            name, acts_for, opener = agent, initiator, self._host
-            if above := self._inside.get():
-                name, opener = agent or above.run.agent, above.token
-            elif opener is None:
-                raise ConfigError("Only a host opens a run. Pass its token as host=.")
-            elif not (agent and initiator):
-                async with self._line(blocks).client() as client:
+        async def enter(blocks: bool) -> OpenedRun:
+            name, acts_for, own = agent, initiator, self._line(blocks)
+            if not (name and acts_for):
+                async with own.client() as client:
                     me = await client.me()
-                name = agent or me.name
-                acts_for = initiator or (me.initiator if me.initiator != me.name else None)
-            async with Line(self._gate, opener, blocks).client() as client:
-                opened = await client.open_run(name or "", initiator=acts_for, scope=names, **terms)
-            return Inside.of(opened)
+                name = name or me.name
+                acts_for = acts_for or (me.initiator if me.initiator != me.name else None)
+            by_host = self._host and not self._run_token.get()
+            async with (replace(own, token=self._host) if by_host else own).client() as client:
+                try:
+                    return await client.open_run(name, initiator=acts_for, scope=names, **terms)
+                except Forbidden as error:
+                    hint = "" if self._host else " Give Gated that token as host=."
+                    raise Forbidden(error.message + hint, code=error.code) from None
 
-        return RunBlock(self._inside, enter)
+        return RunBlock(self._run_token, enter)
+
+    def join(self, token: str) -> AbstractContextManager[None]:
+        """For `with`: calls in the block use this token, of a run that was opened elsewhere."""
+        if not isinstance(token, str) or not token:
+            raise ConfigError("must be a run's token.", field="token")
+        return holding(self._run_token, token)
 
     def _line(self, blocks: bool) -> Line:
-        inside = self._inside.get()
-        return Line(self._gate, inside.token if inside else self._token, blocks)
+        return Line(self._gate, self._run_token.get() or self._token, blocks)
 
     async def _hear(
         self,
@@ -169,7 +176,7 @@ class Core(ABC, Generic[T]):
         wait: float | None = None,
     ) -> Heard:
         """`place` tells this call from any other, and is the same on each resume."""
-        if self._host and not self._inside.get():
+        if self._host and not self._run_token.get():
             # The standing token would escape the run's scope, and what it knows of provenance.
             raise ConfigError(f"{tool.name} was called outside a run. Use `with gated.run(KEY):`.")
         call_id = None if place is None else duplicates.key(*map(str, place))

@@ -12,7 +12,10 @@ from sayso.core.errors import ConfigError
 from sayso.tools.functions import Function, place_of
 from sayso.tools.toolset import Toolset
 
-_FRAMEWORKS = ("google.adk.", "langchain", "langgraph", "agents.", "pydantic_ai.")
+_FRAMEWORKS = (
+    *("google.adk.", "langchain.", "langchain_core.", "langgraph.", "pydantic_ai."),
+    *("agents.run_context", "agents.tool_context"),  # a user's own package may be named agents
+)
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,15 @@ def _plain(own: Own, options: dict[str, Any]) -> tuple[Callable[..., Any], str]:
         return call(**arguments)
 
     plain: Any = functools.wraps(call)(later if function.is_async else now)
+    hints = {name: hint for name, hint in own.hints.items() if name in function.names}
     parameters = inspect.signature(call).parameters.values()
     kept = [
-        it.replace(default=it.empty, kind=it.KEYWORD_ONLY) if it.name in own.hints else it
+        it.replace(default=it.empty, kind=it.KEYWORD_ONLY) if it.name in hints else it
         for it in parameters
         if it.name not in own.without
     ]
     plain.__signature__ = inspect.Signature(sorted(kept, key=lambda it: it.kind))
-    plain.__annotations__ = {**function.hints, **own.hints}
+    plain.__annotations__ = {**function.hints, **hints}
     plain.__doc__ = own.description or call.__doc__
     return plain, options.pop("name", None) or own.name or call.__name__
 

@@ -1,23 +1,22 @@
 """A block of code whose calls belong to one run. Its token is only ever in memory."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.client.blocking import finish
 from sayso.wire.replies import OpenedRun, Run
 
 
-@dataclass(frozen=True, slots=True)
-class Inside:
-    run: Run
-    token: str = field(repr=False)
-
-    @classmethod
-    def of(cls, opened: OpenedRun) -> "Inside":
-        """The run apart from its token, so that an application can store or log what it gets."""
-        return cls(Run(**opened.model_dump(exclude={"token"})), opened.token)
+@contextmanager
+def holding(current: ContextVar[str | None], token: str) -> Iterator[None]:
+    before = current.get()
+    current.set(token)
+    try:
+        yield
+    finally:
+        current.set(before)  # not `reset`: a streaming generator may end in another context
 
 
 class RunBlock:
@@ -25,10 +24,10 @@ class RunBlock:
 
     def __init__(
         self,
-        current: ContextVar[Inside | None],
-        enter: Callable[[bool], Coroutine[Any, Any, Inside]],
+        current: ContextVar[str | None],
+        enter: Callable[[bool], Coroutine[Any, Any, OpenedRun]],
     ) -> None:
-        self._current, self._enter = current, enter
+        self._current, self._enter, self._held = current, enter, ExitStack()
 
     def __enter__(self) -> Run:
         return self._begin(finish(self._enter(True)))
@@ -36,13 +35,12 @@ class RunBlock:
     async def __aenter__(self) -> Run:
         return self._begin(await self._enter(False))
 
-    def _begin(self, inside: Inside) -> Run:
-        self._before = self._current.get()
-        self._current.set(inside)
-        return inside.run
+    def _begin(self, opened: OpenedRun) -> Run:
+        self._held.enter_context(holding(self._current, opened.token))
+        return Run(**opened.model_dump(exclude={"token"}))  # safe to store, or to log
 
     def __exit__(self, *error: object) -> None:
-        self._current.set(self._before)  # a streaming generator may end in another context
+        self._held.close()
 
     async def __aexit__(self, *error: object) -> None:
-        self.__exit__()
+        self._held.close()

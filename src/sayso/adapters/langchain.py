@@ -52,7 +52,9 @@ class Gated(Core[BaseTool]):
         elif model is not None:
             advice = "Make it a pydantic model, or annotate the function and wrap that."
             raise unsupported(tool.name, "an args_schema", advice)
-        call = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+        call = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+        if call is None:  # a subclass. If it has both, its _run is often only a stub.
+            call = tool._run if type(tool)._arun is BaseTool._arun else tool._arun
         names = ("return_direct", "tags", "metadata", "callbacks", "extras")
         kept = {name: getattr(tool, name) for name in names}
         return Own(call, tool.name, tool.description, {}, hints, ("run_manager",), kept)

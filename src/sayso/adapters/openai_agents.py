@@ -8,6 +8,7 @@ from sayso.adapters._core import Core
 from sayso.adapters._extras import needs
 from sayso.adapters._functions import Own, unsupported
 from sayso.client.blocking import finish
+from sayso.tools.functions import place_of
 from sayso.wire import answers
 
 with needs("openai-agents"):
@@ -81,6 +82,7 @@ class Gated(Core[FunctionTool]):
 
     def _own(self, tool: Any) -> Own:
         if not isinstance(tool, FunctionTool):
+            place_of(tool)  # raises unless it is a function
             tool = function_tool(tool, strict_mode=False)
         if tool.tool_input_guardrails:
             advice = "Move them into the parameters' annotations, or into policy."

@@ -8,6 +8,7 @@ from sayso.adapters._core import Core, marked, unmarked
 from sayso.adapters._extras import needs
 from sayso.adapters._functions import Own, unsupported
 from sayso.core.errors import InvalidInput
+from sayso.tools.functions import place_of
 from sayso.wire import answers
 
 with needs("pydantic-ai"):
@@ -60,7 +61,9 @@ class Gated(Core[Tool[Any]]):
         return tool
 
     def _own(self, tool: Any) -> Own:
-        tool = tool if isinstance(tool, Tool) else Tool(tool)
+        if not isinstance(tool, Tool):
+            place_of(tool)  # raises unless it is a function
+            tool = Tool(tool)
         if tool.args_validator:
             advice = "Move it into the parameters' annotations, or into policy."
             raise unsupported(tool.name, "an args_validator", advice)
