@@ -143,6 +143,7 @@ class _Replay:
         self.spent: dict[str, _Claim] = {}  # claimed, and not known to have come to nothing
         self.effects: dict[str, _Claim] = {}  # the latest of each change that was applied
         self.claims: Counter[str] = Counter()
+        self.in_force: str | None = None  # the digest of the policy that was loaded last
 
     def violations(self) -> Iterator[Violation]:
         for entry in self.records.audit:
@@ -169,6 +170,8 @@ class _Replay:
                 self.halts[detail["halt"]] = detail
             case "resumed":
                 self.halts.pop(detail["halt"], None)
+            case "policy_loaded":
+                self.in_force = detail["policy"]
             case "grant_revoked":
                 self.revoked_grants.add(detail["grant"])
             case "failed" | "resolved" if not detail.get("applied"):
@@ -186,14 +189,13 @@ class _Replay:
             yield "approval", "its bytes are not those that were hashed"
             return
         claim = _Claim(op, content, attempt["digest"], entry["recorded_at"])
-        authority = json.loads(attempt["authority"])
-        policy = (
-            self.policy if isinstance(self.policy, Policy) else self.policy[authority["policy"]]
-        )
+        judged_by = json.loads(attempt["authority"])["policy"]
+        in_force = self.in_force or judged_by
+        if entry["event"] != "redeemed" and judged_by != in_force:
+            yield "revoked", "it was judged by a policy that had been replaced"
+        policy = self.policy if isinstance(self.policy, Policy) else self.policy[in_force]
         rule = policy.rules[op["tool"]]
         yield from (("revoked", message) for message in self._stops(claim, rule))
-        if entry["event"] == "redeemed" and not isinstance(self.policy, Policy):
-            return  # a redemption does not record which policy it was judged by
         people, granted = self._approvers(claim, rule), self._is_granted(claim)
         reviewed = rule.above is not None and (not rule.above or claim.amount > rule.above)
         if reviewed and len(people) < rule.quorum and not (granted and rule.quorum == 1):

@@ -135,6 +135,10 @@ DOCTORED = {
         "halted": happened_last("resumed"),
         "disabled": happened_last("enabled"),
         "without the role": rule(callers="sales"),
+        "under a replaced policy": run(
+            "UPDATE audit SET event = 'policy_loaded', detail = '{\"policy\": \"other\"}'"
+            " WHERE event = 'approved'"
+        ),
     },
 }
 

@@ -9,7 +9,7 @@ from sayso.core.operations import Operation, Send
 from sayso.core.principals import Identity
 from sayso.core.proposals import write_digest
 from sayso.core.reasons import Reason, reason
-from sayso.engine import credentials
+from sayso.engine import credentials, nodes
 from sayso.engine.evaluate import as_it_stands
 from sayso.engine.runtime import Engine
 from sayso.store import audit, trail
@@ -38,6 +38,7 @@ async def redeem(
 
     def decide(tx: Tx, op: Operation) -> replies.Redeemed | Forbidden:
         credentials.current(tx, identity)
+        nodes.require_current(tx, engine)  # or it would say yes by a policy that was replaced
         answer = _answer(tx, engine, op, request.write_digest)
         if isinstance(answer, Forbidden):
             audit.record(tx, op.tenant, service.name, "redemption_refused", op.id, code=answer.code)

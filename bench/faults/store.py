@@ -1,0 +1,93 @@
+"""Real SQLite, run in line, with a say in what becomes of each commit."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Literal
+
+from bench.faults.clock import dice, tick
+from sayso.core.errors import Unavailable
+from sayso.store.base import Listener, Store, T, Tx
+from sayso.store.migrate import migrate
+from sayso.store.sqlite import SqliteTx
+
+Fate = Literal["crash before commit", "crash after commit", "commit fails", "commit unanswered"]
+FATES: tuple[Fate, ...] = (
+    "crash before commit",
+    "crash after commit",
+    "commit fails",
+    "commit unanswered",
+)
+
+
+@cache
+def _migrated() -> bytes:
+    connection = sqlite3.connect(":memory:", isolation_level=None)
+    migrate(SqliteTx(connection, 0.0))
+    return connection.serialize()
+
+
+class Database:
+    """`fate` is asked before each commit that would change something."""
+
+    def __init__(self, fate: Callable[[], Fate | None], crash: Callable[[], None]) -> None:
+        self.connection = sqlite3.connect(":memory:", isolation_level=None)
+        self.connection.deserialize(_migrated())
+        self.connection.execute("PRAGMA foreign_keys = ON")
+        self.fate, self.crash = fate, crash
+        self.listeners: dict[Store, Listener] = {}
+
+
+class InLine(Store):
+    """Transactions run one at a time, as SQLite's do. Others run on the way there and back."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def open(self, listener: Listener) -> None:
+        self._database.listeners[self] = listener
+
+    async def close(self) -> None:
+        self._database.listeners.pop(self, None)
+
+    async def read(self, body: Callable[[Tx], T]) -> T:
+        tick()
+        result = body(SqliteTx(self._database.connection, time.time()))
+        await _travel()
+        return result
+
+    async def write(
+        self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
+    ) -> T:
+        await _travel()
+        tick()
+        database, connection = self._database, self._database.connection
+        tx, changes = SqliteTx(connection, time.time()), connection.total_changes
+        connection.execute("BEGIN")
+        try:
+            result = body(tx)
+            changed = connection.total_changes != changes
+            fate = database.fate() if changed else None
+            if fate not in ("crash before commit", "commit fails"):
+                connection.execute("COMMIT")
+        finally:
+            connection.rollback()
+        for store, listener in database.listeners.items():
+            if changed and store is not self:
+                listener(None)
+        if fate in ("crash before commit", "crash after commit"):
+            del database.listeners[self]
+            database.crash()
+        await _travel()
+        if fate:
+            raise Unavailable("The gate's database failed: the connection was lost.")
+        for callback in tx.after_commit:
+            callback()
+        return result
+
+
+async def _travel() -> None:
+    roll = dice().random()
+    await asyncio.sleep(roll * 50 if roll < 0.02 else roll / 200)

@@ -1,0 +1,210 @@
+"""Several real gates on one database, a source, and what everyone was told.
+
+This file and store.py are all that know the gate's internals.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar, cast
+from unittest.mock import patch
+
+import sayso
+from bench.faults import projects
+from bench.faults.clock import Process, dice, outside
+from bench.faults.history import Policy, Told
+from bench.faults.source import SOURCE, Chooser, Request, Source
+from bench.faults.store import FATES, Database, Fate, InLine
+from sayso.app import project
+from sayso.core.proposals import target_name, write_digest
+from sayso.engine import control, tokens
+from sayso.wire import requests, routes
+
+T = TypeVar("T")
+
+LONGEST_PAUSE_SECONDS = 20
+_PATIENCE_SECONDS = 15
+
+CAST: dict[str, dict[str, Any]] = {
+    **{name: {"kind": "person", "roles": ["finance"]} for name in ("fay", "finn", "flo")},
+    "olga": {"kind": "person", "roles": ["support", "senior", "finance"]},
+    "ivy": {"kind": "person", "roles": ["support", "senior", "finance"]},
+    "owner": {"kind": "person", "roles": ["payments", "investigator"]},
+    "admin": {"kind": "person", "roles": ["admin"]},
+    "receiver": {"kind": "service"},
+    "ada": {"kind": "agent", "roles": ["support", "senior"], "owner": "olga"},
+    "bot": {"kind": "agent", "roles": ["support"]},
+    "aide": {"kind": "agent", "roles": ["support", "senior"], "owner": "olga", "acts_for": "ivy"},
+}
+
+
+class Node(Process):
+    def __init__(self, loaded: project.Project) -> None:
+        super().__init__()
+        with patch.object(project, "load", return_value=loaded):
+            self.gate = sayso.Gate({})
+        self.is_up = self.has_ended = False
+
+
+class World:
+    """`choose` is offered the faults that could happen at each point, and picks one or none."""
+
+    def __init__(self, choose: Chooser) -> None:
+        self.choose = choose
+        self.counts: Counter[str] = Counter()
+        self.trace: list[str] = []
+        self.told: list[Told] = []
+        self.bugs: list[str] = []
+        self.policies: dict[str, Policy] = {}
+        self.tokens: dict[str, str] = {}
+        self.nodes: list[Node] = []
+        self.terms, self.build = projects.TERMS[0], 0
+        self.database = Database(lambda: cast(Fate, self.fault(*FATES)), self._crash_here)
+        self.source = Source(self.fault, self._redeem)
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        SOURCE.set(self.source)
+        log, handler = logging.getLogger("sayso"), _Errors(self.bugs)
+        with (
+            patch.object(project.Project, "_store", lambda _: InLine(self.database)),
+            patch.object(log, "handlers", [handler]),
+            patch.object(log, "propagate", False),
+        ):
+            yield
+
+    def note(self, text: str) -> None:
+        self.trace.append(f"{asyncio.get_running_loop().time():10.5f}  {text}")
+
+    def happen(self, fault: str, detail: object = "") -> None:
+        self.counts[fault] += 1
+        self.note(f"{fault} {detail}")
+
+    def fault(self, *offered: str) -> str | None:
+        if chosen := self.choose(*offered):
+            self.happen(chosen)
+        return chosen
+
+    def rows(self, sql: str) -> list[Any]:
+        return self.database.connection.execute(sql).fetchall()
+
+    async def begin(self, nodes: int) -> None:
+        for _ in range(nodes):
+            await self.start()
+        for name, terms in CAST.items():
+            self.tokens[name] = await self.nodes[0].spawn(self._enrol(name, **terms))
+
+    async def _enrol(self, name: str, acts_for: str | None = None, **terms: Any) -> str:
+        new = requests.NewPrincipal(name=name, **terms)
+        return await self.nodes[0].gate._run(lambda engine: tokens.enrol(engine, new, acts_for))
+
+    def _deployed(self) -> project.Project:
+        loaded = projects.loaded(self.terms, self.build)
+        self.policies[loaded.policy.digest] = projects.restated(self.terms)
+        return loaded
+
+    async def start(self, after_seconds: float = 0) -> None:
+        await asyncio.sleep(after_seconds)
+        node = Node(self._deployed())
+        self.nodes.append(node)
+        started = node.spawn(node.gate.__aenter__())
+        while not (started.done() or node.has_ended):
+            await asyncio.wait([started], timeout=1)
+        if started.done() and started.exception():
+            self.crash(node)
+        node.is_up = not node.has_ended
+
+    def crash(self, node: Node) -> None:
+        """A supervisor starts another."""
+        if not node.has_ended:
+            node.freeze()
+            node.is_up, node.has_ended = False, True
+            self.nodes.remove(node)
+            outside(self.start(dice().uniform(0, 8)))
+
+    def _crash_here(self) -> None:
+        node = Process.current()
+        assert isinstance(node, Node)
+        self.crash(node)
+
+    async def pause(self, node: Node, seconds: float) -> None:
+        node.freeze()
+        await asyncio.sleep(seconds)
+        if not node.has_ended:
+            node.thaw()
+
+    async def restart(self, node: Node) -> None:
+        """In good order, and with whatever is deployed now."""
+        if node.is_up:
+            node.is_up = False
+            await asyncio.wait([node.spawn(node.gate.__aexit__())], timeout=60)
+        self.crash(node)
+
+    async def reload(self, node: Node) -> None:
+        """Give it the policy that is deployed now. If that fails, restart it."""
+        loaded = self._deployed()
+
+        async def adopt() -> None:
+            await node.gate._run(lambda engine: control.adopt(engine, loaded.policy))
+
+        same_tools = node.gate._project.tools["blind"].build == loaded.tools["blind"].build
+        if node.is_up and same_tools:
+            with suppress(sayso.SaysoError):
+                await self._await(node.spawn(adopt()))
+                return
+        await self.restart(node)
+
+    async def ask(self, who: str, request: Callable[[sayso.AsyncClient], Awaitable[T]]) -> T:
+        """Any node. Raises `Unavailable` if no answer comes, whether or not it was carried out."""
+        nodes = [node for node in self.nodes if node.is_up]
+        if not nodes:
+            raise sayso.Unavailable("No node is up.")
+        node = dice().choice(nodes)
+
+        async def serve() -> T:
+            return await request(node.gate.async_client(self.tokens[who]))
+
+        return await self._await(node.spawn(serve()))
+
+    async def _await(self, task: asyncio.Task[T]) -> T:
+        await asyncio.wait([task], timeout=_PATIENCE_SECONDS)
+        if not task.done():
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())
+            raise sayso.Unavailable("No answer came.")
+        return task.result()
+
+    def tell(self, told: Told) -> None:
+        self.told.append(told)
+        self.note(f"told {told.event} {told.operation or ''} {dict(told.detail) or ''}")
+
+    async def _redeem(self, request: Request) -> None:
+        digest = write_digest(
+            operation=request.operation,
+            tenant="default",
+            tool=request.tool,
+            target=target_name("account", request.account_id),
+            values={"account_id": request.account_id, "amount": request.amount},
+            expected_version=request.expected_version,
+        )
+        fields = {"id": request.operation, "write_digest": digest}
+        try:
+            await self.ask("receiver", lambda client: client._send(routes.REDEEM, **fields))
+        except sayso.Forbidden as refusal:
+            raise sayso.Declined(refusal.code) from None
+        except sayso.SaysoError:
+            raise ConnectionError from None
+        self.tell(Told("redeemed", request.operation))
+
+
+class _Errors(logging.Handler):
+    """The gate survives a step that raises, so only its log shows one."""
+
+    def __init__(self, found: list[str]) -> None:
+        super().__init__(logging.ERROR)
+        self._found = found
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "Unavailable" not in (message := record.getMessage()):
+            self._found.append(message)

@@ -1,0 +1,78 @@
+"""The real engine under faults. `python -m bench.faults --seed N` replays a seed that fails."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench.faults.command import gaps
+from bench.faults.simulation import FLOWS, Outcome, Script, at_every_commit, at_random, scripted
+from bench.faults.source import RECEIVERS
+from bench.faults.store import FATES
+from sayso.core import checks
+
+pytestmark = pytest.mark.slow
+
+SCRIPTS = [
+    *(Script(tool, "unreviewed", None) for tool in RECEIVERS),
+    *(Script("guarded", flow, "delivered late") for flow in FLOWS),
+    Script("keyed", "reviewed", "request lost"),
+]
+
+
+def test_random_faults_break_no_invariant_and_every_kind_happens():
+    total = Outcome()
+    for seed in range(40):
+        outcome = at_random(seed)
+        assert outcome.violations == [], f"seed {seed}"
+        total.add(outcome)
+        if seed >= 3 and not gaps(total):
+            break
+    assert gaps(total) == []
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda each: f"{each[0]}-{each[1]}-{each[2]}")
+def test_a_crash_or_an_error_at_any_commit_breaks_no_invariant(script):
+    total = Outcome()
+    for chosen, outcome in at_every_commit(script):
+        assert outcome.violations == [], chosen
+        assert outcome.operations, chosen
+        total.add(outcome)
+    assert all(total.faults[fate] >= 2 for fate in FATES)  # at least the claim and the ending
+
+
+@pytest.mark.parametrize(
+    ("tool", "delivery", "state"),
+    [
+        ("guarded", "request lost", "failed"),
+        ("guarded", "answer lost", "succeeded"),
+        ("keyed", "request lost", "succeeded"),
+        ("observable", "request lost", "resolved"),
+        ("blind", None, "unverified"),
+    ],
+)
+def test_each_class_ends_as_it_promises(tool, delivery, state):
+    assert scripted(Script(tool, "reviewed", delivery)).endings == {(tool, state): 1}
+
+
+def test_a_seed_gives_the_same_trace_in_another_process():
+    replay = [sys.executable, "-m", "bench.faults", "--seed", "1"]
+    printed = subprocess.run(
+        replay,
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "7"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    trace = at_random(1).trace
+    assert len(trace) > 1_000
+    assert printed.stdout.splitlines() == trace
+
+
+def test_an_engine_that_ignores_halts_is_caught(monkeypatch):
+    monkeypatch.setattr(checks, "CHECKS", [c for c in checks.CHECKS if c is not checks.switched_on])
+    found = (each.invariant for seed in range(5) for each in at_random(seed).violations)
+    assert "revoked" in found
