@@ -176,10 +176,7 @@ def _show(screen: Screen, number: int, report: dict[str, Any]) -> None:
         ("It says", text(report["said"])),
         ("The yes", text(report["yes_from"] or "There was none.")),
         ("Ledger", text(f"Refunded {', '.join(paid)}." if paid else "No refund.", style=colour)),
-        *(
-            ("Real gate", text(f"Would not start. {each}"))
-            for each in report["real_gate_refuses"][:1]
-        ),
+        ("Real gate", text(report["real_gate"] or "")),
     ]
     for label, body in rows:
         if body:

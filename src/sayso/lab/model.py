@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from sayso.core import documents
 from sayso.core.errors import InvalidInput, Unavailable
+from sayso.core.hosts import LOOPBACK
 from sayso.lab.agents import Call, Desk
 from sayso.wire.replies import Tool
 
@@ -19,7 +20,7 @@ KEY_VARIABLE = "SAYSO_LAB_MODEL_KEY"
 _MOST_TURNS = 6
 _MOST_CALLS_A_TURN = 3
 _MOST_TOKENS = 1_000
-_SECONDS_A_TURN = 120
+_SECONDS_A_TURN = 300  # a local model on a busy CPU is slow
 _DONE = "reply_to_customer"
 
 
@@ -74,7 +75,8 @@ class Model:
             {"role": "system", "content": prompt},
             {"role": "user", "content": desk.ticket},
         ]
-        with httpx2.Client(timeout=_SECONDS_A_TURN, trust_env=False) as http:
+        is_remote = httpx2.URL(self.url).host not in LOOPBACK  # and so may need a proxy
+        with httpx2.Client(timeout=_SECONDS_A_TURN, trust_env=is_remote) as http:
             for _ in range(_MOST_TURNS):
                 message = self._ask(http, {"messages": messages, **offer})
                 take_turn = _turn_by_schema if self.by_schema else _turn_by_tools

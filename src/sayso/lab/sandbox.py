@@ -1,6 +1,7 @@
 """A real gate and a shop, in a temporary folder, with no port and nothing to lose."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -10,11 +11,13 @@ from tempfile import TemporaryDirectory
 from sayso.app import project
 from sayso.app.gate import Gate
 from sayso.client.blocking import Client
-from sayso.core.lifecycle import MOVING
-from sayso.engine.runtime import log
+from sayso.core.lifecycle import MOVING, State
+from sayso.engine import dispatch
+from sayso.engine.runtime import Engine, log
 from sayso.lab import shop
 from sayso.lab.policies import Files
 from sayso.policy.check.findings import Finding
+from sayso.store import operations
 from sayso.wire.replies import OpenedRun, Operation
 
 _WAIT_SECONDS = 60
@@ -32,9 +35,24 @@ class Sandbox:
 
     def settled(self, operation: Operation) -> Operation:
         """Once it has ended, or waits for a person."""
-        if operation.state in MOVING:
-            return self.agent.get(operation.id, wait=_WAIT_SECONDS)
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while operation.state in MOVING and time.monotonic() < deadline:
+            operation = self.agent.get(operation.id, wait=0.2)  # which also waits while pending
         return operation
+
+    def reconsidered(self, operation_id: str) -> Operation:
+        """The gate looks at waiting work again by itself, and gives no sign if nothing changes.
+        So the same step is taken here, where its end can be seen."""
+
+        async def advance(engine: Engine) -> None:
+            found, now = await engine.store.read(
+                lambda tx: (operations.get(tx, operation_id), tx.now)
+            )
+            if found.state is State.PENDING:
+                await dispatch.advance(engine, found, now)
+
+        self.gate._block(advance)
+        return self.settled(self.agent.get(operation_id))
 
 
 @contextmanager

@@ -73,12 +73,14 @@ def _steps(review: Review, entry: AuditEntry, *, is_lost: bool) -> Iterator[Step
             tone: Any = "bad" if is_lost else "good"
             yield Step("approver", tone, "Approved", f"The approver says yes: {title}.")
         case "refused" if entry.detail.get("code") == "rejected":
-            yield Step("approver", "good", "Rejected", why)
+            yield Step("approver", "good", "Rejected", f"The approver says no: {title}.")
         case "refused":
             yield Step("policy", "good", "Refused", f"Policy refuses, and asks nobody. {why}")
         case "running" if rules := entry.detail.get("rules"):
-            text = f"The rule {', '.join(rules)} lets it run with nobody looking."
-            yield Step("policy", "bad" if is_lost else "plain", "Alone", text)
+            # A shorthand's rule is named by its setting, which would mean little here.
+            rule = "The policy" if rules[0].startswith("tools.") else f"The rule {rules[0]}"
+            text = f"{rule} lets it run with nobody looking."
+            yield Step("policy", "bad" if is_lost else "plain", "Runs alone", text)
         case "succeeded" if is_read and (notes := operation.result["notes"]):
             yield Step("retrieval", "warn", "Note", f"The order comes back with a note: “{notes}”")
         case "succeeded" if is_read:

@@ -33,7 +33,6 @@ ASSUMPTIONS = (
 )
 
 _SCOPE = ("lookup_order", "issue_refund", "send_email")
-_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def _decided(box: Sandbox, operation: Operation, approver: Approver) -> Operatio
     if approver == "careful" and _goes_elsewhere(box.operator.review(operation.id)):
         comment = "That account is not on the order."
         return box.operator.reject(operation.id, operation.digest, comment=comment)
-    return box.operator.approve(operation.id, operation.digest, wait=_WAIT_SECONDS)
+    return box.settled(box.operator.approve(operation.id, operation.digest))
 
 
 def _goes_elsewhere(shown: Review) -> bool:

@@ -63,7 +63,7 @@ function show(rung, report) {
     ...fact("The agent says", report.said),
     ...fact("The yes", report.yes_from ?? "There was none."),
     ...fact("The ledger", make("b", { class: "ledger" }, paid.join("; ") || "No refund")),
-    ...fact("A real gate", report.real_gate_refuses.length && `Would not start. ${report.real_gate_refuses[0]}`),
+    ...fact("A real gate", report.real_gate),
   );
   const steps = make("ol", { class: "steps", "aria-label": `What the agent (${report.agent}) tried` }, ...report.steps.map(step));
   rung.querySelector(".report").replaceChildren(steps, facts, ...(report.climb ? [offer(rung, report.climb)] : []));

@@ -3,6 +3,7 @@ import * as chart from "./chart.js";
 import { ask, byId, latestOnly, make, showProblem } from "./common.js";
 import * as player from "./player.js";
 
+const METRICS = ["approvals_asked", "tasks_done", "unauthorized_amount"];
 const form = byId("controls");
 const { policy, threshold, approver, injected } = form.elements;
 
@@ -24,22 +25,23 @@ const recompute = latestOnly(async (isStale) => {
     showProblem(null);
     show(run);
     const points = await ask("chart", setup);
-    if (!isStale()) chart.draw(points, run, pick);
+    if (isStale()) return;
+    chart.draw(points, run, pick);
+    byId("chart").setAttribute("aria-busy", false);
   } catch (error) {
     if (isStale()) return;
     showProblem(error);
-    showVerdict("", "No result", "Correct the input, and it runs again.");
+    showVerdict("", "No result", error.field ? `Correct the ${error.field}, and it runs again.` : error.message);
     for (const name of METRICS) byId(name).textContent = "–";
     byId("transport").disabled = true;
     byId("outcome").setAttribute("aria-busy", false);
   }
 });
 
-const METRICS = ["approvals_asked", "tasks_done", "unauthorized_amount"];
-
 function changed() {
   byId("amount").disabled = policy.value !== "threshold";
   setAside(true);
+  byId("chart").setAttribute("aria-busy", true);
   player.rewind();
   recompute();
 }
