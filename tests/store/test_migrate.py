@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from sayso.core.errors import ConfigError
+from sayso.store import migrate
 from tests.support.gates import sql
 from tests.support.stores import is_postgres, opened, store_for
 
@@ -42,6 +43,32 @@ def test_a_newer_format_is_refused_untouched(database):
     with pytest.raises(ConfigError, match=f"format {FORMAT + 1}.*Upgrade Sayso"), opened(database):
         pass
     assert contents() == before
+
+
+def test_a_copy_of_a_newer_file_keeps_its_journal_mode(tmp_path):
+    path = str(tmp_path / "copy.db")
+    sql(path, "CREATE TABLE sayso_migrations AS SELECT ? AS number", FORMAT + 1)
+    before = Path(path).read_bytes()
+    with pytest.raises(ConfigError, match="It is untouched"), opened(path):
+        pass
+    assert Path(path).read_bytes() == before
+
+
+def test_an_upgrade_that_fails_at_its_end_leaves_the_old_format_whole(database, monkeypatch):
+    released = migrate.scripts()
+    monkeypatch.setattr(migrate, "scripts", lambda: released[:5])
+    with opened(database):
+        insert = "INSERT INTO principals (tenant, name, kind, roles, disabled)"
+        sql(database, f"{insert} VALUES ('a', 'ann', 'person', '', 0)")
+    before = tables(database)
+    monkeypatch.setattr(migrate, "scripts", lambda: [*released, "DELETE FROM principals; BROKEN"])
+    with pytest.raises(ConfigError, match="BROKEN"), opened(database):
+        pass
+    assert tables(database) == before
+    monkeypatch.undo()
+    with opened(database):
+        assert sql(database, "SELECT name FROM principals") == [("ann",)]
+        assert sql(database, "SELECT COUNT(*) FROM sayso_migrations") == [(FORMAT,)]
 
 
 def test_a_migration_that_fails_leaves_nothing_behind(database):

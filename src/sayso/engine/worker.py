@@ -49,7 +49,7 @@ class Worker:
         self._loops = [asyncio.create_task(loop()) for loop in loops]
 
     async def stop(self) -> None:
-        engine, taken = self._engine, list(self._in_hand)
+        engine = self._engine
         engine.waiters.close()
         for loop in self._loops[1:]:
             loop.cancel()
@@ -68,16 +68,9 @@ class Worker:
             if engine.joined:
                 with suppress(Unavailable, TimeoutError):  # without it, others only wait longer
                     async with asyncio.timeout(_IDLE_SECONDS):
-                        await engine.store.write(lambda tx: self._hand_over(tx, taken))
+                        await engine.store.write(partial(_leave, engine.joined))
         finally:
             await engine.store.close()
-
-    def _hand_over(self, tx: Tx, taken: list[str]) -> None:
-        assert self._engine.joined
-        rules.leave(tx, self._engine.joined)
-        if taken:
-            schedule.hand_back(tx, taken)
-        tx.broadcast(WORK_IS_DUE)
 
     def _take_stock(self, tx: Tx) -> list[str]:
         engine = self._engine
@@ -130,7 +123,7 @@ class Worker:
 
     async def _sweep(self) -> None:
         engine = self._engine
-        while True:
+        while not engine.waiters.closed:
             engine.work_is_due.clear()
             try:
                 pause = await self._start_due()
@@ -202,11 +195,24 @@ class Worker:
             while self._in_hand[operation_id] and not self._engine.waiters.closed:
                 self._in_hand[operation_id] = False
                 await _step(self._engine, operation_id)
+        except Unavailable:
+            if self._engine.waiters.closed:
+                await self._engine.store.write(partial(_hand_back, operation_id))
         finally:
             del self._in_hand[operation_id]
             self._used.subtract(scopes)
             if not all(map(self._is_busy, self._full)):
                 self._engine.work_is_due.set()
+
+
+def _leave(number: int, tx: Tx) -> None:
+    rules.leave(tx, number)
+    tx.broadcast(WORK_IS_DUE)  # for the timers that only this node knew of
+
+
+def _hand_back(operation_id: str, tx: Tx) -> None:
+    schedule.hand_back(tx, operation_id)
+    tx.broadcast(WORK_IS_DUE)
 
 
 def _follow(engine: Engine, policy: Policy, tx: Tx) -> bool:

@@ -47,14 +47,10 @@ def put_off(tx: Tx, ids: Sequence[str], seconds: float) -> None:
         tx.run(update, tx.now + seconds, *ids)
 
 
-def hand_back(tx: Tx, ids: Sequence[str]) -> None:
-    """Make due at once those of them that are unsent, and that nobody is changing."""
-    tx.run(
-        "UPDATE operations SET due_at = ? WHERE id IN (SELECT id FROM operations"
-        f" WHERE id IN ({marks(ids)}) AND claimed_at IS NULL AND due_at IS NOT NULL"
-        f"{tx.skip_locked})",
-        *(tx.now, *ids),
-    )
+def hand_back(tx: Tx, operation_id: str) -> None:
+    """Make it due at once, unless another node has dealt with it meanwhile."""
+    update = "UPDATE operations SET due_at = ? WHERE id = ? AND claimed_at IS NULL AND due_at > ?"
+    tx.run(update, tx.now, operation_id, tx.now)
 
 
 def count_unsent(tx: Tx, tenant: str) -> int:
