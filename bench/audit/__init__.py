@@ -1,0 +1,1 @@
+"""What sealing, exporting and verifying a long audit log cost."""

@@ -1,0 +1,3 @@
+from bench.audit.command import main
+
+main()
