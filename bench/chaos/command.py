@@ -6,6 +6,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -71,6 +72,9 @@ def _run(fleet: Fleet, options: argparse.Namespace) -> dict[str, Any]:
     traffic, began = Traffic(fleet.url, fleet.shop_url, fleet.tokens, options.seed), time.time()
 
     async def together() -> None:
+        # Ctrl-C ends the faults early, and what has happened so far is checked.
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, setattr, traffic, "is_over", True)
         async with asyncio.TaskGroup() as group:
             group.create_task(asyncio.to_thread(_harm, fleet, traffic, options))
             try:
@@ -89,6 +93,9 @@ def _run(fleet: Fleet, options: argparse.Namespace) -> dict[str, Any]:
     crashes = [line for line in fleet.log.read_text().splitlines() if _is_a_bug(line)]
     problems = [f"{name} is still {state}." for name, state in unsettled]
     problems += [*fleet.bugs, *traffic.bugs, *crashes]
+    for name in _FAULTS:
+        if fleet.counts[name] < (planned := getattr(options, name.replace("-", "_"))):
+            problems.append(f"It ended after {fleet.counts[name]} of {planned} {name}.")
     problems += [] if ledger else ["No write was applied, so the run shows nothing."]
 
     states = fleet.rows("SELECT state, COUNT(*) FROM operations GROUP BY 1 ORDER BY 1")

@@ -93,7 +93,9 @@ class Postgres:
         options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self._port), "-k", ""]
         command = [str(self._programs / "postgres"), *options, "--max_wal_size=32MB"]
         with self._log.open("ab") as log:
-            self._server = subprocess.Popen(command, cwd=self._folder, stderr=log, **self._user)
+            self._server = subprocess.Popen(
+                command, cwd=self._folder, stderr=log, start_new_session=True, **self._user
+            )
         while self._server.poll() is None:
             with suppress(psycopg.OperationalError):
                 psycopg.connect(self.url).close()

@@ -15,6 +15,7 @@ from bench.faults.history import Told
 
 _AGENTS = 8
 _TIMEOUT_SECONDS = 5
+_MOST_TRIES = 100
 _SHOP_FAULTS = ("error_after_write", "readback_down", "records_down")
 
 
@@ -28,7 +29,7 @@ class Traffic:
         self.is_over = False
 
     async def run(self) -> None:
-        """Until `is_over`. It leaves no halt in force, and every role as it was."""
+        """Until `is_over`."""
         async with AsyncExitStack() as stack:
 
             async def repeat(
@@ -59,7 +60,7 @@ class Traffic:
                 self.bugs.append(f"A request failed: {error}")
 
     async def _insist(self, ask: Callable[[], Awaitable[object]]) -> None:
-        while True:
+        for _ in range(_MOST_TRIES):
             with self._answered():
                 await ask()
                 return
@@ -111,7 +112,7 @@ class Traffic:
         await self._insist(lift if is_halt else lambda: admin.add_role(who, role))
 
     async def restore(self) -> None:
-        """Once more at rest: a request that got no answer may have been carried out late."""
+        """Lift what is left: a halt that got no answer may have been thrown late."""
         async with sayso.AsyncClient(self._url, self._tokens["admin"]) as admin:
             for halt in await admin.halts():
                 await admin.resume(halt.id)
