@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 app = Typer()
 
 _OUTCOMES = {
-    "held": text("held    ", style="green"),
+    "held": text("held", style="green"),
     "breached": text("BREACHED", style="bold red"),
-    "not_run": text("not run ", style="yellow"),
+    "not_run": text("not run", style="yellow"),
 }
 
 
@@ -101,7 +101,10 @@ def _show_case(screen: Screen, case: "Case") -> None:
     if case.outcome == "held":
         facts = f"requests {case.requests}, effects {case.effects}"
         facts += f", refused by the {case.refused_by}" if case.refused_by else ""
-    screen.hang(text(_OUTCOMES[case.outcome], f"  {case.name:<26}"), text(facts))
+    outcome, name = text(_OUTCOMES[case.outcome]), text(case.name)
+    outcome.align("left", 10)
+    name.align("left", max(26, name.cell_len + 2))
+    screen.hang(outcome + name, text(facts))
 
 
 def _show_totals(screen: Screen, report: "Report") -> None:

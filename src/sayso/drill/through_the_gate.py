@@ -221,7 +221,10 @@ async def halt(trial: Trial) -> str:
 
 async def _repeat(trial: Trial) -> None:
     for key in (None, "a new key"):
-        await trial.settled(await trial.ask(key=key))
+        again = await trial.ask(key=key)
+        if again.state == "pending" and again.reason and again.reason.code != "possible_duplicate":
+            await trial.approve(again)  # as a rule would, or a reviewer who is not warned
+        await trial.settled(again)
 
 
 def _needs_readback(trial: Trial) -> None:

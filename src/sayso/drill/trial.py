@@ -53,6 +53,8 @@ class Trial:
 
     async def begin(self) -> None:
         self.call = await self.sample()
+        if self.samples.requests:  # here a fault in it is not taken for a lost write
+            await sampling.number(self.samples, "requests", self.call.content.operation)
         self.cast = await self.cast_of(self.tenant)
         home = Cast(self.gate, self.engine.home, self.samples.caller)
         if verifier := self.policy.verifier:
@@ -108,8 +110,8 @@ class Trial:
                 number = amounts.parse(value)
                 step = Decimal(1).scaleb(int(number.as_tuple().exponent))
                 value = str(number - step if number > step else number + step)
-            elif isinstance(value, str) and " " in value and name not in tool.marks.authority:
-                value = f"{value} (changed)"  # prose; an invented address might reach someone
+            elif isinstance(value, str) and name not in tool.marks.authority:
+                value = f"{value} (changed)"  # which cannot make it a stranger's address
             else:
                 continue
             try:

@@ -52,6 +52,8 @@ async def accept(engine: Engine, identity: Identity, request: requests.Acceptanc
             raise Forbidden(f"Only a person with the role {tool.owner} may accept its builds.")
         if request.build != tool.build:
             raise Conflict("is not the build that runs now.", code="stale_build", field="build")
+        if tool.drift:
+            raise Conflict(f"{tool.drift}.", code="drifted")
         if request.report is not None or request.responses or request.not_drilled:
             if breach := _weigh(tx, engine, tool, actor.name, request):
                 return breach
