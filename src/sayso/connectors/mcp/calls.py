@@ -19,7 +19,7 @@ from sayso.connectors.mcp import settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.upstream import Upstream
 from sayso.core import evidence
-from sayso.core.documents import MAX_BYTES, Document
+from sayso.core.documents import MAX_BYTES, Document, digest
 from sayso.core.errors import SettingError
 from sayso.core.evidence import Effect
 from sayso.tools.arguments import exactly
@@ -28,7 +28,6 @@ from sayso.tools.upstream import DeclinedResult, ErrorResult
 
 Values = Mapping[str, Any]
 
-_TEXT = "$text"
 _NOWHERE = httpx2.URL()
 
 
@@ -71,7 +70,7 @@ async def write(caller: Caller, name: str, tool: settings.Tool, arguments: Docum
 
 class Shown(Reply):
     """A result under the HTTP connector's selectors. Its JSON is the structured content, if there
-    is any, or else the text. `$text` is the text as it is."""
+    is any, or else the text. `$text` is the text as it is, and `$digest` a digest of both."""
 
     @classmethod
     def of(cls, result: Document) -> "Shown":
@@ -86,7 +85,9 @@ class Shown(Reply):
         return ""
 
     def find(self, selector: str, within: Any = MISSING) -> Any:
-        return self.text if selector == _TEXT else super().find(selector, within)
+        if selector == "$digest":
+            return digest(self.body + self.text.encode(errors="replace"))
+        return self.text if selector == "$text" else super().find(selector, within)
 
 
 class Sibling:
@@ -148,7 +149,8 @@ async def record(
 ) -> Values | None:
     shown = await sibling.ask(who, keys, declared.absent, declared.empty)
     if isinstance(shown, str):
-        return None if shown == declared.absent else dict.fromkeys(declared.fields)
+        blank = dict.fromkeys(declared.fields) | {"version": declared.version and "empty"}
+        return None if shown == declared.absent else blank
     try:
         found = sibling.matches(shown) if declared.pattern else [MISSING]
         if not found:

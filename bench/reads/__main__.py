@@ -1,0 +1,3 @@
+from bench.reads.command import main
+
+raise SystemExit(main())
