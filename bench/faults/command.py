@@ -107,7 +107,7 @@ def main() -> int:
         else:
             deadline = began + 60 * options.minutes
             while total.operations < options.operations and time.monotonic() < deadline:
-                _add(total, pool.imap(_seed, list(islice(seeds, 5 * options.jobs))))
+                _add(total, pool.imap(_seed, list(islice(seeds, 2 * options.jobs))))
             missing = gaps(total)
             print(f"Seeds {options.first_seed} to {next(seeds) - 1}\n")
     print(report(total))

@@ -11,6 +11,7 @@ from bench.faults.history import Limit, Policy, Rule
 from sayso.app import project
 
 REQUEST_SECONDS = 60
+KEY_VARIABLE = "SIMULATED_AUDIT_KEY"
 
 
 class Terms(NamedTuple):
@@ -44,6 +45,7 @@ def loaded(terms: Terms, build: int) -> project.Project:
     money = {"per": "target", "amount": f"{terms.most_per_account}.00", "then": "refuse"}
     settings = {
         "environment": "development",
+        "audit": {"key": {"env": KEY_VARIABLE}},
         "tools": dict.fromkeys(source.RECEIVERS, rule),
         "limits": [
             {"name": "money", **every, **money},

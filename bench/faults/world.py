@@ -4,7 +4,9 @@ This file and store.py are all that know the gate's internals.
 """
 
 import asyncio
+import base64
 import logging
+import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -68,7 +70,9 @@ class World:
     def installed(self) -> Iterator[None]:
         SOURCE.set(self.source)
         log, handler = logging.getLogger("sayso"), _Errors(self.bugs)
+        key = base64.b64encode(dice().randbytes(32)).decode()
         with (
+            patch.dict(os.environ, {projects.KEY_VARIABLE: key}),
             patch.object(project.Project, "_store", lambda _: InLine(self.database)),
             patch.object(log, "handlers", [handler]),
             patch.object(log, "propagate", False),

@@ -40,7 +40,11 @@ def test_an_agent_with_the_receivers_name_redeems_nothing(rig):
 def test_a_receiver_redeems_only_for_its_own_tools(rig):
     tools = sayso.Toolset("other", owner="payments")
     other = tools.write(name="other", guarded_by="neighbour")(lambda: None)
-    other.readback(shows={"done": True})(lambda: [])
+
+    @other.readback(shows={"done": True})
+    def nothing():
+        return []
+
     other.fence(lambda: None)
     gate = rig.start(toolsets=[rig.bank.toolset(**GUARDED), tools])
     op, _ = rig.stall()

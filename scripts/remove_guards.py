@@ -1,0 +1,210 @@
+"""Remove each dispatch check in turn, in a private copy, and show that a test fails.
+
+Fails if a removal survives, or if the text that it removes is no longer there exactly once.
+"""
+
+# ruff: noqa: E501  (a guard is one line)
+
+import argparse
+import multiprocessing
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+WIDER = ["tests/engine", "tests/runs", "tests/scenarios", "tests/faults", "tests/properties"]
+# Loaded once, in the process from which each run is forked. None of them loads the gate.
+PRELOADED = ["pytest", "hypothesis", "pydantic", "cedarpy", "fastapi", "httpx2", "psycopg"]
+
+
+class Guard(NamedTuple):
+    file: str
+    name: str
+    text: str
+    without: str
+    likely: str  # the start of the name of a test that should notice
+
+
+def guards(file: str, *rows: tuple[str, str, str, str]) -> list[Guard]:
+    return [Guard(file, *row) for row in rows]
+
+
+def never(name: str, condition: str, likely: str) -> tuple[str, str, str, str]:
+    return name, f"if {condition}:", "if False:", likely
+
+
+# fmt: off
+GUARDS = [
+    *guards(
+        "core/checks.py",
+        never("halt", "halt := case.halt", "every_halt_must_be_lifted"),
+        never("build accepted", "not case.build_accepted", "production_runs_only_what"),
+        never("record of the tenant", "case.reading.missing and operation.proposal.snapshot is None", "a_call_made_in_an_outage"),
+        never("access rule breaks", "answer.error", "a_rule_that_forbids_or_breaks"),
+        never("access rule forbids", "answer.forbidden_because", "a_rule_that_forbids_or_breaks"),
+        ("permission", "if not answer.allowed:", "if False:", "no_approval_stands_in"),
+        never("record readable", "case.reading.failure", "an_outage_holds_an_approved"),
+        ("readback permitted", "if case.reader:", "if True:", "a_write_that_nobody_may_read"),
+        never("bytes match the digest", "operation.content is None", "the_checks_refuse_altered"),
+        never("record still there", "before and case.reading.missing", "an_approval_is_for_the_record"),
+        ("record unchanged", "elif before and after and (", "elif False and (", "an_approval_is_for_the_record"),
+        never("rejection binds", "case.bound_by", "a_rejection_binds_the_effect"),
+        never("review rule breaks", "case.review_error", "a_rule_that_forbids_or_breaks"),
+        ("approval needed", "if case.requirement is None or case.grant:", "if True:", "a_decision_is_for_the_digest"),
+        ("approval live", " for each in self.approvals if each.is_live(need, now)]", " for each in self.approvals]", "a_resend_needs_a_live"),
+        never("target in doubt", "other.state in IN_DOUBT", "a_doubt_holds_its_target"),
+        ("target busy", 'for other in case.neighbours:\n        message', 'for other in ():\n        message', "a_reading_that_another_write"),
+        never("limit refuses", "case.refusing_limit", "a_sum_is_exact"),
+    ),
+    *guards(
+        "core/review.py",
+        ("approval's own expiry", "min(self.expires_at, self.given_at + need.valid_seconds)", "self.given_at + need.valid_seconds", "votes_count_as"),
+        ("policy's time for an approval", "min(self.expires_at, self.given_at + need.valid_seconds)", "self.expires_at", "votes_count_as"),
+        ("approver is a person", 'person.kind != "person" or ', "", "as_many_seats_are_filled"),
+        ("approver is enabled", "person.disabled or ", "", "votes_count_as"),
+        ("approver is of the tenant", " or person.tenant != self.tenant", "", "as_many_seats_are_filled"),
+        ("approver has the role", "role in person.roles and ", "", "votes_count_as"),
+        ("approver did not ask", " and person.name not in (self.initiator, *self.others)", "", "votes_count_as"),
+        ("one person, one seat", "{each.name: each for each in people}.values()", "people", "votes_count_as"),
+    ),
+    *guards(
+        "engine/cases.py",
+        ("approval is of this digest", " and each.digest == op.digest", "", "a_new_build_voids_approvals"),
+        ("approval is later than the concern", " and each.given_at > since", "", "an_approval_from_before_a_hold"),
+        ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
+        ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
+    ),
+    *guards(
+        "engine/evaluate.py",
+        ("claim spends approvals", "trail.spend_approvals(tx, op.id, spent)", "pass", "a_claim_spends"),
+        ("claim spends the grant", "runs.spend_grant(tx, grant.id)", "pass", "a_grant_waives_review_only"),
+        never("claim reserves limits", "limits := engine.policy.tools[op.tool].limits", "a_sum_is_exact"),
+        ("claim records the attempt", "trail.add_send(tx, op.id, send)", "pass", "a_claim_spends"),
+    ),
+    *guards(
+        "engine/dispatch.py",
+        ("claim under the rules in force", "nodes.require_current(tx, engine)\n        return decide", "return decide", "a_node_whose_policy_was_replaced_claims"),
+        never("resend is checked again", "first_stop(case)", "a_resend_needs_a_live"),
+    ),
+    *guards(
+        "engine/redeem.py",
+        ("redeemer is a service", 'service.kind != "service" or ', "", "an_agent_with_the_receivers_name"),
+        ("redeemer is of the home tenant", "service.tenant != engine.home or ", "", "only_the_named_receiver"),
+        ("redeemer guards this tool", " or op.tool not in guarded", "", "a_receiver_redeems_only"),
+        ("redeemer is still enabled", "credentials.current(tx, identity)", "pass", "a_receiver_that_is_disabled"),
+        ("redemption under the rules in force", "nodes.require_current(tx, engine)", "pass", "a_node_whose_policy_was_replaced_redeems"),
+        ("redeemed while under way", "op.state not in (State.RUNNING, State.UNKNOWN) or ", "", "an_operation_that_a_person_resolved"),
+        ("attempt is not closed", " and not sends[-1].closed_at", "", "a_closed_attempt_cannot"),
+        ("attempt is redeemable", " and sends[-1].redeemable", "", "only_the_named_receiver"),
+        never("redeemed bytes are intact", "content is None", "a_proposal_that_is_altered_after"),
+        never("write digest matches", "not hmac.compare_digest(expected.encode(), digest.encode())", "only_the_named_receiver"),
+        ("redemption is checked again", "if stop := first_stop(", "if stop := None and first_stop(", "a_node_whose_policy_was_replaced_redeems"),
+        ("redemption is recorded", "send.redeemed_at = tx.now", "pass", "without_its_fence_only"),
+    ),
+]
+# fmt: on
+
+
+def likely_tests(copy: Path, guard: Guard) -> list[str]:
+    pattern = re.compile(rf"^def (test_{guard.likely}\w*)", re.MULTILINE)
+    return [
+        f"{path.relative_to(copy)}::{name}"
+        for path in sorted(copy.glob("tests/*/test_*.py"))
+        for name in pattern.findall(path.read_text("utf-8"))
+    ]
+
+
+class Witness:
+    """Only a test's own failure counts: a broken fixture or import shows nothing."""
+
+    failed: str | None = None
+
+    def pytest_runtest_logreport(self, report) -> None:
+        if report.failed and report.when == "call":
+            self.failed = report.nodeid
+
+
+def run_tests(job: tuple[Path, Guard | None, list[str]]) -> tuple[int, str | None]:
+    """In a process of its own. Returns pytest's exit code, and the test that failed."""
+    import pytest
+
+    copy, guard, tests = job
+    scratch = Path(tempfile.mkdtemp(dir=copy.parent))
+    source = shutil.copytree(copy / "src", scratch / "src", copy_function=os.link)
+    if guard:
+        path = source / "sayso" / guard.file
+        text = path.read_text("utf-8")
+        path.unlink()  # it is a link to the one that all runs share
+        path.write_text(text.replace(guard.text, guard.without), "utf-8")
+    os.chdir(copy)
+    sys.path.insert(0, str(source))
+    os.environ["PYTHONPATH"] = str(source)
+    options = ["-xq", "-k", "not postgres", "-p", "no:cacheprovider", "-p", "no:schemathesis"]
+    with (scratch / "output").open("w") as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+        witness = Witness()
+        code = pytest.main([*options, f"--basetemp={scratch / 'tmp'}", *tests], [witness])
+    assert Path(sys.modules["sayso"].__file__).is_relative_to(source)
+    return int(code), witness.failed
+
+
+def out_of_date(root: Path) -> list[str]:
+    problems = []
+    for guard in GUARDS:
+        if (root / "src/sayso" / guard.file).read_text("utf-8").count(guard.text) != 1:
+            problems.append(f"{guard.name}: {guard.text!r} is not in {guard.file} exactly once")
+    return problems
+
+
+def remove_each(copy: Path, chosen: list[Guard], jobs: int, wider: list[str]) -> bool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    likely = {guard: likely_tests(copy, guard) for guard in chosen}
+    caught = 0
+    with context.Pool(jobs, maxtasksperchild=1) as pool:
+        witnesses = set()
+        runs = [(copy, guard, likely[guard] or WIDER) for guard in chosen]
+        for guard, (_, test) in zip(chosen, pool.imap(run_tests, runs), strict=True):
+            if test is None and wider:
+                _, test = pool.apply(run_tests, [(copy, guard, wider)])
+            print(f"{guard.name:38}{test or 'SURVIVED'}", flush=True)
+            caught += test is not None
+            witnesses |= {test} if test else set()
+        # A test that fails anyway is no witness.
+        shares = [share for n in range(jobs) if (share := sorted(witnesses)[n::jobs])]
+        controls = pool.map(run_tests, [(copy, None, share) for share in shares], chunksize=1)
+    for code, test in controls:
+        if code:
+            print(f"With every guard in place, {test or 'pytest'} fails too.")
+    print(f"{caught} of {len(chosen)} removals were caught.")
+    return caught == len(chosen) and not any(code for code, _ in controls)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the guards whose name has one of these")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1)
+    parser.add_argument("--likely-only", action="store_true", help="try no other tests")
+    options = parser.parse_args()
+    chosen = [g for g in GUARDS if any(name in g.name for name in options.names or [""])]
+    if not chosen or options.jobs < 1:
+        parser.error("no guard has such a name" if not chosen else "--jobs must be at least 1")
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / "copy"
+        for name in ("src", "tests", "bench", "scripts"):
+            shutil.copytree(ROOT / name, copy / name)
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        if problems := out_of_date(copy):
+            print("\n".join(problems))
+            return 1
+        wider = [] if options.likely_only else WIDER
+        return int(not remove_each(copy, chosen, options.jobs, wider))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
