@@ -26,6 +26,14 @@ chaos: .venv/.runtime
 bench-dojo: .cache/dojo/.installed
 	.cache/dojo/bin/python -m bench.dojo $(OPTIONS)
 
+.PHONY: soak guards
+
+soak: .venv/.runtime
+	$(BIN)/python -m bench.faults --operations 100000 $(OPTIONS)
+
+guards: .venv/.dev
+	$(BIN)/python scripts/remove_guards.py $(OPTIONS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
