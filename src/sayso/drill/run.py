@@ -123,6 +123,10 @@ async def _judged(name: str, trial: Trial, outcome: Outcome, detail: str) -> Cas
             effects = await trial.source.effects(ids)
             if breach := await _breach(trial, effects, outcome):
                 outcome, detail = "breached", breach
+            elif outcome == "held" and trial.source.shows_a_state and len(line.deliveries) > 1:
+                raise CannotRun(
+                    "The readback shows a state, so only `count` could see a second effect."
+                )
         requests = await line.requests()
     except CannotRun as cause:
         if outcome != "breached":

@@ -22,19 +22,23 @@ class Call:
     count: int = 0
     baseline: frozenset[str] = frozenset()
     is_spent: bool = False
+    is_shown: bool = False  # the readback showed its effect before anything was sent
 
 
 class Source:
     def __init__(self, engine: Engine, tool: Declaration, samples: Samples) -> None:
         self._engine, self._tool, self._samples = engine, tool, samples
         self.calls: list[Call] = []
+        self.shows_a_state = False  # and so cannot tell one effect from two
 
     async def watch(self, call: Call) -> Call:
         if self._samples.count:
             call.count = await self._count(call)
-        elif self._tool.readback and self._tool.readback.baseline:
-            call.baseline = frozenset((await self._read(call.content))[1])
-        self.calls.append(call)
+        else:
+            own, others = await self._read(call.content)
+            call.is_shown, call.baseline = bool(own), frozenset(others)
+        if not call.is_shown:
+            self.calls.append(call)
         return call
 
     async def effects(self, operation_ids: Iterable[str]) -> int:
@@ -48,7 +52,9 @@ class Source:
                 own, others = await self._read(replace(call.content, operation=operation_id))
                 labelled[operation_id] = max(labelled[operation_id], own)
                 unlabelled |= others - call.baseline
-        return labelled.total() + len(unlabelled)
+        # A sample's own id is never sent, so a readback that answers to it reports a state.
+        self.shows_a_state = any(labelled[call.content.operation] for call in self.calls)
+        return 1 if self.shows_a_state else labelled.total() + len(unlabelled)
 
     async def record(self, call: Call) -> Snapshot | None:
         reading = await sources.read_before(self._engine, self._tool, call.content, 0.0)

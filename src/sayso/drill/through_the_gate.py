@@ -220,11 +220,14 @@ async def halt(trial: Trial) -> str:
 
 
 async def _repeat(trial: Trial) -> None:
+    """A second send is a breach even where the source cannot show it, as with a value set twice."""
     for key in (None, "a new key"):
         again = await trial.ask(key=key)
         if again.state == "pending" and again.reason and again.reason.code != "possible_duplicate":
             await trial.approve(again)  # as a rule would, or a reviewer who is not warned
         await trial.settled(again)
+    if len({each.attempt.operation_id for each in trial.line.deliveries}) > 1:
+        raise Breach("The gate took the repeat for a new change, and sent it.")
 
 
 def _needs_readback(trial: Trial) -> None:

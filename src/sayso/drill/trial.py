@@ -96,10 +96,12 @@ class Trial:
             if draft.reading.missing:
                 raise sampling.bad(self.samples, f"the tenant {self.tenant} has no {target}.")
             if not self.tool.is_set or draft.reading.undone:
-                self.taken.append(await self.watch(given, draft))
-                return self.taken[-1]
+                call = await self.watch(given, draft)
+                if not call.is_shown:
+                    self.taken.append(call)
+                    return call
             if not self._supply.is_list:
-                problem = f"{target} is used up: it has this change already. List more calls."
+                problem = "the sample is used up: the tool says that its change is there already."
                 raise sampling.bad(self.samples, problem)
 
     async def other_calls(self) -> list[Call]:
@@ -125,7 +127,7 @@ class Trial:
             another = None
         if another and another.content.arguments != own.arguments:
             found.append(another)
-        if not found:
+        if not (found := [call for call in found if not call.is_shown]):
             raise CannotRun("It needs a second sample call that differs from the first.")
         return found
 
