@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import asynccontextmanager
+import sys
+from contextlib import asynccontextmanager, contextmanager
 
 import httpx2
 import mcp
@@ -86,6 +87,31 @@ async def sdk_client(url, token, revision, auth=None):
 
 def mode(revision):
     return "auto" if revision == CURRENT else "legacy"
+
+
+class Pipe:
+    def __init__(self, process):
+        self.process = process
+
+    def send(self, line):
+        self.process.stdin.write((line if isinstance(line, str) else json.dumps(line)) + "\n")
+        self.process.stdin.flush()
+
+    def ask(self, line):
+        self.send(line)
+        return json.loads(self.process.stdout.readline())
+
+
+@contextmanager
+def bridge(url, token, *options):
+    env = {**os.environ, "SAYSO_URL": url, "SAYSO_TOKEN": token}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-m", "sayso", "mcp", *options]
+    with subprocess.Popen(command, env=env, text=True, **pipes) as process:
+        try:
+            yield Pipe(process)
+        finally:
+            process.kill()
 
 
 class Order:

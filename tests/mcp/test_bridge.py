@@ -2,45 +2,18 @@ import asyncio
 import json
 import os
 import socket
-import subprocess
 import sys
 import tomllib
-from contextlib import contextmanager
 
 import mcp
 import pytest
 
 from sayso.cli.main import run
 from sayso.cli.mcp import Client
-from tests.mcp.support import CURRENT, OLDER, TASKS, Order, message, mode
+from tests.mcp.support import CURRENT, OLDER, TASKS, Order, bridge, message, mode
 from tests.support import web
 from tests.support.programs import eventually
 from tests.support.shop import Shop
-
-
-class Pipe:
-    def __init__(self, process):
-        self.process = process
-
-    def send(self, line):
-        self.process.stdin.write((line if isinstance(line, str) else json.dumps(line)) + "\n")
-        self.process.stdin.flush()
-
-    def ask(self, line):
-        self.send(line)
-        return json.loads(self.process.stdout.readline())
-
-
-@contextmanager
-def bridge(url, token, *options):
-    env = {**os.environ, "SAYSO_URL": url, "SAYSO_TOKEN": token}
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [sys.executable, "-m", "sayso", "mcp", *options]
-    with subprocess.Popen(command, env=env, text=True, **pipes) as process:
-        try:
-            yield Pipe(process)
-        finally:
-            process.kill()
 
 
 def refund(order, amount, **options):

@@ -42,8 +42,9 @@ def test_a_rejection_completes_it_with_a_tool_error(demo, order, agent):
 
 def test_cancelling_withdraws_the_request(order, agent):
     task = agent.result("issue_refund", order.refund("400.00"))
-    agent.ask("tasks/cancel", named(task))
-    assert ended(agent, task)["status"] == "cancelled"
+    assert agent.ask("tasks/cancel", named(task))["resultType"] == "complete"
+    end = ended(agent, task)
+    assert (end["status"], end["resultType"]) == ("cancelled", "complete")
     assert ([each.state for each in order.operations()], order.paid()) == (["refused"], [])
 
 
@@ -51,7 +52,7 @@ def test_an_accepted_elicitation_approves_nothing(demo, order, agent):
     task = agent.result("issue_refund", order.refund("400.00"))
     yes = {"inputResponses": {"approval": {"action": "accept", "content": {"approved": True}}}}
     for who in (agent, Wire(demo.url, demo.tokens["reviewer"], capabilities=TASKS)):
-        who.ask("tasks/update", named(task) | yes)
+        assert who.ask("tasks/update", named(task) | yes)["resultType"] == "complete"
     assert ([each.state for each in order.operations()], order.paid()) == (["pending"], [])
 
 

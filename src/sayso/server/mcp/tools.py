@@ -1,6 +1,7 @@
 """List the caller's tools, call one, and wait a bounded time for it."""
 
 import asyncio
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,21 +75,24 @@ class Tools:
         return [tool for tool in shown if tool.name != STATUS and self.caller.might_call(tool.name)]
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
-        began, seconds = asyncio.get_running_loop().time(), self.wait_seconds
+        began = asyncio.get_running_loop().time()
         try:
             if params.name == STATUS:
                 asked = routes.OPERATION.parse(self.arguments)
-                seconds = seconds if asked.wait is None else min(asked.wait, seconds)
                 op = await self.caller.send(routes.OPERATION, id=asked.id)
+                seconds = min(self.wait_seconds, math.inf if asked.wait is None else asked.wait)
+                op = await self._follow(context, op, began, seconds)
             else:
-                op = await self._call(params.name)
-                if op.state in answers.UNDER_WAY and tasks.are_wanted(context):
+                op, may_be_task = await self._call(params.name), tasks.are_wanted(context)
+                # A read waits for nobody, so even a client that can poll is better off waiting.
+                if not (may_be_task and self.caller.tools[op.tool].is_write):
+                    op = await self._follow(context, op, began, self.wait_seconds)
+                if may_be_task and op.state in answers.UNDER_WAY:
                     return tasks.created(op)
         except SaysoError as error:
             if error.code == "unknown_tool":
                 raise results.protocol_error(error) from None
             return results.of_error(error)
-        op = await self._follow(context, op, began, seconds)
         return results.of_operation(self.caller, op, context.protocol_version)
 
     async def _call(self, name: str) -> replies.Operation:
