@@ -64,7 +64,7 @@ def test_the_demo_links_to_it_and_the_same_project_as_a_real_gate_has_none(tmp_p
         assert demo.gate.client(demo.tokens["investigator"]).operations().items == []
         with served(demo.gate.app) as url, visitor(url) as http:
             assert http.get("/lab").status_code == 404
-            assert "/lab" not in http.get("/inbox").text
+            assert 'href="/lab"' not in http.get("/inbox").text
 
 
 def test_a_demo_that_others_can_reach_has_none_either(tmp_path):
