@@ -1,12 +1,15 @@
 """`sayso upstream add`, and what can be wrong with a section."""
 
 import json
+import re
 import shutil
 
 import pytest
 
 from sayso.app import project as projects
+from sayso.connectors.mcp import settings
 from sayso.core.errors import ConfigError
+from tests.support.programs import ROOT
 from tests.upstream.bank_server import TOOLS, tool
 from tests.upstream.support import SERVER, STDIO, Project
 
@@ -129,3 +132,13 @@ def test_a_damaged_pin_is_not_passed_over(declared, project):
     (project.folder / "upstreams/bank.json").write_text("{")
     with pytest.raises(ConfigError, match="is damaged"):
         projects.load(project.folder)
+
+
+def test_the_manuals_settings_are_those_that_the_example_runs():
+    manual = (ROOT / "docs/mcp-upstream.md").read_text()
+    first, second = re.findall(r"```toml\n(.*?)```", manual, re.S)
+    example = (ROOT / "examples/mcp-upstream/sayso.toml").read_text()
+    assert first in example
+    assert second in example
+    for section in (settings.Server, settings.Tool, settings.Record, settings.Readback):
+        assert not [name for name in section.model_fields if not re.search(f"[`.]{name}", manual)]
