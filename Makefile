@@ -18,6 +18,7 @@ quick: lint
 
 bench: .venv/.bench
 	$(BIN)/python -m bench
+	$(BIN)/python -m bench.reads
 
 chaos: .venv/.runtime
 	scripts/install-test-programs
