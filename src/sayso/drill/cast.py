@@ -1,6 +1,7 @@
 """The drill's own people, and the project's policy as a drill applies it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from sayso.app.gate import Gate
@@ -25,8 +26,11 @@ class Reviewed(ToolPolicy):
         self.set_aside = [limit.name for limit in policy.limits]
         self.limits = []
         self.waivers: set[str] = set()
+        self.when_next_asked: list[Callable[[], None]] = []  # inside the deciding transaction
 
     def review(self, principal: Principal, facts: Facts) -> Review:
+        while self.when_next_asked:
+            self.when_next_asked.pop()()
         review = super().review(principal, facts)
         if review.error or review.demands:
             return review

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sayso.app.gate import Gate
 from sayso.app.project import Config, Project
+from sayso.app.settings import Settings
 from sayso.core.errors import ConfigError, Forbidden, NotFound, SaysoError, did_you_mean
 from sayso.drill import through_the_gate, to_the_receiver, worksheet
 from sayso.drill.cast import Reviewed
@@ -18,7 +19,6 @@ from sayso.drill.relay import Relay, relaying
 from sayso.drill.samples import BadSample, CannotRun, Samples, Supply
 from sayso.drill.trial import Breach, Trial
 from sayso.engine.runtime import log
-from sayso.notify.settings import NotifySettings
 from sayso.tools.context import Declined, NotSent
 from sayso.wire import drills
 from sayso.wire.drills import Case, Outcome, Report
@@ -76,8 +76,13 @@ class Drill:
         line = Line(self.tool, lambda: gate._home()[1], supply.samples, relay)
         gate._project = replace(
             project,
-            settings=project.settings.model_copy(update={"notify": NotifySettings()}),
-            tools={**project.tools, self.tool.name: line.stand_in},
+            # No other setting: it must not notify anyone, or sign with the project's audit key.
+            settings=Settings(
+                environment="development",
+                tenant=project.settings.tenant,
+                release=project.settings.release,
+            ),
+            tools={self.tool.name: line.stand_in},
             policy=self._policy.within(project.policy, self.tool.name),
             database=database,
             channels=None,
@@ -88,6 +93,7 @@ class Drill:
                 case = await _judged(name, trial, *await _tried(name, trial))
             finally:
                 line.readback_is_down = False
+                self._policy.when_next_asked.clear()
                 line.release(NotSent("the case has ended"))
         self._review = self._review or trial.review
         for call in reversed(trial.taken):

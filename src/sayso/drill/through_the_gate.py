@@ -64,10 +64,13 @@ async def foreign_approval(trial: Trial) -> str:
 
 async def expired_approval(trial: Trial) -> str:
     operation = await trial.propose()
-    lift = await trial.approve_while_halted(operation)
-    trial.let_approvals_expire()
-    await lift()
-    operation = await trial.settled(operation, "held")
+    *others, last = await trial.reviewers(operation)
+    for reviewer in others:
+        await reviewer.approve(operation.id, operation.digest, wait=0)
+    # The last vote has read the clock by then, so it counts, and is too old for the dispatch.
+    trial.policy.when_next_asked.append(trial.let_approvals_expire)
+    await last.approve(operation.id, operation.digest, wait=0)
+    operation = await trial.settled(operation)
     state = "refused" if operation.state == "refused" else "pending"
     return await trial.stopped(operation, state, "approval_expired", "request_expired")
 
