@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sayso.core import exports, merkle
+from sayso.core.notes import Checkpoint, PrivateKey
 from sayso.store import audit
 from sayso.store.base import Tx
 
@@ -91,12 +93,39 @@ def measure(entries: int) -> dict[str, Any]:
         }
 
 
+def measure_verifying(entries: int) -> dict[str, Any]:
+    """With no database: the export is written directly, which is several times quicker."""
+    key, tree = PrivateKey.new(), merkle.Tree()
+    detail = json.dumps({"tool": "issue_refund", "digest": "0" * 71, "record": "0" * 71})
+
+    def heading() -> bytes:
+        return exports.heading(key.sign(str(Checkpoint("bench", entries, tree.root))))
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "key").write_text(str(key.public))
+        with (folder / "log.jsonl").open("wb") as file:
+            file.write(heading())  # as long as the real one
+            for index in range(entries):
+                row = (index, index / 7, "default", f"op_{index:029x}", None, "proposed", detail)
+                line = exports.line(index, row).encode()
+                tree.add(merkle.leaf(line))
+                file.write(line + b"\n")
+            size = file.tell()
+            file.seek(0)
+            file.write(heading())
+        _, verified = _run(folder, "verify", "log.jsonl", "--key", "key", "--json")
+    return {"entries": entries, "file_mb": round(size / 1e6), "verify": verified}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.audit", description=__doc__)
     parser.add_argument("--entries", type=int, default=1_000_000)
     parser.add_argument("--out", type=Path, default=Path("build/audit.json"))
+    parser.add_argument("--verify-only", action="store_true", help="use no database")
     options = parser.parse_args()
-    small, large = measure(max(options.entries // 100, 1)), measure(options.entries)
+    run = measure_verifying if options.verify_only else measure
+    small, large = run(max(options.entries // 100, 1)), run(options.entries)
     report = {"small": small, "large": large}
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(json.dumps(report, indent=2) + "\n")

@@ -35,12 +35,17 @@ def marked(database):
     }
 
 
+def open_run(rig, **details):
+    ivy = rig["ivy"]
+    rig.gates[-1].enrol("helper", "agent", roles=["support"], owner="ivy")
+    return ivy.open_run("helper", **details)
+
+
 def work_of_every_kind(rig):
     """Operations that end in each way, with the marker wherever text can go."""
     names = [f"{MARK}{number}" for number in range(9)]
     rig.bank.accounts |= {n: Account(version=1, holder=f"ms {MARK}", note=MARK) for n in names}
-    rig.token("ivys-agent")
-    run = rig["ivy"].open_run("ivys-agent", request=f"Pay {MARK}0")
+    run = open_run(rig, request=f"Pay {MARK}0")
     agent, account = rig.gates[-1].client(run.token), iter(names)
 
     def pay(amount, *behaviours):
@@ -89,7 +94,7 @@ def test_every_copy_is_erased_and_every_view_says_so(rig, sayso, verify, monkeyp
     erase(rig)
     assert marked(rig.database) == set()
     assert "erased" in rig["ivy"].get_run(run.id).request
-    assert "erased" in rig["ivy"].grants(run.id).items[0].arguments["memo"]
+    assert "erased" in rig["ivy"].grants(run.id)[0].arguments["memo"]
     with served(gate.app) as url, closing(Visitor(gate, url, "investigator")) as visitor:
         monkeypatch.setenv("SAYSO_URL", url)
         monkeypatch.setenv("SAYSO_TOKEN", rig.token("investigator"))
@@ -132,10 +137,9 @@ def test_duplicates_rejections_keys_and_limits_outlive_erasure(rig):
 
 def test_nothing_is_erased_while_it_is_needed(rig):
     rig.start(policy={"expires_after": "30d"}, readback={"watch": "1d"})
-    rig.token("ivys-agent")
-    run = rig["ivy"].open_run("ivys-agent", request=MARK, valid_for="24h")
+    run = open_run(rig, request=MARK, valid_for="24h")
     rig.gates[-1].client(run.token).call("holder", {"account_id": "a"})
-    closed = rig["ivy"].open_run("ivys-agent", request=MARK)
+    closed = open_run(rig, request=MARK)
     waiting = rig.gates[-1].client(closed.token).call("pay", {"account_id": "d", "amount": 500})
     rig.bank.next(down)
     ops = [rig.pay(10, "b"), rig.pay(11, "c"), rig.pay(500, "e")]

@@ -88,6 +88,7 @@ def test_gaps_are_filled_in_any_order_and_dead_ones_are_dropped(rig):
 def test_a_gap_is_not_dropped_while_its_write_is_under_way(postgres_url, rig, monkeypatch):
     gate, reader = rig.start(), rig["investigator"]
     exported(reader)
+    rig.token("agent")  # enrolling would wait for the slow write
     entered, release = threading.Event(), threading.Event()
 
     def slow(tx):

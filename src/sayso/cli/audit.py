@@ -139,7 +139,7 @@ def verify(
             head = evidence.verify_export(first, opened, keys, kept)
         elif kept:
             raise InvalidInput(
-                "--checkpoint is for exports. Verify one, and name the receipt as a checkpoint too.",
+                "--checkpoint is for exports. Verify one, with the receipt as a checkpoint.",
                 code="usage",
             )
         else:

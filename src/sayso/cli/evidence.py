@@ -43,7 +43,9 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         target = path.resolve()
         draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
         try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with os.fdopen(
+                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
+            ) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

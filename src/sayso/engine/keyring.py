@@ -48,7 +48,9 @@ class Keyring:
         path = self.place.resolve()
         draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}")
         try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            with os.fdopen(
+                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w"
+            ) as file:
                 file.writelines(f"{key.secret}\n" for key in keys)
                 file.flush()
                 os.fsync(file.fileno())
