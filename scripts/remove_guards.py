@@ -6,6 +6,7 @@ Fails if a removal survives, or if the text that it removes is no longer there e
 # ruff: noqa: E501  (a guard is one line)
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import re
@@ -18,7 +19,10 @@ from typing import NamedTuple
 ROOT = Path(__file__).parent.parent
 WIDER = ["tests/engine", "tests/runs", "tests/scenarios", "tests/faults", "tests/properties"]
 # Loaded once, in the process from which each run is forked. None of them loads the gate.
-PRELOADED = ["pytest", "hypothesis", "pydantic", "cedarpy", "fastapi", "httpx2", "psycopg"]
+PRELOADED = [
+    *("pytest", "hypothesis.strategies", "pydantic", "cedarpy", "fastapi", "httpx2", "psycopg"),
+    *("playwright.sync_api", "uvicorn", "jinja2", "joserfc.jwt", "mcp"),
+]
 
 
 class Guard(NamedTuple):
@@ -143,7 +147,8 @@ def run_tests(job: tuple[Path, Guard | None, list[str]]) -> tuple[int, str | Non
     os.chdir(copy)
     sys.path.insert(0, str(source))
     os.environ["PYTHONPATH"] = str(source)
-    options = ["-xq", "-k", "not postgres", "-p", "no:cacheprovider", "-p", "no:schemathesis"]
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    options = ["-xq", "-k", "not postgres", "--assert=plain", "-p", "xdist", "-p", "pytest_timeout"]
     with (scratch / "output").open("w") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
@@ -202,6 +207,7 @@ def main() -> int:
         if problems := out_of_date(copy):
             print("\n".join(problems))
             return 1
+        compileall.compile_dir(copy / "src", quiet=1)  # once, instead of in each run
         wider = [] if options.likely_only else WIDER
         return int(not remove_each(copy, chosen, options.jobs, wider))
 
