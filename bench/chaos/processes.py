@@ -1,6 +1,7 @@
 """Fork gates and a shop from a parent that has loaded them, so that a start costs little."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import random
@@ -97,6 +98,7 @@ class Nursery:
 
 def _tend(pipe: Connection, programs: dict[str, Program], log: Path) -> None:
     os.setsid()  # Ctrl-C is for the parent, which then cleans up
+    gc.freeze()  # or each child would copy the parent's memory by looking at it
     output, children = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), set()
     for stream in (1, 2):
         os.dup2(output, stream)
