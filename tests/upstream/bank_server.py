@@ -101,6 +101,8 @@ class Bank:
             time.sleep(120)
         if fault == "fail after":
             return said("The card network timed out", isError=True)
+        if fault == "quote":
+            return said(f"{arguments['text']}: saved, but not indexed", isError=True)
         if fault == "huge":
             return said("x" * 1_100_000)
         return self._result(name, arguments)

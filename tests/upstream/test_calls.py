@@ -65,6 +65,13 @@ def test_a_write_is_sent_once_whatever_the_server_does(project, tool, fault, sta
         assert op.result["content"][0]["text"] == "The card network timed out"
 
 
+def test_an_argument_in_an_error_does_not_make_it_a_refusal(project):
+    project.declare().bank.behave(faults={"note": "quote"})
+    with project.running() as it:
+        assert it.approve(it.agent.call("note", {"text": "Not enough"})).state == "unknown"
+    assert len(project.bank.saved("note")) == 1
+
+
 def test_a_hung_server_is_replaced_and_its_write_is_found(project):
     project.declare(f'{STDIO}\ntimeout = "4s"').bank.behave(faults={"refund": "hang"})
     with project.running() as it:

@@ -58,8 +58,8 @@ class Door:
             return await Response(status_code=400)(scope, again, send)
         if headers.get("mcp-session-id") in self.forgotten:
             return await Response(status_code=404)(scope, again, send)
-        if fault == 401:
-            return await Response(status_code=401)(scope, again, send)
+        if fault in (401, 404):
+            return await Response(status_code=fault)(scope, again, send)
         await self.app(scope, again, lose if fault else send)
         if fault == "cut":
             return await Response(media_type="text/event-stream")(scope, again, send)
@@ -83,7 +83,8 @@ def behind(project, monkeypatch):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_reads_and_writes(project, behind, way):
+def test_reads_and_writes(project, behind, way, caplog):
+    caplog.set_level("INFO")
     with behind(way) as (door, it):
         assert it.read("statement").result["content"] == RICH
         assert it.approve(it.agent.call("refund", REFUND)).state == "succeeded"
@@ -93,17 +94,18 @@ def test_reads_and_writes(project, behind, way):
     assert {each["mcp-protocol-version"] for each in calls} == {way[:10]}
     assert {each["authorization"] for each in calls} == {"Bearer the-banks-secret"}
     assert it.token not in str(door.seen)
+    assert "/mcp" not in caplog.text  # an address may be a secret
     assert len(project.bank.saved("refund")) == 1
 
 
 @pytest.mark.parametrize("way", list(WAYS)[:2])
 def test_a_write_is_posted_once_whatever_comes_back(project, behind, way):
-    ends = {"cut": "unknown", 307: "unknown", 502: "unknown", 404: "unknown", 401: "failed"}
+    ends = {"cut": "unknown", 307: "unknown", 502: "unknown", 404: "failed", 401: "failed"}
     with behind(way) as (door, it):
         for door.fault, state in ends.items():
             op = reaches(it.agent, it.agent.call("note", {"text": str(door.fault)}), "pending")
             assert it.approve(op).state == state, door.fault
-    assert [each["text"] for each in project.bank.saved("note")] == ["cut", "307", "502", "404"]
+    assert [each["text"] for each in project.bank.saved("note")] == ["cut", "307", "502"]
 
 
 @pytest.mark.parametrize("way", ["2026-07-28", "2025-11-25 without sessions"])

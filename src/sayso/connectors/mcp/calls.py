@@ -18,7 +18,7 @@ from sayso.connectors.http.templates import ANYWHERE, Template, Use
 from sayso.connectors.mcp import settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.core import evidence
+from sayso.core import evidence, texts
 from sayso.core.documents import MAX_BYTES, Document, digest
 from sayso.core.errors import SettingError
 from sayso.core.evidence import Effect
@@ -47,6 +47,15 @@ def _text_of(result: Document) -> str:
     return "\n".join(each["text"] for each in result["content"] if each["type"] == "text")
 
 
+def _says(result: Document, pattern: str, arguments: Document) -> bool:
+    """An error often quotes an argument, and the agent must not choose what it means."""
+    said = _text_of(result)
+    for each in texts.leaves(list(arguments.values())):
+        if re.search(pattern, each):
+            said = said.replace(each, "")
+    return re.search(pattern, said) is not None
+
+
 async def read(caller: Caller, name: str, arguments: Document) -> Document:
     try:
         result = await caller.call(name, arguments)
@@ -63,7 +72,7 @@ async def write(caller: Caller, name: str, tool: settings.Tool, arguments: Docum
     result = await caller.call(name, arguments)
     if result.get("isError"):
         # A tool can fail after its change, as when its own request to a further system times out.
-        is_refusal = any(re.search(each, _text_of(result)) for each in tool.declined)
+        is_refusal = any(_says(result, each, arguments) for each in tool.declined)
         raise (DeclinedResult if is_refusal else ErrorResult)(_text_of(result), result)
     return result
 
@@ -120,11 +129,8 @@ class Sibling:
         try:
             return Shown.of(await read(self._caller, self._declared.tool, filled))
         except DeclinedResult as error:
-            # An error often quotes an argument, and the agent must not choose what it means.
-            said = str(error)
             for each in filter(None, excuses):
-                echoes = [v for v in filled.values() if isinstance(v, str) and re.search(each, v)]
-                if error.result and re.search(each, said) and not echoes:
+                if error.result and _says(error.result, each, filled):
                     return each
             # Not the server's words: the caller may have no permission for this read.
             raise NotSent(f"{self._declared.tool} answered with an error") from None

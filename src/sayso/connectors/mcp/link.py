@@ -46,7 +46,8 @@ exec "$@"
 
 # The libraries log addresses and whatever they cannot parse, and either may hold a secret.
 _is_ours = ContextVar("is_ours", default=False)
-for _name in ("httpx2", "client", "mcp.client.stdio", "mcp.client.streamable_http"):
+_OF_THE_SDK = ("client", "mcp.client.stdio", "mcp.client.streamable_http")
+for _name in ("httpx2", "mcp.shared.jsonrpc_dispatcher", *_OF_THE_SDK):
     logging.getLogger(_name).addFilter(lambda record: not _is_ours.get())
 
 
@@ -154,7 +155,8 @@ class Link:
             response.stream = _Bounded(response.stream)
 
     async def survey(self) -> pins.Pin:
-        """The server as it is now. Raises NotSent."""
+        """The server as it is now. Raises NotSent. Run it in a task of its own."""
+        _is_ours.set(True)
         await self._settled.wait()
         if (client := self._client) is None:
             raise NotSent(self._failure)
@@ -192,6 +194,7 @@ class Link:
         if self._client is None or self.is_over:
             raise NotSent("the connection to its server had ended")
         self.calls_in_flight += 1
+        quiet = _is_ours.set(True)  # the SDK sends each request in its caller's context
         try:
             result = await self._client.session.call_tool(
                 tool, arguments, allow_input_required=True
@@ -202,6 +205,7 @@ class Link:
             raise MalformedReply("its answer is not MCP") from None
         finally:
             self.calls_in_flight -= 1
+            _is_ours.reset(quiet)
         if not isinstance(result, types.CallToolResult):
             return error_result("The server asked for more input, which the gate does not give.")
         blocks = [_plain(block, exclude={"meta"}) for block in result.content]
