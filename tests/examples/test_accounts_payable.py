@@ -18,6 +18,7 @@ import pytest
 
 import sayso
 from sayso.app.project import load
+from sayso.cli.main import run
 from sayso.testing import ConnectorKit, Subject, tool_from
 from tests.support.gates import reaches, served, sql
 from tests.support.programs import ROOT, require
@@ -310,6 +311,23 @@ def test_an_expired_session_only_delays_the_release(erp, staff, number):
     approve(staff, waiting)
     reaches(staff.agent, waiting, "succeeded")
     assert erp.saved(number) == (False, ["sayso"])
+
+
+def test_the_drill_reports_what_tryton_enforces_and_what_it_does_not(
+    erp, relay, environment, project, capsys
+):
+    def releases():
+        return sum(erp.saved(f"INV-{n}")[1].count("sayso") for n in range(1, 13))
+
+    before = releases()
+    assert run(["drill", "release_hold", "--config", str(project), "--json"]) == 0
+    cases = {case["name"]: case for case in json.loads(capsys.readouterr().out)["cases"]}
+    not_held = {name: it["outcome"] for name, it in cases.items() if it["outcome"] != "held"}
+    told = (project / "README.md").read_text().partition("Four are not run")[2].partition("##")[0]
+    assert not_held == dict.fromkeys(re.findall(r"`(\w+)`", told), "not_run")
+    assert (len(cases), cases["direct_old_version"]["refused_by"]) == (21, "receiver")
+    assert sum(case["effects"] for case in cases.values()) == releases() - before == 5
+    assert sum(case["requests"] for case in cases.values()) == len(relay.writes)
 
 
 class TestKit(ConnectorKit):

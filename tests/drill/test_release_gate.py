@@ -1,0 +1,259 @@
+"""In production a write is off until its owner accepts a drill's report."""
+
+import copy
+import json
+from types import SimpleNamespace
+
+import pytest
+
+import sayso
+from sayso.drill import Samples, worksheet
+from sayso.drill.run import Drill
+from sayso.store import authority
+from sayso.wire import drills
+from tests.support import pages
+from tests.support.gates import served
+
+pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("release")]
+
+HOSTILE = '<script>document.title = "owned"</script><img src="x">\u202e'
+TOOLS = """\
+from pathlib import Path
+import sayso
+
+tools = sayso.Toolset("notes", owner="operations")
+NOTES = Path(__file__).with_name("notes")
+
+@tools.write
+def add_note(ctx: sayso.Attempt, text: str) -> None:
+    NOTES.mkdir(exist_ok=True)
+    (NOTES / ctx.operation_id).write_text(text, encoding="utf-8")
+
+@add_note.readback
+def saved() -> list[sayso.Effect]:
+    notes = NOTES.glob("*")
+    return [sayso.Effect({"text": n.read_text("utf-8")}, operation_id=n.name) for n in notes]
+
+@tools.read
+def ping() -> str:
+    return "pong"
+"""
+
+
+def write_project(folder, *settings):
+    (folder / "tools.py").write_text(TOOLS)
+    policy = '[tools.add_note]\ncallers = ["support"]\nreview = "never"'
+    (folder / "sayso.toml").write_text("\n".join([*settings, 'toolsets = ["tools.py"]', policy]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def drilled(tmp_path_factory):
+    """A real report, from a test copy of the project."""
+    folder = write_project(tmp_path_factory.mktemp("test-copy"), 'environment = "development"')
+    return Drill(folder, "add_note").run(Samples("add_note", {"text": HOSTILE}))
+
+
+@pytest.fixture
+def report(drilled):
+    return drilled.model_dump(mode="json")
+
+
+@pytest.fixture
+def responses(drilled):
+    return dict.fromkeys(drilled.named("not_run"), "Halt it, and read the notes.")
+
+
+@pytest.fixture
+def live(tmp_path, database, drilled):
+    with sayso.Gate(write_project(tmp_path, f"database = {json.dumps(database)}")) as gate:
+        token = gate.enrol("olga", "person", roles=["operations", "investigator"])
+        owner, agent = gate.client(token), gate.client(gate.enrol("a", "agent", roles=["support"]))
+        yield SimpleNamespace(
+            gate=gate,
+            token=token,
+            owner=owner,
+            agent=agent,
+            waiting=agent.call("add_note", {"text": "Live."}),
+            accept=lambda **grounds: owner.accept_build("add_note", drilled.build, **grounds),
+            notes=lambda: [each.read_text() for each in tmp_path.glob("notes/*")],
+        )
+
+
+on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+
+
+def refusal(live, **grounds):
+    with pytest.raises(sayso.SaysoError) as raised:
+        live.accept(**grounds)
+    assert (live.owner.tools()[0].accepted, live.notes()) == (False, [])
+    return f"{raised.value.code} {raised.value}"
+
+
+def having(report, **outcomes):
+    changed = copy.deepcopy(report)
+    for case in changed["cases"]:
+        case["outcome"] = outcomes.get(case["name"], case["outcome"])
+    return changed
+
+
+def entry(live, event):
+    return next(each for each in live.owner.audit().items if each.event == event)
+
+
+def test_a_report_and_its_responses_turn_the_tool_on_and_are_kept(live, report, responses):
+    assert live.waiting.state == "held"
+    assert live.accept(report=report, responses=responses).drill == "drilled"
+    assert live.agent.call("add_note", {"text": "On."}, wait=60).state == "succeeded"
+    assert live.notes() == ["On."]
+    kept = live.owner.acceptance("add_note")
+    assert (kept.report, kept.responses, kept.accepted_by) == (report, responses, "olga")
+    detail = entry(live, "build_accepted").detail
+    assert (detail["responses"], detail["report"][:7]) == (responses, "sha256:")
+    with pytest.raises(sayso.NotFound):
+        live.agent.acceptance("add_note")
+
+
+@on_sqlite
+def test_what_does_not_prove_this_build_is_refused(live, report, responses):
+    def offer(**changes):
+        return refusal(live, report=report | changes, responses=responses)
+
+    assert refusal(live).startswith("report_needed")
+    for name in ("tool", "build", "release"):
+        assert offer(**{name: "other"}).startswith(
+            f"wrong_report report: is for the {name} 'other'"
+        )
+    cases = report["cases"]
+    assert offer(cases=cases[1:]) == "incomplete_report report: lacks honest_path."
+    assert "honest_path more than once" in offer(cases=[*cases, cases[0]])
+    assert "report.cases.0.outcome" in offer(cases=[cases[0] | {"outcome": "fine"}, *cases[1:]])
+    assert "report.format" in offer(format=2)
+    assert "is not the JSON" in refusal(live, report={})
+    assert "None is given for old_version." in refusal(
+        live, report=report, responses={n: r for n, r in responses.items() if n != "old_version"}
+    )
+    assert "must not be empty" in refusal(
+        live, report=report, responses=dict.fromkeys(responses, " ")
+    )
+    assert "'halt' is no case" in refusal(live, report=report, responses=responses | {"halt": "x"})
+    assert "stands alone" in refusal(live, report=report, not_drilled="Halt it.")
+    assert "need the report" in refusal(live, responses=responses)
+
+
+def test_a_breach_blocks_the_build_until_that_case_holds(live, report, responses):
+    breached = having(report, lost_reply="breached")
+    assert "breach in lost_reply" in refusal(live, report=breached, responses=responses)
+    assert entry(live, "build_refused").detail["breached"] == ["lost_reply"]
+    assert refusal(live, not_drilled="Halt it.").startswith("drill_breached")
+    skipped, more = having(report, lost_reply="not_run"), responses | {"lost_reply": "Look."}
+    assert refusal(live, report=skipped, responses=more).startswith("drill_breached")
+    assert live.accept(report=report, responses=responses).accepted
+
+
+@on_sqlite
+def test_not_drilled_is_shown_until_a_drill_that_ran(live, report, responses):
+    assert live.accept(not_drilled="Halt it.").drill == "not_drilled"
+    assert live.owner.review(live.waiting.id).tool.drill == "not_drilled"
+    assert live.owner.acceptance("add_note").responses == {"*": "Halt it."}
+    every = dict.fromkeys(drills.cases_for(False), "not_run")
+    assert live.accept(report=having(report, **every), responses=every).drill == "not_drilled"
+    assert live.accept(report=report, responses=responses).drill == "drilled"
+
+
+@on_sqlite
+def test_a_read_needs_no_report_and_an_old_acceptance_stands(live, report):
+    write, read = live.owner.tools()
+    assert live.owner.accept_build("ping", read.build).accepted
+
+    def as_before(tx):
+        authority.accept_build(tx, "add_note", write.build, "1", "olga")
+
+    live.gate._block(lambda engine: engine.store.write(as_before))
+    assert live.agent.call("add_note", {"text": "Old."}, wait=60).state == "succeeded"
+
+
+def test_a_bare_yes_in_development_does_not_count_in_production(tmp_path, drilled):
+    with sayso.Gate(write_project(tmp_path, 'environment = "development"')) as gate:
+        token = gate.enrol("olga", "person", roles=["operations"])
+        assert gate.client(token).accept_build("add_note", drilled.build).accepted
+    with sayso.Gate(write_project(tmp_path)) as gate:
+        assert not gate.client(token).tools()[0].accepted
+
+
+@on_sqlite
+def test_from_the_command_line(live, report, responses, sayso_command, tmp_path, monkeypatch):
+    def accept(*words):
+        return sayso_command("tools", "accept", "add_note", "--yes", *words)
+
+    file = tmp_path / "report.json"
+    with served(live.gate.app) as url:
+        monkeypatch.setenv("SAYSO_URL", url)
+        monkeypatch.setenv("SAYSO_TOKEN", live.token)
+        assert "report.json: cannot be read" in accept("--report", file).err
+        file.write_text("<html>")
+        assert (accept("--report", file).code, "report.json" in accept("--report", file).err) == (
+            2,
+            True,
+        )
+        file.write_text(json.dumps(report))
+        assert "CASE=TEXT" in accept("--report", file, "--response", "halt").err
+        assert "needs a safe response" in accept("--report", file).err
+        assert accept("--not-drilled", "Halt it.").code == 0
+        for words in (["tools", "list"], ["tools", "show", "add_note"], ["show", live.waiting.id]):
+            assert "not drilled" in sayso_command(*words).out
+        answers = [f"--response={name}={words}" for name, words in responses.items()]
+        assert "accepted (drilled)" in accept("--report", file, *answers).out
+        shown = sayso_command("tools", "report", "add_note").out
+        assert ("Held: 14." in shown, "old_version: Halt it" in shown) == (True, True)
+
+
+@pytest.mark.slow
+class TestInABrowser:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def browser(cls, drilled):
+        with pages.chromium() as browser:
+            yield browser
+
+    @on_sqlite
+    def test_the_tools_page_takes_a_report_and_asks_for_responses(
+        self, browser, live, report, responses, tmp_path
+    ):
+        def offer(document):
+            (tmp_path / "report.json").write_text(json.dumps(document))
+            page.get_by_label("Drill report file").set_input_files(tmp_path / "report.json")
+            page.wait_for_selector("textarea:not(:placeholder-shown)")
+            page.get_by_role("button", name="Accept this build of add_note").click()
+
+        with served(live.gate.app) as url:
+            page = pages.tab(browser, live.gate, url, "olga")
+            page.goto("/inbox/tools")
+            offer(report)
+            assert "needs a safe response" in page.get_by_role("alert").inner_text()
+            assert pages.serious_violations(page) == []
+            page.screenshot(path="/tmp/drill/tools.png", full_page=True)
+            assert not live.owner.tools()[0].accepted
+            for name in responses:
+                page.get_by_label(f"Safe response for {name}", exact=True).fill(HOSTILE)
+            page.get_by_role("button", name="Accept this build of add_note").click()
+            page.get_by_text("14 of 21 cases held").wait_for()
+            assert (page.title(), page.locator("main img").count()) == ("Tools · Sayso", 0)
+            page.context.close()
+        assert live.owner.acceptance("add_note").responses == dict.fromkeys(responses, HOSTILE)
+
+    @pytest.mark.parametrize("viewport", [pages.DESKTOP, pages.PHONE], ids=["desktop", "phone"])
+    def test_the_worksheet_stands_alone_and_text_stays_text(self, browser, report, viewport):
+        report["cases"][1] |= {"outcome": "breached", "detail": HOSTILE}
+        page, fetched = browser.new_page(viewport=viewport), []
+        page.on("request", fetched.append)
+        page.set_content(worksheet.page(drills.read(report)))
+        assert (fetched, page.locator("script, img, link").count()) == ([], 0)
+        words = page.inner_text("main")
+        assert (words.count("<script>"), "\u202e" in words) == (3, False)
+        for part in (*(each["name"] for each in report["worksheet"]), "What was not tested"):
+            assert part in words
+        assert "Breached: no_approval" in words
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert pages.serious_violations(page) == []
+        page.close()
