@@ -40,9 +40,10 @@ def commit(
 
     async def run() -> tuple[Operation, Sending]:
         # After a reload, the locks may be those of other limits. Running alone needs none.
-        op, claim = await engine.store.write(
+        decided = await engine.store.write(
             lambda tx: checked(tx) if engine.policy is policy else None, locks
-        ) or await engine.store.write(checked, alone=True)
+        )
+        op, claim = decided or await engine.store.write(checked, alone=True)
         if claim is None:
             return op, None
         engine.sending.add(op.id)
