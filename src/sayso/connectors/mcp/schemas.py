@@ -121,7 +121,7 @@ class _Tidier:
     def _find(self, reference: str) -> Any:
         first, *steps = _steps(reference)
         try:
-            found = self._root if first == "" else _anchored(self._root, first)
+            found: Any = self._root if first == "" else _anchored(self._root, first)
             for step in steps:
                 found = found[int(step) if isinstance(found, list) else step]
         except (LookupError, ValueError, TypeError):
