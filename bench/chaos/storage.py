@@ -72,7 +72,8 @@ def find_postgres() -> Path | None:
 class Postgres:
     """With its default, durable settings. Small log files make a full disk bite soon."""
 
-    def __init__(self, programs: Path, folder: Path, log: Path) -> None:
+    def __init__(self, programs: Path, folder: Path, log: Path, *, small_log: bool = True) -> None:
+        self._log_size = ["--max_wal_size=32MB"] * small_log
         self._programs, self._folder, self._log = programs, folder, log
         self._user: dict[str, Any] = {}
         folder.mkdir()
@@ -85,13 +86,13 @@ class Postgres:
         self.url = f"postgresql://sayso:{password}@127.0.0.1:{self._port}/postgres"
         (folder / "password").write_text(password)
         options = "-D data -U sayso -A password --pwfile=password -E UTF8 --locale=C --no-sync"
-        command = [str(programs / "initdb"), *options.split(), "--wal-segsize=1"]
+        command = [str(programs / "initdb"), *options.split(), *["--wal-segsize=1"] * small_log]
         subprocess.run(command, cwd=folder, check=True, capture_output=True, **self._user)
         self.start()
 
     def start(self) -> None:
         options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self._port), "-k", ""]
-        command = [str(self._programs / "postgres"), *options, "--max_wal_size=32MB"]
+        command = [str(self._programs / "postgres"), *options, *self._log_size]
         with self._log.open("ab") as log:
             self._server = subprocess.Popen(
                 command, cwd=self._folder, stderr=log, start_new_session=True, **self._user
