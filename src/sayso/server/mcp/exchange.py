@@ -52,7 +52,8 @@ def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -
         on_list_tools=tools.listing,
     )
     tools.serve_calls(server)
-    tasks.serve(server, caller)
+    if message.get("method") != "initialize":  # of the older revisions, which get no tasks
+        tasks.serve(server, caller)
     manager = StreamableHTTPSessionManager(
         server, json_response=not streams, stateless=True, json_cancel_on_disconnect=True
     )
