@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -75,6 +75,7 @@ class Load:
         self._lanes: dict[tuple[str, str], list[asyncio.Semaphore]] = {}
         self._queued: Counter[Scope] = Counter()
         self._credit: Counter[str] = Counter()
+        self._counting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._full_until: dict[str, float] = {}
         self._waits: Counter[str | None] = Counter()  # None: of all tenants
 
@@ -140,15 +141,20 @@ class Load:
 
     async def require_room_to_store(self, store: Store, tenant: str) -> None:
         """Counting takes time, so one count is good for many calls."""
+        if self._credit[tenant] <= 0:
+            async with self._counting[tenant]:
+                await self._recount(store, tenant)
+        if self._credit[tenant] <= 0:
+            message = f"Your tenant has {MOST_UNSENT:,} operations that are pending, held or ready"
+            raise _refusal(message, is_own=True)
+        self._credit[tenant] -= 1
+
+    async def _recount(self, store: Store, tenant: str) -> None:
         if self._credit[tenant] <= 0 and time.monotonic() >= self._full_until.get(tenant, 0.0):
             room = MOST_UNSENT - await store.read(lambda tx: schedule.count_unsent(tx, tenant))
             self._credit[tenant] = min(room, _RECOUNT_CALLS)
             if room <= 0:
                 self._full_until[tenant] = time.monotonic() + _RECOUNT_SECONDS
-        if self._credit[tenant] <= 0:
-            message = f"Your tenant has {MOST_UNSENT:,} operations that are pending, held or ready"
-            raise _refusal(message, is_own=True)
-        self._credit[tenant] -= 1
 
 
 def _no_room(level: int, tool: str) -> Unavailable:

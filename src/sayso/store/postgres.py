@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import TransactionStatus
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.store.base import Listener, Store, T, Tx, run_body
@@ -85,6 +85,7 @@ class PostgresStore(Store):
         self._url = url
         self._node = secrets.token_hex(4)
         self._closed = threading.Event()
+        self._is_down = False
         self._pool: ConnectionPool[Connection] | None = None
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
@@ -161,12 +162,15 @@ class PostgresStore(Store):
             if self._closed.is_set():  # or closing would wait out an outage once for each caller
                 raise Unavailable("The gate is not running.")
             try:
-                # Time in the queue counts, or each caller would wait out an outage in turn.
-                with pool.connection(max(until - time.monotonic(), _LAST_SECONDS)) as connection:
+                # In an outage time in the queue counts, or each caller would wait it out in turn.
+                left = until - time.monotonic() if self._is_down else _WAIT_SECONDS
+                with pool.connection(max(left, _LAST_SECONDS)) as connection:
+                    self._is_down = False
                     return self._transact(connection, body, begin)
             except _NotBegun:
                 pool.check()  # the server restarted, so the other connections are dead too
             except (psycopg.OperationalError, psycopg.InternalError) as error:
+                self._is_down = self._is_down or isinstance(error, PoolTimeout)
                 # A commit that was cut off may have happened, so the body does not run again.
                 raise Unavailable(f"The gate's database failed: {type(error).__name__}.") from None
         raise Unavailable("The gate's database does not answer.")
