@@ -118,6 +118,7 @@ def declared(tmp_path_factory):
         (STDIO, 'url = "https://bank.example/mcp?key=1"', "from the environment"),
         (STDIO, 'url = { env = "NOT_SET" }', "NOT_SET is not set"),
     ],
+    ids=lambda text: "command" if text == STDIO else None,
 )
 def test_a_mistake_is_named_with_its_line(declared, project, old, new, said):
     shutil.copytree(declared.folder, project.folder, dirs_exist_ok=True)

@@ -92,7 +92,9 @@ def test_a_new_server_version_turns_every_tool_off(project):
     assert project.bank.saved("calls") == []
 
 
-@pytest.mark.parametrize("new", [STDIO[:-1] + ', "--fast"]', STDIO + '\nenv = { MODE = "live" }'])
+@pytest.mark.parametrize(
+    "new", [STDIO[:-1] + ', "--fast"]', STDIO + '\nenv = { MODE = "live" }'], ids=["word", "env"]
+)
 def test_a_changed_command_is_not_even_started(project, capsys, new):
     project.declare().edit(STDIO, new)
     with project.running() as it:
