@@ -232,7 +232,6 @@ class TestInABrowser:
             offer(report)
             assert "needs a safe response" in page.get_by_role("alert").inner_text()
             assert pages.serious_violations(page) == []
-            page.screenshot(path="/tmp/drill/tools.png", full_page=True)
             assert not live.owner.tools()[0].accepted
             for name in responses:
                 page.get_by_label(f"Safe response for {name}", exact=True).fill(HOSTILE)

@@ -70,8 +70,8 @@ def drill(
         _show_totals(screen, report)
         screen.say(f"The worksheet is {page}")
         if is_proof and not report.named("breached"):
-            screen.say("To accept this build, its owner runs, against the production gate:")
-            responses = "".join(f" --response {name}=..." for name in report.named("not_run"))
+            screen.say("To accept this build, its owner completes this, for the production gate:")
+            responses = "".join(f" --response {name}=" for name in report.named("not_run"))
             screen.command(
                 f"sayso tools accept {tool} --report {shlex.quote(str(document))}{responses}"
             )
