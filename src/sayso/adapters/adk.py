@@ -12,7 +12,9 @@ from sayso.wire import answers
 
 with needs("adk"):
     from google.adk.events import Event
-    from google.adk.tools import BaseTool, FunctionTool, ToolContext
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.function_tool import FunctionTool
+    from google.adk.tools.tool_context import ToolContext
     from google.genai import types
 
 __all__ = ["Gated"]
