@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -42,12 +42,15 @@ def serve(
     port: Annotated[
         int | None, Option(metavar="N", help="Instead of server.port, or 8700. 0 picks a free one.")
     ] = None,
+    log_format: Annotated[
+        Literal["text", "json"], Option(help="With json, also a line for each change of state.")
+    ] = "text",
     as_json: Json = False,
 ) -> None:
     """Run the gate, until SIGINT or SIGTERM. SIGHUP reloads its policy."""
     from sayso.cli import serving
 
-    serving.run(config, host, port, as_json)
+    serving.run(config, host, port, as_json, json_log=log_format == "json")
 
 
 @app.command(rich_help_panel=PANEL)

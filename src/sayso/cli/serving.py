@@ -12,7 +12,7 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 from sayso.app.gate import Gate
-from sayso.core.display import visible
+from sayso.cli import logs
 from sayso.core.errors import InvalidInput, SaysoError
 from sayso.server import listening
 
@@ -21,18 +21,9 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 log = logging.getLogger("sayso")
 
 
-class _OneLine(logging.Formatter):
-    """Without tracebacks, whose messages can quote secrets, and without terminal escapes."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        error = record.exc_info and record.exc_info[0]
-        message = record.getMessage().strip() + (f" ({error.__name__})" if error else "")
-        return (
-            f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname} {visible(message)}"
-        )
-
-
-def run(config: Path, host: str | None, port: int | None, as_json: bool) -> None:
+def run(
+    config: Path, host: str | None, port: int | None, as_json: bool, json_log: bool = False
+) -> None:
     if host == "":  # an unset shell variable; the socket would take it for every interface
         raise InvalidInput("must not be empty.", field="--host")
     stdout = sys.stdout
@@ -47,16 +38,8 @@ def run(config: Path, host: str | None, port: int | None, as_json: bool) -> None
             line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it. Inbox: {inbox}"
             if as_json:
                 line = json.dumps({"url": url, "environment": environment})
-            _show_log()
+            logs.show(as_json=json_log)
             asyncio.run(_serve(gate, listener, lambda: print(line, file=stdout, flush=True)))
-
-
-def _show_log() -> None:
-    """Unless the project's own code has set logging up."""
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_OneLine())
-    logging.basicConfig(handlers=[handler])
-    log.setLevel(logging.INFO)
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:

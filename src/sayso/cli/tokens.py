@@ -1,4 +1,4 @@
-"""Issue, list and revoke tokens."""
+"""Issue, list, rotate and revoke tokens."""
 
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from sayso.wire.replies import IssuedToken, Token
 
 app = Typer()
-group = Typer(help="Issue, list and revoke tokens.")
+group = Typer(help="Issue, list, rotate and revoke tokens.")
 app.add_typer(group, name="tokens", rich_help_panel="Access")
 
 Holder = Annotated[str | None, Argument(metavar="NAME", help="Whose. By default, your own.")]
+TokenId = Annotated[str, Argument(metavar="ID", help="Its id, from `tokens list`.")]
 
 
 @group.command("list")
@@ -54,20 +55,41 @@ def issue(
 
 
 @group.command()
-def revoke(
-    token_id: Annotated[str, Argument(metavar="ID", help="Its id, from `tokens list`.")],
+def rotate(
+    token_id: TokenId,
+    overlap: Annotated[
+        str, Option(metavar="LENGTH", help="How long the old one goes on working.")
+    ] = "1h",
+    valid_for: Annotated[
+        str | None, Option(metavar="LENGTH", help="By default, as long as the old one was.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """End a token at once."""
-    # Someone who holds a leaked token pastes all of it. Its secret must stay out of the URL.
-    if token_id.startswith("sayso_"):
-        token_id = token_id.split("_")[1]
+    """Print a new token in place of one, which ends after an overlap."""
     with connect() as gate:
-        token = gate.revoke_token(token_id)
+        token = gate.rotate_token(_id_in(token_id), overlap=overlap, valid_for=valid_for)
+    until = f"until {when(token.expires_at)}" if token.expires_at else "until it is revoked"
+    note = (
+        f"Token {token.id} of {token.principal}, valid {until}. It is shown once."
+        f" The old one ends within {overlap}."
+    )
+    hand_over(token, note, as_json)
+
+
+@group.command()
+def revoke(token_id: TokenId, as_json: Json = False) -> None:
+    """End a token at once."""
+    with connect() as gate:
+        token = gate.revoke_token(_id_in(token_id))
     if as_json:
         print_json(token)
     else:
         Screen().say(f"Token {token.id} of {token.principal} is revoked.")
+
+
+def _id_in(given: str) -> str:
+    """Someone who holds a leaked token pastes all of it. Its secret must stay out of the URL."""
+    return given.split("_")[1] if given.startswith("sayso_") else given
 
 
 def hand_over(token: "IssuedToken | dict[str, str]", note: str, as_json: bool) -> None:

@@ -1,5 +1,7 @@
-"""Who may issue, list and revoke which tokens."""
+"""Who may issue, list, rotate and revoke which tokens."""
 
+import math
+import re
 from dataclasses import replace
 
 from sayso.core import durations
@@ -15,6 +17,7 @@ from sayso.wire import replies, requests
 
 _INVITATION_SECONDS = 7 * 86_400
 _RECENT_SECONDS = 600
+_REPLACED = re.compile(r"\(replaced by ([0-9a-f]{16})\)$")
 
 
 def _looks_after(engine: Engine, actor: Principal, holder: Principal) -> bool:
@@ -50,13 +53,7 @@ async def issue(
     def body(tx: Tx, actor: Principal) -> tuple[Token, str]:
         holder = _holder(tx, engine, actor, request)
         _check_acts_for(tx, holder, request.acts_for)
-        speaks_for = holder.name if holder.kind == "person" else request.acts_for
-        is_for_another = speaks_for and (holder.tenant, speaks_for) != (actor.tenant, actor.name)
-        if is_for_another and not (engine.development and actor.is_admin):
-            raise Forbidden(
-                f"Only {speaks_for} may issue a token that speaks for {speaks_for}."
-                " An administrator can invite a new person."
-            )
+        _check_voice(engine, actor, holder, request.acts_for)
         seconds = durations.seconds(request.valid_for) if request.valid_for else None
         _check_lifetime(tx, identity, holder, seconds)
         return credentials.issue(
@@ -69,6 +66,67 @@ async def issue(
         )
 
     return _issued(*await people.govern(engine, identity, body))
+
+
+def _check_voice(engine: Engine, actor: Principal, holder: Principal, acts_for: str | None) -> None:
+    speaks_for = holder.name if holder.kind == "person" else acts_for
+    is_for_another = speaks_for and (holder.tenant, speaks_for) != (actor.tenant, actor.name)
+    if is_for_another and not (engine.development and actor.is_admin):
+        raise Forbidden(
+            f"Only {speaks_for} may issue a token that speaks for {speaks_for}."
+            " An administrator can invite a new person."
+        )
+
+
+async def rotate(
+    engine: Engine, identity: Identity, request: "requests.Rotation"
+) -> replies.IssuedToken:
+    """For whoever may issue such a token. So a stolen agent's token cannot renew itself."""
+
+    def body(tx: Tx, actor: Principal) -> tuple[Token, str]:
+        old = authority.token(tx, request.id)
+        if old is None or not _may_revoke(tx, engine, actor, old, identity):
+            raise NotFound("There is no such token, or it is not yours to rotate.")
+        holder = people.existing(tx, old.tenant, old.principal)
+        if not _looks_after(engine, actor, holder):
+            raise Forbidden(f"Only the owner of {holder.name}, or an administrator, may do this.")
+        _check_voice(engine, actor, holder, old.acts_for)
+        _check_rotatable(old, tx.now)
+        seconds = durations.seconds(request.valid_for) if request.valid_for else None
+        seconds = seconds or _as_before(tx, identity, old)
+        _check_lifetime(tx, identity, holder, seconds)
+        name = people.signature(actor, holder.tenant)
+        new, text = credentials.issue(
+            tx, holder, name, acts_for=old.acts_for, label=old.label, valid_seconds=seconds
+        )
+        ends_at = min(tx.now + durations.seconds(request.overlap), old.expires_at or math.inf)
+        label = f"{old.label or ''} (replaced by {new.id})".lstrip()
+        tx.run("UPDATE tokens SET expires_at = ?, label = ? WHERE id = ?", ends_at, label, old.id)
+        detail = {"token": old.id, "principal": holder.name, "successor": new.id}
+        audit.record(tx, holder.tenant, name, "token_rotated", **detail, overlap=request.overlap)
+        return new, text
+
+    return _issued(*await people.govern(engine, identity, body))
+
+
+def _check_rotatable(old: Token, now: float) -> None:
+    if old.purpose != "access" or old.run_id:
+        raise InvalidInput("is a session, an invitation or a run's token.", field="id")
+    if not old.is_live(now):
+        raise Conflict("This token has ended. Issue a new one.", code="token_ended")
+    # Its lifetime is cut short by now, and a second successor would inherit that.
+    if replaced := _REPLACED.search(old.label or ""):
+        message = f"This token was replaced by {replaced[1]}. If that one is lost, rotate it."
+        raise Conflict(message, code="rotated_already")
+
+
+def _as_before(tx: Tx, identity: Identity, old: Token) -> int | None:
+    """The old token's lifetime, or as much of it as the token that asks has left."""
+    own = authority.token(tx, identity.token_id)
+    lengths = [round(old.expires_at - old.created_at)] if old.expires_at else []
+    if own and own.expires_at and own.purpose != "session":
+        lengths.append(int(own.expires_at - tx.now))
+    return max(min(lengths), 1) if lengths else None
 
 
 def _check_lifetime(tx: Tx, identity: Identity, holder: Principal, seconds: int | None) -> None:

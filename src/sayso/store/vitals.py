@@ -1,0 +1,54 @@
+"""What is waiting, and since when. The cost follows the backlog, never the history."""
+
+from typing import NamedTuple
+
+from sayso.core.lifecycle import HOLDS_TARGET, UNSENT
+from sayso.store import seals
+from sayso.store.base import Tx
+
+OPEN = sorted(UNSENT | HOLDS_TARGET)
+
+
+class Backlog(NamedTuple):
+    size: int = 0
+    seconds: float = 0.0  # the age of the oldest
+
+
+def _backlog(tx: Tx, size: int, since: float | None) -> Backlog:
+    return Backlog(size, 0.0 if since is None else max(tx.now - since, 0.0))
+
+
+def open_operations(tx: Tx) -> dict[tuple[str, str], Backlog]:
+    """By tool and state."""
+    query = "SELECT tool, COUNT(*), MIN(changed_at) FROM operations WHERE state = ? GROUP BY tool"
+    return {
+        (tool, state.value): _backlog(tx, size, since)
+        for state in OPEN
+        for tool, size, since in tx.rows(query, state.value)
+    }
+
+
+def overdue_seconds(tx: Tx) -> float:
+    (since,) = tx.rows("SELECT MIN(due_at) FROM operations WHERE due_at IS NOT NULL")[0]
+    return _backlog(tx, 0, since).seconds
+
+
+def outbox(tx: Tx) -> Backlog:
+    """Messages that no channel has taken, and notices that should be messages by now."""
+    return _together(
+        _backlog(tx, *tx.rows("SELECT COUNT(*), MIN(created_at) FROM messages")[0]),
+        _backlog(
+            tx, *tx.rows("SELECT COUNT(*), MIN(due_at) FROM notices WHERE due_at <= ?", tx.now)[0]
+        ),
+    )
+
+
+def unsealed(tx: Tx) -> Backlog:
+    progress = seals.progress(tx)
+    query = "SELECT COUNT(*), MIN(recorded_at) FROM audit WHERE id >= ? AND id <= ?"
+    spans = (*progress.gaps, (progress.through + 1, 2**63 - 1))
+    return _together(*(_backlog(tx, *tx.rows(query, *span)[0]) for span in spans))
+
+
+def _together(*parts: Backlog) -> Backlog:
+    return Backlog(sum(part.size for part in parts), max(part.seconds for part in parts))
