@@ -12,6 +12,7 @@ import httpx2
 import sayso
 from sayso.demo import folder as files
 from sayso.demo.running import running
+from sayso.engine import samples
 from tests.support import gates
 
 
@@ -27,7 +28,8 @@ class Shop:
         self._stack = ExitStack()
 
     def __enter__(self):
-        self.demo = self._stack.enter_context(running(self.folder, 0))
+        with patch.object(samples, "refuse"):  # some tests need the shop behind a production gate
+            self.demo = self._stack.enter_context(running(self.folder, 0))
         self.gate, self.url, self.tokens = self.demo.gate, self.demo.url, self.demo.tokens
         self.key = json.loads((self.folder / "shop.json").read_text())["key"]
         self.http = self._stack.enter_context(

@@ -17,6 +17,7 @@ from sayso.app.gate import Gate
 from sayso.demo import doors
 from sayso.demo import folder as files
 from sayso.demo.shop import service
+from sayso.engine import samples
 from sayso.receiver import Guard
 from sayso.server import listening
 
@@ -46,6 +47,11 @@ def running(folder: Path, port: int, lab: Sequence[Route] = ()) -> Iterator[Demo
     with ExitStack() as stack:
         stack.enter_context(files.occupied(folder))
         gate = Gate(folder / "sayso.toml")
+        if not gate._site.development:
+            samples.refuse(
+                "`sayso demo` adds sample people, and signs anyone in as them with one click."
+                ' Use `sayso serve` with a new database, or set environment = "development".'
+            )
         gate_socket, shop_socket = (
             stack.enter_context(listening.bind(_LOOPBACK, number)) for number in (port, 0)
         )

@@ -9,7 +9,7 @@ from functools import partial
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
-from sayso.engine import cases, dispatch, load, nodes, release, verify
+from sayso.engine import cases, dispatch, load, nodes, release, samples, verify
 from sayso.engine.runtime import LEASE_SECONDS, Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.store import operations, rules, schedule, trail
@@ -41,6 +41,8 @@ class Worker:
     async def start(self) -> None:
         engine = self._engine
         await engine.store.open(self._heard)
+        if not engine.development:
+            await engine.store.read(samples.require_real_database)
         await nodes.join(engine)
         notices = await engine.store.write(self._take_stock, alone=True)
         for notice in (*notices, *engine.policy.warnings):
