@@ -140,7 +140,10 @@ async def granted_work(world: World, number: int, accounts: int) -> None:
     for _ in range(4):
         outside(call(world, name, tool, _account(accounts), roll.randrange(101, 230), None))
         await asyncio.sleep(roll.choice([0, 0.1, 6]))
-        if roll.random() < 0.15 and await attempt(world, "fay", lambda c: c.revoke_grant(grant)):
+        if roll.random() >= 0.15:
+            continue
+        revoked = await attempt(world, "fay", lambda c: c.revoke_grant(grant))
+        if revoked:
             world.happen("grant revoked")
             world.tell(Told("grant_revoked", None, {"grant": grant}))
 

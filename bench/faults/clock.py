@@ -86,7 +86,7 @@ class Loop(asyncio.SelectorEventLoop):
             return asyncio.Handle(callback, args, self, context)
         return super().call_soon(callback, *args, context=context)
 
-    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:  # type: ignore[override]
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         context = options.pop("context", None) or copy_context()
         context.run(_DICE.set, random.Random(dice().getrandbits(64)))
         task = super().create_task(coro, context=context, **options)

@@ -100,6 +100,7 @@ def main() -> int:
     if options.seed is not None:
         return _replay(options.seed, options.only)
     total, began, seeds = Outcome(), time.monotonic(), count(options.first_seed)
+    missing: list[str]
     with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
         if options.every_commit:
             _add(total, pool.imap(_script, simulation.scripts()))

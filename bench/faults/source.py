@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import sayso
 from bench.faults.clock import dice, outside
+from sayso.store.base import T
 
 TIMEOUT_SECONDS = 5
 LAG_SECONDS = 3
@@ -125,7 +126,7 @@ class Source:
 
         return await self._answer(close)
 
-    async def _answer(self, look: Callable[[], Any]) -> Any:
+    async def _answer(self, look: Callable[[], T]) -> T:
         fault = self.fault("source down", "stale answer")
         await _pause(0.05)
         seen = look()
