@@ -1,0 +1,36 @@
+"""What a gate must doubt once its database has been put back to an earlier state."""
+
+from collections.abc import Sequence
+
+from sayso.core.operations import Concern, Operation
+from sayso.core.principals import Halt
+
+DOUBT = "The gate was restored from a backup, and may have made this change and forgotten it."
+
+
+def reconciliation(in_force: Sequence[Halt]) -> Halt | None:
+    return next((each for each in in_force if each.kind == "reconciliation"), None)
+
+
+def is_doubted(op: Operation) -> bool:
+    return op.concern is not None and DOUBT in op.concern.message
+
+
+def doubt(earlier: Concern | None, now: float) -> Concern:
+    """As a concern, no rule or grant waives it, and no approval from before `now` counts."""
+    if earlier is None:
+        return Concern("restored", DOUBT, now)
+    added = "" if DOUBT in earlier.message else f" {DOUBT}"
+    return Concern(earlier.code, earlier.message + added, now)
+
+
+def concern(op: Operation, in_force: Sequence[Halt], now: float) -> Concern | None:
+    """The operation's concern, with the doubt added while a reconciliation is in force."""
+    if in_force and op.is_write and reconciliation(in_force) and not is_doubted(op):
+        return doubt(op.concern, now)
+    return op.concern
+
+
+def may_have_been_redeemed(op: Operation) -> bool:
+    """It was claimed before a restore, so the lack of a redemption proves nothing."""
+    return bool(op.concern and op.claimed_at and op.claimed_at <= op.concern.raised_at)

@@ -1,0 +1,91 @@
+"""Mark a database as restored: it is halted, and doubts whatever it may have forgotten."""
+
+from datetime import UTC, datetime
+
+from sayso.core import duplicates, restoring
+from sayso.core.lifecycle import HOLDS_TARGET, UNSENT
+from sayso.core.operations import Concern, Operation
+from sayso.core.principals import Halt
+from sayso.core.reasons import ADMIN
+from sayso.store import audit, authority, operations, trail
+from sayso.store.base import Tx
+
+BY = "sayso restore"  # no principal's name has a space
+
+
+def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, object]:
+    """For a transaction that overlaps with no other. Returns what was done."""
+    # Entries commit with every change, so the last one dates the database itself.
+    last = tx.row("SELECT recorded_at FROM audit ORDER BY id DESC LIMIT 1")
+    until = datetime.fromtimestamp(last[0] if last else 0, UTC).isoformat(timespec="seconds")
+    if earlier := restoring.reconciliation(authority.halts(tx)):
+        forgotten = earlier.reason  # its gap is not closed yet, and began sooner
+        authority.lift_halt(tx, earlier.id)
+    else:
+        forgotten = f"The gate was restored, and has forgotten what it did after {until}."
+    everything, signed = (None, None, None, None), (forgotten, BY, ADMIN, tx.now, home)
+    authority.add_halt(tx, Halt(halt_id, *everything, *signed))
+    authority.add_halt(tx, Halt(reconciliation_id, *everything, *signed, kind="reconciliation"))
+    found = (op for state in UNSENT | HOLDS_TARGET for op in operations.in_state(tx, state))
+    doubted = [op for op in found if op.is_write]
+    for op in doubted:
+        op.concern, op.due_at = _doubt(tx, op), tx.now
+        operations.update(tx, op)
+        audit.record(tx, op.tenant, None, "doubted", op.id)
+    # These may have been used up, revoked or signed out of since, and are cheap to make again.
+    live = "SET revoked_at = ? WHERE revoked_at IS NULL AND expires_at > ?"
+    grants = tx.run(f"UPDATE grants {live}", tx.now, tx.now).rowcount
+    sessions = tx.run(f"UPDATE tokens {live} AND purpose = 'session'", tx.now, tx.now).rowcount
+    for tenant in _tenants(tx, home):
+        audit.record(tx, tenant, None, "restored", last_entry_at=until, halt=halt_id)
+    return {
+        "last_entry_at": until,
+        "halt": halt_id,
+        "open_operations": len(doubted),
+        "grants_revoked": grants,
+        "sessions_ended": sessions,
+    }
+
+
+def _doubt(tx: Tx, op: Operation) -> Concern:
+    earlier = op.concern
+    # A later concern hides the copies that overtook it before, so they are named now.
+    twins = operations.twins(tx, op) if op.state in UNSENT else []
+    if overtaken := duplicates.concern(op, twins, twins, False, tx.now):
+        message = f"{earlier.message} {overtaken.message}" if earlier else overtaken.message
+        earlier = Concern((earlier or overtaken).code, message, tx.now)
+    # This machine's clock may be behind the one that dated them.
+    dates = [op.claimed_at or 0.0, *(each.given_at for each in trail.approvals(tx, op.id))]
+    return restoring.doubt(earlier, max(tx.now, *dates))
+
+
+def _tenants(tx: Tx, home: str) -> list[str]:
+    return sorted({home, *(row[0] for row in tx.rows("SELECT DISTINCT tenant FROM principals"))})
+
+
+def record_everywhere(tx: Tx, home: str, event: str) -> None:
+    for tenant in _tenants(tx, home):
+        audit.record(tx, tenant, None, event)
+
+
+def end(tx: Tx, it: Halt, person: str, comment: str) -> None:
+    authority.lift_halt(tx, it.id)
+    audit.record(tx, it.thrown_in, person, "reconciled", comment=comment)
+    for tenant in _tenants(tx, it.thrown_in):
+        if tenant != it.thrown_in:
+            audit.record(tx, tenant, f"{it.thrown_in}/{person}", "reconciled")
+
+
+def was_in_a_backup(tx: Tx, op: Operation) -> bool:
+    query = "SELECT 1 FROM audit WHERE operation_id = ? AND event = 'doubted' LIMIT 1"
+    return tx.row(query, op.id) is not None
+
+
+def count_unsent(tx: Tx, tenant: str | None) -> int:
+    """Writes that wait because of a restore, in one tenant or in all."""
+    (count,) = tx.rows(
+        "SELECT COUNT(*) FROM operations WHERE state IN ('pending', 'held', 'ready')"
+        " AND tenant = COALESCE(?, tenant) AND concern LIKE ?",
+        *(tenant, f"%{restoring.DOUBT}%"),
+    )[0]
+    return int(count)
