@@ -109,6 +109,7 @@ def send(desk, route, changes=(), query=(), body=()):
         "applied": True,
         "evidence": "e",
         "reason": "r",
+        "comment": "c",
         "agent": "agent",
         "token": "t",
         "write_digest": "d",

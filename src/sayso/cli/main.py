@@ -14,6 +14,7 @@ from typer.main import get_command
 
 from sayso.cli import (
     audit,
+    backups,
     check,
     decisions,
     drill,
@@ -38,6 +39,7 @@ app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", 
 app.command(rich_help_panel=host.PANEL)(demo)
 for module in (
     host,
+    backups,
     check,
     drill,
     lab,

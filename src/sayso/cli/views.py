@@ -75,6 +75,12 @@ def proposal(screen: Screen, review: Review) -> None:
     screen.say()
     _context(screen, review)
     _record(screen, review)
+    if existing := review.existing:
+        screen.heading("Already in the source system")
+        is_alarming = not existing.readable or any(each.same for each in existing.effects)
+        screen.item(existing.summary, style="bold yellow" * is_alarming)
+        for each in existing.effects:
+            screen.item(_effect(each.model_dump()))
     if review.origins:
         screen.heading("Where the values came from")
     for origin in review.origins:

@@ -25,6 +25,7 @@ from sayso.wire.replies import (
     Operation,
     Page,
     Principal,
+    Reconciliation,
     Review,
     Run,
     Token,
@@ -238,6 +239,13 @@ class AsyncClient:
 
     async def resume(self, halt_id: str) -> Halt:
         return await self._send(routes.RESUME, id=halt_id)
+
+    async def reconciliation(self) -> Reconciliation:
+        return await self._send(routes.RECONCILIATION)
+
+    async def end_reconciliation(self, comment: str) -> Reconciliation:
+        """Let policy decide again which of a restored gate's writes need review."""
+        return await self._send(routes.RECONCILED, comment=comment)
 
     async def audit(self, *, cursor: str | None = None, limit: int = 50) -> Page[AuditEntry]:
         return await self._send(routes.AUDIT, cursor=cursor, limit=limit)

@@ -77,6 +77,8 @@ class Client:
     halts = _blocking(AsyncClient.halts)
     halt = _blocking(AsyncClient.halt)
     resume = _blocking(AsyncClient.resume)
+    reconciliation = _blocking(AsyncClient.reconciliation)
+    end_reconciliation = _blocking(AsyncClient.end_reconciliation)
     audit = _blocking(AsyncClient.audit)
     audit_keys = _blocking(AsyncClient.audit_keys)
     audit_checkpoint = _blocking(AsyncClient.audit_checkpoint)

@@ -82,10 +82,12 @@ class Halt:
     responsible: str
     thrown_at: float
     thrown_in: str  # the tenant of whoever threw it
+    kind: Literal["halt", "reconciliation"] = "halt"  # the second stops nothing; see `restoring`
 
     def covers(self, tenant: str, tool: str, build: str, agents: Sequence[str]) -> bool:
         return (
-            self.tenant in (None, tenant)
+            self.kind == "halt"
+            and self.tenant in (None, tenant)
             and self.tool in (None, tool)
             and self.build in (None, build)
             and self.agent in (None, *agents)

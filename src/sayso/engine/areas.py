@@ -2,15 +2,17 @@
 
 from typing import Literal
 
+from sayso.core import restoring
 from sayso.core.errors import Forbidden
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import INVESTIGATOR
 from sayso.engine import credentials
 from sayso.engine.runtime import Engine
-from sayso.store import oversight
+from sayso.store import authority, oversight
 from sayso.store.base import Tx
 
-Area = Literal["attention", "tools", "people", "refused", "audit", "health"]
+# "restored" has no page: it is a notice on all of them.
+Area = Literal["attention", "tools", "people", "refused", "audit", "health", "restored"]
 
 _IS_FOR: dict[Area, str] = {
     "attention": "people",
@@ -32,6 +34,8 @@ def open_to(tx: Tx, engine: Engine, person: Principal) -> frozenset[Area]:
         found.add("tools")
     if person.acts_as(INVESTIGATOR):
         found |= {"refused", "audit", "health"}
+    if restoring.reconciliation(authority.halts(tx)):
+        found.add("restored")
     return frozenset(found)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sayso.core import amounts, duplicates
+from sayso.core import amounts, duplicates, restoring
 from sayso.core.checks import Answer, Case, Votes
 from sayso.core.operations import FOREVER, Operation, Reading
 from sayso.core.principals import Principal
@@ -79,6 +79,8 @@ def gather(
     reading: Reading,
     recent: Sequence[duplicates.Twin],
 ) -> Case:
+    in_force = authority.halts(tx)
+    op.concern = restoring.concern(op, in_force, tx.now)
     tool, cast = engine.tools[op.tool], votes(tx, op)
     facts = Facts(content, reading.snapshot, op.origins)
     # Without its record, a rule that reads the record has no answer yet.
@@ -91,9 +93,7 @@ def gather(
     # What was once put to people stays with people, however policy is loosened.
     need = Requirement.of(review.demands) if review.demands else op.requirement
     reader = _reader(tx, engine, tool, facts, cast.people[op.caller]) if allowed else op.caller
-    halts = (
-        h for h in authority.halts(tx) if h.covers(op.tenant, op.tool, content.build, op.agents)
-    )
+    halts = (h for h in in_force if h.covers(op.tenant, op.tool, content.build, op.agents))
     has_read = reading.snapshot is not None or reading.baseline is not None
     since = reading.started_at if has_read else FOREVER
     return Case(

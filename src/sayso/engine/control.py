@@ -118,7 +118,8 @@ def visible_halts(tx: Tx, engine: Engine, actor: Principal) -> list[Halt]:
     if actor.kind == "agent":
         raise Forbidden("An agent may not see or lift halts.")
     is_home = actor.tenant == engine.home
-    return [each for each in authority.halts(tx) if is_home or each.tenant in (None, actor.tenant)]
+    thrown = (each for each in authority.halts(tx) if each.kind == "halt")
+    return [each for each in thrown if is_home or each.tenant in (None, actor.tenant)]
 
 
 def shown_halt(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.Halt:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from sayso.core import documents, review
+from sayso.core import documents, restoring, review
 from sayso.core.checks import Votes
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
 from sayso.core.lifecycle import UNSENT, State
@@ -39,6 +39,9 @@ async def decide(
         _check_digest(op, request.digest)
         if grounds not in (None, grounds_of(op)):
             raise Conflict("It waits for another reason now. Look again.", code="stale_digest")
+        if via and request.verdict == "approve" and restoring.is_doubted(op):
+            message = "The gate was restored. Approve it in the inbox, beside what the source has."
+            raise Conflict(message, code="restored")
         act = _approve if request.verdict == "approve" else _reject
         act(tx, engine, op, person, request, channel)
         return op, True

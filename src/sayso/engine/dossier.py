@@ -6,7 +6,7 @@ from sayso.core.errors import Forbidden
 from sayso.core.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
-from sayso.engine import cases, decide, queries, queue, sight
+from sayso.engine import cases, decide, queries, queue, reconcile, sight
 from sayso.engine.runtime import Engine
 from sayso.store import audit, operations, runs
 from sayso.store import queue as stored
@@ -49,7 +49,8 @@ async def of(engine: Engine, identity: Identity, operation_id: str) -> Dossier:
         )
 
     op, dossier = await engine.store.read(read)
-    return replace(dossier, review=await queries.with_preview(engine, op, dossier.review))
+    seen = await reconcile.with_existing(engine, person, op, dossier.review)
+    return replace(dossier, review=await queries.with_preview(engine, op, seen))
 
 
 async def progress(engine: Engine, identity: Identity, operation_id: str) -> str:

@@ -6,7 +6,7 @@ from sayso.core.lifecycle import AWAITED, State
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import INVESTIGATOR
-from sayso.engine import cases, follow, previews, sight, views
+from sayso.engine import cases, follow, previews, reconcile, sight, views
 from sayso.engine.runtime import Engine, no_such_operation
 from sayso.engine.views import shown
 from sayso.store import audit, operations, runs, trail
@@ -74,7 +74,9 @@ async def review(engine: Engine, identity: Identity, request: requests.One) -> r
         op = visible(tx, engine, identity, request.id)
         return op, review_of(tx, engine, identity.caller, op)
 
-    return await with_preview(engine, *await engine.store.read(read))
+    op, seen = await engine.store.read(read)
+    seen = await reconcile.with_existing(engine, identity.caller, op, seen)
+    return await with_preview(engine, op, seen)
 
 
 def visible(tx: Tx, engine: Engine, identity: Identity, operation_id: str) -> Operation:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.core import evidence
+from sayso.core import evidence, restoring
 from sayso.core.evidence import AlreadyApplied, Finding
 from sayso.core.lifecycle import IN_DOUBT, State, may_move
 from sayso.core.operations import Operation, Send
@@ -119,7 +119,8 @@ def _state_in(answer: object) -> object:
 
 def _close_unredeemed(tx: Tx, op: Operation) -> bool:
     trail.end_redemptions(tx, op.id)
-    return not any(send.redeemed_at for send in trail.sends(tx, op.id))
+    is_redeemed = any(send.redeemed_at for send in trail.sends(tx, op.id))
+    return not (is_redeemed or restoring.may_have_been_redeemed(op))
 
 
 def settle(
@@ -193,7 +194,8 @@ def _verdict(
 
 def _skipped_its_guard(tool: Declaration | None, op: Operation, sends: list[Send]) -> bool:
     is_guarded = tool and tool.guarded_by and op.content and op.content.build == tool.build
-    return bool(is_guarded) and not any(send.redeemed_at for send in sends)
+    is_redeemed = any(send.redeemed_at for send in sends)
+    return bool(is_guarded) and not (is_redeemed or restoring.may_have_been_redeemed(op))
 
 
 def _observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from functools import partial
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
-from sayso.engine import cases, dispatch, load, nodes, release, samples, verify
+from sayso.engine import cases, dispatch, load, nodes, reconcile, release, samples, verify
 from sayso.engine.runtime import LEASE_SECONDS, Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.store import operations, rules, schedule, trail
@@ -45,6 +45,7 @@ class Worker:
             await engine.store.read(samples.require_real_database)
         await nodes.join(engine)
         notices = await engine.store.write(self._take_stock, alone=True)
+        notices += await engine.store.read(reconcile.notices)
         for notice in (*notices, *engine.policy.warnings):
             log.warning("%s", notice)
         loops = (self._renew_leases, self._sweep, self._relay)
@@ -246,7 +247,7 @@ async def _step(engine: Engine, operation_id: str) -> None:
     op, sends, now = await engine.store.read(read)
     sending = None
     if op.state in UNSENT:
-        sending = await dispatch.advance(engine, op, now)
+        sending = await reconcile.advance(engine, op, now)
     elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
         seen = await verify.look(engine, op, sends, now)
         op = await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))

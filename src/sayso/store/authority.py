@@ -15,7 +15,7 @@ _TOKEN = (
     "id, secret_hash, purpose, tenant, principal, acts_for, label, created_at, expires_at,"
     " revoked_at, run_id"
 )
-_HALT = "id, tenant, tool, build, agent, reason, thrown_by, responsible, thrown_at, thrown_in"
+_HALT = "id, tenant, tool, build, agent, reason, thrown_by, responsible, thrown_at, thrown_in, kind"
 
 
 @dataclass(frozen=True, slots=True)

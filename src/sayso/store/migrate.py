@@ -7,6 +7,9 @@ from importlib import resources
 from sayso.core.errors import ConfigError
 from sayso.store.base import Tx
 
+# The format of a database whose contents live elsewhere now. Every release refuses it.
+MOVED = 1_000_000
+
 
 @cache
 def scripts() -> list[str]:
@@ -18,6 +21,10 @@ def scripts() -> list[str]:
 
 def known_format(tx: Tx) -> int:
     (applied,) = tx.rows("SELECT COALESCE(MAX(number), 0) FROM sayso_migrations")[0]
+    if applied == MOVED:
+        raise ConfigError(
+            "This database was moved with `sayso move`. Set `database` to the one that it went to."
+        )
     if applied > (newest := len(scripts())):
         raise ConfigError(
             f"The database has format {applied}, and this Sayso knows formats up to {newest}."
@@ -26,10 +33,10 @@ def known_format(tx: Tx) -> int:
     return int(applied)
 
 
-def migrate(tx: Tx) -> None:
+def migrate(tx: Tx, up_to: int | None = None) -> None:
     tx.run("CREATE TABLE IF NOT EXISTS sayso_migrations (number INTEGER PRIMARY KEY)")
     applied = known_format(tx)
-    for number, script in enumerate(scripts()[applied:], start=applied + 1):
+    for number, script in enumerate(scripts()[applied:up_to], start=applied + 1):
         text = re.sub(r"--.*", "", script).format(**tx.column_types)
         for statement in filter(str.strip, text.split(";")):
             tx.run(statement)

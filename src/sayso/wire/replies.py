@@ -197,6 +197,32 @@ class Phrase(Reply):
     is_amount: bool = False
 
 
+class ExistingEffect(Reply):
+    id: str | None
+    operation_id: str | None
+    status: str
+    values: dict[str, Any]
+    same: bool = Field(description="It is the change that this operation would make.")
+
+
+class Existing(Reply):
+    """What the tool's readback shows now, for the same record."""
+
+    summary: str
+    readable: bool
+    effects: list[ExistingEffect] = Field(description="Up to 20, those that are the same first.")
+
+
+class Reconciliation(Reply):
+    """While it is active, every write needs review."""
+
+    active: bool
+    reason: str | None
+    restored_at: datetime | None
+    halts: list[str] = Field(description="Those that a restore threw, and nobody has lifted.")
+    waiting: int = Field(description="Unsent writes that need review because of a restore.")
+
+
 class Review(Reply):
     """An operation as a reviewer must see it. Its caller alone gets no record or observations."""
 
@@ -219,6 +245,9 @@ class Review(Reply):
     attempts: list[Attempt]
     observations: list[Observation]
     history: list[AuditEntry]
+    existing: Existing | None = Field(
+        default=None, description="For an unsent write that a restored gate may have made before."
+    )
 
 
 class Redeemed(Reply):

@@ -161,6 +161,10 @@ class NewHalt(Request):
     tenant: Name | None = None
 
 
+class Reconciled(Request):
+    comment: Statement = Field(description="What was checked. It stays in the audit log.")
+
+
 class OneTool(Request):
     name: Short
 

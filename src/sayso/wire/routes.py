@@ -77,6 +77,12 @@ ACCEPTANCE = Route("GET", ACCEPT.path, into.OneTool, out.Acceptance, "Get an acc
 HALTS = Route("GET", "/v1/halts", into.Request, out.Page[out.Halt], "List halts")
 HALT = Route("POST", "/v1/halts", into.NewHalt, out.Halt, "Throw a halt")
 RESUME = Route("DELETE", "/v1/halts/{id}", into.One, out.Halt, "Lift a halt")
+RECONCILIATION = Route(
+    "GET", "/v1/reconciliation", into.Request, out.Reconciliation, "Get the reconciliation"
+)
+RECONCILED = Route(
+    "POST", "/v1/reconciliation/end", into.Reconciled, out.Reconciliation, "End the reconciliation"
+)
 AUDIT = Route("GET", "/v1/audit", into.Paging, out.Page[out.AuditEntry], "Read the audit log")
 AUDIT_KEYS = Route("GET", "/v1/audit/keys", into.Request, proofs.AuditKeys, "List the log's keys")
 CHECKPOINT = Route(

@@ -41,8 +41,8 @@ def send(ctx: sayso.Attempt, *steps: str, **query: str) -> Any:
     return reply.raise_for_status().json()
 
 
-def saved(ctx: sayso.Attempt, kind: str) -> list[sayso.Effect]:
-    rows = fetch("changes", kind, operation_id=ctx.operation_id)
+def saved(ctx: sayso.Attempt, kind: str, **also: str) -> list[sayso.Effect]:
+    rows = fetch("changes", kind, operation_id=ctx.operation_id, **also)
     return [
         sayso.Effect(row, operation_id=row.pop("operation_id"), id=row.pop("id")) for row in rows
     ]
@@ -117,8 +117,9 @@ def after_refund(record: Order, amount: sayso.Amount) -> dict[str, Any]:
 
 
 @issue_refund.readback(reads=["refunds"], permission="read_ledger")
-def refunds(ctx: sayso.Attempt) -> list[sayso.Effect]:
-    return saved(ctx, "refunds")
+def refunds(ctx: sayso.Attempt, order_id: str) -> list[sayso.Effect]:
+    # With the order's other refunds, which reviewers see once the gate has been restored.
+    return saved(ctx, "refunds", order_id=order_id)
 
 
 @shop.write(

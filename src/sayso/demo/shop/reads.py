@@ -62,9 +62,12 @@ def add_routes(app: FastAPI, path: Path, key: str) -> None:
         )
 
     @router.get("/changes/{kind}")
-    def changes(kind: str, operation_id: str) -> list[dict[str, Any]]:
+    def changes(kind: str, operation_id: str, order_id: str = "") -> list[dict[str, Any]]:
         if kind not in _CHANGES:
             raise HTTPException(404, f"The kinds of change are: {', '.join(_CHANGES)}.")
+        if kind == "refunds" and order_id:
+            where = "WHERE operation_id = ? OR order_id = ?"
+            return rows(f"{_CHANGES[kind]} {where}", operation_id, order_id)
         return rows(f"{_CHANGES[kind]} WHERE operation_id = ?", operation_id)
 
     @router.get("/operations/{operation_id}")

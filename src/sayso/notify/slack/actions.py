@@ -31,6 +31,7 @@ Run = Callable[
 # In our own words: an error's may quote what an agent or a reviewer wrote.
 _NOT_YOURS = "Nothing changed: you may not decide this from this Slack account."
 _REFUSALS = {
+    "restored": "The gate was restored, so this may be done already. Decide it in the inbox.",
     "not_found": _NOT_YOURS,
     "unauthenticated": _NOT_YOURS,
     "not_a_reviewer": _NOT_YOURS,
