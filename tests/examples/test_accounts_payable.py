@@ -327,7 +327,8 @@ def test_the_drill_reports_what_tryton_enforces_and_what_it_does_not(
     assert not_held == dict.fromkeys(re.findall(r"`(\w+)`", told), "not_run")
     assert (len(cases), cases["direct_old_version"]["refused_by"]) == (21, "receiver")
     assert sum(case["effects"] for case in cases.values()) == releases() - before == 5
-    assert sum(case["requests"] for case in cases.values()) == len(relay.writes)
+    by_the_clerk = 2  # `change` releases a hold in each of the old-version cases
+    assert sum(case["requests"] for case in cases.values()) == len(relay.writes) - by_the_clerk
 
 
 class TestKit(ConnectorKit):
