@@ -68,22 +68,27 @@ async def redeem(oidc: OidcSettings, callback: str, code: str, trip: Trip) -> Vo
 
 
 async def published_keys(issuer: str) -> KeySet | None:
-    """For access tokens. An issuer may describe itself as OIDC does, or as RFC 8414 does."""
-    parts = urlsplit(issuer)
-    path = f"/.well-known/oauth-authorization-server{parts.path.rstrip('/')}"
+    """For access tokens."""
     try:
-        tls, is_remote = await asyncio.to_thread(_tls), parts.scheme == "https"
-        client = AsyncOAuth2Client(verify=tls, trust_env=is_remote)
-        async with asyncio.timeout(_WAIT_SECONDS), client:
-            try:
-                metadata = await _described(client, issuer, _oidc_metadata(issuer), "jwks_uri")
-            except _Missing:
-                address = parts._replace(path=path).geturl()
-                metadata = await _described(client, issuer, address, "jwks_uri")
-            return KeySet.import_key_set(await _get(client, metadata["jwks_uri"]))
+        return await fetch_keys(issuer)
     except Exception as error:
         log.error("The keys of mcp.oauth.issuer cannot be read: %s.", _cause(error))
         return None
+
+
+async def fetch_keys(issuer: str) -> KeySet:
+    """An issuer may describe itself as OIDC does, or as RFC 8414 does."""
+    parts = urlsplit(issuer)
+    path = f"/.well-known/oauth-authorization-server{parts.path.rstrip('/')}"
+    tls, is_remote = await asyncio.to_thread(_tls), parts.scheme == "https"
+    client = AsyncOAuth2Client(verify=tls, trust_env=is_remote)
+    async with asyncio.timeout(_WAIT_SECONDS), client:
+        try:
+            metadata = await _described(client, issuer, _oidc_metadata(issuer), "jwks_uri")
+        except _Missing:
+            address = parts._replace(path=path).geturl()
+            metadata = await _described(client, issuer, address, "jwks_uri")
+        return KeySet.import_key_set(await _get(client, metadata["jwks_uri"]))
 
 
 def _vouched(oidc: OidcSettings, claims: Mapping[str, Any]) -> Vouched:
