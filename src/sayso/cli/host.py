@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import sayso
 from sayso.cli import starter, tokens
@@ -51,6 +51,18 @@ def serve(
     from sayso.cli import serving
 
     serving.run(config, host, port, as_json, json_log=log_format == "json")
+
+
+@app.command(rich_help_panel=PANEL)
+def doctor(
+    config: Config = DEFAULT_CONFIG,
+    strict: Annotated[bool, Option("--strict", help="Fail on a warning too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Name what is unsafe or unreachable, and how to fix it. It changes nothing."""
+    from sayso.cli.doctor import run
+
+    raise Exit(run(config, strict, as_json))
 
 
 @app.command(rich_help_panel=PANEL)

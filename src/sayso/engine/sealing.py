@@ -33,12 +33,13 @@ class Signer(NamedTuple):
     key: PrivateKey
     known: list[PublicKey]  # oldest first
 
-    def origin(self, tenant: str) -> str:
-        return f"sayso/{hashlib.sha256(self.known[0].raw).hexdigest()[:16]}/{tenant}"
-
     def head(self, tenant: str, tree: merkle.Tree) -> Head:
-        checkpoint = Checkpoint(self.origin(tenant), tree.size, tree.root)
+        checkpoint = Checkpoint(_origin(self.known, tenant), tree.size, tree.root)
         return Head(self.key.sign(str(checkpoint)), b"".join(tree.peaks))
+
+
+def _origin(known: list[PublicKey], tenant: str) -> str:
+    return f"sayso/{hashlib.sha256(known[0].raw).hexdigest()[:16]}/{tenant}"
 
 
 def public_keys(progress: Progress) -> list[PublicKey]:
@@ -100,13 +101,13 @@ async def _hand_over(
 ) -> None:
     """Every tree is signed again, so that a retired key can never vouch for one."""
     known = public_keys(progress)
-    old, after = Signer(new, known), Signer(new, [*known, new.public])
+    after = Signer(new, [*known, new.public])
     listed = new.sign("".join(f"{line}\n" for line in (_KEYS, *after.known)))
 
     def store(tx: Tx) -> None:
         if not seals.advance(tx, progress._replace(public_keys=listed)):
             return
-        trees = {name: _tree(old, name, head) for name, head in seals.heads(tx).items()}
+        trees = {name: _tree(known, name, head) for name, head in seals.heads(tx).items()}
         seals.save(tx, {name: after.head(name, tree) for name, tree in trees.items()}, (), ())
         for tenant in sorted({engine.home, *trees}) if known else ():
             audit.record(tx, tenant, None, "audit_key_rotated", key=str(new.public), lost=lost)
@@ -114,20 +115,31 @@ async def _hand_over(
     await engine.store.write(store)
 
 
-def _tree(by: Signer, tenant: str, head: Head | None) -> merkle.Tree:
+def _tree(known: list[PublicKey], tenant: str, head: Head | None) -> merkle.Tree:
     """Signing on top of what the database merely says would launder a rewrite."""
     if head is None:
         return merkle.Tree()
     try:
-        signed = Checkpoint.parse(notes.opened(head.signed_checkpoint, by.known[-1:]))
+        signed = Checkpoint.parse(notes.opened(head.signed_checkpoint, known[-1:]))
         peaks = [head.peaks[at : at + 32] for at in range(0, len(head.peaks), 32)]
         tree = merkle.Tree(signed.size, peaks)
         is_whole = len(peaks) == signed.size.bit_count()
-        if is_whole and signed == Checkpoint(by.origin(tenant), tree.size, tree.root):
+        if is_whole and signed == Checkpoint(_origin(known, tenant), tree.size, tree.root):
             return tree
     except Unproven:
         pass
     raise NotSealing(f"A tree of the audit log is not as it was signed. {_RESTORE}")
+
+
+def damaged_trees(tx: Tx, known: list[PublicKey]) -> list[str]:
+    """The tenants on whose trees nothing may be built. It needs no private key."""
+    damaged = []
+    for tenant, head in sorted(seals.heads(tx).items()):
+        try:
+            _tree(known, tenant, head)
+        except NotSealing:
+            damaged.append(tenant)
+    return damaged
 
 
 async def seal_some(engine: Engine) -> bool:
@@ -154,7 +166,9 @@ async def _seal(engine: Engine, by: Signer, dead: list[Gap]) -> bool:
         return False
     if public_keys(progress) != by.known:
         return True
-    trees = {tenant: _tree(by, tenant, heads.get(tenant)) for tenant in {row[2] for row in rows}}
+    trees = {
+        tenant: _tree(by.known, tenant, heads.get(tenant)) for tenant in {row[2] for row in rows}
+    }
     sizes = engine.keyring.sizes
     if any(tree.size < sizes.get(tenant, 0) for tenant, tree in trees.items()):
         raise NotSealing(

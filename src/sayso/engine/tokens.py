@@ -120,6 +120,10 @@ def _check_rotatable(old: Token, now: float) -> None:
         raise Conflict(message, code="rotated_already")
 
 
+def is_replaced(label: str | None) -> bool:
+    return bool(_REPLACED.search(label or ""))
+
+
 def _as_before(tx: Tx, identity: Identity, old: Token) -> int | None:
     """The old token's lifetime, or as much of it as the token that asks has left."""
     own = authority.token(tx, identity.token_id)
