@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from sayso.app.files import line_of, parse_toml, read_text, validated
+from sayso.app.files import line_of, parse_toml, placing, read_text, validated
 from sayso.app.project import Project
-from sayso.core.errors import ConfigError, InvalidInput, SettingError
+from sayso.core.errors import InvalidInput, SettingError
 from sayso.engine.examples import Example, try_out
 from sayso.engine.rehearsal import Verdict
 from sayso.policy.settings import Section
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 
 def run(project: Project, path: Path) -> Iterator[Outcome]:
     text, engine = read_text(path), project.engine()
-    try:
+    with placing(text, path.name, skip=2):
         examples = validated(_File, parse_toml(text, path.name, Decimal)).case
         for index, example in enumerate(examples):
             try:
@@ -40,7 +40,3 @@ def run(project: Project, path: Path) -> Iterator[Outcome]:
                 raise SettingError(("case", index, *steps), error.message) from None
             place = f"{path.name}:{line_of(text, ('case', index))}"
             yield Outcome(example.name, place, verdict, list(example.misses(verdict)))
-    except SettingError as error:
-        key = ".".join(map(str, error.path[2:] or error.path[:1]))
-        line = line_of(text, error.path)
-        raise ConfigError(f"{path.name}:{line}: {key}: {error.message}") from None

@@ -1,5 +1,6 @@
 """A tool's arguments, from name=value pairs and JSON, typed by the tool's schema."""
 
+import re
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sayso.core import amounts, documents
+from sayso.core import amounts, documents, saved
 from sayso.core.documents import Document
 from sayso.core.errors import InvalidInput, TooLarge
 
@@ -77,20 +78,28 @@ def _read(file: Path, source: str) -> str:
                 data = opened.read(most + 1)
         if len(data) > most:
             raise TooLarge(f"{source}: is larger than {documents.MAX_BYTES} bytes.")
-        # Windows PowerShell redirects as UTF-16, with a byte-order mark.
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return saved.decode(data)
     except OSError as error:
         raise InvalidInput(f"{source}: cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"{source}:{line}: is not UTF-8. Save it as UTF-8.") from None
+    except saved.NotText as error:
+        raise InvalidInput(f"{source}:{error.line}: {error}") from None
 
 
 def _parse(text: str, source: str) -> Any:
     try:
         return documents.parse(text.encode(errors="surrogatepass"))
     except InvalidInput as error:
-        raise type(error)(f"{source}: {error.message}", code=error.code) from None
+        place = re.search(r"at line (\d+)", error.message)
+        hint = _meant(saved.line_at(text, int(place[1]))) if place else ""
+        raise type(error)(f"{source}: {error.message}{hint}", code=error.code) from None
+
+
+def _meant(line: str) -> str:
+    if hint := saved.slip(line):
+        return hint
+    if re.match(r"""[\s{]*('|\w+\s*:)""", line[:200]):
+        return " JSON has names and text in double quotes. If your shell drops them, use --file."
+    return ""
 
 
 def _object(text: str, source: str) -> Document:
@@ -103,7 +112,13 @@ def _pair(pair: str, schema: Document) -> tuple[str, Any]:
     name, equals, text = pair.partition("=")
     if not (equals and name.removesuffix(":")):
         hint = "For JSON, use --arguments." if pair[:1] == "{" else "Quote a value with spaces."
+        if equals or pair in schema.get("properties", {}):
+            hint = "Put no spaces around the =."
         raise InvalidInput(f"{pair[:80]!r} is not NAME=VALUE. {hint}")
+    # A shell does not split at a no-break space, so the next argument would pass as text.
+    for space, other in re.findall(r"([\u00a0\u202f])(\w+):?=", text):
+        if other in schema.get("properties", {}):
+            raise InvalidInput(f"runs into {other}.{saved.unseen(space)}", field=_field(name))
     if name.endswith(":"):
         return name[:-1], _parse(text, _field(name[:-1]))
     kinds = [choice.get("type", "string") for choice in _choices(schema, name)]

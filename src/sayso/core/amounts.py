@@ -14,6 +14,8 @@ LARGEST = Decimal("922337203685477.5807")
 
 _PLAIN = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
 _SURELY_FITS = re.compile(r"[0-9]{1,14}(?:\.[0-9]{1,4})?")
+_SIGN = r"(?:[$\u20ac\u00a3\u00a5]|[A-Z]{3})?"
+_DRESSED = re.compile(rf"{_SIGN}\s*([0-9].*?)\s*{_SIGN}")
 _STEPS = [Decimal((0, (1,), -places)) for places in range(PLACES + 1)]
 _WIDE = Context(prec=100)  # the application may have narrowed the thread's own context
 _PRECISION = {each.code: each.exponent for each in Currency if each.exponent is not None}
@@ -69,13 +71,26 @@ def parse(value: object) -> Decimal:
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError('must be an amount, such as "40.00"')
     if isinstance(value, Scientific) or (isinstance(value, str) and not _PLAIN.fullmatch(value)):
-        raise ValueError('must be ASCII digits with an optional point, such as "1040.50"')
+        meant = " or ".join(f'"{each}"' for each in _readings(str(value)))
+        example = f"so perhaps {meant}" if meant else 'such as "1040.50"'
+        raise ValueError(f"must be ASCII digits with an optional point, {example}")
     number = Decimal(repr(value) if isinstance(value, float) else value)
     if not number.is_finite() or number.copy_abs() > LARGEST:
         raise ValueError(f"must be at most {LARGEST}")
     if _fixed(number, PLACES) != number:
         raise ValueError("has more decimal places than any currency")
     return number
+
+
+def _readings(text: str) -> list[str]:
+    """What a person may have meant. It is only ever suggested: 1,000 has two readings."""
+    dressed = _DRESSED.fullmatch(text.strip()) if len(text) <= 40 else None
+    found = []
+    for point, comma in (".,", ",."):
+        whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{comma}'\u2019\s][0-9]{{3}})+"
+        if dressed and (parts := re.fullmatch(rf"({whole})(?:[{point}]([0-9]+))?", dressed[1])):
+            found.append(re.sub("[^0-9]", "", parts[1]) + (f".{parts[2]}" if parts[2] else ""))
+    return list(dict.fromkeys(found))
 
 
 def normalise(value: object, currency: str | None) -> str:
