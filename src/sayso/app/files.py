@@ -97,7 +97,7 @@ def validated(
     model: type[_Model],
     values: Mapping[str, Any],
     noun: str = "key",
-    forms: Mapping[Steps, str] = {},
+    forms: Mapping[str, str] = {},
 ) -> _Model:
     """`forms` says, for a setting that takes several kinds of value, what they are."""
     try:
@@ -108,8 +108,9 @@ def validated(
     first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
     path = tuple(step for step in first["loc"] if step != "[key]")
     for setting, form in forms.items():
-        if path[: len(setting)] == setting:
-            raise SettingError(setting, f"must be {form}.")
+        steps = tuple(setting.split("."))
+        if path[: len(steps)] == steps:
+            raise SettingError(steps, f"must be {form}.")
     if first["type"] == "extra_forbidden":
         raise SettingError(path, f"there is no such {noun}.{_instead(model, path)}")
     if first["type"] == "missing":

@@ -18,15 +18,22 @@ class NotText(ValueError):
 
 def decode(data: bytes) -> str:
     """The same text, whichever byte-order mark and line endings it was saved with."""
-    encoding = "utf-16" if data[:2] in _UTF16_MARKS else "utf-8"
     try:
-        text = _tidy(data.decode(encoding))
+        text = _tidy(data.decode(_encoding(data)))
     except UnicodeDecodeError as error:
-        before = _tidy(data[: error.start].decode(encoding, "replace"))
-        raise NotText(before.count("\n") + 1, "is not UTF-8") from None
+        raise NotText(leniently(data[: error.start]).count("\n") + 1, "is not UTF-8") from None
     if "\0" in text:  # as UTF-16 without its mark does
         raise NotText(text.count("\n", 0, text.index("\0")) + 1, "contains NUL")
     return text
+
+
+def leniently(data: bytes) -> str:
+    """For a key or a token, which is checked as a whole: bytes that are no text become U+FFFD."""
+    return _tidy(data.decode(_encoding(data), "replace"))
+
+
+def _encoding(data: bytes) -> str:
+    return "utf-16" if data[:2] in _UTF16_MARKS else "utf-8"
 
 
 def _tidy(text: str) -> str:
