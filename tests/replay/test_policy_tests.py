@@ -59,7 +59,7 @@ def test_each_expectation_can_fail(check, old, new, miss):
         ("account =", "acount =", ":6: record.acount: is not a field of the record. Did you"),
         ('paid = "900.00", ', "", ":6: record.paid: Field required."),
         ('"30.01"', '"x"', ":25: after: arguments.amount: "),
-        (CASES, "", ":1: case: is missing."),
+        (CASES, "", ":1: case: this key is missing."),
     ],
     ids=["key", "verdict", "tool", "amount", "field", "missing", "after", "empty"],
 )

@@ -8,6 +8,7 @@ import types
 from pathlib import Path
 
 from sayso.app.files import read_text
+from sayso.core import saved
 from sayso.core.errors import ConfigError
 from sayso.tools.toolset import Toolset
 
@@ -39,7 +40,8 @@ def load_module(path: Path) -> types.ModuleType:
         raise (error if has_place else ConfigError(f"{_place(error, path)}: {error}")) from None
     except SyntaxError as error:
         name = Path(error.filename or path).name
-        raise ConfigError(f"{name}:{error.lineno or 1}: {error.msg}.") from None
+        hint = saved.look_alike(error.text or "") if "U+" in error.msg else ""
+        raise ConfigError(f"{name}:{error.lineno or 1}: {error.msg}.{hint}") from None
     except (Exception, SystemExit) as error:
         raise ConfigError(f"{_place(error, path)}: {_describe(error)}.") from None
     return module

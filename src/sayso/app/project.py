@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import ValidationError
-
-from sayso.app.files import line_of, parse_toml, read_text
+from sayso.app.files import is_there, line_of, parse_toml, placing, read_text, validated
 from sayso.app.modules import load_toolsets
 from sayso.app.settings import Settings
 from sayso.core.errors import ConfigError, SettingError
@@ -60,7 +58,7 @@ class Project:
     def with_policy_from(self, candidate: Path) -> "Project":
         """Each policy file in that folder takes the place of the project's own."""
         names = ("sayso.toml", "access.cedar", "review.cedar")
-        if not (given := [name for name in names if (candidate / name).is_file()]):
+        if not (given := [name for name in names if is_there(candidate / name)]):
             raise ConfigError(f"{candidate}: is not a folder with one of {', '.join(names)}.")
         access, review = (
             _rules(candidate if f"{purpose}.cedar" in given else self.folder, purpose)
@@ -112,17 +110,15 @@ def _read(config: Config, otherwise: Path) -> Iterator[tuple[Mapping[str, Any], 
         yield config, otherwise, lambda setting: "sayso.toml"
         return
     path = Path(config) / "sayso.toml" if Path(config).is_dir() else Path(config)
-    if not path.exists():
+    if not is_there(path):
         raise ConfigError(f"{path}: there is no such file. `sayso init` makes a project.")
     text = read_text(path)
 
     def locate(setting: Sequence[str | int]) -> str:
         return f"{path.name}:{line_of(text, setting)}"
 
-    try:
+    with placing(text, path.name):
         yield parse_toml(text, path.name), path.parent, locate
-    except SettingError as error:
-        raise ConfigError(f"{locate(error.path)}: {error}") from None
 
 
 def _assemble(
@@ -195,40 +191,25 @@ def settings_in(config: Path) -> Iterator[tuple[Settings, Path, Locate]]:
 
 
 def settings_of(values: Mapping[str, Any]) -> Settings:
-    try:
-        return Settings.model_validate(dict(values))
-    except ValidationError as error:
-        problems = error.errors(include_url=False, include_input=False)
-    # A misspelt name is also a missing one, and only the misspelling has a line.
-    first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
-    path = tuple(step for step in first["loc"] if step != "[key]")
-    message = first["msg"].removeprefix("Value error, ")
-    if path[0] == "database":
-        path, message = path[:1], 'must be a file, a PostgreSQL URL or { env = "NAME" }'
-    elif path[:2] == ("audit", "key"):
-        path, message = path[:2], 'must be a file or { env = "NAME" }'
-    elif first["type"] == "extra_forbidden":
-        message = "there is no such setting"
-    elif first["type"] == "missing" and path[0] in ("http", "upstreams", "notify", "sign_in"):
-        message = "this setting is missing"
-    elif path[0] == "http" and str(path[-1]).startswith(("str", "dict[")) and len(problems) > 1:
-        path, message = path[:-1], "is not a kind of value that this setting takes"
-    raise SettingError(path, f"{message}.")
+    forms = {
+        "database": 'a file, a PostgreSQL URL or { env = "NAME" }',
+        "audit.key": 'a file or { env = "NAME" }',
+    }
+    return validated(Settings, values, "setting", forms)
 
 
 def _rules(folder: Path, purpose: rules.Purpose) -> list[rules.Rule]:
     path = folder / f"{purpose}.cedar"
-    # A link to nowhere is a policy that went missing, not one that was never written.
-    is_there = path.exists() or path.is_symlink()
-    return rules.parse(read_text(path), path.name, purpose) if is_there else []
+    return rules.parse(read_text(path), path.name, purpose) if is_there(path) else []
 
 
 def _database(settings: Settings, folder: Path) -> Path | str:
     place = settings.database
     if not isinstance(place, str):
-        if not os.environ.get(place.env):
+        # An environment file with CRLF leaves a return, which would name another database.
+        if not os.environ.get(place.env, "").strip():
             raise SettingError(("database",), f"the environment variable {place.env} is not set.")
-        place = os.environ[place.env]
+        place = os.environ[place.env].strip()
     if place.startswith(("postgresql://", "postgres://")):
         return place
     if "://" in place or place == ":memory:" or "\0" in place:

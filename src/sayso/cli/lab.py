@@ -14,6 +14,7 @@ from sayso.cli import host
 from sayso.cli.demo import browse
 from sayso.cli.options import Json
 from sayso.cli.screen import Screen, print_json, text
+from sayso.core import saved
 from sayso.core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -191,12 +192,12 @@ def _read(file: Path) -> str:
     most = 1 << 20
     try:
         if str(file) == "-":
-            return sys.stdin.buffer.read(most).decode("utf-8-sig")
+            return saved.decode(sys.stdin.buffer.read(most))
         with file.open("rb") as stream:
-            return stream.read(most).decode("utf-8-sig")
+            return saved.decode(stream.read(most))
     except OSError as error:
         raise InvalidInput(f"{file} cannot be read: {error.strerror}.", field="ticket") from None
-    except UnicodeError:
+    except saved.NotText:
         raise InvalidInput(f"{file} is not UTF-8 text.", field="ticket") from None
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from sayso.cli import arguments, tokens
 from sayso.cli.options import Json, connect
 from sayso.cli.screen import Screen, pairs, print_json, value, when
+from sayso.core import saved
 from sayso.core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def add(
 @grants.command()
 def exchange(run_id: RunId, as_json: Json = False) -> None:
     """Turn a signed token, read from standard input, into a grant."""
-    token = sys.stdin.buffer.read(_LONGEST_TOKEN).decode("utf-8-sig", "replace").strip()
+    token = saved.leniently(sys.stdin.buffer.read(2 * _LONGEST_TOKEN)).strip()
     if not token:
         raise InvalidInput("Pipe the signed token into this command.")
     with connect() as gate:

@@ -40,7 +40,7 @@ class Transport(Protocol):
 
 class _Http:
     def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
-        token = (token or os.environ.get("SAYSO_TOKEN", "")).strip()
+        token = (token or os.environ.get("SAYSO_TOKEN", "")).removeprefix("\ufeff").strip()
         if not token:
             raise errors.Unauthenticated("There is no token. Pass one, or set SAYSO_TOKEN.")
         if not re.fullmatch(r"[!-~]+", token):

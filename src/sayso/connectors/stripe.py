@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import httpx2
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from sayso.adapters._extras import needs
 from sayso.core import amounts
 from sayso.core.amounts import Amount
 from sayso.core.errors import ConfigError
@@ -19,10 +20,8 @@ from sayso.tools.records import Record
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
 
-try:
+with needs("stripe"):
     import stripe
-except ImportError:
-    raise ImportError("The Stripe connector needs: pip install 'sayso[stripe]'") from None
 
 __all__ = ["StripeCharge", "refunds"]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from sayso.core import saved
 from sayso.core.documents import MAX_BYTES, MAX_DEPTH
 from sayso.core.errors import ConfigError
 
@@ -10,7 +11,7 @@ from sayso.core.errors import ConfigError
 MAX_OPERATORS = 200
 
 _TOKEN = re.compile(
-    r"""(?P<comment>//[^\n]*)
+    r"""(?P<comment>//[^\r\n]*)
       | (?P<string>"(?:[^"\\]|\\.)*")
       | (?P<open>[(\[{]) | (?P<close>[)\]}]) | (?P<end>;)
       | (?P<operator>&&|\|\||[.+*!-]|\b(?:if|when|unless)\b)
@@ -20,19 +21,25 @@ _TOKEN = re.compile(
 
 
 def split(text: str, file: str) -> Iterator[tuple[str, str]]:
-    """Each statement, after its place as `file:line`."""
+    """Each statement, after its place as `file:line`. Comments and layout become one space."""
     if len(text) > MAX_BYTES:
         raise ConfigError(f"{file}: is larger than {MAX_BYTES} bytes.")
     start: int | None = None
-    depth = operators = counted = 0
+    depth = operators = counted = end = 0
+    words: list[str] = []
     line = 1
     for token in _TOKEN.finditer(text):
         kind = token.lastgroup
         if kind == "comment":
             continue
         if start is None:
-            start, depth, operators = token.start(), 0, 0
+            start, depth, operators, words = token.start(), 0, 0, []
             line, counted = line + text.count("\n", counted, start), start
+        if kind == "other" and (hint := saved.look_alike(token[0])):
+            line += text.count("\n", start, token.start())
+            raise ConfigError(f"{file}:{line}: this rule is not valid Cedar.{hint}")
+        words += [" ", token[0]] if words and token.start() > end else [token[0]]
+        end = token.end()
         depth = max(0, depth + (kind == "open") - (kind == "close"))
         # An index, as in a["b"], deepens the expression as a dot does.
         operators += kind == "operator" or token[0] == "["
@@ -42,7 +49,7 @@ def split(text: str, file: str) -> Iterator[tuple[str, str]]:
                 f" {MAX_OPERATORS} operators. Split this one."
             )
         if kind == "end":
-            yield f"{file}:{line}", text[start : token.end()]
+            yield f"{file}:{line}", "".join(words)
             start = None
     if start is not None:
         raise ConfigError(f"{file}:{line}: this rule does not end with a semicolon.")

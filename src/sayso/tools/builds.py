@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import textwrap
 from collections.abc import Iterable
 from types import CodeType, ModuleType
@@ -29,7 +30,8 @@ def _source(thing: Any) -> Any:
         # Typed at a prompt: the bytecode is all there is, and it differs between Pythons.
         code = getattr(thing, "__code__", None)
         return _bytecode(code) if code else getattr(thing, "__qualname__", type(thing).__name__)
-    return [line.rstrip() for line in lines]
+    # Editors trim lines and turn indents into tabs, and neither is a new build.
+    return [re.sub(r"^\t+", lambda tabs: "    " * len(tabs[0]), line.rstrip()) for line in lines]
 
 
 def _bytecode(code: CodeType) -> list[Any]:
