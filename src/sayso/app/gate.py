@@ -16,7 +16,7 @@ from sayso.client.blocking import Client
 from sayso.core.errors import ConfigError, SaysoError, Unavailable
 from sayso.core.lifecycle import MOVING
 from sayso.core.principals import Kind
-from sayso.engine import control, nodes, service, tokens
+from sayso.engine import control, nodes, service, tokens, tracing
 from sayso.engine.archivist import Archivist
 from sayso.engine.delegation import Credential
 from sayso.engine.runtime import Engine
@@ -120,7 +120,7 @@ class Gate:
     @cached_property
     def app(self) -> "ASGIApp":
         """The HTTP API, to serve or to mount. Without `lifespan`, its first request starts it."""
-        from sayso.server import pages
+        from sayso.server import monitoring, pages
         from sayso.server.api.application import build
         from sayso.server.mcp import endpoint
 
@@ -137,6 +137,8 @@ class Gate:
         app = build(handle, check_health, self.lifespan)
         app.router.routes += endpoint.routes(self._site, self._project.settings.mcp, handle)
         app.router.routes += pages.routes(self._site)
+        app.router.routes += monitoring.routes(self._site.run)
+        app.add_middleware(monitoring.JoinTrace)
         if channels := self._project.channels:
             app.router.routes += channels.routes(self._site.run)
         return app
@@ -235,6 +237,7 @@ class Gate:
     async def _live(self, started: Future[None], stop: asyncio.Event) -> None:
         """From start to stop. If the host's loop ends first, cancelling this cleans up."""
         engine = self._project.engine()
+        tracing.leave_trace()
         worker, channels = Worker(engine, self._policy_on_disk), self._project.channels
         courier = Courier(engine, channels) if channels else None
         archivist = Archivist(engine, self._project.settings.audit.erase_after)
@@ -342,7 +345,9 @@ async def _handle(
 ) -> Out:
     if route in (CALL, EDIT):
         nodes.require_running(engine)
-    return await service.handle(engine, route, token, request)
+    return await tracing.answer(
+        engine, route, lambda: service.handle(engine, route, token, request)
+    )
 
 
 def _is_current(loop: asyncio.AbstractEventLoop) -> bool:

@@ -309,6 +309,13 @@ class AsyncClient:
         fields = {"acts_for": acts_for, "label": label, "valid_for": valid_for, "tenant": tenant}
         return await self._send(routes.ISSUE_TOKEN, name=name, **fields)
 
+    async def rotate_token(
+        self, token_id: str, *, overlap: str = "1h", valid_for: str | None = None
+    ) -> IssuedToken:
+        """A new token in place of this one, which goes on working for `overlap`."""
+        fields = {"overlap": overlap, "valid_for": valid_for}
+        return await self._send(routes.ROTATE_TOKEN, id=token_id, **fields)
+
     async def revoke_token(self, token_id: str) -> Token:
         return await self._send(routes.REVOKE_TOKEN, id=token_id)
 

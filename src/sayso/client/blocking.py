@@ -93,6 +93,7 @@ class Client:
     enable = _blocking(AsyncClient.enable)
     tokens = _blocking(AsyncClient.tokens)
     issue_token = _blocking(AsyncClient.issue_token)
+    rotate_token = _blocking(AsyncClient.rotate_token)
     revoke_token = _blocking(AsyncClient.revoke_token)
     invite = _blocking(AsyncClient.invite)
     join = _blocking(AsyncClient.join)

@@ -39,6 +39,7 @@ def move(
         standing = standing or "lapsed"  # or cancelling and calling again would shed the doubt
     op.state, op.reason = state, reason
     if moved:
+        engine.tally.note(tx, op, None if is_new else source, actor)
         _enter(tx, engine, op, standing)
     times = [op.expires_at, op.lease_until, None if due_in is None else tx.now + due_in]
     op.due_at = min((time for time in times if time is not None), default=None)

@@ -19,6 +19,7 @@ from sayso.core.operations import Operation
 from sayso.core.reasons import ADMIN
 from sayso.engine.keyring import Keyring
 from sayso.engine.load import CALLS, DUE_WORK, Load
+from sayso.engine.tally import Tally
 from sayso.engine.waiters import Waiters
 from sayso.policy.compiled import Policy
 from sayso.store import migrate, operations
@@ -67,6 +68,7 @@ class Engine:
     load: Load = field(default_factory=Load)
     joined: int | None = None  # the number of the rules among whose nodes this one is counted
     keyring: Keyring = field(default_factory=Keyring)  # signs the audit log
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def rules(self) -> Rules:

@@ -68,6 +68,7 @@ USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any
     routes.TOKENS: tokens.listing,
     routes.ISSUE_TOKEN: tokens.issue,
     routes.REVOKE_TOKEN: tokens.revoke,
+    routes.ROTATE_TOKEN: tokens.rotate,
     routes.INVITE: tokens.invite,
     routes.JOIN: tokens.join,
 }

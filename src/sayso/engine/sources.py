@@ -15,6 +15,7 @@ from sayso.core.documents import Document, storable
 from sayso.core.evidence import Effect, Finding, judge
 from sayso.core.operations import Reading
 from sayso.core.proposals import Content
+from sayso.engine import tracing
 from sayso.engine.runtime import Engine, whereabouts
 from sayso.tools.context import Attempt, Context, Declined, Grant, NotSent
 from sayso.tools.functions import Function, to_json
@@ -46,6 +47,7 @@ def attempt_of(content: Content, reader: str, grants: tuple[Grant, ...] = ()) ->
     )
 
 
+@tracing.around_tools
 async def invoke(
     engine: Engine,
     tool: Declaration,
@@ -68,7 +70,7 @@ async def invoke(
             if function.is_async:
                 result = await function.call(**keywords)
             else:
-                queued = engine.threads[function.call].submit(in_thread)
+                queued = engine.threads[function.call].submit(tracing.carried(in_thread))
                 result = await asyncio.wrap_future(queued)
             if inspect.isawaitable(result):
                 result = await result

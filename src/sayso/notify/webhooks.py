@@ -26,15 +26,12 @@ class Webhook:
             )
         except ValueError as error:
             raise SettingError(("notify", *place, "url"), f"{error}.") from None
-        text = settings.secret.read(*place, "secret").strip().removeprefix("whsec_")
-        try:
-            secret = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
-        except ValueError:
-            secret = b""
-        if len(secret) < _FEWEST_SECRET_BYTES:
+        # While a secret is rotated there are two, and a receiver needs either.
+        secrets = [_decoded(text) for text in settings.secret.read(*place, "secret").split()]
+        if min(map(len, secrets)) < _FEWEST_SECRET_BYTES:
             problem = f"must be whsec_ and at least {_FEWEST_SECRET_BYTES} random bytes in base64."
             raise SettingError(("notify", *place, "secret"), problem)
-        self._signer = standardwebhooks.Webhook(secret)
+        self._signers = [standardwebhooks.Webhook(secret) for secret in secrets]
         self._tls = ssl.create_default_context()
 
     def send(self, letter: Letter) -> None:
@@ -43,7 +40,9 @@ class Webhook:
             "content-type": "application/json",
             "webhook-id": letter.message.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer.sign(letter.message.id, now, body),
+            "webhook-signature": " ".join(
+                signer.sign(letter.message.id, now, body) for signer in self._signers
+            ),
         }
         limits = {"timeout": httpx2.Timeout(SEND_SECONDS).as_dict()}
         request = httpx2.Request(
@@ -60,6 +59,14 @@ class Webhook:
             raise Undelivered(f"the endpoint gave no answer ({type(error).__name__})") from None
         if not 200 <= status < 300:
             raise Undelivered(f"the endpoint answered {status}", seconds_of(wait))
+
+
+def _decoded(secret: str) -> bytes:
+    text = secret.removeprefix("whsec_")
+    try:
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        return b""
 
 
 def _body(letter: Letter) -> str:

@@ -153,6 +153,11 @@ class NewToken(Who):
     valid_for: Length | None = Field(default=None, examples=["90d"])
 
 
+class Rotation(One):
+    overlap: Length = Field(default="1h", description="How long the old token goes on working.")
+    valid_for: Length | None = Field(default=None, description="By default, as the old one was.")
+
+
 class NewHalt(Request):
     reason: Statement
     tool: Short | None = None

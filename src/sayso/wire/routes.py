@@ -101,5 +101,8 @@ ENABLE = Route("DELETE", f"{_WHO}/disabled", into.Who, out.Principal, "Enable a 
 TOKENS = Route("GET", f"{_WHO}/tokens", into.Who, out.Page[out.Token], "List tokens")
 ISSUE_TOKEN = Route("POST", f"{_WHO}/tokens", into.NewToken, out.IssuedToken, "Issue a token")
 REVOKE_TOKEN = Route("DELETE", "/v1/tokens/{id}", into.One, out.Token, "Revoke a token")
+ROTATE_TOKEN = Route(
+    "POST", "/v1/tokens/{id}/rotation", into.Rotation, out.IssuedToken, "Rotate a token"
+)
 INVITE = Route("POST", f"{_WHO}/invitation", into.Who, out.IssuedToken, "Invite a person")
 JOIN = Route("POST", "/v1/tokens", into.Request, out.IssuedToken, "Trade an invitation for a token")

@@ -42,6 +42,8 @@ def build(
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
+        # Its spans hold the query, with sign-in codes and searches, and its logs hold tracebacks.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.add_exception_handler(HTTPException, problems.of_routing)
     for route in USE_CASES:
