@@ -135,7 +135,8 @@ class Gate:
             await self._run(lambda engine: engine.store.read(lambda tx: tx.row("SELECT 1")))
 
         app = build(handle, check_health, self.lifespan)
-        app.router.routes += endpoint.routes(self._site, self._project.settings.mcp, handle)
+        # First, because routes are tried in turn, and agents call this one most.
+        app.router.routes[:0] = endpoint.routes(self._site, self._project.settings.mcp, handle)
         app.router.routes += pages.routes(self._site)
         app.router.routes += monitoring.routes(self._site.run)
         app.add_middleware(monitoring.JoinTrace)
