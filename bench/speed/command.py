@@ -11,12 +11,11 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.speed import history, load, ours, report
+from bench.speed import load, report
+from bench.speed.field import LONG_HISTORY, WAITING, Field, Heat
 from bench.speed.offline import Offline
 
-_SHORT_HISTORY, _LONG_HISTORY = 10_000, 1_000_000
-
-Heat = tuple[load.Contender, int]  # and its number of callers
+_TURNS_OF_GROWTH = 10
 
 
 def main() -> int:
@@ -30,59 +29,52 @@ def main() -> int:
         with ExitStack() as stack:
             # Not in the system's temporary folder: that is often memory, where a sync is free.
             scratch = tempfile.TemporaryDirectory(prefix="speed-", dir=options.output.parent)
-            heats = _heats(options, Path(stack.enter_context(scratch)).resolve(), stack, offline)
-            figures = race(heats, options.rounds, options.writes)
+            field = Field(options, Path(stack.enter_context(scratch)).resolve(), stack, offline)
+            figures = race(field.heats, options.rounds, options.writes)
+            memory = _memory(field, options.writes)
         offline.require_silence()
     except load.Invalid as error:
         print(f"No figures: {error}", file=sys.stderr)
         return 1
-    ratios = report.ratios(figures, full_history=options.stored == _LONG_HISTORY)
-    settings = {name: getattr(options, name) for name in ("rounds", "writes", "stored")}
-    raw = {"figures": [asdict(each) for each in figures], "settings": settings, "machine": machine}
+    is_full = {"history": options.stored == LONG_HISTORY, "crowd": options.waiting == WAITING}
+    ratios = report.ratios(figures, memory, **is_full)
+    raw = {
+        "figures": [asdict(each) for each in figures],
+        "best_rates": [asdict(each) for each in report.best_rates(figures)],
+        "memory": asdict(memory),
+        "settings": {n: getattr(options, n) for n in ("rounds", "writes", "stored", "waiting")},
+        "machine": machine,
+    }
     options.output.write_text(json.dumps(ratios | raw, indent=2) + "\n")
-    print(report.tables(figures, ratios), end="\n\n")
+    print(report.tables(figures, memory, ratios), end="\n\n")
     print(", ".join(f"{name}: {value}" for name, value in machine.items()))
     return 0
 
 
-def _heats(
-    options: argparse.Namespace, folder: Path, stack: ExitStack, offline: Offline
-) -> list[Heat]:
-    peers = [] if options.no_peers else _peers(folder, stack)
-    aged: list[Heat] = []
-    if options.stored:
-        sizes = {report.SMALL: min(_SHORT_HISTORY, options.stored), report.LARGE: options.stored}
-        for number, (name, size) in enumerate(sizes.items()):
-            print(f"Storing {size:,} operations", file=sys.stderr)
-            history.grow(folder / f"history-{number}", size)
-            aged.append((ours.InTasks(folder / f"history-{number}", stack, name), 1))
-    served = ours.OverHttp(folder / "http", stack)
-    offline.server = served.address
-    embedded = ours.InTasks(folder / "tasks", stack), ours.InThreads(folder / "threads", stack)
-    contenders = [*embedded, served, *peers]
-    return [(each, callers) for callers in (report.CALLERS, 1) for each in contenders] + aged
-
-
-def _peers(folder: Path, stack: ExitStack) -> list[load.Contender]:
-    try:
-        from bench.speed.peers import ALL
-    except ModuleNotFoundError as error:
-        advice = "Run `make bench`, or pass --no-peers."
-        raise load.Invalid(f"{error.name} is not installed. {advice}") from None
-    return [peer(folder / peer.__name__, stack) for peer in ALL]
+def _memory(field: Field, writes: int) -> report.Memory:
+    """Growth is taken after the rounds, which have filled the server's bounded caches."""
+    print("Watching a server's memory", file=sys.stderr)
+    server = field.servers[field.busiest.name]
+    load.measure(field.busiest, writes, report.CALLERS)
+    before = server.ask("memory")
+    for _ in range(_TURNS_OF_GROWTH):
+        load.measure(field.busiest, writes, report.CALLERS)
+    peaks = {name: peak for name, each in field.servers.items() if (peak := each.ask("peak"))}
+    return report.Memory(peaks, before, server.ask("memory"), _TURNS_OF_GROWTH * writes)
 
 
 def race(heats: Sequence[Heat], rounds: int, writes: int) -> list[report.Figures]:
     for contender, callers in heats:
-        load.require_policy(contender)
-        load.measure(contender, min(writes, 4 * report.CALLERS), callers)  # to warm up
+        if contender.has_policy:
+            load.require_policy(contender)
+        load.measure(contender, min(writes, 32 + 3 * callers), callers)  # to warm up
     results: dict[Heat, list[load.Round]] = {heat: [] for heat in heats}
     for number in range(rounds):
         print(f"Round {number + 1} of {rounds}", file=sys.stderr)
         # Back and forth, so that a machine that slows down or speeds up favours nobody.
         for contender, callers in reversed(heats) if number % 2 else heats:
             gc.collect()
-            count = writes if callers > 1 else max(writes // 4, 1)
+            count = writes if callers == report.CALLERS else max(writes // 4, 1)
             results[contender, callers].append(load.measure(contender, count, callers))
     return [report.summarise(each.name, callers, got) for (each, callers), got in results.items()]
 
@@ -90,9 +82,13 @@ def race(heats: Sequence[Heat], rounds: int, writes: int) -> list[report.Figures
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m bench", description="Measure Sayso's speed.")
     add = parser.add_argument
-    add("--rounds", type=_positive, default=7, help="turns for each contender (7)")
-    add("--writes", type=_positive, default=1000, help="per turn; a lone caller makes 1/4 (1000)")
-    add("--stored", type=_size, default=_LONG_HISTORY, help="the long history; 0: none (1000000)")
+    add("--rounds", type=_positive, default=5, help="turns for each contender (5)")
+    add("--writes", type=_positive, default=1000, help="per turn at 32 callers; else 1/4 (1000)")
+    add("--stored", type=_size, default=LONG_HISTORY, help="the long history; 0: none (1000000)")
+    add(
+        "--waiting", type=_size, default=WAITING, help="clients, each of 10 pending; 0: none (1000)"
+    )
+    add("--no-postgres", action="store_true", help="leave out PostgreSQL")
     add("--no-peers", action="store_true", help="measure Sayso alone")
     add("--output", type=Path, default=Path("build/speed.json"), help="databases go beside it")
     return parser

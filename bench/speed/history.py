@@ -13,6 +13,12 @@ _NUMBERS = "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c
 _ID = "printf('op_%013x%016x', n, n)"
 # Hashes land all over their indexes, which is what makes a large database slower.
 _HASHED = ("subject", "call_key", "effect_key")
+# Or the gate would spend the run sealing them. Their leaves take up room, and are in no tree.
+_SEAL = (
+    "INSERT INTO audit_leaves SELECT id, tenant, id - (1 << 40), randomblob(32), operation_id"
+    " FROM audit WHERE id > (SELECT through FROM audit_sealing)",
+    "UPDATE audit_sealing SET through = (SELECT MAX(id) FROM audit)",
+)
 
 
 def grow(folder: Path, operations: int) -> None:
@@ -27,6 +33,8 @@ def grow(folder: Path, operations: int) -> None:
         for (table,) in tables:
             if statement := _copy(database, table):
                 database.execute(statement, {"n": operations - 1, "original": original})
+        for statement in _SEAL:
+            database.execute(statement)
         database.commit()
     # Otherwise the measured commits would queue behind gigabytes on their way to the disk.
     with path.open("rb+") as file:
@@ -36,7 +44,7 @@ def grow(folder: Path, operations: int) -> None:
 def _copy(database: sqlite3.Connection, table: str) -> str | None:
     key = "id" if table == "operations" else "operation_id"
     columns = {row[1]: row[1] for row in database.execute(f"PRAGMA table_info({table})")}
-    if key not in columns:
+    if key not in columns or table == "audit_leaves":
         return None
     columns.pop("id", None)
     columns[key] = _ID

@@ -28,6 +28,7 @@ class Round:
 
 class Contender(ABC):
     name: str
+    has_policy = True
 
     @abstractmethod
     def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
@@ -44,11 +45,15 @@ class Contender(ABC):
     def cpu_seconds(self) -> float:
         return time.process_time()
 
+    def finish(self) -> None:  # noqa: B027
+        """Do what was left for later, so that it counts against this turn and not the next."""
+
 
 def measure(contender: Contender, writes: int, callers: int) -> Round:
-    orders, before = _orders(writes), contender.successes()
+    orders, before = new_orders(writes), contender.successes()
     cpu, began = contender.cpu_seconds(), time.perf_counter()
     latencies = contender.drive(orders, callers, SMALL_MINOR)
+    contender.finish()
     result = Round(latencies, time.perf_counter() - began, contender.cpu_seconds() - cpu)
     if Counter(contender.take_ledger()) != Counter(orders):
         raise Invalid(f"{contender.name} did not run the tool exactly once for each write.")
@@ -58,12 +63,12 @@ def measure(contender: Contender, writes: int, callers: int) -> Round:
 
 
 def require_policy(contender: Contender) -> None:
-    contender.drive(_orders(1), 1, LARGE_MINOR)
+    contender.drive(new_orders(1), 1, LARGE_MINOR)
     if contender.take_ledger():
         raise Invalid(f"{contender.name} ran a large refund alone, so its policy is not in force.")
 
 
-def _orders(count: int) -> list[str]:
+def new_orders(count: int) -> list[str]:
     return [f"order-{next(_numbers)}" for _ in range(count)]
 
 

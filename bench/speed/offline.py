@@ -6,10 +6,10 @@ from bench.speed.load import Invalid
 
 
 class Offline:
-    """An audit hook that lets sockets reach the benchmark's own server and nothing else."""
+    """An audit hook that lets sockets reach the benchmark's own servers and nothing else."""
 
     def __init__(self) -> None:
-        self.server: tuple[str, int] | None = None
+        self.servers: list[tuple[str, int]] = []
         self._refused: list[object] = []
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -19,7 +19,7 @@ class Offline:
             address = arguments[:2]
         else:
             return
-        if address != self.server:
+        if address not in self.servers:
             self._refused.append(address)
             self.require_silence()
 

@@ -1,33 +1,36 @@
-"""Sayso, in the three ways that it is called: from tasks, from threads and over HTTP."""
+"""Sayso, in the ways that it is called: from tasks, from threads and over HTTP."""
 
 import asyncio
 import http.client
 import json
-import logging
-import multiprocessing
 import queue
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from bench.speed import shop
-from bench.speed.load import Contender, Invalid, Threads, in_tasks
-from sayso.server import listening
+from bench.speed.load import Contender, Invalid, Threads
+from bench.speed.servers import Server
 
 
-class _Sayso(Contender):
-    folder: Path
+class _Embedded(Contender):
+    _shop: shop.Shop
+    _runner: asyncio.Runner
+
+    def take_ledger(self) -> list[str]:
+        return self._shop.take_ledger()
 
     def successes(self) -> int:
-        return shop.successes(self.folder)
+        return self._runner.run(self._shop.successes())
+
+    def finish(self) -> None:
+        self._runner.run(self._shop.seal())
 
 
-class InTasks(_Sayso):
-    def __init__(self, folder: Path, stack: ExitStack, name: str = "sayso, asyncio") -> None:
-        self.name, self.folder = name, folder
+class InTasks(_Embedded):
+    name = "sayso, asyncio"
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
         self._shop = shop.Shop(folder, asynchronous=True)
         self._runner = stack.enter_context(asyncio.Runner())
         self._runner.run(self._shop.gate.__aenter__())
@@ -35,26 +38,18 @@ class InTasks(_Sayso):
         self._runner.run(self._shop.accept_build())
 
     def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
-        client = self._shop.gate.async_client(self._shop.token)
-
-        async def call(order: str) -> None:
-            await client.call("refund", shop.arguments(order, amount_minor))
-
-        return self._runner.run(in_tasks(call, orders, callers))
-
-    def take_ledger(self) -> list[str]:
-        return self._shop.take_ledger()
+        return self._runner.run(self._shop.call(orders, callers, amount_minor))
 
 
-class InThreads(_Sayso):
+class InThreads(_Embedded):
     name = "sayso, threads"
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.folder, self._threads = folder, Threads()
-        self._shop = shop.Shop(folder, asynchronous=False)
+        self._shop, self._threads = shop.Shop(folder, asynchronous=False), Threads()
+        self._runner = stack.enter_context(asyncio.Runner())
         stack.enter_context(self._shop.gate)
         stack.callback(self._threads.close)
-        asyncio.run(self._shop.accept_build())
+        self._runner.run(self._shop.accept_build())
 
     def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
         client = self._shop.gate.client(self._shop.token)
@@ -64,32 +59,55 @@ class InThreads(_Sayso):
             callers,
         )
 
+
+class _Served(Contender):
+    """Its nodes share one database."""
+
+    def __init__(self, name: str, *nodes: Server) -> None:
+        self.name, self._nodes = name, nodes
+
     def take_ledger(self) -> list[str]:
-        return self._shop.take_ledger()
+        return [order for node in self._nodes for order in node.ask("ledger")]
+
+    def successes(self) -> int:
+        return int(self._nodes[0].ask("successes"))
+
+    def cpu_seconds(self) -> float:
+        return float(sum(node.ask("cpu") for node in self._nodes))
+
+    def finish(self) -> None:
+        self._nodes[0].ask("seal")
 
 
-class OverHttp(_Sayso):
+class InServer(_Served):
+    """As from asyncio, but inside a server, whose memory can be told from the benchmark's."""
+
+    def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
+        return list(self._nodes[0].ask("call", orders, callers, amount_minor))
+
+
+class Approved(_Served):
+    has_policy = False  # every one of its refunds has to wait, or approving it fails
+
+    def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
+        return list(self._nodes[0].ask("approve", orders))
+
+
+class OverHttp(_Served):
     """The callers use `http.client`, which leaves most of a small machine to the server."""
 
-    name = "sayso, HTTP"
-
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.folder, self._threads = folder, Threads()
+    def __init__(self, name: str, stack: ExitStack, *nodes: Server) -> None:
+        super().__init__(name, *nodes)
+        self._threads = Threads()
         self._idle: queue.SimpleQueue[http.client.HTTPConnection] = queue.SimpleQueue()
-        processes = multiprocessing.get_context("spawn")
-        self._pipe, theirs = processes.Pipe()
-        server = processes.Process(target=_serve, args=(folder, theirs), daemon=True)
-        server.start()
-        theirs.close()
-        stack.callback(server.join)
-        stack.callback(self._pipe.close)
         stack.callback(self._threads.close)
-        self.address, token = self._pipe.recv()
+        token = nodes[0].token
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
-        for _ in range(callers):
-            self._idle.put(http.client.HTTPConnection(*self.address))
+        for caller in range(callers):
+            node = self._nodes[caller % len(self._nodes)]
+            self._idle.put(http.client.HTTPConnection(*node.address))
         try:
             return self._threads.drive(lambda o: self._post(o, amount_minor), orders, callers)
         finally:
@@ -107,35 +125,3 @@ class OverHttp(_Sayso):
             self._idle.put(connection)
         if response.status >= 300:
             raise Invalid(f"The gate answered {response.status}: {reply!r}")
-
-    def take_ledger(self) -> list[str]:
-        return list(self._ask("ledger"))
-
-    def cpu_seconds(self) -> float:
-        return float(self._ask("cpu"))
-
-    def _ask(self, question: str) -> Any:
-        self._pipe.send(question)
-        return self._pipe.recv()
-
-
-def _serve(folder: Path, pipe: Connection) -> None:
-    """The server's process. It ends when the benchmark closes the pipe."""
-    logging.getLogger("sayso").setLevel(logging.ERROR)
-    project, listener = shop.Shop(folder, asynchronous=True), listening.bind("127.0.0.1", 0)
-    server = listening.server_for(project.gate.app)
-
-    def answer() -> None:
-        try:
-            pipe.send((listener.getsockname(), project.token))
-            while True:
-                pipe.send(project.take_ledger() if pipe.recv() == "ledger" else time.process_time())
-        except (EOFError, OSError):
-            server.should_exit = True
-
-    async def run() -> None:
-        async with project.gate:
-            await project.accept_build()
-            await asyncio.gather(server.serve([listener]), asyncio.to_thread(answer))
-
-    asyncio.run(run())

@@ -15,6 +15,12 @@ from bench.speed.load import Round
 
 CALLERS = 32
 SMALL, LARGE = "sayso, short history", "sayso, long history"
+HTTP, CROWDED = "sayso, HTTP", "sayso, HTTP, crowded"
+UNREVIEWED, APPROVED = "sayso, unreviewed", "sayso, approved"
+ONE_NODE, TWO_NODES = "sayso, PostgreSQL, 1 node", "sayso, PostgreSQL, 2 nodes"
+FLOOR = "two bare commits"
+
+_PEERS = ("agentbarrier", "ctrlrun")
 
 # Whether more is better, and the goal.
 _GOALS = {
@@ -22,6 +28,10 @@ _GOALS = {
     "http_vs_best_peer": (True, 1.5),
     "single_p50_vs_agentbarrier": (False, 1.0),
     "p50_1m_vs_10k": (False, 1.2),
+    "p50_crowded_vs_idle": (False, 1.3),
+    "approval_vs_unreviewed": (False, 2.0),
+    "server_peak_mb": (False, 250),
+    "server_memory_growth": (False, 1.02),
 }
 
 
@@ -37,6 +47,14 @@ class Figures:
     cpu_ms_per_write: float
 
 
+@dataclass(frozen=True)
+class Memory:
+    peak_mb: dict[str, float]
+    before_mb: float | None
+    after_mb: float | None
+    writes_between: int
+
+
 def summarise(contender: str, callers: int, rounds: Sequence[Round]) -> Figures:
     rates = [round(len(each.latencies) / each.seconds, 1) for each in rounds]
     latencies = sorted(latency for each in rounds for latency in each.latencies)
@@ -46,19 +64,34 @@ def summarise(contender: str, callers: int, rounds: Sequence[Round]) -> Figures:
     return Figures(contender, callers, len(latencies), median(rates), rates, *times)
 
 
-def ratios(figures: Sequence[Figures], *, full_history: bool) -> dict[str, float | None]:
+def ratios(
+    figures: Sequence[Figures], memory: Memory, *, history: bool, crowd: bool
+) -> dict[str, float | None]:
     """None for what this run did not measure. A peer counts in its fastest form."""
     busy = {f.contender: f.writes_per_second for f in figures if f.callers == CALLERS}
     lone = {f.contender: f.p50_ms for f in figures if f.callers == 1}
-    peer = max((v for name, v in busy.items() if not name.startswith("sayso")), default=None)
+    peer = max((v for name, v in busy.items() if name.startswith(_PEERS)), default=None)
     barrier = min((v for name, v in lone.items() if name.startswith("agentbarrier")), default=None)
     pairs = {
         "embedded_vs_best_peer": (busy["sayso, asyncio"], peer),
-        "http_vs_best_peer": (busy["sayso, HTTP"], peer),
+        "http_vs_best_peer": (busy[HTTP], peer),
         "single_p50_vs_agentbarrier": (lone["sayso, asyncio"], barrier),
-        "p50_1m_vs_10k": (lone.get(LARGE), lone.get(SMALL) if full_history else None),
+        "p50_1m_vs_10k": (lone.get(LARGE), lone.get(SMALL) if history else None),
+        "p50_crowded_vs_idle": (lone.get(CROWDED), lone[HTTP] if crowd else None),
+        "approval_vs_unreviewed": (lone[APPROVED], lone[UNREVIEWED]),
+        "server_peak_mb": (
+            max(memory.peak_mb.values(), default=None),
+            1 if history and crowd else None,
+        ),
+        "server_memory_growth": (memory.after_mb, memory.before_mb if crowd else None),
     }
     return {name: round(a / b, 3) if a and b else None for name, (a, b) in pairs.items()}
+
+
+def best_rates(figures: Sequence[Figures]) -> list[Figures]:
+    """Each peer's fastest row, in any form and with any number of callers."""
+    rows = ([f for f in figures if f.contender.startswith(peer)] for peer in _PEERS)
+    return [max(own, key=lambda f: f.writes_per_second) for own in rows if own]
 
 
 def machine() -> dict[str, Any]:
@@ -80,14 +113,18 @@ def machine() -> dict[str, Any]:
     }
 
 
-def tables(figures: Sequence[Figures], measured: Mapping[str, float | None]) -> str:
+def tables(figures: Sequence[Figures], memory: Memory, measured: Mapping[str, float | None]) -> str:
     """Markdown, as docs/speed.md has it."""
     raw = [("Contender", "Callers", "Writes/s", "Range", "p50 ms", "p99 ms", "CPU ms/write")]
+    best = best_rates(figures)
     for f in figures:
+        if f.callers not in (1, CALLERS) and f not in best:
+            continue
+        name = f.contender + " (its best)" * (f in best)
         spread = f"{min(f.rounds_per_second):.0f} to {max(f.rounds_per_second):.0f}"
         times = f"{f.p50_ms:.2f}", f"{f.p99_ms:.1f}", f"{f.cpu_ms_per_write:.2f}"
-        raw.append((f.contender, str(f.callers), f"{f.writes_per_second:.0f}", spread, *times))
-    verdicts = [("Ratio", "Measured", "Goal", "Result")]
+        raw.append((name, str(f.callers), f"{f.writes_per_second:.0f}", spread, *times))
+    verdicts = [("Measure", "Measured", "Goal", "Result")]
     for name, value in measured.items():
         more_is_better, bound = _GOALS[name]
         goal = f"at {'least' if more_is_better else 'most'} {bound}"
@@ -96,7 +133,8 @@ def tables(figures: Sequence[Figures], measured: Mapping[str, float | None]) -> 
         else:
             met = value >= bound if more_is_better else value <= bound
             verdicts.append((f"`{name}`", f"{value:.2f}", goal, "met" if met else "missed"))
-    return f"{_table(raw)}\n\n{_table(verdicts)}"
+    peaks = [("Server", "Peak MB"), *((name, f"{mb:.0f}") for name, mb in memory.peak_mb.items())]
+    return "\n\n".join([_table(raw), _table(peaks), _table(verdicts)])
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

@@ -1,14 +1,15 @@
 """The project that Sayso is measured with: a production gate, a Cedar rule and a tool."""
 
-import sqlite3
-from contextlib import closing
+import json
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import sayso
-from bench.speed.load import THRESHOLD_MINOR
+from bench.speed.load import LARGE_MINOR, THRESHOLD_MINOR, Invalid, in_tasks
+from sayso.engine import sealing
 
 _FILES = {
-    "sayso.toml": 'database = "sayso.db"\n',
     "access.cedar": """
         @id("support-may-refund")
         permit (principal in Role::"support", action, resource);
@@ -24,9 +25,9 @@ _FILES = {
 class Shop:
     """The source system is a dictionary, so that only the gate's own work is timed."""
 
-    def __init__(self, folder: Path, *, asynchronous: bool) -> None:
+    def __init__(self, folder: Path, *, asynchronous: bool, database: str = "sayso.db") -> None:
         folder.mkdir(exist_ok=True)
-        for name, text in _FILES.items():
+        for name, text in {**_FILES, "sayso.toml": f"database = {json.dumps(database)}"}.items():
             (folder / name).write_text(text)
         self._refunds: dict[str, list[sayso.Effect]] = {}
         self.gate = sayso.Gate(folder / "sayso.toml", toolsets=[self._toolset(asynchronous)])
@@ -59,6 +60,38 @@ class Shop:
         for tool in await owner.tools():
             await owner.accept_build(tool.name, tool.build, not_drilled="It is a benchmark.")
 
+    async def call(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
+        client = self.gate.async_client(self.token)
+        return await in_tasks(
+            lambda order: client.call("refund", arguments(order, amount_minor)), orders, callers
+        )
+
+    async def approve(self, orders: Sequence[str]) -> list[float]:
+        """Times each from its approval to its result."""
+        agent, owner = self.gate.async_client(self.token), self.gate.async_client(self._owner)
+        latencies = []
+        for order in orders:
+            pending = await agent.call("refund", arguments(order, LARGE_MINOR))
+            began = time.perf_counter()
+            done = await owner.approve(pending.id, pending.digest)
+            latencies.append(time.perf_counter() - began)
+            if done.state != "succeeded":
+                raise Invalid(f"An approval came back as {done.state}.")
+        return latencies
+
+    async def seal(self) -> None:
+        await self.gate._run(sealing.catch_up)
+
+    async def ids(self, state: str) -> list[str]:
+        query = "SELECT id FROM operations WHERE state = ?"
+        rows = await self.gate._run(lambda it: it.store.read(lambda tx: tx.rows(query, state)))
+        return [row[0] for row in rows]
+
+    async def successes(self) -> int:
+        query = "SELECT COUNT(*) FROM operations WHERE state = 'succeeded'"
+        rows = await self.gate._run(lambda it: it.store.read(lambda tx: tx.rows(query)))
+        return int(rows[0][0])
+
     def take_ledger(self) -> list[str]:
         refunds, self._refunds = self._refunds, {}
         return [order for order, effects in refunds.items() for _ in effects]
@@ -66,11 +99,3 @@ class Shop:
 
 def arguments(order: str, amount_minor: int) -> dict[str, str]:
     return {"order_id": order, "amount": f"{amount_minor // 100}.{amount_minor % 100:02}"}
-
-
-def successes(folder: Path) -> int:
-    with closing(
-        sqlite3.connect(f"{(folder / 'sayso.db').as_uri()}?mode=ro", uri=True)
-    ) as database:
-        query = "SELECT COUNT(*) FROM operations WHERE state = 'succeeded'"
-        return int(database.execute(query).fetchone()[0])

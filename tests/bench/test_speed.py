@@ -2,10 +2,13 @@ import json
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
+from bench.chaos.storage import find_postgres
 from bench.speed import command, history, load, ours, report
 from bench.speed.offline import Offline
 from tests.support.gates import sql
@@ -19,7 +22,7 @@ def contender(tmp_path):
 
 
 def test_every_counted_write_is_in_the_database(contender, tmp_path):
-    (figures,) = command.race([(contender, 4)], rounds=2, writes=6)
+    (figures,) = command.race([(contender, 32)], rounds=2, writes=6)
     assert (figures.writes, len(figures.rounds_per_second)) == (12, 2)
     states = sql(tmp_path / "sayso.db", "SELECT state, COUNT(*) FROM operations GROUP BY state")
     assert dict(states) == {"pending": 1, "succeeded": 6 + 12}  # the policy probe, and the warm-up
@@ -52,24 +55,38 @@ def test_a_history_has_all_the_rows_of_each_write(tmp_path):
     assert sql(path, "PRAGMA foreign_key_check") == []
 
 
+def test_a_history_leaves_nothing_to_seal(tmp_path):
+    history.grow(tmp_path, 50)
+    path = tmp_path / "sayso.db"
+    assert sql(path, "SELECT COUNT(*), MAX(entry_id) FROM audit_leaves") == sql(
+        path, "SELECT COUNT(*), (SELECT through FROM audit_sealing) FROM audit"
+    )
+
+
 def test_ratios_use_each_peer_at_its_best_and_a_miss_is_called_one():
-    seconds = {"sayso, asyncio": 1, "sayso, HTTP": 4, "agentbarrier, a": 8, "agentbarrier, b": 4}
-    seconds |= {"ctrlrun": 2, report.SMALL: 10, report.LARGE: 11}
+    seconds = {"sayso, asyncio": 1, report.HTTP: 4, "agentbarrier, a": 8, "agentbarrier, b": 4}
+    seconds |= {"ctrlrun": 2, report.SMALL: 10, report.LARGE: 11, report.FLOOR: 0.5}
+    seconds |= {report.CROWDED: 6, report.UNREVIEWED: 2, report.APPROVED: 3}
     figures = [
         report.summarise(name, callers, [load.Round([each] * 80, each, 0)])
         for name, each in seconds.items()
         for callers in (1, 32)
     ]
-    ratios = report.ratios(figures, full_history=True)
-    assert list(ratios.values()) == [2, 0.5, 0.25, 1.1]
-    verdicts = [line.split("|")[-2].strip() for line in report.tables([], ratios).splitlines()[-4:]]
-    assert verdicts == ["missed", "missed", "met", "met"]
+    figures.append(report.summarise("ctrlrun", 4, [load.Round([1] * 80, 1, 0)]))
+    memory = report.Memory({"a": 90, "b": 240}, 100, 110, 10)
+    ratios = report.ratios(figures, memory, history=True, crowd=True)
+    assert list(ratios.values()) == [2, 0.5, 0.25, 1.1, 1.5, 1.5, 240, 1.1]
+    lines = report.tables([], memory, ratios).splitlines()[-8:]
+    verdicts = " ".join(line.split("|")[-2].strip() for line in lines)
+    assert verdicts == "missed missed met met missed met met missed"
+    best = [(each.contender, each.callers) for each in report.best_rates(figures)]
+    assert best == [("agentbarrier, b", 1), ("ctrlrun", 4)]
 
 
 def test_a_connection_to_anything_but_the_gate_spoils_the_run():
     offline = Offline()
     with socket.create_server(("127.0.0.1", 0)) as gate:
-        offline.server = gate.getsockname()
+        offline.servers.append(gate.getsockname())
         offline("socket.connect", (None, gate.getsockname()))
         offline.require_silence()
         with pytest.raises(load.Invalid):
@@ -78,15 +95,26 @@ def test_a_connection_to_anything_but_the_gate_spoils_the_run():
         offline.require_silence()
 
 
+@pytest.fixture
+def open_folder():
+    """PostgreSQL does not run as root, and its user must be able to get here."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o711)
+        yield Path(folder)
+
+
 @pytest.mark.slow
-def test_the_command_claims_no_ratio_that_it_did_not_measure(tmp_path):
-    options = ["--rounds=1", "--writes=8", "--stored=20", "--no-peers"]
-    output = tmp_path / "speed.json"
+def test_the_command_claims_no_ratio_that_it_did_not_measure(open_folder):
+    options = ["--rounds=1", "--writes=8", "--stored=20", "--waiting=3", "--no-peers"]
+    output = open_folder / "speed.json"
     run = [sys.executable, "-m", "bench", *options, "--output", output]
     printed = subprocess.run(run, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
     result = json.loads(output.read_text())
     for name in ("embedded_vs_best_peer", "http_vs_best_peer", "single_p50_vs_agentbarrier"):
         assert result[name] is None
-    assert (result["p50_1m_vs_10k"], printed.count("not measured")) == (None, 4)
-    assert {each["contender"] for each in result["figures"]} >= {"sayso, HTTP", report.LARGE}
-    assert list(tmp_path.iterdir()) == [output]
+    assert (result["p50_1m_vs_10k"], printed.count("not measured")) == (None, 7)
+    assert result["approval_vs_unreviewed"] > 0
+    measured = {each["contender"] for each in result["figures"]}
+    assert measured >= {report.HTTP, report.LARGE, report.CROWDED, report.FLOOR}
+    assert (report.TWO_NODES in measured) == bool(find_postgres())
+    assert list(open_folder.iterdir()) == [output]
