@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sayso.core import saved
 from sayso.core.errors import Unavailable
 from sayso.core.notes import PrivateKey
 
@@ -36,7 +37,7 @@ class Keyring:
                 return _parsed(os.environ.get(self.place or "", ""))
             if create and not self.place.exists():
                 self.write([PrivateKey.new()], replace=False)
-            return _parsed(self.place.read_text("utf-8-sig")) if self.place.exists() else []
+            return _parsed(saved.leniently(self.place.read_bytes())) if self.place.exists() else []
         except OSError as error:
             raise NotSealing(f"The audit key in {self} cannot be used: {error.strerror}.") from None
         except ValueError:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sayso.core import restoring
 from sayso.core.errors import Forbidden
 from sayso.core.reasons import ADMIN, INVESTIGATOR
 from sayso.engine import cases, credentials, nodes
@@ -19,6 +20,7 @@ class Vitals(NamedTuple):
     outbox: Backlog
     unsealed: Backlog
     halts: int
+    is_reconciling: bool
     accepted: dict[str, bool]
     is_current: bool
 
@@ -32,13 +34,14 @@ async def read(engine: Engine, token: str) -> Vitals:
             raise Forbidden(
                 f"Metrics are for a service of the home tenant with the role {MONITOR}."
             )
-        tools = engine.tools.items()
+        tools, halts = engine.tools.items(), authority.halts(tx)
         return Vitals(
             vitals.open_operations(tx),
             vitals.overdue_seconds(tx),
             vitals.outbox(tx),
             vitals.unsealed(tx),
-            len(authority.halts(tx)),
+            sum(each.kind == "halt" for each in halts),
+            restoring.reconciliation(halts) is not None,
             {name: cases.is_accepted(tx, engine, name, tool.build) for name, tool in tools},
             nodes.difference(engine, rules.in_force(tx)) is None,
         )

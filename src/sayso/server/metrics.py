@@ -51,6 +51,7 @@ def _of_the_database(engine: Engine, it: Vitals) -> Iterator[Metric]:
     yield _gauge("audit_unsealed_entries", "Audit entries that are not sealed.", it.unsealed.size)
     yield _gauge("audit_lag_seconds", "The age of the oldest of those.", it.unsealed.seconds)
     yield _gauge("halts", "Halts in force.", it.halts)
+    yield _gauge("reconciling", "1 from a restore until an owner ends that.", it.is_reconciling)
 
 
 def _of_this_node(engine: Engine, it: Vitals) -> Iterator[Metric]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sayso.app.doctor.findings import Finding, ok, or_ok, problem, some, warning
 from sayso.app.project import Project
+from sayso.core import restoring
 from sayso.core.errors import ConfigError
 from sayso.core.lifecycle import IN_DOUBT
 from sayso.core.principals import Principal
@@ -180,7 +181,10 @@ def _keys(tx: Tx, engine: Engine) -> Iterator[Finding]:
 
 
 def _work(tx: Tx) -> Iterator[Finding]:
-    if halts := authority.halts(tx):
+    if restoring.reconciliation(authority.halts(tx)):
+        message = "The gate was restored from a backup, so every write needs review."
+        yield warning("work", message, "An owner ends that. See: sayso reconcile --help")
+    if halts := [each for each in authority.halts(tx) if each.kind == "halt"]:
         yield warning("work", f"Halts in force: {len(halts)}.", "See why: sayso halts")
     waiting = vitals.open_operations(tx).items()
     if doubts := sum(each.size for (_, state), each in waiting if state in IN_DOUBT):
