@@ -19,6 +19,7 @@ class Progress(NamedTuple):
     through: int
     gaps: list[Gap]  # ids that were skipped: rolled back, or not committed yet
     public_keys: str | None
+    aside: dict[str, int]  # tenants with a damaged tree, and the first id that each left unsealed
 
 
 class Head(NamedTuple):
@@ -44,7 +45,9 @@ def progress(tx: Tx) -> Progress:
     turn, through, gaps, keys = tx.rows(
         "SELECT turn, through, gaps, public_keys FROM audit_sealing"
     )[0]
-    return Progress(turn, through, [(first, last) for first, last in load(gaps)], keys)
+    listed = load(gaps)
+    aside = listed.pop() if listed and isinstance(listed[-1], dict) else {}
+    return Progress(turn, through, [(first, last) for first, last in listed], keys, aside)
 
 
 def advance(tx: Tx, to: Progress) -> bool:
@@ -53,7 +56,20 @@ def advance(tx: Tx, to: Progress) -> bool:
         "UPDATE audit_sealing SET turn = turn + 1, through = ?, gaps = ?, public_keys = ?"
         " WHERE turn = ?"
     )
-    return bool(tx.run(update, to.through, dump(to.gaps), to.public_keys, to.turn).rowcount)
+    gaps = dump([*to.gaps, to.aside] if to.aside else to.gaps)
+    return bool(tx.run(update, to.through, gaps, to.public_keys, to.turn).rowcount)
+
+
+SET_ASIDE = (
+    "FROM audit a WHERE a.tenant = ? AND a.id >= ? AND a.id <= ?"
+    " AND NOT EXISTS (SELECT 1 FROM audit_leaves l WHERE l.entry_id = a.id)"
+)
+
+
+def set_aside(tx: Tx, it: Progress, tenant: str, most: int) -> list[Row]:
+    """The entries that were passed over while this tenant's tree was damaged."""
+    query = f"SELECT {_ENTRY} {SET_ASIDE} ORDER BY a.id LIMIT ?"
+    return tx.rows(query, tenant, it.aside[tenant], it.through, most)
 
 
 def latecomers(tx: Tx, gaps: Sequence[Gap]) -> list[Row]:
