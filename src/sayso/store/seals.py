@@ -42,22 +42,21 @@ class Sealed(NamedTuple):
 
 
 def progress(tx: Tx) -> Progress:
-    turn, through, gaps, keys = tx.rows(
-        "SELECT turn, through, gaps, public_keys FROM audit_sealing"
+    turn, through, gaps, keys, aside = tx.rows(
+        "SELECT turn, through, gaps, public_keys, aside FROM audit_sealing"
     )[0]
-    listed = load(gaps)
-    aside = listed.pop() if listed and isinstance(listed[-1], dict) else {}
-    return Progress(turn, through, [(first, last) for first, last in listed], keys, aside)
+    spans = [(first, last) for first, last in load(gaps)]
+    return Progress(turn, through, spans, keys, load(aside))
 
 
 def advance(tx: Tx, to: Progress) -> bool:
     """False if another node has taken this turn. Then nothing built on it may be stored."""
     update = (
-        "UPDATE audit_sealing SET turn = turn + 1, through = ?, gaps = ?, public_keys = ?"
-        " WHERE turn = ?"
+        "UPDATE audit_sealing SET turn = turn + 1, through = ?, gaps = ?, public_keys = ?,"
+        " aside = ? WHERE turn = ?"
     )
-    gaps = dump([*to.gaps, to.aside] if to.aside else to.gaps)
-    return bool(tx.run(update, to.through, gaps, to.public_keys, to.turn).rowcount)
+    values = (to.through, dump(to.gaps), to.public_keys, dump(to.aside), to.turn)
+    return bool(tx.run(update, *values).rowcount)
 
 
 SET_ASIDE = (

@@ -5,6 +5,7 @@ CREATE TABLE audit_sealing (
     turn BIGINT NOT NULL,  -- counts the changes, so that two nodes never build on the same state
     through BIGINT NOT NULL,
     gaps TEXT NOT NULL,
+    aside TEXT NOT NULL DEFAULT '{{}}',  -- tenants whose tree is damaged, and where each one waits
     public_keys TEXT  -- a note that lists them, oldest first, signed by the last
 );
 INSERT INTO audit_sealing (turn, through, gaps) VALUES (0, 0, '[]');
