@@ -68,7 +68,7 @@ async def checkpoint_of(
         return proofs.AuditCheckpoint(checkpoint=note, consistency=[*map(notes.encode, proof)])
 
     if request.seal:
-        await sealing.catch_up(engine)
+        await sealing.catch_up(engine, tenant)
     return await engine.store.read(read)
 
 
@@ -122,8 +122,9 @@ async def receipt_of(engine: Engine, operation_id: str) -> proofs.Receipt:
 
     unsigned = None
     while unsigned is None:
-        erased_at = (await engine.find(operation_id)).erased_at
-        await sealing.catch_up(engine)
+        found = await engine.find(operation_id)
+        erased_at = found.erased_at
+        await sealing.catch_up(engine, found.tenant)
         unsigned = await engine.store.read(read)
     by = await sealing.signer(engine)
     return proofs.Receipt(**unsigned, signature=by.key.sign(receipts.statement(unsigned)))
