@@ -48,9 +48,9 @@ class Archivist:
                 log.warning("%s The gate goes on, and new entries wait to be sealed.", error)
             ring.trouble = error.message
             return False
-        if ring.trouble:
+        if ring.trouble and not more:  # a damaged tree is reported after the last batch
             log.warning("This node seals the audit log again.")
-        ring.trouble = None
+            ring.trouble = None
         return more
 
 

@@ -7,7 +7,8 @@ node has sealed meanwhile. A checkpoint that loses that race is never seen.
 import asyncio
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -143,7 +144,7 @@ def damaged_trees(tx: Tx, known: list[PublicKey]) -> list[str]:
 
 
 async def seal_some(engine: Engine) -> bool:
-    """Returns whether there may be more."""
+    """Returns whether there may be more. It raises for a damaged tree once the rest is sealed."""
     async with engine.keyring.turn:
         return await _seal(engine, await signer(engine), [])
 
@@ -156,38 +157,82 @@ async def _seal(engine: Engine, by: Signer, dead: list[Gap]) -> bool:
         if progress.through > audit.latest_id(tx):
             raise NotSealing(f"Sealed entries are gone from the end of the audit log. {_RESTORE}")
         rows = seals.latecomers(tx, progress.gaps) + seals.after(tx, progress.through, BATCH)
-        return progress, rows, seals.heads(tx, list({row[2] for row in rows}))
+        return progress, rows, seals.heads(tx, list({*(row[2] for row in rows), *progress.aside}))
 
     progress, rows, heads = await engine.store.read(read)
     if len(progress.gaps) > _MOST_GAPS and not dead:
         await engine.store.write(lambda tx: None, alone=True)  # outlasts every write under way
         return await _seal(engine, by, progress.gaps)
-    if not (rows or dead):
+    if not (rows or dead or progress.aside):
         return False
     if public_keys(progress) != by.known:
         return True
-    trees = {
-        tenant: _tree(by.known, tenant, heads.get(tenant)) for tenant in {row[2] for row in rows}
-    }
-    sizes = engine.keyring.sizes
-    if any(tree.size < sizes.get(tenant, 0) for tenant, tree in trees.items()):
-        raise NotSealing(
-            "The audit log is shorter than this node has signed it. If the database was restored"
-            " on purpose, restart the gate."
+    trees, damage = _whole(engine, by, {*(row[2] for row in rows), *progress.aside}, heads)
+    owed = {
+        tenant: await engine.store.read(
+            partial(seals.set_aside, it=progress, tenant=tenant, most=BATCH)
         )
-    leaves, subtrees = _grow(trees, rows)
-    signed = {tenant: by.head(tenant, tree) for tenant, tree in trees.items()}
-    moved = _past(progress, [row[0] for row in rows], dead)
+        for tenant in progress.aside.keys() & trees.keys()
+    }
+    more = any(len(each) >= BATCH for each in (rows, *owed.values()))
+    if rows or dead or owed:
+        due, aside = _sorted_out(progress, rows, owed, trees.keys())
+        leaves, subtrees = _grow(trees, due)
+        signed = {tenant: by.head(tenant, tree) for tenant, tree in trees.items()}
+        moved = _past(progress, [row[0] for row in rows], dead)._replace(aside=aside)
 
-    def store(tx: Tx) -> bool:
-        if is_ours := seals.advance(tx, moved):
-            seals.save(tx, signed, leaves, subtrees)
-        return is_ours
+        def store(tx: Tx) -> bool:
+            if is_ours := seals.advance(tx, moved):
+                seals.save(tx, signed, leaves, subtrees)
+            return is_ours
 
-    if not await engine.store.write(store):
-        return True
-    sizes |= {tenant: tree.size for tenant, tree in trees.items()}
-    return len(rows) >= BATCH
+        if not await engine.store.write(store):
+            return True
+        engine.keyring.sizes |= {tenant: tree.size for tenant, tree in trees.items()}
+    if damage and not more:
+        raise damage
+    return more
+
+
+def _whole(
+    engine: Engine, by: Signer, tenants: Set[str], heads: Mapping[str, Head]
+) -> tuple[dict[str, merkle.Tree], NotSealing | None]:
+    """The trees that may be built on, and what is wrong with one of the others."""
+    trees, damage = {}, None
+    for tenant in sorted(tenants):
+        try:
+            tree = _tree(by.known, tenant, heads.get(tenant))
+            if tree.size < engine.keyring.sizes.get(tenant, 0):
+                raise NotSealing(
+                    "The audit log is shorter than this node has signed it. If the database was"
+                    " restored on purpose, restart the gate."
+                )
+            trees[tenant] = tree
+        except NotSealing as error:
+            damage = error
+    return trees, damage
+
+
+def _sorted_out(
+    progress: Progress, rows: Sequence[Row], owed: Mapping[str, list[Row]], whole: Set[str]
+) -> tuple[list[Row], dict[str, int]]:
+    """The entries to seal now, and the tenants whose entries stay aside, from which id."""
+    aside = {tenant: first for tenant, first in progress.aside.items() if tenant not in owed}
+    # What was set aside goes first, so newer entries wait while more of it may be left.
+    aside |= {tenant: some[-1][0] + 1 for tenant, some in owed.items() if len(some) >= BATCH}
+    # One in a gap is left to come as a latecomer, or it would be sealed twice.
+    due = [
+        row
+        for some in owed.values()
+        for row in some
+        if not any(first <= row[0] <= last for first, last in progress.gaps)
+    ]
+    for row in rows:
+        if (tenant := row[2]) in whole and tenant not in aside:
+            due.append(row)
+        else:
+            aside[tenant] = min(row[0], aside.get(tenant, row[0]))
+    return due, aside
 
 
 def _grow(trees: dict[str, merkle.Tree], rows: Sequence[Row]) -> tuple[list[Leaf], list[Row]]:
@@ -216,20 +261,26 @@ def _past(progress: Progress, ids: Sequence[int], dead: Sequence[Gap]) -> Progre
     return progress._replace(through=through, gaps=gaps)
 
 
-async def catch_up(engine: Engine) -> None:
-    """Return once everything that was committed before the call is sealed, by whichever node."""
+async def catch_up(engine: Engine, tenant: str | None = None) -> None:
+    """Return once everything that was committed before the call is sealed, by whichever node.
+
+    With a tenant, another's damaged tree does not count.
+    """
     latest, deadline = await engine.store.read(audit.latest_id), time.monotonic() + OTHERS_SECONDS
 
     def is_sealed(tx: Tx) -> bool:
         progress = seals.progress(tx)
         late = seals.latecomers(tx, progress.gaps)
         is_past = latest <= progress.through <= audit.latest_id(tx)
-        return is_past and all(row[0] > latest for row in late)
+        is_aside = tenant in progress.aside if tenant else bool(progress.aside)
+        return is_past and not is_aside and all(row[0] > latest for row in late)
 
     while not await engine.store.read(is_sealed):
         try:
             await seal_some(engine)
         except NotSealing:
+            if await engine.store.read(is_sealed):
+                return
             if time.monotonic() > deadline:
                 raise
             await asyncio.sleep(0.1)

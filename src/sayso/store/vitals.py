@@ -47,7 +47,10 @@ def unsealed(tx: Tx) -> Backlog:
     progress = seals.progress(tx)
     query = "SELECT COUNT(*), MIN(recorded_at) FROM audit WHERE id >= ? AND id <= ?"
     spans = (*progress.gaps, (progress.through + 1, 2**63 - 1))
-    return _together(*(_backlog(tx, *tx.rows(query, *span)[0]) for span in spans))
+    found = [tx.rows(query, *span)[0] for span in spans]
+    query = f"SELECT COUNT(*), MIN(a.recorded_at) {seals.SET_ASIDE}"
+    found += [tx.rows(query, *each, progress.through)[0] for each in progress.aside.items()]
+    return _together(*(_backlog(tx, *row) for row in found))
 
 
 def _together(*parts: Backlog) -> Backlog:
