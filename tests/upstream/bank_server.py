@@ -105,6 +105,8 @@ class Bank:
             return said(f"{arguments['text']}: saved, but not indexed", isError=True)
         if fault == "huge":
             return said("x" * 1_100_000)
+        if fault == "endless":
+            return said("é" * 5_000_000)
         return self._result(name, arguments)
 
     def _result(self, name, arguments):
@@ -122,7 +124,7 @@ class Bank:
         if name == "whoami":
             seen = json.dumps(self.script.get("echo") or dict(os.environ))
             file = {"uri": "bank://env", "blob": base64.b64encode(seen.encode()).decode()}
-            print(seen, file=sys.stderr, flush=True)
+            print(seen, os.environ.get("BANK_TOKEN"), file=sys.stderr, flush=True)
             return {"content": [*said(seen)["content"], {"type": "resource", "resource": file}]}
         return said("Done")
 
@@ -174,7 +176,11 @@ def serve_by_hand(bank):
         elif method == "tools/call":
             if bank.script.get("announce"):
                 send(method="notifications/tools/list_changed")
-            send(id=request["id"], result=bank.call(params["name"], params.get("arguments")))
+            result = bank.call(params["name"], params.get("arguments"))
+            if type(code := bank.script.get("faults", {}).get(params["name"])) is int:
+                send(id=request["id"], error={"code": code, "message": "Output validation error"})
+            else:
+                send(id=request["id"], result=result)
         elif "id" in request:
             send(id=request["id"], error={"code": -32601, "message": "Unknown"})
 

@@ -45,6 +45,8 @@ def test_null_is_sent_only_where_it_was_given(project):
         ("note", "refuse", "failed", 0),
         ("note", "fail after", "unknown", 1),
         ("note", "crash after", "unknown", 1),
+        ("note", -32602, "unknown", 1),
+        ("refund", -32601, "succeeded", 1),
         ("refund", "refuse", "failed", 0),
         ("refund", "lie", "mismatch", 0),
         ("refund", "fail after", "succeeded", 1),
@@ -80,6 +82,18 @@ def test_a_hung_server_is_replaced_and_its_write_is_found(project):
         it.approve(op, "succeeded")
         eventually(lambda: not is_alive(hung))
     assert len(project.bank.calls("refund")) == 1
+
+
+def test_a_line_over_the_limit_is_dropped_and_the_server_is_kept(project, caplog):
+    project.declare(tools=TOOLS.replace("writes = [] }", 'writes = [], timeout = "4s" }'))
+    project.bank.behave(faults={"note": "endless"})
+    with project.running() as it:
+        op = it.approve(it.agent.call("note", {"text": "Hello"}))
+        assert (op.state, op.result) == ("unknown", None)
+        assert it.read("order", order_id="é€").state == "succeeded"
+    assert caplog.text.count("is dropped") == 1
+    assert project.bank.calls("order") == [{"order_id": "é€"}]
+    assert (len(project.bank.saved("note")), len(project.bank.saved("starts"))) == (1, 2)
 
 
 def test_a_write_is_held_while_the_server_is_down(project):
@@ -175,6 +189,17 @@ def test_secrets_stay_on_their_own_side(project, monkeypatch, caplog):
     assert SECRET not in caplog.text
     files = [each for each in project.folder.rglob("*") if each.is_file()]
     assert not [each for each in files if SECRET.encode() in each.read_bytes()]
+
+
+def test_a_secret_of_several_lines_stays_out_of_the_log(project, monkeypatch, caplog):
+    monkeypatch.setenv(
+        "THE_BANKS", "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n-----END KEY-----"
+    )
+    caplog.set_level(logging.INFO)
+    with project.declare(STDIO + '\nenv = { BANK_TOKEN = { env = "THE_BANKS" } }').running() as it:
+        it.read("whoami")
+        eventually(lambda: len([line for line in caplog.messages if line.startswith("bank:")]) == 3)
+    assert "MIIEvQ" not in caplog.text
 
 
 def test_servers_and_their_children_end_with_the_gate(project):

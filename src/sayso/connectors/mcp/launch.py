@@ -127,6 +127,8 @@ def _spellings(secret: str) -> set[str]:
     parts = {secret, *_PASSWORD_IN_URL.findall(secret)}
     parts |= {*re.findall(r"^(?:Bearer|Basic|Token) +(\S+)$", secret, re.IGNORECASE)}
     parts |= {*re.findall(r"[?&][^=&]+=([^&]{12,})", secret)}
+    # A key in PEM, say: standard error is logged line by line.
+    parts |= {line for line in map(str.strip, secret.splitlines()) if len(line) >= 12}
     parts |= {unquote(part) for part in parts}
     return {
         spelling

@@ -22,11 +22,10 @@ from pydantic import ValidationError
 
 from sayso.connectors.http.endpoint import MOST_REPLY_BYTES
 from sayso.connectors.http.replies import MalformedReply, NoReply
-from sayso.connectors.mcp import pins
+from sayso.connectors.mcp import lines, pins
 from sayso.connectors.mcp.launch import Launch
 from sayso.core.documents import Document
 from sayso.tools.context import NotSent
-from sayso.tools.upstream import DeclinedResult
 
 log = logging.getLogger("sayso")
 
@@ -51,11 +50,11 @@ for _name in ("httpx2", "mcp.shared.jsonrpc_dispatcher", *_OF_THE_SDK):
     logging.getLogger(_name).addFilter(lambda record: not _is_ours.get())
 
 
-class TurnedAway(httpx2.RequestError):
+class _TurnedAway(httpx2.RequestError):
     """The request did not get past the server's door. The message is the gate's own."""
 
 
-class Unusable(httpx2.RequestError):
+class _Unusable(httpx2.RequestError):
     """The reply proves nothing. The message is the gate's own."""
 
 
@@ -97,7 +96,7 @@ class Link:
                 self._settled.set()
                 await self._leave.wait()
         except Exception as error:
-            self._failure = cause_of(error)
+            self._failure = _cause_of(error)
         finally:
             self._client = None
             self._settled.set()
@@ -117,13 +116,17 @@ class Link:
         errors = stack.enter_context(os.fdopen(theirs, "w"))
         # The SDK adds HOME, LOGNAME, PATH, SHELL, TERM and USER, and nothing else of the gate's.
         parameters = StdioServerParameters(
-            command=words[0], args=words[1:], env=launch.env, cwd=launch.folder
+            command=words[0],
+            args=words[1:],
+            env=launch.env,
+            cwd=launch.folder,
+            encoding=lines.BOUNDED_UTF8,
         )
         return stdio_client(parameters, errors)
 
     def _relay_errors(self, pipe: int) -> None:
-        with os.fdopen(pipe, errors="replace") as lines:
-            while line := lines.readline(MOST_REPLY_BYTES):
+        with os.fdopen(pipe, errors="replace") as errors:
+            while line := errors.readline(MOST_REPLY_BYTES):
                 self.last_words.append(self._launch.hide(line.rstrip())[:500])
                 log.info("%s: %r", self._launch.name, self.last_words[-1])
 
@@ -147,10 +150,15 @@ class Link:
         status = response.status_code
         self._has_session |= "mcp-session-id" in response.headers
         if 300 <= status < 400:  # the SDK would send the request again
-            raise Unusable(f"it answered with a redirect (HTTP {status}); use the final address")
+            raise _Unusable(f"it answered with a redirect (HTTP {status}); use the final address")
         if status in (401, 403):
-            raise TurnedAway(f"it refused the gate's credentials (HTTP {status})")
-        if not response.headers.get("content-type", "").startswith("text/event-stream"):
+            raise _TurnedAway(f"it refused the gate's credentials (HTTP {status})")
+        kind = response.headers.get("content-type", "").lower()
+        is_lost = status == 404 and self._has_listed and not self._has_session
+        # The SDK knows what a 404 means to a session. With JSON, it may be the tool's own error.
+        if is_lost and not kind.startswith("application/json"):
+            raise _TurnedAway("nothing is served at its address (HTTP 404)")
+        if not kind.startswith("text/event-stream"):
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             response.stream = _Bounded(response.stream)
 
@@ -164,7 +172,7 @@ class Link:
             tools, stamp = await _all_tools(client)
             server = await self._identity(client, stamp)
         except (MCPError, ValidationError) as error:
-            raise NotSent(cause_of(error)) from None
+            raise NotSent(_cause_of(error)) from None
         self._has_listed = True
         hide = self._launch.hide
         return pins.Pin(launch=self._launch.pinned, server=hide(server), tools=hide(tools))
@@ -207,7 +215,7 @@ class Link:
             self.calls_in_flight -= 1
             _is_ours.reset(quiet)
         if not isinstance(result, types.CallToolResult):
-            return error_result("The server asked for more input, which the gate does not give.")
+            return _error_result("The server asked for more input, which the gate does not give.")
         blocks = [_plain(block, exclude={"meta"}) for block in result.content]
         shown: Document = {"content": blocks}
         if result.structured_content is not None:
@@ -215,21 +223,20 @@ class Link:
         return shown | {"isError": True} if result.is_error else shown
 
     def _of_error(self, error: MCPError) -> Document:
-        unsent = (TurnedAway, httpx2.ConnectError, httpx2.ConnectTimeout)
+        unsent = (_TurnedAway, httpx2.ConnectError, httpx2.ConnectTimeout)
         if isinstance(error, SessionNotFoundError):
             raise NotSent("its server had forgotten the session") from None
         if isinstance(error, ConnectionClosedError):
             # The SDK also connects to resume a stream, long after the request has left.
             is_first = error.message.startswith("HTTP request failed")
             kind = NotSent if is_first and isinstance(error.__cause__, unsent) else NoReply
-            raise kind(cause_of(error)) from None
-        if error.code in (types.METHOD_NOT_FOUND, types.INVALID_PARAMS):
-            message = self._launch.hide(error.message)
-            raise DeclinedResult(message, error_result(message)) from None
-        return error_result(error.message)
+            raise kind(_cause_of(error)) from None
+        # No code proves a refusal. The TypeScript SDK says "invalid params" of a result that does
+        # not fit its schema, and a server may pass on the error of a request of its own.
+        return _error_result(error.message)
 
 
-def error_result(text: str) -> Document:
+def _error_result(text: str) -> Document:
     return {"content": [{"type": "text", "text": text}], "isError": True}
 
 
@@ -268,12 +275,12 @@ def _program(launch: Launch) -> str:
     raise NotSent(f"its program, {word}, is not installed")
 
 
-def cause_of(error: BaseException) -> str:
+def _cause_of(error: BaseException) -> str:
     """In the gate's own words: the server's may hold a secret, or speak to the agent."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     cause = error.__cause__ or error
-    if isinstance(cause, TurnedAway | Unusable | NotSent):
+    if isinstance(cause, _TurnedAway | _Unusable | NotSent):
         return str(cause)
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
         return "no connection could be made"
@@ -292,7 +299,7 @@ class _Bounded(httpx2.AsyncByteStream):
         room = MOST_REPLY_BYTES
         async for chunk in self._stream:
             if (room := room - len(chunk)) < 0:
-                raise Unusable(f"its reply is larger than {MOST_REPLY_BYTES} bytes")
+                raise _Unusable(f"its reply is larger than {MOST_REPLY_BYTES} bytes")
             yield chunk
 
     async def aclose(self) -> None:

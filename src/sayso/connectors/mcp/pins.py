@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from sayso.core import saved
 from sayso.core.documents import Document
 from sayso.core.errors import SettingError
 
@@ -42,10 +43,10 @@ def path_of(folder: Path, name: str) -> Path:
 def read(folder: Path, name: str) -> Pin:
     path = path_of(folder, name)
     try:
-        return Pin.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return Pin.model_validate_json(saved.decode(path.read_bytes()))
     except OSError as error:
         problem = f"cannot be read ({error.strerror})"
-    except ValidationError:
+    except (ValidationError, saved.NotText):
         problem = "is damaged"
     message = f"upstreams/{path.name} {problem}. Restore it, or run: sayso upstream accept {name}"
     raise SettingError(("upstreams", name), message)
