@@ -1,13 +1,16 @@
 """What the adapters share, and what the gate does for them."""
 
+import json
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import sayso
+from sayso.adapters import _extras
 from tests.adapters import harness
 from tests.support.shop import Shop, together
 
@@ -81,6 +84,13 @@ def test_a_run_that_was_opened_elsewhere_is_joined_by_its_token(shop, gated):
     assert (latest(shop).run.id, len(gated.tools())) == (run.id, 5)
 
 
+def test_connecting_later_keeps_the_token(shop, gated, monkeypatch):
+    monkeypatch.setenv("SAYSO_TOKEN", shop.tokens["other-agent"])
+    later = type(gated)(token=shop.tokens["agent"]).connect(shop.url)
+    later.tools("issue_refund")[0].invoke(REFUND)
+    assert [each.caller for each in shop["agent"].operations().items] == ["agent"]
+
+
 def test_mistakes_in_setting_it_up_name_their_cause(shop, gated):
     make, agent = type(gated), shop.tokens["agent"]
     mistakes = {
@@ -97,6 +107,15 @@ def test_mistakes_in_setting_it_up_name_their_cause(shop, gated):
     for words, mistake in mistakes.items():
         with pytest.raises(sayso.SaysoError, match=words):
             mistake()
+
+
+def test_a_copy_from_git_names_its_own_commit_for_a_missing_extra(monkeypatch):
+    record = {"url": "https://git.example/sayso", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    installed = SimpleNamespace(read_text=lambda name: json.dumps(record))
+    monkeypatch.setattr(_extras.metadata, "distribution", lambda name: installed)
+    with pytest.raises(ImportError) as raised, _extras.needs("adk"):
+        raise ImportError
+    assert str(raised.value).endswith("'sayso[adk] @ git+https://git.example/sayso@abc'")
 
 
 WITHOUT_EXTRAS = """

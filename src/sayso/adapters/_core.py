@@ -55,20 +55,20 @@ class Core(ABC, Generic[T]):
         self._wait, self._pauses = wait, pause
         self._offers: dict[str, Offer] = {}
         self._run_token: ContextVar[str | None] = ContextVar("sayso_run", default=None)
-        self._host = host
-        self.connect(gate, token)
+        self._token: str | None = None
+        self._host: str | None = None
+        self.connect(gate, token, host=host)
 
     def connect(
         self, gate: Embedded | str | None, token: str | None = None, *, host: str | None = None
     ) -> Self:
-        """Name the gate later, as when it is built from `toolset`."""
+        """Name the gate later, as when it is built from `toolset`. A token left out stays."""
         if not (gate is None or isinstance(gate, str) or hasattr(gate, "async_client")):
             raise ConfigError("must be a URL or a sayso.Gate.", field="gate")
-        self._gate, self._token = gate, token
-        self._host = self._host if host is None else host
         # The clients would take an empty token for SAYSO_TOKEN, which is someone else's.
-        if "" in (token, self._host):
+        if "" in (token, host):
             raise ConfigError("is empty.", field="token" if token == "" else "host")
+        self._gate, self._token, self._host = gate, token or self._token, host or self._host
         return self
 
     def tools(self, *names: str) -> list[T]:
