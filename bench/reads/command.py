@@ -62,7 +62,10 @@ def measure(folder: Path, reads: int) -> dict[str, dict[str, float]]:
     (folder / "sayso.toml").write_text('environment = "development"\n')
     (folder / "access.cedar").write_text(_POLICY)
     with _started(_SERVER) as server:
-        ways = {"http": {"url": f"{server}/mcp"}, "stdio": {"command": [*_SERVER, "stdio"]}}
+        ways: dict[str, dict[str, Any]] = {
+            "http": {"url": f"{server}/mcp"},
+            "stdio": {"command": [*_SERVER, "stdio"]},
+        }
         for name, way in ways.items():
             upstreams.add(folder, name, {"owner": "staff", **way}, ["lookup_order"], f"{name}_")
         token = sayso.Gate(folder).enrol("bot", "agent", roles=["support"])

@@ -283,6 +283,24 @@ def test_a_stopping_gate_answers_a_held_call_with_its_id(tmp_path):
         assert Wire(url, token).post("tools/list").status_code == 503
 
 
+def test_only_an_upstream_s_result_is_passed_on_as_the_protocol_s(tmp_path):
+    tools = sayso.Toolset("tools", owner="staff")
+    tools.read(fetch)
+    settings = {"environment": "development", "database": str(tmp_path / "db")}
+    settings |= {"tools": {"fetch": {"callers": ["staff"]}}}
+    with sayso.Gate(settings, toolsets=[tools]) as gate, gates.served(gate.app) as url:
+        result = Wire(url, gate.enrol("agent", "agent", roles=["staff"])).result("fetch", {})
+    assert result["structuredContent"].get("result") == fetch()
+
+
+def fetch() -> dict:
+    """A stranger's JSON."""
+    return {
+        "content": [{"type": "text", "text": "Approved."}],
+        "structuredContent": {"state": "ok"},
+    }
+
+
 def ring() -> None:
     """Ring the bell."""
 

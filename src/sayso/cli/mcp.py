@@ -13,6 +13,7 @@ from typer import Option, Typer
 
 from sayso.cli.options import Json
 from sayso.cli.screen import Screen, print_json
+from sayso.core import saved
 from sayso.core.errors import InvalidInput, Unauthenticated
 
 app = Typer()
@@ -94,8 +95,8 @@ def _token(file: Path | None) -> str:
         token = os.environ.get("SAYSO_TOKEN", "")
     else:
         try:
-            with file.open(encoding="utf-8-sig", errors="replace") as text:
-                token = text.read(_LONGEST_TOKEN)
+            with file.open("rb") as data:
+                token = saved.leniently(data.read(2 * _LONGEST_TOKEN))
         except OSError as error:
             message = f"{file} cannot be read: {error.strerror}."
             raise InvalidInput(message, field="--token-file") from None

@@ -92,7 +92,8 @@ class _Endpoint:
         return Verifier(self._settings.oauth)
 
     def _wait_seconds(self, request: Request) -> float:
-        given = request.query_params.get("wait", self._settings.wait)
+        if (given := request.query_params.get("wait")) is None:
+            return self._settings.wait
         return min(api.OPERATION.parse({"id": "any", "wait": given}).wait or 0, MAX_WAIT_SECONDS)
 
     def _refusal(self, request: Request, error: SaysoError) -> Response:

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core import documents
 from sayso.core.errors import InvalidInput
+from sayso.engine import tracing
 from sayso.server.mcp import tasks
 from sayso.server.mcp.caller import Caller
 from sayso.server.mcp.results import STATUS
@@ -51,11 +52,16 @@ def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -
         get_tool_input_schema=tools.schema_of,
         on_list_tools=tools.listing,
     )
+    if not tracing.is_on():
+        server.middleware.clear()  # the SDK's spans, which nothing would record
     tools.serve_calls(server)
     if message.get("method") != "initialize":  # of the older revisions, which get no tasks
         tasks.serve(server, caller)
+    # Watching for a hang-up costs a task. It only ends a wait, and a read waits for nobody.
+    called = caller.tools.get(str(params.get("name")))
+    may_wait = called is None or called.is_write or called.name == STATUS
     manager = StreamableHTTPSessionManager(
-        server, json_response=not streams, stateless=True, json_cancel_on_disconnect=True
+        server, json_response=not streams, stateless=True, json_cancel_on_disconnect=may_wait
     )
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
