@@ -147,7 +147,10 @@ def _options(url: str) -> dict[str, Any]:
     is_plain = is_local and address.scheme == "http"
     return {
         # Loading certificates is most of a client's start. The empty context trusts nobody.
-        "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True,
+        # The other is made here, since without `trust_env` SSL_CERT_FILE would be ignored.
+        "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if is_plain
+        else httpx2.create_ssl_context(),
         # Each wait holds a connection; a full pool would stall the call that ends one.
         "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=64),
         # A proxy from the environment would see a local gate's token in the clear.
