@@ -1,0 +1,175 @@
+"""The samples that no topic's own suite runs."""
+
+import json
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import sayso
+from sayso.cli import main
+from sayso.demo import folder
+from tests.docs.pages import README, sample, samples
+from tests.support.gates import reaches
+from tests.support.programs import eventually
+from tests.support.shop import Shop
+from tests.support.terminal import on_terminal
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(name, *texts):
+    with Path(name).open("a", encoding="utf-8") as file:
+        file.write("\n".join(texts))
+
+
+@pytest.mark.slow
+def test_the_readmes_first_write_is_made_once_and_verified(tmp_path):
+    start, ask = (it.text for it in samples(pages=[README])[:2])
+    make_environment, install, init, serve = start.splitlines()
+    assert ("venv ../first/.venv " in make_environment, install) == (True, "pip install .")
+    # This environment stands in for the one that those two lines make.
+    checkout, first = tmp_path / "checkout", tmp_path / "first"
+    checkout.mkdir()
+    (first / ".venv/bin").mkdir(parents=True)
+    save(first / ".venv/bin/activate", f'PATH="{Path(sys.executable).parent}:$PATH"')
+    script = f"set -e; . ../first/.venv/bin/activate\n{init}\nexec {serve} --port 0"
+    log, notes = tmp_path / "log", first / "notes.jsonl"
+    with log.open("w") as output:
+        gate = subprocess.Popen(["bash", "-c", script], cwd=checkout, stdout=output, stderr=output)
+    try:
+        eventually(lambda: "serving" in log.read_text() or gate.poll() is not None, 200)
+        assert gate.poll() is None, log.read_text()
+        env = os.environ | {"SAYSO_URL": re.search(r"serving (\S+)", log.read_text())[1]}
+        with on_terminal(["bash", "-c", ask], env, cwd=first) as terminal:
+            terminal.expect("[y/N]")
+            assert ("pending" in terminal.shown, notes.exists()) == (True, False)
+            terminal.type("y\n")
+            assert terminal.finish() == 0, terminal.shown
+    finally:
+        gate.terminate()
+        gate.wait()
+    note = json.loads(notes.read_text())
+    assert note["text"] == "Hello"
+    assert re.search(rf"{note['operation']}  \S*succeeded", terminal.shown)
+    assert "Evidence from the source system" in terminal.shown
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with Shop(tmp_path / "demo") as shop:
+        yield shop
+
+
+def test_a_token_is_issued_and_a_halt_is_lifted(shop, capsys):
+    names = {"sayso": sayso, "url": shop.url, "admin": shop["admin"], "owner": shop["admin"]}
+    exec(sample("authority.md", "add_principal"), names)
+    shop.tokens["helpdesk"] = names["token"]
+    refund = shop.refund("5.00", caller="helpdesk", wait=60)
+    assert (refund.initiator, shop.refunds()) == ("fay", [("5001", 500, "ACCT-5001")])
+
+    exec(sample("authority.md", "owner.halt"), names)
+    assert (capsys.readouterr().out, shop["admin"].halts()) == ("[]\n", [])
+
+    names |= {"gate": shop["helpdesk"], "arguments": refund.arguments, "earlier": refund}
+    assert eval(sample("lifecycle.md", "repeat_of="), names).reason.code == "repeat"
+
+
+def test_a_hosts_grant_and_a_signed_token_each_release_a_refund(shop, capsys, monkeypatch):
+    monkeypatch.chdir(shop.folder)
+    names = {}
+    exec(sample("runs.md", "def sign"), names)
+    save("sayso.toml", "", sample("runs.md", "[issuers.returns]"))
+    shop.restart()
+    Path("demo.json").write_text(json.dumps({"url": shop.url, "tokens": shop.tokens}))
+    exec(sample("runs.md", "host.grant"), {})
+    assert capsys.readouterr().out.split() == ["pending", "succeeded"]
+
+    run = shop["host"].open_run("agent", initiator="clerk")
+    shop.tokens["run"] = run.token
+    shop["host"].exchange(run.id, names["sign"](run.id))
+    shop.refund("250.00", caller="run", wait=60)
+    assert shop.refunds() == [("4471", 49900, "ACCT-2"), ("5001", 25000, "ACCT-5001")]
+
+
+def test_check_prints_what_its_page_says(tmp_path, capsys):
+    folder.write_project(tmp_path)
+    save("review.cedar", "", sample("check.md", '@id("approved-in-notes")'))
+    command, _, printed = sample("check.md", "$ sayso check").partition("\n")
+    assert main.run(command.split()[2:]) == 8
+    assert capsys.readouterr().out.split() == printed.split()
+
+
+def test_check_takes_the_pages_exceptions(tmp_path, capsys):
+    folder.write_project(tmp_path)
+    save("review.cedar", "", sample("check.md", "chargeback"))
+    save("tools.py", "", sample("check.md", "def set_role"))
+    assert main.run(["check"]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "This only adds a review" in printed
+    assert "The role to give" in printed
+
+
+def call(tool, arguments, **policy):
+    """A call in the current folder's project, and its review."""
+    tools = {tool: {"callers": ["support"], **policy}}
+    config = {"environment": "development", "toolsets": ["tools.py"], "tools": tools}
+    with sayso.Gate(config) as gate:
+        agent = gate.client(gate.enrol("agent", "agent", roles=["support"]))
+        owner = gate.client(gate.enrol("owner", "person", roles=["payments"]))
+        operation = reaches(agent, agent.call(tool, arguments), "pending", "succeeded")
+        return operation, owner.review(operation.id)
+
+
+def test_the_preview_shows_the_record_after_the_refund():
+    records = sample("tools.md", "# orders.py").partition("@shop.write")[0]
+    declared = sample("tools.md", "@issue_refund.preview")
+    save("tools.py", records, declared, "issue_refund.readback(lambda: [])")
+    _, review = call("issue_refund", {"order_id": "1", "amount": "15", "destination": "ACCT-1"})
+    assert review.preview == {"paid": "25.00"}
+
+
+def test_a_sql_readback_needs_no_column_for_the_operation(monkeypatch):
+    monkeypatch.setenv("LEDGER", "ledger.db")
+    blocks = ("sql.Database", "def release_hold")
+    save("tools.py", *(sample("connector-sql.md", it) for it in blocks))
+    with closing(sqlite3.connect("ledger.db")) as ledger:
+        ledger.executescript(sample("connector-sql.md", "CREATE TABLE"))
+        ledger.executescript("CREATE TABLE invoices AS SELECT 'INV-7' AS id, TRUE AS on_hold")
+        operation, _ = call("release_hold", {"invoice_id": "INV-7"}, review="never")
+        assert operation.state == "succeeded"
+        assert ledger.execute("SELECT on_hold FROM invoices").fetchall() == [(0,)]
+
+
+@pytest.mark.parametrize(("name", "tool"), [("stripe", "refund_charge"), ("mail", "send_email")])
+def test_a_connectors_declaration_loads(monkeypatch, name, tool):
+    page = f"connector-{name}.md"
+    monkeypatch.setenv("STRIPE_API_KEY", "sk_test_1")
+    monkeypatch.setenv("MAIL_PASSWORD", "password")
+    policy = "[tools.send_email]\ncallers = ['support']"
+    save("tools.py", sample(page, "import sayso"))
+    save(
+        "sayso.toml",
+        "toolsets = ['tools.py']",
+        policy if name == "mail" else sample(page, "[tools"),
+    )
+    with sayso.Gate() as gate:
+        agent = gate.client(gate.enrol("agent", "agent", roles=["support"]))
+        assert [it.name for it in agent.tools()] == [tool]
+
+
+def test_the_rule_about_strangers_asks_security():
+    for name in ("desk.py", "sayso.toml", "access.cedar", "review.cedar"):
+        save(name, sample("provenance.md", f" {name}\n"))
+    with sayso.Gate() as gate:
+        agent = gate.client(gate.enrol("agent", "agent", roles=["support"]))
+        waiting = agent.call("reply", {"to": "eve@evil.example", "body": "Hello."})
+        assert "security" in agent.review(waiting.id).open_seats
