@@ -53,7 +53,7 @@ def saved_notes() -> list[sayso.Effect]:
 
 _FILES = {"sayso.toml": _SETTINGS, "tools.py": _TOOLS}
 _DATABASE = ("sayso.db", "sayso.db-wal", "sayso.db-shm")
-_IGNORED = ("/tokens/", "/sayso.db*", "/audit.key*", "/notes.jsonl", "__pycache__/")
+_IGNORED = ("/tokens/", "/sayso.db*", "/audit.key*", "/notes.jsonl", "/worksheets/", "__pycache__/")
 
 
 def create(folder: Path) -> dict[str, Any]:
