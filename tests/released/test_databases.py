@@ -1,0 +1,118 @@
+"""Databases that earlier releases left behind, stopped in the middle of a write."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+import sayso
+from sayso.app import backups
+from sayso.core import exports, notes
+from sayso.core.lifecycle import State
+from sayso.engine import sessions
+from sayso.store import dumps, tables
+from sayso.store.base import Store
+from tests.released import project
+from tests.support.bank import code_of, why
+from tests.support.gates import reaches, sql
+from tests.support.notify import Endpoint
+from tests.support.programs import eventually
+
+DUMPS = sorted((Path(__file__).parent / "databases").glob("*.jsonl"))
+
+
+def place(database):
+    return database if database.startswith("postgresql://") else Path(database)
+
+
+def test_the_first_format_and_a_later_one_are_recorded():
+    assert "format-5" in [each.stem for each in DUMPS]
+    assert len(DUMPS) > 1
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
+def test_a_released_database_opens_whole_and_works(dump, database, tmp_path, monkeypatch):
+    facts = json.loads(dump.with_suffix(".json").read_text())
+    with tables.empty(place(database)) as target:
+        dumps.load(target, dumps.read(dump))  # in its own format, for the gate to upgrade
+    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(int(dump.stem[7:]),)]
+    assert {row[0] for row in sql(database, "SELECT state FROM operations")} == set(State)
+    unsent = {row[0] for row in sql(database, "SELECT id FROM messages")}
+    (entries,) = sql(database, "SELECT COUNT(*) FROM audit WHERE tenant = 'default'")[0]
+    if facts["audit_key"]:
+        (tmp_path / "audit.key").write_text(facts["audit_key"])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RELEASED_HOOK", project.HOOK_SECRET)
+    monkeypatch.setattr(Store, "skew_seconds", facts["made_at"] + 120 - time.time())
+    till = project.Till(facts["entries"])
+    with Endpoint() as hook, project.gate_for(till, database, hook.url) as gate:
+        clients = {name: gate.client(token) for name, token in facts["tokens"].items()}
+        ops = {name: sayso.Operation(**each) for name, each in facts["operations"].items()}
+        reads_as_it_did(clients["admin"], facts["operations"])
+        credentials_hold(gate, clients, facts["session"])
+        open_work_goes_on(clients, ops, till, facts["halt"])
+        nothing_is_done_twice(clients, ops, till)
+        eventually(lambda: unsent & set(hook.ids))
+        assert verified(clients["admin"], facts["checkpoint"]) > entries
+        assert verified(clients["elsewhere"], None) > 0
+
+
+def reads_as_it_did(admin, recorded):
+    for name, before in recorded.items():
+        now = admin.review(before["id"]).operation.model_dump(mode="json")
+        kept = {"arguments", "digest", "caller", "initiator", "target", "currency", "created_at"}
+        if name not in ("running", "ready"):
+            kept |= {"state", "result", "evidence", "changed_at"}
+        assert {key: now[key] for key in kept} == {key: before[key] for key in kept}, name
+    (approval,) = admin.review(recorded["approved"]["id"]).approvals
+    assert (approval.approver, approval.comment) == ("fay", "Checked the till.")
+
+
+def credentials_hold(gate, clients, cookie):
+    assert (clients["fay"].me().roles, clients["elsewhere"].me().tenant) == (["finance"], "acme")
+    assert code_of(sayso.Unauthenticated, clients["revoked"].me)
+    assert gate._block(lambda engine: sessions.find(engine, cookie))[0].caller.name == "fay"
+
+
+def open_work_goes_on(clients, ops, till, halt):
+    admin = clients["admin"]
+    for name in ("running", "ready"):
+        reaches(admin, ops[name], "succeeded")
+    assert till.paid("busy") == ["40.00", "41.00"]
+    clients["fay"].approve(ops["pending"].id, ops["pending"].digest)
+    reaches(admin, ops["pending"], "succeeded")
+    assert (till.paid("pending"), till.paid("held")) == (["120.00"], [])
+    assert [each.id for each in admin.halts()] == [halt]
+    granted = clients["run"].call("pay", {"account_id": "granted", "amount": "125.00"})
+    assert (granted.state, till.paid("granted")) == ("succeeded", ["125.00"])
+
+
+def nothing_is_done_twice(clients, ops, till):
+    agent, first = clients["agent"], ops["succeeded"]
+    for options in ({"key": "first"}, {}):
+        assert agent.call("pay", first.arguments, **options).id == first.id
+    assert why(agent.call("pay", first.arguments, key="b")) == ("pending", "possible_duplicate")
+    assert why(agent.call("pay", ops["refused"].arguments, key="c")) == ("refused", "rejected")
+    assert why(agent.call("pay", first.arguments | {"amount": "70.00"}))[1] == "limit_reached"
+    beside = ops["unknown"].arguments | {"amount": "1.00"}
+    assert why(agent.call("pay", beside)) == ("held", "target_in_doubt")
+    assert [till.paid(name) for name in ("succeeded", "refused", "unknown")] == [["90.00"], [], []]
+
+
+def verified(client, kept):
+    """The size of a log that verifies, and that extends the kept checkpoint."""
+    note = client.audit_checkpoint().checkpoint
+    keys = [notes.PublicKey.parse(each) for each in client.audit_keys().keys]
+    size = notes.Checkpoint.parse(notes.opened(note, keys)).size
+    lines = [f"{each}\n".encode() for each in client.audit_lines(limit=size).lines]
+    earlier = [notes.Checkpoint.parse(notes.opened(kept, keys))] if kept else []
+    exports.verify([exports.heading(note), *lines], keys, earlier)
+    return size
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
+def test_a_released_backup_restores(dump, database):
+    report = backups.restore(backups.Place(place(database), "default"), dump)
+    counts = [report[key] for key in ("open_operations", "sessions_ended")]
+    assert counts == [6, 1]

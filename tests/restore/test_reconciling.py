@@ -1,0 +1,247 @@
+"""A restored gate makes no forgotten write again unseen. The source's records are the judge."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import sayso
+from sayso.cli import main
+from sayso.engine import relay
+from sayso.engine.decide import grounds_of
+from sayso.wire import requests
+from tests.support.bank import code_of, down, lose_answer, why
+from tests.support.gates import sql
+from tests.support.oversight import visit, words
+from tests.support.programs import eventually
+
+HOSTS = {"hosts": {"receiver": {"grants": {"pay": {"at_most": "500.00"}}}}}
+
+
+def test_the_shop_pays_nothing_twice_after_a_restore(shop, host, monkeypatch, capsys):
+    def sayso_says(who, *words):
+        monkeypatch.setenv("SAYSO_URL", shop.url)
+        monkeypatch.setenv("SAYSO_TOKEN", shop.tokens[who])
+        capsys.readouterr()
+        main.run(words)
+        return " ".join(capsys.readouterr().out.split())
+
+    host.tenant = "shop"
+    waiting = shop.refund("120.00", "5002")
+    backup = host.back_up(shop.database)
+    assert shop.approve(waiting).state == shop.refund("40.00").state == "succeeded"
+    paid = shop.refunds()
+    new = host.new_database(like=shop.database)
+    halt = host.do(new, "restore", backup)["halt"]
+    shop.rewrite("sayso.toml", json.dumps(shop.database), json.dumps(new))
+    shop.restart()
+
+    shop.reaches(waiting, "succeeded")  # found in the ledger, by its id
+    again = shop.refund("40.00")
+    assert why(again) == ("held", "halted")
+    assert f"sayso resume {halt}" in sayso_says("admin", "reconcile")
+    shop["admin"].resume(halt)
+    assert why(shop.reaches(again, "pending")) == ("pending", "restored")
+    (effect,) = shop["reviewer"].review(again.id).existing.effects
+    assert (effect.same, effect.values["amount"]) == (True, "40.00")
+    assert shop["agent"].review(again.id).existing is None
+    reviewer = visit(shop, "reviewer")
+    page = words(reviewer.page(f"/operations/{again.id}"))
+    for shown in (page, sayso_says("reviewer", "show", again.id)):
+        assert "The source already shows this same change." in shown
+        assert effect.operation_id in shown
+    assert "This gate was restored from a backup." in words(reviewer.page(""))
+    shop["reviewer"].reject(again.id, again.digest)
+    assert (shop.refunds(), shop.requests()) == (paid, 2)
+
+    assert "has ended" in sayso_says("admin", "reconcile", "--end", "--comment", "Ledger compared.")
+    assert "restored from a backup" not in words(reviewer.page(""))
+    assert shop.refund("5.00", "5003").state == "succeeded"
+    log = {each.event: each for each in shop["investigator"].audit(limit=200).items}
+    assert (log["restored"].detail["halt"], log["reconciled"].actor) == (halt, "admin")
+
+
+def test_a_guarded_write_in_flight_at_the_backup_is_not_blamed_on_the_receiver(shop, host):
+    host.tenant = "shop"
+    with shop.paused("before") as pause:
+        op = shop.refund("40.00", wait=0)
+        pause.reached()
+        backup = host.back_up(shop.database)
+    shop.reaches(op, "succeeded")
+    new = host.new_database(like=shop.database)
+    host.do(new, "restore", backup)
+    shop.rewrite("sayso.toml", json.dumps(shop.database), json.dumps(new))
+    shop.restart()
+    shop.pass_time(10)
+    assert shop.reaches(op, "succeeded", "mismatch").state == "succeeded"
+    assert shop.requests() == 1
+
+
+def test_no_rule_grant_or_earlier_approval_waives_the_review(rig, host):
+    rig.start(config=HOSTS)
+    for name in ("agent", "fay", "admin", "investigator"):
+        rig.token(name)
+    rig["admin"].add_role(rig["receiver"].me().name, "support")
+    run = rig["receiver"].open_run("agent")
+    rig["receiver"].grant(run.id, "pay", {"account_id": "c"}, at_most={"amount": "200"})
+    asked = rig.pay(150)
+    pause = rig["admin"].halt("For the backup.")
+    assert rig.approve(asked).state == "held"
+    halt = host.restored(rig, host.back_up(rig.database), config=HOSTS)
+    for each in (pause.id, halt):
+        rig["admin"].resume(each)
+    assert [each.revoked_at is None for each in rig["receiver"].grants(run.id)] == [False]
+    rig["receiver"].grant(run.id, "pay", {"account_id": "c"}, at_most={"amount": "200"})
+    granted = rig.gates[-1].client(run.token).call("pay", {"account_id": "c", "amount": 150})
+    waiting = [rig.reaches(asked, "pending"), rig.pay(1, "b"), granted]
+    assert [why(each) for each in waiting] == [("pending", "restored")] * 3
+    assert rig["agent"].call("holder", {"account_id": "a"}).result == "ann"
+
+    assert rig["admin"].end_reconciliation("Compared.").waiting == 3
+    rig.pass_time(1)
+    assert rig.bank.paid == []  # what was put to people stays with them
+    assert rig.approve(rig.now(asked)).state == "succeeded"
+    assert rig.bank.paid == [("a", "150.00")]
+
+
+def sent_after_the_backup(rig, host, **declared):
+    rig.start(**declared)
+    for name in ("fay", "admin", "investigator"):
+        rig.token(name)
+    op = rig.pay(150)
+    backup = host.back_up(rig.database)
+    rig.approve(op)
+    return op, backup
+
+
+def test_nothing_from_the_backup_is_sent_while_its_readback_fails(rig, host):
+    rig.bank.keeps_versions = False
+    op, backup = sent_after_the_backup(rig, host)
+    rig.bank.on_readback = down
+    halt = host.restored(rig, backup)
+    rig["admin"].resume(halt)
+    assert rig["fay"].review(op.id).existing.readable is False
+    rig["admin"].end_reconciliation("Too soon.")
+    assert why(rig.approve(op)) == ("held", "source_unavailable")
+    rig.bank.on_readback = lambda effects: effects
+    rig.pass_time(10)
+    assert (rig.reaches(op, "succeeded").state, len(rig.bank.requests)) == ("succeeded", 1)
+
+
+def test_a_write_that_ran_out_in_the_backup_is_still_found_and_counted(rig, host):
+    limit = {"name": "daily", "tools": ["pay"], "per": "target", "window": "1d", "amount": "200"}
+    op, backup = sent_after_the_backup(rig, host, config={"limits": [limit]})
+    rig.pass_time(30 * 86_400)
+    halt = host.restored(rig, backup, config={"limits": [limit]})
+    rig.reaches(op, "succeeded")
+    rig["admin"].resume(halt)
+    rig["admin"].end_reconciliation("Compared.")
+    assert why(rig.pay(60)) == ("pending", "limit_reached")
+
+
+def test_a_source_that_keeps_no_operation_id_is_shown_to_the_reviewer(rig, host):
+    rig.bank.labels_entries = rig.bank.keeps_versions = False
+    op, backup = sent_after_the_backup(rig, host, readback={"baseline": True})
+    rig.bank.enter("a", "7.00")
+    rig.bank.enter("b", "150.00")
+    rig.bank.on_readback = lambda _: [sayso.Effect(e, id=e["id"]) for e in rig.bank.entries]
+    host.restored(rig, backup, readback={"baseline": True})
+    shown = [(each.values, each.same) for each in rig["fay"].review(op.id).existing.effects]
+    assert shown == [
+        ({"account_id": "a", "amount": "150.00"}, True),
+        ({"account_id": "a", "amount": "7.00"}, False),
+    ]
+    assert why(rig.now(op)) == ("pending", "restored")
+
+
+def test_calling_again_does_not_shed_the_doubt(rig, host):
+    rig.bank.labels_entries = rig.bank.keeps_versions = False
+    op, backup = sent_after_the_backup(rig, host, readback={"baseline": True})
+    looser = {"review": {"above": "500.00"}}
+    halt = host.restored(rig, backup, readback={"baseline": True}, policy=looser)
+    rig["admin"].resume(halt)
+    rig["admin"].end_reconciliation("Compared.")
+    rig["agent"].cancel(op.id)
+    assert (why(rig.pay(150)), len(rig.bank.paid)) == (("pending", "possibly_done"), 1)
+
+
+def test_a_blind_write_says_that_nothing_can_be_shown(rig, host):
+    op, backup = sent_after_the_backup(rig, host, readback=None, blind=True)
+    host.restored(rig, backup, readback=None, blind=True)
+    assert "Look in the source system" in rig["fay"].review(op.id).existing.summary
+
+
+def test_an_unknown_write_is_settled_by_reading_and_never_resent(rig, host):
+    rig.start(keyed_for="1d")
+    for name in ("admin", "investigator"):
+        rig.token(name)
+    rig.bank.on_readback = down
+    rig.bank.next(down, lose_answer)
+    lost, landed = rig.pay(1, "a"), rig.pay(2, "b")
+    halt = host.restored(rig, host.back_up(rig.database), keyed_for="1d")
+    rig["admin"].resume(halt)
+    rig.bank.on_readback = lambda effects: effects
+    rig.pass_time(60)
+    assert (rig.now(lost).state, rig.now(landed).state) == ("unknown", "succeeded")
+    assert len(rig.bank.requests) == 2
+
+
+def test_a_copy_that_overtook_it_is_still_named(rig, host):
+    rig.bank.keeps_versions = False
+    rig.start()
+    first, second = rig.pay(150, key="1"), rig.pay(150, key="2")
+    assert rig.approve(second).state == "succeeded"
+    host.restored(rig, host.back_up(rig.database))
+    assert second.id in rig.now(first).reason.message
+
+
+def test_a_chat_message_cannot_approve_it(rig, host):
+    rig.start()
+    op = rig.pay(150)
+    halt = host.restored(rig, host.back_up(rig.database))
+    rig["admin"].resume(halt)
+    rig.token("fay")
+
+    async def click(engine):
+        decision = requests.Decision(id=op.id, digest=op.digest, verdict="approve")
+        grounds, fay = grounds_of(await engine.find(op.id)), {"default": "fay"}
+        await relay.relay(engine, fay, decision, grounds, via="slack", account="U", request_id="1")
+
+    assert code_of(sayso.Conflict, rig.gates[-1]._block, click) == "restored"
+
+
+def test_only_those_who_answer_for_every_tool_end_it(rig, host, caplog):
+    rig.start()
+    halt = host.restored(rig, host.back_up(rig.database))
+    assert "Every write needs review" in caplog.text
+    assert [each.id for each in rig["admin"].halts()] == [halt]
+    (hidden,) = sql(rig.database, "SELECT id FROM halts WHERE kind = 'reconciliation'")[0]
+    with pytest.raises(sayso.NotFound):
+        rig["admin"].resume(hidden)
+    service = rig.gates[-1].client(rig.gates[-1].enrol("bot", "service", roles=["admin"]))
+    for who in (rig["agent"], rig["fay"], rig["admin", "acme"], service):
+        assert code_of(sayso.Forbidden, who.end_reconciliation, "Done.")
+    assert code_of(sayso.Forbidden, rig["agent"].reconciliation)
+    assert rig["fay"].reconciliation().active
+    ended = rig["owner"].end_reconciliation("Done.")
+    assert (ended.active, ended.halts) == (False, [halt])
+    assert code_of(sayso.Conflict, rig["owner"].end_reconciliation, "Again.") == "not_reconciling"
+
+
+def test_a_database_that_other_tools_put_back_is_marked_in_place(rig, host):
+    rig.start()
+    op = rig.pay(150)
+    if is_file := not rig.database.startswith("postgres"):
+        assert "Stop the gate first" in host.run(rig.database, "restore", "--in-place")[1]
+        copy = host.new_database(like=rig.database)
+        with closing(sqlite3.connect(rig.database)) as live, closing(sqlite3.connect(copy)) as to:
+            live.backup(to)
+    rig.stop()
+    rig.database = copy if is_file else rig.database
+    halts = [host.do(rig.database, "restore", "--in-place")["halt"] for _ in range(2)]
+    rig.start()
+    eventually(lambda: why(rig.now(op)) == ("pending", "restored"))
+    assert rig["admin"].reconciliation().halts == halts
+    assert why(rig.pay(1, "b")) == ("held", "halted")
+    assert rig["admin"].end_reconciliation("Once is enough.").active is False
