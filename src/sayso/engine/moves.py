@@ -1,5 +1,6 @@
 """The one place where an operation changes state, with all that must commit alongside."""
 
+from sayso.core import restoring
 from sayso.core.lifecycle import HOLDS_TARGET, IN_DOUBT, UNSENT, State, may_move
 from sayso.core.operations import FOREVER, Operation, Standing
 from sayso.core.reasons import Reason
@@ -35,7 +36,7 @@ def move(
     moved = is_new or state is not source
     is_news = moved or (reason and reason.code) != (op.reason and op.reason.code)
     was_held = source is State.HELD or (op.concern and op.concern.code == "possibly_done")
-    if state is State.REFUSED and was_held:
+    if state is State.REFUSED and (was_held or (not is_new and restoring.is_doubted(op))):
         standing = standing or "lapsed"  # or cancelling and calling again would shed the doubt
     op.state, op.reason = state, reason
     if moved:
