@@ -17,7 +17,7 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 import sayso
-from sayso.cli import serving
+from sayso.cli import logs, serving
 from sayso.demo.shop import service
 from sayso.engine.runtime import LEASE_SECONDS
 from sayso.receiver import Guard
@@ -31,7 +31,7 @@ def gate_program(gate: sayso.Gate, listener: socket.socket) -> Program:
     _ = gate.app
 
     def run(announce: Callable[[], None]) -> None:
-        serving._show_log()
+        logs.show(as_json=False)
         asyncio.run(serving._serve(gate, listener, announce))
 
     return run
