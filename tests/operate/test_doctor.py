@@ -4,6 +4,7 @@ import json
 import sqlite3
 import ssl
 import subprocess
+import sys
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.support import web
 from tests.support.gates import sql
 from tests.support.notify import HOOK_SECRET
 from tests.support.programs import eventually, free_port
+from tests.upstream import support as upstreams
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def test_the_command_s_output_and_exit_code(project, capsys):
     assert (answer["healthy"], "sayso.toml:" in answer["findings"][0]["message"]) == (False, True)
 
 
-def test_following_its_advice_ends_with_a_clean_bill(project, database):
+def test_following_its_advice_clears_each_finding(project, database):
     edit(project, 'environment = "development"', f"database = {json.dumps(database)}")
     checks = ("environment", "database", "builds", "roles", "tokens", "rules", "audit", "work")
     with sayso.Gate(project) as gate:
@@ -106,10 +108,10 @@ def test_open_addresses_and_files(project):
     assert_named(found, ("problem", "others can reach it"), ("problem", "in the clear"))
     (project / "sayso.db").chmod(0o644)
     (project / "tools.py").chmod(0o666)
+    assert_named(troubles(project, "files"), ("problem", "sayso.db"), ("problem", "tools.py"))
     fixes = [each.fix for each in examine(project) if each.check == "files"]
-    assert len(fixes) >= 2
-    while fixes := [each.fix for each in examine(project) if each.check == "files" and each.fix]:
-        subprocess.run(" && ".join(fixes), shell=True, check=True)
+    subprocess.run(" && ".join(fixes), shell=True, check=True)
+    assert troubles(project, "files") == []
     assert (project / "sayso.db").stat().st_mode & 0o777 == 0o600
 
 
@@ -141,11 +143,14 @@ def test_it_asks_providers_for_keys_and_sends_nothing_else(project, certificate,
         routes = {"GET /.well-known/openid-configuration": metadata, "GET /keys": keys}
         plain.routes |= {at: web.reply(200, it, Connection="close") for at, it in routes.items()}
         monkeypatch.setenv("HOOK", HOOK_SECRET)
+        monkeypatch.setenv("SLACK", "xoxb-test")
         monkeypatch.setenv("HOOK_URL", f"{closed}/hush")
         settings = f"""
             [server]
             public_url = "{secure.url}"
             [notify]
+            mail = {{ host = "127.0.0.1", port = {free_port()}, sender = "gate@example.com" }}
+            slack = {{ workspace = "T1", token = {{ env = "SLACK" }}, api_url = "{plain.url}/" }}
             webhooks.up = {{ url = "{plain.url}/hook", secret = {{ env = "HOOK" }} }}
             webhooks.down = {{ url = {{ env = "HOOK_URL" }}, secret = {{ env = "HOOK" }} }}
             [sign_in.oidc]
@@ -163,6 +168,7 @@ def test_it_asks_providers_for_keys_and_sends_nothing_else(project, certificate,
         edit(project, "", settings)
         assert_named(
             found := troubles(project, "notify", "address", "sign-in", "issuers", "services"),
+            ("problem", "notify.mail cannot be reached"),
             ("problem", "notify.webhooks.down cannot be reached"),
             ("problem", "certificate is not trusted"),
             ("problem", "UNSET_CLIENT_SECRET"),
@@ -174,3 +180,17 @@ def test_it_asks_providers_for_keys_and_sends_nothing_else(project, certificate,
         assert_named(troubles(project, "address"), ("warning", "certificate ends in"))
     asked = {f"{each.method} {each.target}" for each in plain.seen + secure.seen}
     assert asked == {*routes, "GET /gone"}
+
+
+def test_an_upstream_s_program_is_looked_for_and_not_started(tmp_path):
+    started = tmp_path / "started"
+    program = tmp_path / "server"
+    program.write_text(f'#!/bin/sh\ntouch "{started}"\nexec "{sys.executable}" "$@"\n')
+    program.chmod(0o700)
+    reach = upstreams.STDIO.replace(sys.executable, str(program))
+    upstreams.Project(tmp_path).declare(reach)
+    started.unlink()
+    assert ("upstreams", "ok") in [each[:2] for each in examine(tmp_path)]
+    assert not started.exists()
+    program.unlink()
+    assert_named(troubles(tmp_path, "upstreams"), ("problem", "missing"))

@@ -231,7 +231,7 @@ def _sorted_out(
         if (tenant := row[2]) in whole and tenant not in aside:
             due.append(row)
         else:
-            aside[tenant] = min(row[0], aside.get(tenant, row[0]))
+            aside[tenant] = min(row[0], aside[tenant]) if tenant in aside else row[0]
     return due, aside
 
 
