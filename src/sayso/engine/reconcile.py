@@ -1,6 +1,7 @@
 """After a restore: read back open work, show what the source has, and end the reconciliation."""
 
 from sayso.core import amounts, evidence, restoring
+from sayso.core.documents import Document
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.evidence import Effect
 from sayso.core.lifecycle import UNSENT, State
@@ -58,13 +59,13 @@ def _count_as_sent(tx: Tx, engine: Engine, op: Operation, reader: str) -> None:
         return
     assert op.content
     assert op.concern
-    nobody = {"approvers": [], "rules": [], "grant": None, "reader": reader, "forgotten": True}
+    nobody: Document = {"approvers": [], "rules": [], "grant": None, "forgotten": True}
     op.state, op.claimed_at = State.RUNNING, op.concern.raised_at
     audit.record(tx, op.tenant, reader, "found_sent", op.id, digest=op.digest)
     message = "The source shows that it was sent after the backup which the gate was restored from."
     why = reason("outcome_unknown", message, engine.owner_of(op))
     move(tx, engine, op, State.UNKNOWN, why, due_in=0)
-    trail.add_send(tx, op.id, Send(1, op.digest, dict(nobody), op.claimed_at))
+    trail.add_send(tx, op.id, Send(1, op.digest, nobody | {"reader": reader}, op.claimed_at))
     trail.end_redemptions(tx, op.id)
     spent = cases.units(engine.tools[op.tool], op.content) or 0
     trail.reserve(tx, engine.policy.tools[op.tool].limits, cases.counted(op), spent)

@@ -1,5 +1,6 @@
 """Mark a database as restored: it is halted, and doubts whatever it may have forgotten."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from sayso.core import duplicates, restoring
@@ -23,9 +24,9 @@ def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, o
         authority.lift_halt(tx, earlier.id)
     else:
         forgotten = f"The gate was restored, and has forgotten what it did after {until}."
-    everything, signed = (None, None, None, None), (forgotten, BY, ADMIN, tx.now, home)
-    authority.add_halt(tx, Halt(halt_id, *everything, *signed))
-    authority.add_halt(tx, Halt(reconciliation_id, *everything, *signed, kind="reconciliation"))
+    halt = Halt(halt_id, None, None, None, None, forgotten, BY, ADMIN, tx.now, home)
+    authority.add_halt(tx, halt)
+    authority.add_halt(tx, replace(halt, id=reconciliation_id, kind="reconciliation"))
     found = (op for state in UNSENT | HOLDS_TARGET for op in operations.in_state(tx, state))
     doubted = [op for op in found if op.is_write]
     for op in doubted:
