@@ -1,0 +1,215 @@
+"""Each figure in docs/limits.md is the code's: a constant, or the last value that is taken."""
+
+import asyncio
+import re
+import sqlite3
+from contextlib import closing
+from decimal import Decimal
+from pkgutil import resolve_name
+from types import SimpleNamespace
+
+import pytest
+from pydantic import TypeAdapter, ValidationError
+
+import sayso
+from sayso.app.files import read_text
+from sayso.connectors.sql import drivers
+from sayso.core import amounts, durations
+from sayso.core.principals import name_of
+from sayso.policy import statements
+from tests.support.programs import ROOT
+
+UNITS = {"KiB": 2**10, "MiB": 2**20, "minutes": 60, "days": 86_400}
+PAGE = {
+    what: [
+        Decimal(number.replace(",", "")) * UNITS.get(unit, 1)
+        for number, unit in re.findall(r"(\d+(?:[,.]\d+)*)(?: (\w+))?", figures)
+    ]
+    for what, figures in re.findall(
+        r"^\| (?!What \|)(.*?) \| (.*?) \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE
+    )
+}
+
+CONSTANTS = {
+    "A request": "core.documents MAX_BYTES MAX_VALUES MAX_DEPTH",
+    "A JSON number, either sign": "core.documents MAX_EXACT_NUMBER",
+    "An amount": "core.amounts LARGEST PLACES",
+    "A signed token": "engine.issuers _LONGEST_TOKEN",
+    "A Cedar rule": "policy.statements MAX_DEPTH MAX_OPERATORS",
+    "One request's `wait`": "wire.requests MAX_WAIT_SECONDS",
+    "Sends of one write to a keyed receiver": "engine.dispatch _MOST_SENDS",
+    "Effects from a readback": "engine.sources _MOST_EFFECTS",
+    "Runs under one run": "engine.runs _DEEPEST _LARGEST_FAMILY",
+    "Grants in a run": "engine.grant _MOST_GRANTS",
+    "A run's memory, of each kind": "store.runs MOST_MEMORIES MOST_CHARACTERS",
+    "Values traced in one argument": "core.provenance _MOST_TRACED",
+    "Calls under way": "engine.load CALLS",
+    "Calls queued for a place": "engine.load QUEUED",
+    "Time in that queue": "engine.load QUEUE_SECONDS",
+    "Approved and other due work under way": "engine.load DUE_WORK",
+    "Requests with a `wait`": "engine.load MOST_WAITS_OF_A_TENANT MOST_WAITS",
+    "A tenant's pending, held and ready operations": "engine.load MOST_UNSENT",
+    "A password": "engine.passwords LONGEST SHORTEST",
+    "Failed sign-ins": "engine.throttle _MOST_FOR_NAME _MOST_FOR_ADDRESS _WINDOW_SECONDS",
+    "An invitation's life": "engine.tokens _INVITATION_SECONDS",
+    "Operations reviewed together": "server.inbox.batch MOST",
+    "Fields in a form": "server.web.routing _MOST_FIELDS",
+    "A search": "engine.queue _LONGEST_SEARCH",
+    "What one page of a search looks through": (
+        "engine.scans _MOST_OPERATIONS, engine.investigate _MOST_ENTRIES"
+    ),
+    "Operations counted in review health": "engine.health _MOST_OPERATIONS",
+    "A cell of a CSV export": "server.oversight.spreadsheet _LONGEST",
+    "A proposal in a mail or a webhook": "notify.mail _MOST_CHARACTERS",
+    "A proposal in Slack": "notify.slack.blocks _MOST_CHARACTERS _MOST_LINES",
+    "A ticket in the lab": "lab.ladder LONGEST_TICKET",
+    "An HTTP reply, or all pages of a readback": "connectors.http.endpoint MOST_REPLY_BYTES",
+    "A Stripe readback": "connectors.stripe _MOST_PAGES _MOST_BYTES",
+    "A mail server's replies": "connectors._mail_servers _MOST_SMTP_BYTES _MOST_IMAP_BYTES",
+    "Copies of one mail in the sent folder": "connectors._mail_servers _MOST_COPIES",
+    "An MCP server's list": "connectors.mcp.link _MOST_TOOLS _MOST_PAGES",
+    "An MCP server's result": "core.documents MAX_BYTES",
+    "A line of an export": "cli.evidence LONGEST_LINE",
+    "A receipt": "cli.evidence LARGEST_RECEIPT",
+}
+
+
+def text(size):
+    return "a" * size
+
+
+def field(model, name, make=text):
+    """Raises if this field of the model does not take a value of that size."""
+
+    def check(size):
+        try:
+            resolve_name(f"sayso.{model}").model_validate({name: make(size)})
+        except ValidationError as error:
+            if any(each["loc"][:1] == (name,) for each in error.errors()):
+                raise
+
+    return check
+
+
+def mail(kind, make=text):
+    def check(size):
+        TypeAdapter(resolve_name(f"sayso.connectors.mail:{kind}")).validate_python(make(size))
+
+    return check
+
+
+def address(size):
+    return f"{text(size - 195)}@{'.'.join([text(63)] * 2)}.{text(62)}.com"
+
+
+def tool_named(size):
+    sayso.Toolset("a", owner="b").read(name=text(size))(lambda: None)
+
+
+def rows(count):
+    counted = (
+        "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT ?) SELECT * FROM c"
+    )
+    with closing(sqlite3.connect(":memory:")) as connection:
+        assert len(drivers._fetch(connection.execute(counted, (count,)))) == count
+
+
+def names(count):
+    return [f"n{number}" for number in range(count)]
+
+
+PROBES = {
+    "An id, label or idempotency key": [field("wire.requests:Call", "key")],
+    "The name of a role, principal, tenant or limit": [lambda size: name_of(text(size))],
+    "A comment, a halt's reason, or evidence": [field("wire.requests:Decision", "comment")],
+    "A length of time": [lambda count: durations.seconds(f"{count}d")],
+    "A page of a listing": [field("wire.requests:Paging", "limit", int)],
+    "A page of an audit export": [field("wire.proofs:LinesRequest", "limit", int)],
+    "Roles of a new principal": [field("wire.requests:NewPrincipal", "roles", names)],
+    "Safe responses in an acceptance": [
+        field("wire.requests:Acceptance", "responses", lambda n: dict.fromkeys(names(n), "Call"))
+    ],
+    "A run's request": [field("wire.requests:NewRun", "request")],
+    "A run's scope": [field("wire.requests:NewRun", "scope", names)],
+    "Uses of a grant": [field("wire.requests:NewGrant", "uses", int)],
+    "A quorum": [field("policy.settings:ReviewSettings", "quorum", int)],
+    "A tool's name": [tool_named],
+    "The release's label": [field("app.settings:Settings", "release")],
+    "Earlier calls in a policy test": [
+        field("engine.examples:Example", "after", lambda n: [{}] * n)
+    ],
+    "An HTTP readback's `max_pages`": [
+        field("connectors.http.settings:Readback", "max_pages", int)
+    ],
+    "Rows from a SQL statement": [rows],
+    "A mail": [mail("_Recipient", address), mail("_Subject"), mail("_Body")],
+}
+
+
+def test_every_row_is_checked():
+    assert sorted(PAGE) == sorted([*CONSTANTS, *PROBES, "A file"])
+
+
+def test_the_figures_are_the_constants():
+    def values(where):
+        for module, *constants in map(str.split, where.split(",")):
+            for value in (resolve_name(f"sayso.{module}:{name}") for name in constants):
+                yield from value if isinstance(value, tuple) else [value]
+
+    in_code = {what: list(values(where)) for what, where in CONSTANTS.items()}
+    assert in_code == {what: PAGE[what] for what in CONSTANTS}
+
+
+@pytest.mark.parametrize("what", PROBES)
+def test_the_figure_is_taken_and_one_more_is_not(what):
+    for probe, most in zip(PROBES[what], PAGE[what], strict=True):
+        probe(int(most))
+        with pytest.raises((ValueError, sayso.ConfigError, drivers.StatementError)):
+            probe(int(most) + 1)
+
+
+def test_a_file(tmp_path):
+    most, path = int(*PAGE["A file"]), tmp_path / "access.cedar"
+    path.write_text(text(most))
+    assert len(read_text(path)) == most
+    path.write_text(text(most + 1))
+    with pytest.raises(sayso.ConfigError, match=r"access\.cedar: is larger"):
+        read_text(path)
+
+
+def test_an_amount():
+    largest, _ = PAGE["An amount"]
+    assert amounts.parse(str(largest)) == largest
+    for past in (str(largest + Decimal("0.0001")), "0.00001"):
+        with pytest.raises(ValueError, match=r"at most|decimal places"):
+            amounts.parse(past)
+
+
+def test_a_cedar_rule():
+    levels, operators = map(int, PAGE["A Cedar rule"])
+    for token, most in (("(", levels), ("!", operators)):
+        assert list(statements.split(token * most + ";", "a.cedar"))
+        with pytest.raises(sayso.ConfigError, match="Split this one"):
+            list(statements.split(token * (most + 1) + ";", "a.cedar"))
+
+
+def test_an_mcp_servers_list():
+    from mcp_types import ListToolsResult, Tool
+
+    from sayso.connectors.mcp import link
+
+    def listed(tools, pages):
+        async def list_tools(cursor):
+            page = int(cursor or 1)
+            offered = [Tool(name=n, input_schema={"type": "object"}) for n in names(tools)]
+            return ListToolsResult(
+                tools=offered, next_cursor=str(page + 1) if page < pages else None
+            )
+
+        return asyncio.run(link._all_tools(SimpleNamespace(list_tools=list_tools)))[0]
+
+    tools, pages = map(int, PAGE["An MCP server's list"])
+    assert (len(listed(tools, 1)), len(listed(1, pages))) == (tools, 1)
+    for past in ((tools + 1, 1), (1, pages + 1)):
+        with pytest.raises(sayso.NotSent):
+            listed(*past)
