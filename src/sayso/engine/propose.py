@@ -15,7 +15,7 @@ from sayso.engine import cases, credentials, dispatch, follow, sources, views
 from sayso.engine.evaluate import Claim, bind, stop_or_claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, new_id
-from sayso.store import operations
+from sayso.store import operations, retries
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 from sayso.wire import replies, requests
@@ -141,9 +141,14 @@ def admit(
             message = f"was used for another call, {earlier.id}."
             raise Conflict(message, code="key_reused", field="Idempotency-Key")
         return earlier, None
+    retry_key = op.client_key if may_be_a_retry else None
+    if retry_key and (matched := retries.operation_id(tx, retry_key)):
+        return operations.get(tx, matched), None
     everyone, recent = cases.twins(tx, op, tool, new.reading)
     is_keyless = (may_be_a_retry or not op.client_key) and not op.supersedes
     if is_keyless and (twin := duplicates.retried(op.call_key, recent)):
+        if retry_key:  # a resume may come after the twin has lapsed, or left the window
+            retries.add(tx, retry_key, twin.id)
         return operations.get(tx, twin.id), None
     if op.repeat_of:
         repeated = operations.find(tx, op.repeat_of)
