@@ -1,8 +1,8 @@
 """Sayso: a gate between AI agents and the systems they can change.
 
 The public interface is what `__all__` lists here, in `sayso.replies`, in `sayso.receiver` and its
-`fastapi`, in each module of `sayso.connectors` and `sayso.adapters`, and in `sayso.testing`. Every
-other module is internal, and may change in any release.
+`fastapi`, in each module of `sayso.connectors` and `sayso.adapters`, and in `sayso.drill` and
+`sayso.testing`. Every other module is internal, and may change in any release.
 """
 
 from importlib import import_module
