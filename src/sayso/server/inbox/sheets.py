@@ -87,6 +87,8 @@ def _value(it: Any) -> Span:
 def _cautions(review: replies.Review, arguments: dict[str, Line]) -> list[str]:
     """Said again beside the buttons, which a person can reach without scrolling past the cause."""
     found = []
+    if (seen := review.existing) and (not seen.readable or any(it.same for it in seen.effects)):
+        found.append(seen.summary)
     for line in arguments.values():
         if len(line.text) > _LONG or line.text.count("\\n") > _MANY_LINES:
             found.append(f"{line.label} is long. Read it to the end.")
