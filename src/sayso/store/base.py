@@ -42,7 +42,7 @@ class Tx(ABC):
 
 
 class Store(ABC):
-    """Runs transactions off the event loop. A body holds locks, so it only does SQL."""
+    """Runs transactions, on any thread. A body holds locks, so it only does SQL."""
 
     # Added to the clock. Tests move it to pass time without waiting.
     skew_seconds = 0.0
@@ -66,6 +66,14 @@ class Store(ABC):
         Writes that share a lock run in turn. One that runs `alone` overlaps with no other, which
         is how a revocation or a halt is ordered against every claim.
         """
+
+    async def read_briefly(self, body: Callable[[Tx], T]) -> T:
+        """For a body that looks up a few rows by key, which may cost less than a thread does."""
+        return await self.read(body)
+
+    async def write_briefly(self, body: Callable[[Tx], T], locks: Iterable[str] = ()) -> T:
+        """The same, for a body that changes one operation."""
+        return await self.write(body, locks)
 
 
 def run_body(body: Callable[[Tx], T], tx: Tx) -> T:

@@ -1,4 +1,8 @@
-"""SQLite: one thread that writes, committing whatever is waiting as a group, and one that reads."""
+"""SQLite: one thread that writes, committing whatever is waiting as a group, and one that reads.
+
+Brief work that finds its connection idle runs on the event loop, since waking a thread and being
+woken by it would take longer than the work.
+"""
 
 import asyncio
 import os
@@ -19,6 +23,7 @@ from sayso.store.migrate import known_format, migrate
 _BUSY_SECONDS = 30
 _LARGEST_GROUP = 128
 _WATCH_SECONDS = 0.05
+_BRIEF_SECONDS = 0.005  # as long as a busy thread keeps the GIL from the loop
 
 _WRITER_SETTINGS = (
     "synchronous = FULL",
@@ -51,6 +56,7 @@ class SqliteTx(Tx):
 class _Job:
     body: Callable[[Tx], Any]
     future: asyncio.Future[Any]
+    is_brief: bool
     result: Any = None
     error: Exception | None = None
     tx: Tx | None = None
@@ -93,6 +99,12 @@ class SqliteStore(Store):
     ) -> T:
         return await self._open_lanes()[0].submit(body)  # the one write lock covers them all
 
+    async def read_briefly(self, body: Callable[[Tx], T]) -> T:
+        return await self._open_lanes()[1].submit(body, is_brief=True)
+
+    async def write_briefly(self, body: Callable[[Tx], T], locks: Iterable[str] = ()) -> T:
+        return await self._open_lanes()[0].submit(body, is_brief=True)
+
     def _open_lanes(self) -> "tuple[_Lane, _Lane]":
         if not self._lanes:
             raise Unavailable("The gate is not running.")
@@ -112,21 +124,48 @@ class _Lane:
         self._waiting: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._data_version: int | None = None
         self._watch_at = 0.0
+        self._in_use = threading.Lock()
+        self._with_thread = 0  # jobs that it has yet to answer
+        self._usual_seconds = 0.0  # of a brief transaction, lately
+        self._waits_for_others = True
         self.thread = threading.Thread(target=self._serve, name="sayso-sqlite", daemon=True)
         self.thread.start()
 
-    def submit(self, body: Callable[[Tx], T]) -> asyncio.Future[T]:
+    def submit(self, body: Callable[[Tx], T], *, is_brief: bool = False) -> asyncio.Future[T]:
         # Woken now, the thread would only fight the loop for the GIL and commit a group of one.
         if not self._gathering:
             self._loop.call_soon(self._hand_over)
-        job = _Job(body, self._loop.create_future())
+        job = _Job(body, self._loop.create_future(), is_brief)
         self._gathering.append(job)
         return job.future
 
     def _hand_over(self) -> None:
         jobs, self._gathering = self._gathering, []
-        for job in jobs:
-            self._waiting.put(job)
+        if jobs and not self._done_in_line(jobs):
+            self._with_thread += len(jobs)
+            for job in jobs:
+                self._waiting.put(job)
+
+    def _is_brief(self, group: list[_Job]) -> bool:
+        """Writes that come together leave the loop work to do while the disk syncs."""
+        return all(job.is_brief for job in group) and not (self._writes and len(group) > 1)
+
+    def _done_in_line(self, group: list[_Job]) -> bool:
+        is_quick = self._usual_seconds < _BRIEF_SECONDS and self._is_brief(group)
+        if self._with_thread or not is_quick or not self._in_use.acquire(blocking=False):
+            return False
+        is_done = True
+        try:
+            is_done = self._transact(group, may_wait=False)
+        finally:
+            self._in_use.release()
+            if is_done:
+                _deliver(group)
+        return is_done
+
+    def _take_back(self, group: list[_Job]) -> None:
+        self._with_thread -= len(group)
+        _deliver(group)
 
     def stop(self) -> None:
         """After the work that it has been given."""
@@ -140,34 +179,55 @@ class _Lane:
                 taken = _take(self._waiting, _WATCH_SECONDS if self._writes else None)
                 group = [job for job in taken if job]
                 stopping = len(group) < len(taken)
-                if group:
-                    self._transact(group)
-                self._notice_others()
+                with self._in_use:
+                    if group:
+                        self._transact(group, may_wait=True)
+                    self._notice_others()
                 if group:
                     # Last, so that the loop wakes to find this thread going to sleep.
-                    self._loop.call_soon_threadsafe(_deliver, group)
-        self._connection.close()
+                    self._loop.call_soon_threadsafe(self._take_back, group)
+        with self._in_use:
+            self._connection.close()
 
-    def _transact(self, group: list[_Job]) -> None:
-        connection, writes = self._connection, self._writes
+    def _transact(self, group: list[_Job], *, may_wait: bool) -> bool:
+        """False if nothing was done, because another process is writing."""
+        connection, writes, started = self._connection, self._writes, time.monotonic()
         try:
             # A read's snapshot is no older than this moment, so it must not claim to be newer.
             began_at = time.time()
-            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            if not self._begin(may_wait):
+                return False
             for job in group:
                 now = (time.time() if writes else began_at) + self._store.skew_seconds
-                self._run(job, SqliteTx(connection, now))
-            connection.execute("COMMIT")
-        except (sqlite3.Error, MemoryError) as error:
+                self._run(job, SqliteTx(connection, now), is_shared=writes and len(group) > 1)
+            connection.execute("ROLLBACK" if len(group) == 1 and group[0].error else "COMMIT")
+        except BaseException as error:
             for job in group:
                 job.error = _unavailable(error)
             with suppress(sqlite3.Error):  # the next transaction reports it
                 connection.rollback()
+            if not isinstance(error, sqlite3.Error | MemoryError):
+                raise  # such as Ctrl-C, on the event loop
+        if self._is_brief(group):
+            self._usual_seconds += (time.monotonic() - started - self._usual_seconds) / 8
+        return True
 
-    def _run(self, job: _Job, tx: Tx) -> None:
+    def _begin(self, may_wait: bool) -> bool:
+        if self._writes and may_wait != self._waits_for_others:
+            self._connection.execute(f"PRAGMA busy_timeout = {may_wait * _BUSY_SECONDS * 1000}")
+            self._waits_for_others = may_wait
+        try:
+            self._connection.execute("BEGIN IMMEDIATE" if self._writes else "BEGIN")
+        except sqlite3.OperationalError:
+            if may_wait:
+                raise
+            return False
+        return True
+
+    def _run(self, job: _Job, tx: Tx, *, is_shared: bool) -> None:
         """One body's failure undoes its own changes only. A lost transaction fails the group."""
         connection = self._connection
-        if self._writes:
+        if is_shared:
             connection.execute("SAVEPOINT job")
         try:
             job.result, job.tx = run_body(job.body, tx), tx
@@ -177,9 +237,9 @@ class _Lane:
             if is_ours and not connection.in_transaction:
                 raise
             job.error = _unavailable(error) if is_ours else error
-            if self._writes:
+            if is_shared:
                 connection.execute("ROLLBACK TO job")
-        if self._writes:
+        if is_shared:
             connection.execute("RELEASE job")
 
     def _notice_others(self) -> None:
@@ -246,7 +306,7 @@ def _take(jobs: queue.SimpleQueue[_Job | None], timeout: float | None) -> list[_
     return waiting
 
 
-def _unavailable(cause: Exception) -> Unavailable:
+def _unavailable(cause: BaseException) -> Unavailable:
     error = Unavailable(f"The gate's database failed: {cause}.")
     error.__cause__ = cause
     return error
