@@ -23,20 +23,25 @@ Invoke = Callable[
 ]
 
 _tracer = trace.get_tracer("sayso")
+_was_on = False
 
 
 def is_on() -> bool:
-    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    """Asked at the start and for each request. Asking is slow, so the steps between remember."""
+    global _was_on
+    _was_on = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    return _was_on
 
 
 def leave_trace() -> None:
     """For a task that outlives the request which happened to start it."""
-    traces.attach(traces.Context())
+    if is_on():
+        traces.attach(traces.Context())
 
 
 def carried(work: Callable[[], T]) -> Callable[[], T]:
     """For another thread, so that a tool's own spans fall under the gate's."""
-    return partial(copy_context().run, work) if is_on() else work
+    return partial(copy_context().run, work) if _was_on else work
 
 
 async def answer(engine: Engine, route: Route[Any, Any], work: Callable[[], Awaitable[T]]) -> T:
@@ -76,7 +81,7 @@ def around_tools(invoke: Invoke) -> Invoke:
 
     @wraps(invoke)
     def call(*arguments: Any) -> Coroutine[Any, Any, Any]:
-        return traced(*arguments) if is_on() else invoke(*arguments)
+        return traced(*arguments) if _was_on else invoke(*arguments)
 
     return call
 
