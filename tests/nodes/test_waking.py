@@ -36,6 +36,7 @@ def deafen(gate):
 
 async def _deafen(engine):
     engine.work_is_due.set = engine.news_is_due.set = lambda: None
+    engine.take_up = lambda tx, op: False
 
 
 def test_approved_work_is_taken_up_by_another_node(rig, bank, no_polling):

@@ -67,6 +67,8 @@ class Engine:
     )
     load: Load = field(default_factory=Load)
     joined: int | None = None  # the number of the rules among whose nodes this one is counted
+    # The worker's. Says whether it will go on with a ready operation as soon as this commits.
+    take_up: Callable[[Tx, Operation], bool] = field(default=lambda tx, op: False)
     keyring: Keyring = field(default_factory=Keyring)  # signs the audit log
     tally: Tally = field(default_factory=Tally)
 
@@ -110,12 +112,12 @@ class Engine:
         self, op: Operation, body: Callable[[Tx, Operation], T], locks: Iterable[str] = ()
     ) -> T:
         """Run `body` on the operation as it is stored now, with its subject locked."""
-        return await self.store.write(
+        return await self.store.write_briefly(
             lambda tx: body(tx, operations.get(tx, op.id)), [*op.locks, *locks]
         )
 
     async def find(self, operation_id: str) -> Operation:
-        if op := await self.store.read(lambda tx: operations.find(tx, operation_id)):
+        if op := await self.store.read_briefly(lambda tx: operations.find(tx, operation_id)):
             return op
         raise no_such_operation()
 
