@@ -139,7 +139,7 @@ def _approve(
     trail.add_approval(tx, op.id, approval)
     detail = {"digest": op.digest, "role": role, **audit.naming(statement=request.comment)}
     audit.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
-    evaluate.count_votes(tx, engine, op)
+    evaluate.count_votes(tx, engine, op, case)
 
 
 def _reject(
