@@ -5,7 +5,6 @@ import json
 import math
 import re
 from decimal import Decimal
-from itertools import repeat
 from typing import Any
 
 import jiter
@@ -90,12 +89,19 @@ def check(value: object) -> None:
 
 def _is_small_and_plain(value: Any, depth: int) -> bool:
     """Most requests: within every limit at a glance, so no path need be tracked for an error."""
-    kind = type(value)
-    if kind is str:
-        return len(value) <= 1_000 and value.isascii() and "\0" not in value
-    if kind is dict and depth < 2 and len(value) <= 16:
-        return all(map(_is_small_and_plain, (*value, *value.values()), repeat(depth + 1)))
-    return value is None or kind is bool or (kind is int and abs(value) <= MAX_EXACT_NUMBER)
+    if type(value) is not dict or depth >= 2 or len(value) > 16:
+        return False
+    for item in (*value, *value.values()):
+        kind = type(item)
+        if kind is str:
+            if len(item) > 1_000 or not item.isascii() or "\0" in item:
+                return False
+        elif kind is int:
+            if abs(item) > MAX_EXACT_NUMBER:
+                return False
+        elif not (item is None or kind is bool or _is_small_and_plain(item, depth + 1)):
+            return False
+    return True
 
 
 def _is_key(key: object) -> bool:
@@ -136,8 +142,12 @@ def _is_simple(value: object) -> bool:
     if kind is str or kind is bool or value is None:
         return True
     if isinstance(value, dict):
-        has_plain_keys = all(type(key) is str and key.isascii() for key in value)
-        return has_plain_keys and all(map(_is_simple, value.values()))
+        for key, inner in value.items():
+            if not (
+                type(key) is str and key.isascii() and (type(inner) is str or _is_simple(inner))
+            ):
+                return False
+        return True
     if isinstance(value, list):
         return all(map(_is_simple, value))
     return isinstance(value, int) and kind is int and abs(value) <= MAX_EXACT_NUMBER

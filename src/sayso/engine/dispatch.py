@@ -40,7 +40,7 @@ def commit(
 
     async def run() -> tuple[Operation, Sending]:
         # After a reload, the locks may be those of other limits. Running alone needs none.
-        decided = await engine.store.write(
+        decided = await engine.store.write_briefly(
             lambda tx: checked(tx) if engine.policy is policy else None, locks
         )
         op, claim = decided or await engine.store.write(checked, alone=True)

@@ -196,13 +196,19 @@ def as_it_stands(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | Non
     return cases.gather(tx, engine, op, op.content, reading, recent)
 
 
-def count_votes(tx: Tx, engine: Engine, op: Operation) -> None:
-    """Restate what a pending operation waits for. With enough approvals, or a grant, it goes on."""
-    case = as_it_stands(tx, engine, op, None)
+def count_votes(tx: Tx, engine: Engine, op: Operation, case: Case | None = None) -> None:
+    """Restate what a pending operation waits for. With enough approvals, or a grant, it goes on.
+
+    `case` is one that this transaction gathered, and has since only added an approval to.
+    """
+    votes = cases.votes(tx, op) if case else None
+    case = case or as_it_stands(tx, engine, op, None)
     assert case.requirement
-    waiting = still_waiting(case.requirement, op, case.votes, tx.now)
+    waiting = still_waiting(case.requirement, op, votes or case.votes, tx.now)
     op.requirement = case.requirement
     if waiting and not case.grant:
         move(tx, engine, op, State.PENDING, waiting)
     else:
-        move(tx, engine, op, State.READY, None, due_in=0)
+        # Taken up here, it is spared the commit that would take it from the schedule.
+        due_in = LEASE_SECONDS if engine.take_up(tx, op) else 0
+        move(tx, engine, op, State.READY, None, due_in=due_in)

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import Context, copy_context
 from functools import partial
 
 from sayso.core.errors import Unavailable
@@ -33,6 +34,7 @@ class Worker:
         self._in_hand: dict[str, bool] = {}  # true if it fell due again meanwhile
         self._used: Counter[Scope] = Counter()
         self._full: list[Scope] = []
+        self._is_taking = False
         self._stale_because: str | None = None
         self._reread_at = 0.0
         self._others_wrote = asyncio.Event()
@@ -48,6 +50,7 @@ class Worker:
         notices += await engine.store.read(reconcile.notices)
         for notice in (*notices, *engine.policy.warnings):
             log.warning("%s", notice)
+        engine.take_up = partial(self._take_up, copy_context())
         loops = (self._renew_leases, self._sweep, self._relay)
         self._loops = [asyncio.create_task(loop()) for loop in loops]
 
@@ -148,16 +151,43 @@ class Worker:
             return _IDLE_SECONDS
         if due_in > 0:
             return min(due_in, _IDLE_SECONDS)
-        taken, filled = await store.write(partial(_take, self._used.copy(), full))
+        self._is_taking = True
+        try:
+            taken, filled = await store.write(partial(_take, self._used.copy(), full))
+        finally:
+            self._is_taking = False
         self._full = [*full, *filled]
         for each in taken:
-            is_in_hand = each.id in self._in_hand
-            self._in_hand[each.id] = is_in_hand
-            if not is_in_hand:
-                scopes = [scope for scope, _ in load.DUE_WORK.of(each.tenant, each.tool)]
-                self._used.update(scopes)
-                self._engine.spawn(self._attend(each.id, scopes))
+            self._start(each)
         return 0.0 if taken or filled else 0.02  # another node has them locked
+
+    def _start(self, due: Due) -> None:
+        is_in_hand = due.id in self._in_hand
+        self._in_hand[due.id] = is_in_hand
+        if not is_in_hand:
+            scopes = [scope for scope, _ in load.DUE_WORK.of(due.tenant, due.tool)]
+            self._used.update(scopes)
+            self._engine.spawn(self._attend(due.id, scopes))
+
+    def _take_up(self, own: Context, tx: Tx, op: Operation) -> bool:
+        """In the worker's own context, so that a tool inherits nothing of an approver's request."""
+        due, engine = Due(op.id, op.tenant, op.tool), self._engine
+
+        def start() -> None:
+            if self._has_room(due):  # others in the same commit may have taken it
+                self._start(due)
+            else:
+                engine.spawn(engine.store.write(partial(_hand_back, engine, due.id)))
+
+        if has_room := self._has_room(due):
+            tx.after_commit.append(partial(own.run, start))
+        return has_room
+
+    def _has_room(self, due: Due) -> bool:
+        """Not while the schedule is being served: nothing may overtake it, or take its room."""
+        shares = load.DUE_WORK.of(due.tenant, due.tool)
+        is_full = any(scope in self._full or self._used[scope] >= most for scope, most in shares)
+        return not (is_full or self._is_taking or self._engine.waiters.closed)
 
     def _is_busy(self, scope: Scope) -> bool:
         """A share that was full is filled again once a quarter is free, and not one by one."""
@@ -186,11 +216,13 @@ class Worker:
             return False
         self._reread_at = now + _REREAD_SECONDS
         policy = await self._reread(current.rules.policy)
-        if policy and await engine.store.write(partial(_follow, engine, policy), alone=True):
+        if policy is None:
+            return False
+        is_in_force: bool = await engine.store.write(partial(_follow, engine, policy), alone=True)
+        if is_in_force:
             self._reread_at = 0.0
             log.info("This node has read the policy that another put in force.")
-            return True
-        return False
+        return is_in_force
 
     async def _attend(self, operation_id: str, scopes: list[Scope]) -> None:
         try:
@@ -200,7 +232,7 @@ class Worker:
                 await _step(self._engine, operation_id)
         except Unavailable:
             if self._engine.waiters.closed:
-                await self._engine.store.write(partial(_hand_back, operation_id))
+                await self._engine.store.write(partial(_hand_back, self._engine, operation_id))
         finally:
             del self._in_hand[operation_id]
             self._used.subtract(scopes)
@@ -213,9 +245,9 @@ def _leave(number: int, tx: Tx) -> None:
     tx.broadcast(WORK_IS_DUE)  # for the timers that only this node knew of
 
 
-def _hand_back(operation_id: str, tx: Tx) -> None:
+def _hand_back(engine: Engine, operation_id: str, tx: Tx) -> None:
     schedule.hand_back(tx, operation_id)
-    tx.broadcast(WORK_IS_DUE)
+    engine.announce_work(tx)
 
 
 def _follow(engine: Engine, policy: Policy, tx: Tx) -> bool:
@@ -244,7 +276,7 @@ async def _step(engine: Engine, operation_id: str) -> None:
     def read(tx: Tx) -> tuple[Operation, list[Send], float]:
         return operations.get(tx, operation_id), trail.sends(tx, operation_id), tx.now
 
-    op, sends, now = await engine.store.read(read)
+    op, sends, now = await engine.store.read_briefly(read)
     sending = None
     if op.state in UNSENT:
         sending = await reconcile.advance(engine, op, now)

@@ -6,8 +6,10 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import request_response
 
 from sayso.core.documents import Document
 from sayso.core.errors import ConfigError, InvalidInput, SaysoError, Unavailable
@@ -26,6 +28,14 @@ class Application(FastAPI):
         document = super().openapi()
         openapi.add_shared_parts(document)
         return document
+
+
+class _Direct(APIRoute):
+    """FastAPI describes the route. It has no dependency to solve, and no body to parse."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.app = request_response(self.endpoint)
 
 
 def build(
@@ -47,7 +57,7 @@ def build(
     )
     app.add_exception_handler(HTTPException, problems.of_routing)
     for route in USE_CASES:
-        app.add_api_route(
+        app.router.add_api_route(
             route.path,
             _endpoint(route, handle),
             methods=[route.method],
@@ -56,6 +66,7 @@ def build(
             operation_id=route.summary.lower().replace(" ", "_"),
             tags=[route.path.split("/")[2]],
             openapi_extra=openapi.describe(route),
+            route_class_override=_Direct,
         )
 
     @app.get("/healthz", summary="Check that the gate can read its database", tags=["health"])
