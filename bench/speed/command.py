@@ -4,8 +4,10 @@ import argparse
 import gc
 import json
 import logging
+import math
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -16,10 +18,12 @@ from bench.speed.field import LONG_HISTORY, WAITING, Field, Heat
 from bench.speed.offline import Offline
 
 _TURNS_OF_GROWTH = 10
+_FEWEST_ROUNDS = 3
 
 
 def main() -> int:
     options = _parser().parse_args()
+    deadline = time.monotonic() + 60 * options.minutes
     logging.getLogger("sayso").setLevel(logging.ERROR)  # each new gate says its build is off
     offline, machine = Offline(), report.machine()
     sys.addaudithook(offline)
@@ -30,7 +34,7 @@ def main() -> int:
             # Not in the system's temporary folder: that is often memory, where a sync is free.
             scratch = tempfile.TemporaryDirectory(prefix="speed-", dir=options.output.parent)
             field = Field(options, Path(stack.enter_context(scratch)).resolve(), stack, offline)
-            figures = race(field.heats, options.rounds, options.writes)
+            figures = race(field.heats, options.rounds, options.writes, deadline)
             memory = _memory(field, options.writes)
         offline.require_silence()
     except load.Invalid as error:
@@ -47,6 +51,7 @@ def main() -> int:
     }
     options.output.write_text(json.dumps(ratios | raw, indent=2) + "\n")
     print(report.tables(figures, memory, ratios), end="\n\n")
+    print(f"Rounds: {len(figures[0].rounds_per_second)}", end=", ")
     print(", ".join(f"{name}: {value}" for name, value in machine.items()))
     return 0
 
@@ -63,13 +68,20 @@ def _memory(field: Field, writes: int) -> report.Memory:
     return report.Memory(peaks, before, server.ask("memory"), _TURNS_OF_GROWTH * writes)
 
 
-def race(heats: Sequence[Heat], rounds: int, writes: int) -> list[report.Figures]:
+def race(
+    heats: Sequence[Heat], rounds: int, writes: int, deadline: float = math.inf
+) -> list[report.Figures]:
     for contender, callers in heats:
         if contender.has_policy:
             load.require_policy(contender)
         load.measure(contender, min(writes, 32 + 3 * callers), callers)  # to warm up
     results: dict[Heat, list[load.Round]] = {heat: [] for heat in heats}
+    began = time.monotonic()
     for number in range(rounds):
+        now = time.monotonic()
+        if number >= _FEWEST_ROUNDS and now + (now - began) / number > deadline:
+            print(f"Stopping after {number} rounds: another would not end in time", file=sys.stderr)
+            break
         print(f"Round {number + 1} of {rounds}", file=sys.stderr)
         # Back and forth, so that a machine that slows down or speeds up favours nobody.
         for contender, callers in reversed(heats) if number % 2 else heats:
@@ -82,8 +94,9 @@ def race(heats: Sequence[Heat], rounds: int, writes: int) -> list[report.Figures
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m bench", description="Measure Sayso's speed.")
     add = parser.add_argument
-    add("--rounds", type=_positive, default=5, help="turns for each contender (5)")
-    add("--writes", type=_positive, default=1000, help="per turn at 32 callers; else 1/4 (1000)")
+    add("--rounds", type=_positive, default=7, help="turns for each contender (7)")
+    add("--minutes", type=_positive, default=7, help="fewer rounds, down to 3, to end by then (7)")
+    add("--writes", type=_positive, default=640, help="per turn at 32 callers; else 1/4 (640)")
     add("--stored", type=_size, default=LONG_HISTORY, help="the long history; 0: none (1000000)")
     add(
         "--waiting", type=_size, default=WAITING, help="clients, each of 10 pending; 0: none (1000)"

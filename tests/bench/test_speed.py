@@ -28,6 +28,11 @@ def test_every_counted_write_is_in_the_database(contender, tmp_path):
     assert dict(states) == {"pending": 1, "succeeded": 6 + 12}  # the policy probe, and the warm-up
 
 
+def test_a_run_that_is_late_still_makes_three_rounds(contender):
+    (figures,) = command.race([(contender, 1)], rounds=7, writes=1, deadline=0)
+    assert len(figures.rounds_per_second) == 3
+
+
 def test_writes_that_did_not_run_give_no_figures(contender, monkeypatch):
     monkeypatch.setattr(load, "SMALL_MINOR", load.LARGE_MINOR)
     with pytest.raises(load.Invalid, match="exactly once"):
