@@ -51,6 +51,7 @@ def test_the_shop_pays_nothing_twice_after_a_restore(shop, host, monkeypatch, ca
     for shown in (page, sayso_says("reviewer", "show", again.id)):
         assert "The source already shows this same change." in shown
         assert effect.operation_id in shown
+    assert "this same change" in page.partition("Your decision")[2]
     assert "This gate was restored from a backup." in words(reviewer.page(""))
     shop["reviewer"].reject(again.id, again.digest)
     assert (shop.refunds(), shop.requests()) == (paid, 2)
