@@ -65,6 +65,18 @@ def test_a_call_id_finds_its_operation_however_it_ended_and_a_new_one_is_a_retry
         either.refund("200.00", call_id="a", key="a")
 
 
+def test_a_call_id_that_was_taken_for_a_retry_keeps_its_operation(either):
+    paid = either.refund("40.00", call_id="a")
+    lapsed = either.refund("200.00", "5002", call_id="a")
+    assert either.refund("40.00", call_id="b").id == paid.id
+    assert either.refund("200.00", "5002", call_id="b").id == lapsed.id
+    either["agent"].cancel(lapsed.id)
+    either.pass_time(25 * 3600)  # past the window in which a new id counts as a retry
+    late = either.refund("40.00", call_id="b")
+    assert (late.id, late.state, len(either.refunds())) == (paid.id, "succeeded", 1)
+    assert either.refund("200.00", "5002", call_id="b").id == lapsed.id
+
+
 def test_a_block_inside_another_is_a_sub_agents_run(shop, gated):
     shop.enrol("helper", "agent", roles=["support"], owner=shop["agent"].me().owner)
     (issue_refund,) = gated.tools("issue_refund")
