@@ -1,4 +1,4 @@
-"""Arguments, drill reports, pins, keys and tokens, as people save and type them."""
+"""Arguments (whose reader takes drill reports too), pins, keys and tokens, as people save them."""
 
 import io
 import json
