@@ -137,3 +137,14 @@ def test_a_hangup_reloads_the_policy(project):
                     assert [tool.name for tool in bot.tools()] == tools
         finally:
             process.kill()
+
+
+@pytest.mark.slow
+def test_a_hangup_during_the_start_is_acted_on_afterwards(project):
+    append(project / "tools.py", "\nimport signal\nsignal.raise_signal(signal.SIGHUP)\n")
+    command = [sys.executable, "-m", "sayso", "serve", "--port", "0"]
+    with subprocess.Popen(command, cwd=project, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("is reloaded" in line for line in process.stderr)
+        finally:
+            process.kill()

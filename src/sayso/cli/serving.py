@@ -26,7 +26,9 @@ def run(
 ) -> None:
     if host == "":  # an unset shell variable; the socket would take it for every interface
         raise InvalidInput("must not be empty.", field="--host")
-    stdout = sys.stdout
+    stdout, early = sys.stdout, list[int]()
+    if hasattr(signal, "SIGHUP"):  # or a reload that comes during the start would end the gate
+        signal.signal(signal.SIGHUP, lambda number, _: early.append(number))
     # The project's code may print, and with --json standard output is ours alone.
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
         gate = Gate(config)
@@ -39,7 +41,13 @@ def run(
             if as_json:
                 line = json.dumps({"url": url, "environment": environment})
             logs.show(as_json=json_log)
-            asyncio.run(_serve(gate, listener, lambda: print(line, file=stdout, flush=True)))
+
+            def announce() -> None:
+                print(line, file=stdout, flush=True)
+                for number in early[:1]:
+                    signal.raise_signal(number)
+
+            asyncio.run(_serve(gate, listener, announce))
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:
