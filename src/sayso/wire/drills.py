@@ -1,9 +1,10 @@
 """A drill's cases and its report, on which the drill and the release gate must agree."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from sayso.core.errors import InvalidInput
 from sayso.wire.requests import invalid
@@ -112,6 +113,16 @@ class Report(Part):
     worksheet: list[Entry]
     cases: Annotated[list[Case], Field(max_length=200)]
     not_tested: list[Text]
+
+    @field_validator("ran_at")
+    @classmethod
+    def _is_a_moment(cls, text: str) -> str:
+        try:
+            if datetime.fromisoformat(text).tzinfo:
+                return text
+        except ValueError:
+            pass
+        raise ValueError("must be a time with its zone, as `sayso drill` writes it")
 
     def named(self, outcome: Outcome) -> list[str]:
         return [case.name for case in self.cases if case.outcome == outcome]
