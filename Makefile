@@ -4,13 +4,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 QUICK := $(addprefix tests/,core tools policy check provenance store engine app)
 
-.PHONY: demo test quick lint bench bench-dojo chaos
+.PHONY: demo test quick lint bench bench-dojo chaos soak guards
 
 demo: .venv/.runtime
 	$(BIN)/sayso demo
 
 test: lint
 	scripts/install-test-programs
+	@# Where PYTHONDONTWRITEBYTECODE is set, every process that a test starts would compile it all.
+	$(BIN)/python -m compileall -q src bench tests/support
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 quick: lint
@@ -26,8 +28,6 @@ chaos: .venv/.runtime
 
 bench-dojo: .cache/dojo/.installed
 	.cache/dojo/bin/python -m bench.dojo $(OPTIONS)
-
-.PHONY: soak guards
 
 soak: .venv/.runtime
 	$(BIN)/python -m bench.faults --operations 100000 $(OPTIONS)
