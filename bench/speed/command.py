@@ -5,6 +5,7 @@ import gc
 import json
 import logging
 import math
+import signal
 import sys
 import tempfile
 import time
@@ -24,6 +25,7 @@ _FEWEST_ROUNDS = 3
 def main() -> int:
     options = _parser().parse_args()
     deadline = time.monotonic() + 60 * options.minutes
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that PostgreSQL is stopped too
     logging.getLogger("sayso").setLevel(logging.ERROR)  # each new gate says its build is off
     offline, machine = Offline(), report.machine()
     sys.addaudithook(offline)
