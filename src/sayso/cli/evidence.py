@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
 from sayso.cli.screen import Screen, text, value
-from sayso.core import exports, receipts
+from sayso.core import exports, receipts, saved
 from sayso.core.errors import InvalidInput
 from sayso.core.notes import Checkpoint, Note, PublicKey, Unproven
 
@@ -65,15 +65,9 @@ def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield partial(it.advance, it.add_task(what, total=total))
 
 
-def _as_saved(data: bytes) -> str:
-    """As a shell or an editor may have saved it. Windows PowerShell's `>` writes UTF-16."""
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return data.decode(encoding, "replace").replace("\r\n", "\n")
-
-
 def keys_in(path: Path) -> list[PublicKey]:
     with reading(path) as file:
-        words = _as_saved(file.read(_LARGEST_KEY_FILE)).split()
+        words = saved.leniently(file.read(_LARGEST_KEY_FILE)).split()
     try:
         if keys := [PublicKey.parse(word) for word in words]:
             return keys
@@ -94,7 +88,7 @@ def kept_in(path: Path, keys: Sequence[PublicKey], *, alone: bool = False) -> Ch
             elif first.startswith(b"{"):
                 signed = exports.signed_checkpoint(first)
             else:
-                signed = _as_saved(first + file.read(_LARGEST_KEY_FILE)).strip() + "\n"
+                signed = saved.leniently(first + file.read(_LARGEST_KEY_FILE)).strip() + "\n"
         note = Note.parse(signed)
         note.signer(keys)
         return Checkpoint.parse(note.text)
@@ -105,10 +99,10 @@ def kept_in(path: Path, keys: Sequence[PublicKey], *, alone: bool = False) -> Ch
 def receipt_in(first_line: bytes, rest: BinaryIO) -> dict[str, Any] | None:
     """None, with nothing more read, if the file does not begin as a receipt does."""
     is_one_line = f'"{receipts.FORMAT}"'.encode() in first_line
-    if _as_saved(first_line).strip() != "{" and not is_one_line:
+    if saved.leniently(first_line).strip() != "{" and not is_one_line:
         return None
     try:
-        data = _as_saved(first_line + rest.read(LARGEST_RECEIPT)).encode()
+        data = saved.leniently(first_line + rest.read(LARGEST_RECEIPT)).encode()
         return dict(jiter.from_json(data, catch_duplicate_keys=True))
     except (ValueError, TypeError):
         raise Unproven("The receipt is not valid JSON.") from None
