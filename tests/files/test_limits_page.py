@@ -1,6 +1,7 @@
 """Each figure in docs/limits.md is the code's: a constant, or the last value that is taken."""
 
 import asyncio
+import io
 import re
 import sqlite3
 from contextlib import closing
@@ -10,13 +11,18 @@ from types import SimpleNamespace
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
+from starlette.requests import Request
 
 import sayso
 from sayso.app.files import read_text
+from sayso.cli import evidence
 from sayso.connectors.sql import drivers
 from sayso.core import amounts, durations
+from sayso.core.notes import Unproven
 from sayso.core.principals import name_of
+from sayso.engine import passwords
 from sayso.policy import statements
+from sayso.server.web import routing
 from tests.support.programs import ROOT
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "minutes": 60, "days": 86_400}
@@ -213,3 +219,38 @@ def test_an_mcp_servers_list():
     for past in ((tools + 1, 1), (1, pages + 1)):
         with pytest.raises(sayso.NotSent):
             listed(*past)
+
+
+def test_a_password():
+    def check(size):
+        passwords._check(("bcdefg" * size)[:size], SimpleNamespace(name="ada"))
+
+    longest, shortest = map(int, PAGE["A password"])
+    for last, past in ((longest, longest + 1), (shortest, shortest - 1)):
+        check(last)
+        with pytest.raises(sayso.InvalidInput, match="characters"):
+            check(past)
+
+
+def test_a_form():
+    def read(count):
+        async def receive():
+            return {"type": "http.request", "body": "&".join(["a=1"] * count).encode()}
+
+        request = Request({"type": "http", "headers": []}, receive)
+        return asyncio.run(routing._form(request)).getlist("a")
+
+    most = int(*PAGE["Fields in a form"])
+    assert len(read(most)) == most
+    with pytest.raises(sayso.InvalidInput):
+        read(most + 1)
+
+
+def test_a_receipt():
+    def read(size):
+        return evidence.receipt_in(b"{\n", io.BytesIO(b'"a": 1}'.rjust(size)))
+
+    most = int(*PAGE["A receipt"])
+    assert read(most) == {"a": 1}
+    with pytest.raises(Unproven):
+        read(most + 1)
