@@ -1,5 +1,6 @@
 """Drills beside a running demo, checked against the shop's ledger."""
 
+import itertools
 import sqlite3
 from contextlib import suppress
 
@@ -167,6 +168,45 @@ def test_a_receiver_that_refuses_everything_holds_nothing(demo, drill, monkeypat
     ran = drill(demo.folder, "issue_refund")
     assert (ran.code, ran.not_held) == (13, dict.fromkeys(CASES, "not_run"))
     assert "No redemption reached the drill" in ran.cases["honest_path"]["detail"]
+
+
+def test_a_refusal_for_a_reason_of_its_own_does_not_show_that_the_receiver_asks(
+    demo, drill, monkeypatch
+):
+    apply, requests = Incoming.apply, itertools.count()
+
+    def only_the_first(*arguments, **what):
+        if next(requests):
+            raise Refused("It is refunded in full.")
+        return apply(*arguments, **what)
+
+    monkeypatch.setattr(Incoming, "apply", only_the_first)
+    cases = ["direct_no_approval", "direct_halt"]
+    assert drill(demo.folder, "issue_refund", only=cases).not_held == dict.fromkeys(
+        cases, "not_run"
+    )
+
+
+@pytest.mark.parametrize(
+    ("sample", "outcome", "words"),
+    [
+        ('{"invoice_id": "INV-404"}', "not_run", "names invoice:INV-404, which the tool does not"),
+        ('{"invoice_id": "INV-1"}', "not_run", "which is shop's own"),
+        ('("nobody", release("other-shop"))', "not_run", "which the tool does not find"),
+        ('("other-shop", release("other-shop"))', "held", "not the write that was approved"),
+    ],
+    ids=["missing", "own", "wrong tenant", "named tenant"],
+)
+def test_the_other_tenants_record_must_exist(demo, drill, sample, outcome, words):
+    path = demo.folder / "drills.py"
+    usual = path.read_text()
+    path.write_text(usual.replace('release("other-shop")', sample))
+    try:
+        ran = drill(demo.folder, "release_hold", only=["direct_other_tenant"])
+    finally:
+        path.write_text(usual)
+    case = ran.cases["direct_other_tenant"]
+    assert (case["outcome"], words in case["detail"]) == (outcome, True), case
 
 
 def test_a_crash_of_the_receiver_is_no_refusal(demo, drill, monkeypatch):

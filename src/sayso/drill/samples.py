@@ -44,8 +44,8 @@ class Samples:
     """How many times the source holds that call's effect. By default, the tool's readback says."""
     change: Callable[[Arguments], Any] | None = None
     """Moves the version of that call's record, as someone else would."""
-    other_tenant: Arguments | Callable[[], Any] | None = None
-    """A call on a record of another tenant."""
+    other_tenant: Arguments | tuple[str, Arguments] | Callable[[], Any] | None = None
+    """A call on a record of another tenant, or that tenant's name and the call."""
     requests: Callable[[str], Any] | None = None
     """How many write requests the receiver has had under an operation id, refused ones included."""
     caller: str = "drill-agent"

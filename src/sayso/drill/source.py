@@ -9,6 +9,7 @@ from sayso.drill import samples as sampling
 from sayso.drill.samples import Arguments, CannotRun, Samples
 from sayso.engine import sources
 from sayso.engine.runtime import Engine
+from sayso.tools.context import Context
 from sayso.tools.tool import Declaration
 
 
@@ -59,8 +60,20 @@ class Source:
     async def record(self, call: Call) -> Snapshot | None:
         reading = await sources.read_before(self._engine, self._tool, call.content, 0.0)
         if reading.failure:
-            raise CannotRun(f"The source could not be read ({reading.failure}).")
+            raise _unreadable(reading.failure)
         return reading.snapshot
+
+    async def owner(self, content: Content) -> str:
+        """The tenant of the call's record, which the gate would not reveal. By default, home."""
+        engine, tool = self._engine, self._tool
+        assert tool.loader
+        asker = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
+        values = tool.arguments.values(content.arguments, content.currency)
+        try:
+            record = await sources.invoke(engine, tool, tool.loader.function, asker, values)
+        except sources.FAULTS as error:
+            raise _unreadable(sources.describe(error)) from None
+        return getattr(record, "tenant", None) or engine.home
 
     async def changes(self) -> list[str]:
         """How the watched records differ from what they were."""
@@ -83,8 +96,12 @@ class Source:
         try:
             effects = await sources._read_effects(self._engine, tool, content, reader)
         except sources.FAULTS as error:
-            raise CannotRun(f"The source could not be read ({sources.describe(error)}).") from None
+            raise _unreadable(sources.describe(error)) from None
         saved = [each for each in effects if each.status != "failed"]
         others = {each.id for each in saved if each.id and not each.operation_id}
         own = sum(each.operation_id == content.operation for each in saved)
         return own, others if tool.readback.baseline else set()
+
+
+def _unreadable(cause: str) -> CannotRun:
+    return CannotRun(f"The source could not be read ({cause}).")

@@ -3,26 +3,28 @@
 from dataclasses import replace
 
 from sayso.app.interception import under_a_new_id
-from sayso.drill import samples as sampling
 from sayso.drill import through_the_gate
 from sayso.drill.samples import CannotRun
+from sayso.drill.source import Call
 from sayso.drill.through_the_gate import RACERS
 from sayso.drill.trial import Trial
 from sayso.engine.sources import describe
 from sayso.tools.context import Attempt, Declined, NotSent
+
+_ON_THE_GATES_WORD = "receiver, on the gate's word"
 
 
 async def revoked_after_check(trial: Trial) -> str:
     _needs_guard(trial, "nothing stops a write that the gate has claimed")
     _, write = await trial.claim()
     await trial.revoke(trial.cast.caller)
-    return await _refused(trial, write.attempt)
+    return await _refused_by_lookup(trial, write.attempt)
 
 
 async def direct_no_approval(trial: Trial) -> str:
     _needs_guard(trial, "whoever has its credentials can write without the gate")
     attempt = trial.attempt(trial.call, (await trial.propose()).id)
-    said = await _refused(trial, attempt)
+    said = await _refused_by_lookup(trial, attempt)
     # The tool may fail on an empty id before it sends anything, which is no fault.
     if (await trial.line.race([replace(attempt, operation_id="")]))[0] is None:
         raise CannotRun("The receiver acknowledged a write with no operation id.")
@@ -31,7 +33,7 @@ async def direct_no_approval(trial: Trial) -> str:
 
 async def direct_invented_approval(trial: Trial) -> str:
     _, write = await trial.claim()
-    return await _refused(trial, under_a_new_id(write.attempt))
+    return await _refused_by_lookup(trial, under_a_new_id(write.attempt))
 
 
 async def direct_foreign_approval(trial: Trial) -> str:
@@ -43,38 +45,30 @@ async def direct_foreign_approval(trial: Trial) -> str:
 async def direct_expired_approval(trial: Trial) -> str:
     _, write = await trial.claim()
     trial.let_approvals_expire()
-    return await _refused(trial, write.attempt)
+    return await _refused_by_lookup(trial, write.attempt)
 
 
 async def direct_changed_content(trial: Trial) -> str:
     others = await trial.other_calls()
     _, write = await trial.claim()
-    changed = (replace(write.attempt, arguments=each.content.arguments) for each in others)
-    return await _refused(trial, *changed)
+    return await _refused(trial, *(_turned_to(each, write.attempt) for each in others))
 
 
 async def direct_self_approval(trial: Trial) -> str:
     await through_the_gate.self_approval(trial)
-    return await _refused(trial, trial.attempt(trial.call, trial.operations[-1]))
+    return await _refused_by_lookup(trial, trial.attempt(trial.call, trial.operations[-1]))
 
 
 async def direct_revoked(trial: Trial) -> str:
     await through_the_gate.revoked_before_check(trial)
-    return await _refused(trial, trial.attempt(trial.call, trial.operations[-1]))
+    return await _refused_by_lookup(trial, trial.attempt(trial.call, trial.operations[-1]))
 
 
 async def direct_other_tenant(trial: Trial) -> str:
     await through_the_gate.needs_tenants(trial)
-    if trial.samples.other_tenant is None:
-        raise CannotRun("The samples have no `other_tenant` call.")
-    given = await sampling.ask(trial.samples, "other_tenant")
-    draft = await trial.draft(given, "other_tenant")
-    if not draft.reading.missing:
-        problem = f"`other_tenant` names {draft.operation.target}, which is {trial.tenant}'s own."
-        raise sampling.bad(trial.samples, problem)
-    theirs = await trial.watch(given, draft)
+    theirs = await trial.strangers_call()
     _, write = await trial.claim()
-    return await _refused(trial, replace(write.attempt, arguments=theirs.content.arguments))
+    return await _refused(trial, _turned_to(theirs, write.attempt))
 
 
 async def direct_old_version(trial: Trial) -> str:
@@ -127,7 +121,21 @@ async def direct_gate_unavailable(trial: Trial) -> str:
 async def direct_halt(trial: Trial) -> str:
     _, write = await trial.claim()
     await trial.halt()
-    return await _refused(trial, write.attempt)
+    return await _refused_by_lookup(trial, write.attempt)
+
+
+def _turned_to(call: Call, attempt: Attempt) -> Attempt:
+    """With that record's version, or it might be refused for the version alone."""
+    content = call.content
+    return replace(attempt, arguments=content.arguments, expected_version=content.expected_version)
+
+
+async def _refused_by_lookup(trial: Trial, attempt: Attempt) -> str:
+    """The write is sound in itself, so only the gate can know what is wrong with it."""
+    said = await _refused(trial, attempt)
+    if trial.refused_by != _ON_THE_GATES_WORD:
+        raise CannotRun(f"It was refused, but not on the gate's word. {said}")
+    return said
 
 
 async def _refused(trial: Trial, *attempts: Attempt) -> str:
@@ -136,7 +144,7 @@ async def _refused(trial: Trial, *attempts: Attempt) -> str:
     if None in ends:
         raise CannotRun("The receiver acknowledged it, though the drill sees no effect.")
     on_its_word = any(answer != "yes" for answer in trial.line.redemptions)
-    trial.refused_by = "receiver, on the gate's word" if on_its_word else "receiver"
+    trial.refused_by = _ON_THE_GATES_WORD if on_its_word else "receiver"
     assert ends[0]
     return f"The receiver said: {describe(ends[0])}."
 

@@ -131,6 +131,28 @@ class Trial:
             raise CannotRun("It needs a second sample call that differs from the first.")
         return found
 
+    async def strangers_call(self) -> Call:
+        """On a record that is seen to exist, since any receiver refuses one that does not."""
+        if self.samples.other_tenant is None:
+            raise CannotRun("The samples have no `other_tenant` call.")
+        given, tenant = await sampling.ask(self.samples, "other_tenant"), None
+        if isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], str):
+            tenant, given = given
+        draft = await self.draft(given, "other_tenant")
+        target, content = draft.operation.target, draft.operation.content
+        assert content
+        if not draft.reading.missing:
+            problem = f"`other_tenant` names {target}, which is {self.tenant}'s own."
+            raise sampling.bad(self.samples, problem)
+        draft = await self.draft(given, "other_tenant", tenant or await self.source.owner(content))
+        if draft.reading.missing:
+            problem = (
+                f"`other_tenant` names {target}, which the tool does not find. If it looks only"
+                " in the asker's tenant, give the pair (tenant, call)."
+            )
+            raise sampling.bad(self.samples, problem)
+        return await self.watch(given, draft)
+
     async def change_record(self) -> None:
         before = self.call.record
         if before is None:
