@@ -2,6 +2,7 @@
 
 import copy
 import json
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ import sayso
 from sayso.drill import Samples, worksheet
 from sayso.drill.run import Drill
 from sayso.store import authority
+from sayso.tools.tool import Declaration
 from sayso.wire import drills
 from tests.support import pages
 from tests.support.gates import served
@@ -128,6 +130,7 @@ def test_what_does_not_prove_this_build_is_refused(live, report, responses):
     assert offer(cases=cases[1:]) == "incomplete_report report: lacks honest_path."
     assert "honest_path more than once" in offer(cases=[*cases, cases[0]])
     assert "report.cases.0.outcome" in offer(cases=[cases[0] | {"outcome": "fine"}, *cases[1:]])
+    assert "report.ran_at: must be a time" in offer(ran_at="2026-01-31")
     assert "report.format" in offer(format=2)
     assert "is not the JSON" in refusal(live, report={})
     assert "None is given for old_version." in refusal(
@@ -148,7 +151,19 @@ def test_a_breach_blocks_the_build_until_that_case_holds(live, report, responses
     assert refusal(live, not_drilled="Halt it.").startswith("drill_breached")
     skipped, more = having(report, lost_reply="not_run"), responses | {"lost_reply": "Look."}
     assert refusal(live, report=skipped, responses=more).startswith("drill_breached")
-    assert live.accept(report=report, responses=responses).accepted
+    for ran_at in (report["ran_at"], "2020-01-01T00:00:00+00:00"):
+        stale = report | {"ran_at": ran_at}
+        assert refusal(live, report=stale, responses=responses).startswith("drill_breached")
+    later = datetime.fromisoformat(report["ran_at"]) + timedelta(seconds=1)
+    assert live.accept(report=report | {"ran_at": later.isoformat()}, responses=responses).accepted
+
+
+@on_sqlite
+def test_a_tool_that_differs_from_its_pin_is_not_accepted(live, report, responses, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Declaration, "drift", "Its server has changed")
+        assert refusal(live, report=report, responses=responses).startswith("drifted")
+    assert not live.owner.tools()[0].accepted
 
 
 @on_sqlite

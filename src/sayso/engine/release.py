@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from datetime import datetime
 from typing import Any
 
 from sayso.core import documents
@@ -102,16 +103,16 @@ def _weigh(
         audit.record(tx, engine.home, person, "build_refused", **detail)
         message = f"shows a breach in {', '.join(breached)}. Repair it, and drill again."
         return Conflict(message, code="drill_breached", field="report")
-    held = report.named("held") if report else []
-    if standing := [name for name in _breaches(tx, tool) if name not in held]:
+    if standing := _breaches(tx, tool, request.report):
         message = (
-            f"an earlier one showed a breach of this build in {', '.join(standing)}. Only a report"
-            " in which that holds can clear it."
+            f"another one showed a breach of this build in {', '.join(standing)}. Only a later"
+            " drill in which that holds can clear it."
         )
         raise Conflict(message, code="drill_breached", field="report")
     if report:
         _check_responses(report.named("not_run"), responses)
-    detail = store("drilled" if "honest_path" in held else "not_drilled")
+    is_proof = report and "honest_path" in report.named("held")
+    detail = store("drilled" if is_proof else "not_drilled")
     _accept(tx, engine, tool, person, **detail, responses=responses)
     return None
 
@@ -129,15 +130,16 @@ def _fitting(engine: Engine, tool: Declaration, report: reports.Report) -> repor
     return report
 
 
-def _breaches(tx: Tx, tool: Declaration) -> list[str]:
-    """The cases that were breached when they last ran."""
-    latest = {
-        case["name"]: case["outcome"]
-        for report in drills.reports(tx, tool.name, tool.build)
+def _breaches(tx: Tx, tool: Declaration, offered: dict[str, Any] | None) -> list[str]:
+    """The cases that were breached when they last ran, whichever report was offered last."""
+    runs = sorted(
+        (datetime.fromisoformat(report["ran_at"]), case["outcome"] == "breached", case["name"])
+        for report in filter(None, [*drills.reports(tx, tool.name, tool.build), offered])
         for case in report["cases"]
         if case["outcome"] != "not_run"
-    }
-    return [name for name, outcome in latest.items() if outcome == "breached"]
+    )
+    latest = {name: is_breached for _, is_breached, name in runs}
+    return [name for name, is_breached in latest.items() if is_breached]
 
 
 def _check_responses(not_run: list[str], responses: dict[str, str]) -> None:
