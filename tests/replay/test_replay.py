@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from sayso.cli.main import run as command
+from sayso.engine import retention
 from tests.support import gates
+from tests.support.programs import eventually
 from tests.support.shop import Shop
 
 LOOSE = 'permit (principal, action == Action::"issue_refund", resource);'
@@ -149,8 +151,34 @@ def test_the_report_for_people_leads_with_the_rejected_calls(local, capsys):
     assert command(["replay", "--config", str(local.folder)]) == 8
     shown = capsys.readouterr().out
     assert f"A person rejected or edited it, and it would run alone: 1\n  {rejected.id}" in shown
-    assert "1 saved" in shown
+    assert "Interruptions: 1 then, 0 now, so 1 saved." in shown
     assert "\x1b" not in shown
+
+
+def test_a_doubt_that_arose_while_it_waited_hides_no_rejected_call(local, replay):
+    mail = {"to": "eve@evil.example", "subject": "Hello", "body": "Hello"}
+    first, copy = (local["agent"].call("send_email", mail, key=key) for key in "ab")
+    assert decide(local, copy, "approve").state == "succeeded"
+    local["reviewer"].approve(first.id, first.digest, wait=0)
+    eventually(
+        lambda: (why := local["agent"].get(first.id).reason) and why.code == "possible_duplicate"
+    )
+    decide(local, first, "reject")
+    assert changed(replay(local)) == {}
+    looser = own(local, "review.cedar").replace("when { resource.on_file }", "")
+    assert changed(replay(local, code=8, review_cedar=looser)) == {"rejected_now_runs": [first.id]}
+
+
+def test_no_all_clear_is_given_for_a_rejected_call_that_cannot_be_replayed(local, replay, capsys):
+    decide(local, refund(local["agent"], "5001", "150.00"), "reject")
+    local.pass_time(3_600)
+    while local.gate._block(lambda engine: retention.erase_some(engine, 60)):
+        pass
+    report = replay(local)
+    assert (report["replayed"], report["rejected_not_replayed"]) == (0, 1)
+    command(["replay", "--config", str(local.folder)])
+    shown = capsys.readouterr().out
+    assert ("not replayed: 1" in shown, "Nothing that" in shown) == (True, False)
 
 
 def test_bad_input_names_its_cause(local, replay, tmp_path):

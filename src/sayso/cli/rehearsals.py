@@ -115,8 +115,9 @@ def replay(
         total = history.count_calls(source, start - engine_replay.lead_in_seconds(engine))
         results = engine_replay.replay(source, engine, start, is_wanted)
         for result in progress(results, total, "Replaying"):
-            if isinstance(result, str):
-                tally.skipped[result] += 1
+            if isinstance(result, engine_replay.Skipped):
+                tally.skipped[result.cause] += 1
+                tally.rejected_skipped += result.was_rejected
             elif result and (change := tally.add(result)) and lines:
                 print(json.dumps(change), file=lines)
     report = tally.report()
@@ -142,6 +143,7 @@ class _Tally:
 
     def __init__(self, kept: int) -> None:
         self.skipped, self.changes = Counter[str](), Counter[str | None]()
+        self.rejected_skipped = 0
         self._kept, self._before, self._after = kept, 0, 0
         self._examples = defaultdict[str, list[dict[str, Any]]](list)
 
@@ -180,6 +182,7 @@ class _Tally:
                 for key, means in CHANGES.items()
             },
             "skipped": dict(self.skipped),
+            "rejected_not_replayed": self.rejected_skipped,
         }
 
 
@@ -188,11 +191,10 @@ def _show(report: dict[str, Any]) -> None:
     changed = report["replayed"] - report["unchanged"]
     screen.say(f"Calls replayed: {report['replayed']:,}. Would change: {changed:,}.", style="bold")
     gain = f"{abs(asked['saved']):,} {'saved' if asked['saved'] >= 0 else 'more'}"
-    screen.say(
-        f"People were asked {asked['before']:,} times, and would be {asked['after']:,}",
-        f" times: {gain}.",
-    )
-    if not report["changes"][_ALARM]["count"]:
+    screen.say(f"Interruptions: {asked['before']:,} then, {asked['after']:,} now, so {gain}.")
+    if unknown := report["rejected_not_replayed"]:
+        screen.say(f"Rejected by a person, and not replayed: {unknown:,}.", style="yellow")
+    elif not report["changes"][_ALARM]["count"]:
         screen.say("Nothing that a person rejected would run alone.", style="green")
     for key, change in report["changes"].items():
         if change["count"]:

@@ -46,6 +46,12 @@ class Compared:
         return None if need and need.seats == now.reviewers else "other_reviewers"
 
 
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    cause: str
+    was_rejected: bool
+
+
 # The most worrying first.
 CHANGES = {
     "rejected_now_runs": "A person rejected or edited it, and it would run alone",
@@ -68,7 +74,7 @@ def lead_in_seconds(engine: Engine) -> int:
 
 def replay(
     source: Tx, engine: Engine, since: float, is_wanted: Callable[[Operation], bool]
-) -> Iterator[Compared | str | None]:
+) -> Iterator[Compared | Skipped | None]:
     """For each call: the comparison, or why there is none, or None if it was not asked for."""
     with offline.scratch() as tx:
         for entry in history.in_order(source, since - lead_in_seconds(engine)):
@@ -82,7 +88,7 @@ def replay(
                 result = _misfit(engine, op) or _compare(tx, engine, entry)
             if _would_have_spent(op, result) and not _misfit(engine, op):
                 rehearsal.count(tx, engine, op)
-            yield result
+            yield Skipped(result, _is_rejected(op)) if isinstance(result, str) else result
 
 
 def _change_roles(tx: Tx, change: RoleChange) -> None:
@@ -122,28 +128,32 @@ def _misfit(engine: Engine, op: Operation) -> str | None:
 
 
 def _compare(tx: Tx, engine: Engine, recorded: Recorded) -> Compared | str:
-    op, _, grant = recorded
+    op, _, grant, concern = recorded
     if op.supersedes:
         return "a reviewer proposed it, as an edit"
     if (was := _was(recorded)) is None:
         return "it was stopped for a cause other than policy"
     if grant:
         runs.add_grant(tx, replace(grant, used=0, revoked_at=None), None)
-    verdict = rehearsal.judge(tx, engine, op)
+    verdict = rehearsal.judge(tx, engine, replace(op, concern=concern))
     if grant:
         tx.run("DELETE FROM grants")  # it covers only the call that spent it
     return Compared(op, was, verdict)
 
 
 def _was(recorded: Recorded) -> Was | None:
-    op, approved, grant = recorded
+    op, approved, grant, _ = recorded
     if op.requirement and not grant:
-        if op.standing in ("rejected", "superseded"):
+        if _is_rejected(op):
             return "rejected"
         return "approved" if approved else "undecided"
     if op.claimed_at:
         return "ran"
     return "refused" if op.reason and op.reason.code in _BY_POLICY else None
+
+
+def _is_rejected(op: Operation) -> bool:
+    return op.standing in ("rejected", "superseded")
 
 
 def _would_have_spent(op: Operation, result: Compared | str | None) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sayso.core.documents import Document
-from sayso.core.operations import Operation
+from sayso.core.operations import Concern, Operation
 from sayso.core.runs import Grant
 from sayso.store import operations, runs
 from sayso.store.base import Tx, load, marks
@@ -28,6 +28,7 @@ class Recorded(NamedTuple):
     operation: Operation
     approved: bool  # by a person
     grant: Grant | None  # the one that it spent
+    concern: Concern | None  # unless it arose only while the call waited for another reason
 
 
 def count_calls(tx: Tx, since: float) -> int:
@@ -60,5 +61,14 @@ def _recorded(tx: Tx, ids: Sequence[str]) -> dict[str, Recorded]:
     approved = {row[0] for row in approvals if row[1] == "person"}
     grants = {row[0]: runs.grant(tx, row[2]) for row in approvals if row[1] == "grant"}
     return {
-        op.id: Recorded(op, op.id in approved, grants.get(op.id)) for op in operations.many(tx, ids)
+        op.id: Recorded(op, op.id in approved, grants.get(op.id), _first_concern(tx, op))
+        for op in operations.many(tx, ids)
     }
+
+
+def _first_concern(tx: Tx, op: Operation) -> Concern | None:
+    query = "SELECT detail FROM audit WHERE operation_id = ? AND event = 'pending' ORDER BY id"
+    first = op.concern and tx.row(f"{query} LIMIT 1", op.id)
+    return (
+        op.concern if op.concern and first and load(first[0])["code"] == op.concern.code else None
+    )
