@@ -32,6 +32,12 @@ def test_the_manuals_cases_pass_without_a_shop_or_a_database(check, tmp_path):
     assert not (tmp_path / "sayso.db").exists()
 
 
+def test_the_demo_comes_with_the_manuals_cases(tmp_path):
+    demo.write_project(tmp_path)
+    assert (tmp_path / "policy-tests.toml").read_text().endswith(CASES)
+    assert command(["policy", "test", "--config", str(tmp_path)]) == 0
+
+
 @pytest.mark.parametrize(
     ("old", "new", "miss"),
     [

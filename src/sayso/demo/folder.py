@@ -16,7 +16,14 @@ from sayso.app.gate import Gate
 from sayso.core.errors import ConfigError
 from sayso.demo.shop.ledger import OTHER_TENANT, TENANT
 
-_PROJECT = ("sayso.toml", "tools.py", "access.cedar", "review.cedar", "drills.py")
+_PROJECT = (
+    "sayso.toml",
+    "tools.py",
+    "access.cedar",
+    "review.cedar",
+    "drills.py",
+    "policy-tests.toml",
+)
 _IGNORED = "*.db\n*.db-*\n*.json\n*.env\n.lock\naudit.key*\nworksheets/\n"
 
 _WORKER = ["support", "payables"]
