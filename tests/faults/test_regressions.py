@@ -2,6 +2,7 @@
 
 import pytest
 
+import sayso
 from sayso.receiver import Entry
 from sayso.tools.tool import Tool
 from tests.connectors.test_http_replies import FENCE, READBACK, RECORD, SERVICE, pay
@@ -39,6 +40,23 @@ def test_an_overwritten_readback_is_not_absence_when_the_fence_says_applied(rig,
     rig.bank.on_readback = lambda effects: effects
     rig.pass_time(HOUR)
     assert rig.now(op).state == "succeeded"
+
+
+@pytest.mark.parametrize(("doubled", "ending"), [(True, "mismatch"), (False, "failed")])
+def test_a_moved_record_proves_nothing_while_the_readback_lags(rig, doubled, ending):
+    def second_copy_is_declined(apply):
+        if doubled:
+            apply()
+        raise sayso.RecordChanged("it moved")
+
+    rig.start(enforces_version=True, readback={"lag": "1m"})
+    rig.bank.next(second_copy_is_declined)
+    rig.bank.on_readback = lambda effects: []
+    op = rig.pay()
+    assert (why(op), len(rig.bank.paid)) == (UNKNOWN, doubled)
+    rig.bank.on_readback = lambda effects: effects
+    rig.pass_time(HOUR)
+    assert rig.now(op).state == ending
 
 
 @pytest.fixture

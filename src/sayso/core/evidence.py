@@ -90,6 +90,8 @@ def conclude(
     """The state that a finding supports. `sends` are as they stood before the source was read."""
     declined = all(send.outcome in ("declined", "not_sent") for send in sends)
     acknowledged = any(send.outcome == "acknowledged" for send in sends)
+    # What moved the record may be a copy of this very request, which the network doubled.
+    moved = any(send.refusal and send.refusal.code == "record_changed" for send in sends)
     match finding.verdict:
         case "present" | "pending" if declined:
             message = "The receiver declined it, yet the source shows the effect."
@@ -104,7 +106,7 @@ def conclude(
             return State.MISMATCH, reason("effect_differs", message, owner)
         case "reversed":
             return State.FAILED, reason("declined", "The source shows it as failed.", CALLER)
-        case "absent" if still_lagging and not declined:
+        case "absent" if still_lagging and (moved or not declined):
             message = "The source does not show it yet."
         case "absent" if acknowledged:
             message = "The receiver acknowledged it, and the source shows no such change"
