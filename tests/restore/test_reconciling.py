@@ -167,6 +167,22 @@ def test_calling_again_does_not_shed_the_doubt(rig, host):
     assert (why(rig.pay(150)), len(rig.bank.paid)) == (("pending", "possibly_done"), 1)
 
 
+def test_an_edit_does_not_shed_the_doubt(rig, host):
+    rig.bank.keeps_versions = False
+    rig.start()
+    for name in ("agent", "fay", "admin"):
+        rig.token(name)
+    backup = host.back_up(rig.database)
+    assert rig.pay(40).state == "succeeded"
+    halt = host.restored(rig, backup)
+    rig["admin"].resume(halt)
+    again = rig.pay(40)
+    rig["admin"].end_reconciliation("Compared.")
+    edited = rig["fay"].edit(again.id, again.digest, {"memo": "Reworded."}, wait=5)
+    assert (why(edited), rig.bank.paid) == (("pending", "restored"), [("a", "40.00")])
+    assert rig["fay"].review(edited.id).existing.effects
+
+
 def test_a_blind_write_says_that_nothing_can_be_shown(rig, host):
     op, backup = sent_after_the_backup(rig, host, readback=None, blind=True)
     host.restored(rig, backup, readback=None, blind=True)

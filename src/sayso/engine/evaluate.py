@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from sayso.core import duplicates, provenance
+from sayso.core import duplicates, provenance, restoring
 from sayso.core.checks import Case, altered, first_stop, still_waiting
 from sayso.core.documents import Document
 from sayso.core.errors import InvalidInput
@@ -14,7 +14,7 @@ from sayso.core.review import Approval
 from sayso.engine import cases, origins, waivers
 from sayso.engine.moves import backoff, move, record_proposal
 from sayso.engine.runtime import LEASE_SECONDS, Engine
-from sayso.store import audit, runs, trail
+from sayso.store import audit, operations, runs, trail
 from sayso.store.base import Tx
 from sayso.tools.context import Grant
 from sayso.tools.tool import Declaration
@@ -107,6 +107,9 @@ def stop_or_claim(
     tx: Tx, engine: Engine, op: Operation, reading: Reading, recent: list[duplicates.Twin]
 ) -> Claim | None:
     assert op.content
+    edited = operations.find(tx, op.supersedes) if op.is_new and op.supersedes else None
+    if edited and restoring.is_doubted(edited):  # its reconciliation may have ended since
+        op.concern = restoring.doubt(op.concern, tx.now)
     if op.is_write:
         op.origins = origins.trace(tx, engine, op, reading.snapshot or op.proposal.snapshot)
     case = cases.gather(tx, engine, op, op.content, reading, recent)
