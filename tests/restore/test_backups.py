@@ -169,6 +169,13 @@ def test_a_move_to_postgres_loses_nothing_and_closes_the_old_file(host, postgres
     assert host.do("again.db", "move", old)["halt"]  # by now it is only a backup
 
 
+def test_the_doctor_says_where_a_moved_database_went(host):
+    host.do("old.db", "restore", RECORDED)
+    host.do("new.db", "move", host.folder / "old.db")
+    printed = host.run("old.db", "doctor", "--json")[1]
+    assert ("was moved" in printed, "Upgrade Sayso" in printed) == (True, False)
+
+
 def test_a_move_that_fails_leaves_the_old_file_in_service(host, postgres_url):
     with tables.empty(old := host.folder / "old.db") as target:
         dumps.load(target, dumps.read(RECORDED))

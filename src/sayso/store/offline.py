@@ -8,10 +8,8 @@ from pathlib import Path
 
 from sayso.core.errors import ConfigError
 from sayso.store.base import Tx
-from sayso.store.migrate import migrate
+from sayso.store.migrate import known_format, migrate, scripts
 from sayso.store.sqlite import SqliteTx
-
-_FORMAT = "SELECT MAX(number) FROM sayso_migrations"
 
 
 @contextmanager
@@ -29,10 +27,8 @@ def scratch() -> Iterator[Tx]:
 def read_only(database: Path | str) -> Iterator[Tx]:
     """Nothing is migrated, and no snapshot is held between statements."""
     with _sqlite(database) if isinstance(database, Path) else _postgres(database) as tx:
-        with scratch() as current:
-            (found,), (known,) = tx.rows(_FORMAT)[0], current.rows(_FORMAT)[0]
-        if found != known:
-            step = "Start the gate once, to upgrade it." if found < known else "Upgrade Sayso."
+        if (found := known_format(tx)) < (known := len(scripts())):
+            step = "Start the gate once, to upgrade it."
             raise ConfigError(f"The database has format {found}, not {known}. {step}")
         yield tx
 
