@@ -1,5 +1,6 @@
 """Tools that have no Python of their own: declared over HTTP, and taken from an MCP server."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ from sayso.demo import folder as files
 from sayso.demo.shop import service
 from sayso.receiver import Guard
 from sayso.server import listening
+from sayso.store import migrate, tables
 from tests.support.gates import served, sql
 from tests.support.programs import ROOT, missing
 
@@ -38,6 +40,19 @@ def test_every_case_holds_for_a_guarded_http_tool(tmp_path, monkeypatch, drill):
         ran = drill(tmp_path, "issue_refund")
     assert {name: ran.cases[name]["detail"] for name in ran.not_held} == {}
     assert sql(tmp_path / "shop.db", "SELECT COUNT(*) FROM refunds") == [(7,)]
+
+
+def test_a_drill_does_not_upgrade_the_database_of_an_older_gate(tmp_path, database, drill):
+    files.write_project(tmp_path)
+    (tmp_path / "sayso.toml").write_text(
+        f'environment = "development"\ntoolsets = ["tools.py"]\ndatabase = {json.dumps(database)}'
+    )
+    with tables.empty(database if "://" in database else Path(database)) as older:
+        migrate.migrate(older.tx, 5)
+    ran = drill(tmp_path, "issue_refund", only=[])
+    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(5,)]
+    assert (ran.code, "must be running on this version" in ran.error) == (2, True)
+    assert "has format 5" in ran.error
 
 
 FILES = """\

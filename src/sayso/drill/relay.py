@@ -7,9 +7,9 @@ from functools import partial
 
 from sayso.app.project import Project
 from sayso.core.documents import Document
-from sayso.core.errors import Unavailable
+from sayso.core.errors import ConfigError, Unavailable
 from sayso.engine.runtime import new_id
-from sayso.store import drills
+from sayso.store import drills, offline
 from sayso.store.base import Store
 
 Redeem = Callable[[str, str], Awaitable[Document]]
@@ -48,12 +48,25 @@ class Relay:
         await self._store.write(lambda tx: drills.forget(tx, self._id))
 
 
+def _require_this_format(project: Project) -> None:
+    """Opening the store would upgrade it, under an older gate that may be running."""
+    try:
+        with offline.read_only(project.database):
+            pass
+    except ConfigError as error:
+        raise ConfigError(
+            "A guarded tool is drilled through the project's own gate, which must be running on"
+            f" this version of Sayso. Nothing was changed. {error}"
+        ) from None
+
+
 @asynccontextmanager
 async def relaying(project: Project, receiver: str | None) -> AsyncIterator[Relay | None]:
     """Without a guard, the project's database is not even opened."""
     if receiver is None:
         yield None
         return
+    _require_this_format(project)
     store = project.engine().store
     await store.open(lambda operation_id: None)
     relay = Relay(store, receiver)
