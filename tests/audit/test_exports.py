@@ -185,3 +185,12 @@ def test_the_pages_commands_and_its_own_verifier_work(lite, sayso, capsys):
             Path(saved).write_text(ran.out)
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
     assert capsys.readouterr().out == f"{len(entries('log.jsonl'))} entries\n"
+
+
+def test_the_host_does_not_upgrade_a_database_that_an_older_gate_may_be_using(tmp_path, sayso):
+    with Shop(tmp_path / "demo") as shop:
+        database = database_of(shop)
+    sql(database, "DELETE FROM sayso_migrations WHERE number > 9")
+    sql(database, "DROP TABLE retries")
+    assert sayso("audit", "key", "--config", "demo").code == 2
+    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(9,)]

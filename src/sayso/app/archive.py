@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from sayso.app.project import Project
 from sayso.engine import proofs, sealing
 from sayso.engine.runtime import Engine
+from sayso.store import offline
 from sayso.wire.proofs import (
     MOST_LINES,
     AuditCheckpoint,
@@ -44,7 +45,9 @@ class Archive:
 
 @contextmanager
 def opened(project: Project, tenant: str | None = None) -> Iterator[Archive]:
-    engine = project.engine()
+    # Opening the store would make a missing database, or upgrade one under an older gate.
+    with offline.read_only(project.database):
+        engine = project.engine()
     with asyncio.Runner() as runner:
         runner.run(engine.store.open(lambda operation_id: None))
         try:
