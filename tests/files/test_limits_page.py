@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import re
 import sqlite3
 from contextlib import closing
 from decimal import Decimal
@@ -23,18 +22,7 @@ from sayso.core.principals import name_of
 from sayso.engine import passwords
 from sayso.policy import statements
 from sayso.server.web import routing
-from tests.support.programs import ROOT
-
-UNITS = {"KiB": 2**10, "MiB": 2**20, "minutes": 60, "days": 86_400}
-PAGE = {
-    what: [
-        Decimal(number.replace(",", "")) * UNITS.get(unit, 1)
-        for number, unit in re.findall(r"(\d+(?:[,.]\d+)*)(?: (\w+))?", figures)
-    ]
-    for what, figures in re.findall(
-        r"^\| (?!What \|)(.*?) \| (.*?) \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE
-    )
-}
+from tests.files.page import PAGE
 
 CONSTANTS = {
     "A request": "core.documents MAX_BYTES MAX_VALUES MAX_DEPTH",
@@ -49,6 +37,7 @@ CONSTANTS = {
     "Grants in a run": "engine.grant _MOST_GRANTS",
     "A run's memory, of each kind": "store.runs MOST_MEMORIES MOST_CHARACTERS",
     "Values traced in one argument": "core.provenance _MOST_TRACED",
+    "The blank in a [label's form](provenance.md)": "core.texts _LONGEST_BLANK",
     "Calls under way": "engine.load CALLS",
     "Calls queued for a place": "engine.load QUEUED",
     "Time in that queue": "engine.load QUEUE_SECONDS",
@@ -75,6 +64,7 @@ CONSTANTS = {
     "Copies of one mail in the sent folder": "connectors._mail_servers _MOST_COPIES",
     "An MCP server's list": "connectors.mcp.link _MOST_TOOLS _MOST_PAGES",
     "An MCP server's result": "core.documents MAX_BYTES",
+    "An MCP server's message, or its line over stdio": "connectors.mcp.lines MOST_REPLY_BYTES",
     "A line of an export": "cli.evidence LONGEST_LINE",
     "A receipt": "cli.evidence LARGEST_RECEIPT",
 }
