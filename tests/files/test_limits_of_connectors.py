@@ -141,7 +141,8 @@ def test_copies_of_a_mail(past):
 
 def test_an_mcp_servers_result(past):
     result = {"content": [block := {"type": "text", "text": ""}]}
-    block["text"] = "a" * (most("An MCP server's result") + past - len(json.dumps(result)))
+    room = most("An MCP server's result") + past - len(json.dumps(result))
+    block["text"] = "é" + "a" * (room - 2)
 
     async def call(name, arguments):
         return result

@@ -238,7 +238,7 @@ def test_a_form():
 
 def test_a_receipt():
     def read(size):
-        return evidence.receipt_in(b"{\n", io.BytesIO(b'"a": 1}'.rjust(size)))
+        return evidence.receipt_in(b"{\n", io.BytesIO(b'"a": 1}'.ljust(size - 2)))
 
     most = int(*PAGE["A receipt"])
     assert read(most) == {"a": 1}

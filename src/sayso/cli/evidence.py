@@ -101,8 +101,10 @@ def receipt_in(first_line: bytes, rest: BinaryIO) -> dict[str, Any] | None:
     is_one_line = f'"{receipts.FORMAT}"'.encode() in first_line
     if saved.leniently(first_line).strip() != "{" and not is_one_line:
         return None
+    if len(whole := first_line + rest.read(LARGEST_RECEIPT)) > LARGEST_RECEIPT:
+        raise Unproven(f"The receipt is larger than {LARGEST_RECEIPT} bytes.")
     try:
-        data = saved.leniently(first_line + rest.read(LARGEST_RECEIPT)).encode()
+        data = saved.leniently(whole).encode()
         return dict(jiter.from_json(data, catch_duplicate_keys=True))
     except (ValueError, TypeError):
         raise Unproven("The receipt is not valid JSON.") from None

@@ -61,7 +61,7 @@ async def read(caller: Caller, name: str, arguments: Document) -> Document:
         result = await caller.call(name, arguments)
     except BadReply as error:
         raise NotSent(str(error)) from None
-    if len(json.dumps(result, ensure_ascii=False)) > MAX_BYTES:
+    if len(json.dumps(result, ensure_ascii=False).encode(errors="replace")) > MAX_BYTES:
         raise DeclinedResult(f"its result is larger than {MAX_BYTES} bytes; ask for less", None)
     if result.get("isError"):
         raise DeclinedResult(_text_of(result), result)
