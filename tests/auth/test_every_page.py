@@ -2,8 +2,6 @@
 
 import itertools
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -57,9 +55,7 @@ def paths(shop, page):
 
 
 def contents(shop):
-    with closing(sqlite3.connect(shop.database, timeout=30)) as db:
-        tables = [row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type='table'")]
-    found = {table: gates.sql(shop.database, f"SELECT * FROM {table}") for table in tables}
+    found = gates.contents(shop.database)
     rows = {(table, *row) for table in found for row in found[table]}
     return rows | {("the shop's requests", shop.requests())}
 

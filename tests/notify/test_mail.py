@@ -5,7 +5,7 @@ import pytest
 
 from sayso.server import listening
 from tests.support import mail
-from tests.support.gates import served, sql
+from tests.support.gates import contents, served
 from tests.support.notify import PUBLIC_URL, mails
 from tests.support.programs import eventually
 
@@ -85,10 +85,6 @@ def test_a_proposal_too_long_for_a_mail_is_left_out_and_never_cut(rig, postbox):
 
 
 def test_a_scanner_that_fetches_every_link_changes_nothing(rig, postbox):
-    def everything():
-        tables = sql(rig.database, "SELECT name FROM sqlite_master WHERE type = 'table'")
-        return {name: sql(rig.database, f"SELECT * FROM {name}") for (name,) in tables}
-
     listener = listening.bind("127.0.0.1", 0)
     gate = start(rig, postbox, listening.url_of(listener), security="plain")
     op = rig.pay(500, memo="private")
@@ -96,10 +92,10 @@ def test_a_scanner_that_fetches_every_link_changes_nothing(rig, postbox):
     with served(gate.app, listener) as url, httpx2.Client(trust_env=False, timeout=60) as scanner:
         links = re.findall(r"https?://\S+", mails(postbox)[0].get_content())
         assert links == [f"{url}/inbox/operations/{op.id}"]
-        before = everything()
+        before = contents(rig.database)
         for method in ("HEAD", "GET", "GET"):
             page = scanner.request(method, links[0], follow_redirects=True)
         assert (page.status_code, page.url.path) == (200, "/inbox/sign-in")
         assert "private" not in page.text
-        assert everything() == before
+        assert contents(rig.database) == before
     assert (rig.now(op).state, rig.bank.paid) == ("pending", [])

@@ -60,3 +60,9 @@ def reaches(client, operation, *states):
     except AssertionError:
         raise AssertionError(f"not {' or '.join(states)}: {latest[0].summary}") from None
     return latest[0]
+
+
+def contents(database):
+    """Each table of a SQLite file, but for those that sealing fills in its own time."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'audit_*'"
+    return {name: sql(database, f"SELECT * FROM {name}") for (name,) in sql(database, query)}
