@@ -114,7 +114,7 @@ def machine() -> dict[str, Any]:
 
 
 def tables(figures: Sequence[Figures], memory: Memory, measured: Mapping[str, float | None]) -> str:
-    """Markdown, as docs/speed.md has it."""
+    """Markdown, as docs/figures.md has it."""
     raw = [("Contender", "Callers", "Writes/s", "Range", "p50 ms", "p99 ms", "CPU ms/write")]
     best = best_rates(figures)
     for f in figures:
