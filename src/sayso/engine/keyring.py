@@ -10,6 +10,7 @@ from pathlib import Path
 from sayso.core import saved
 from sayso.core.errors import Unavailable
 from sayso.core.notes import PrivateKey
+from sayso.store.files import sync_folder
 
 
 class NotSealing(Unavailable):
@@ -62,12 +63,7 @@ class Keyring:
                     os.link(draft, path)
         finally:
             draft.unlink(missing_ok=True)
-        with suppress(OSError):  # not every system opens a folder
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(path.parent)
 
 
 def _parsed(text: str) -> list[PrivateKey]:

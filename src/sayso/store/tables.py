@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from sayso.core.errors import ConfigError, Conflict
 from sayso.store.base import Row, Tx, marks
+from sayso.store.files import sync_folder
 from sayso.store.migrate import migrate
 from sayso.store.sqlite import SqliteTx
 
@@ -154,12 +155,7 @@ def new_file(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
-    with suppress(OSError):  # not every system opens a folder
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    sync_folder(path.parent)
 
 
 @contextmanager
