@@ -50,6 +50,7 @@ class Operation:
     repeat_of: str | None = None
     supersedes: str | None = None
     editors: list[str] = field(default_factory=list)
+    token_id: str | None = None  # the token that made the call
     run_id: str | None = None
     root_id: str | None = None
     delegators: list[str] = field(default_factory=list)  # the agents above its caller

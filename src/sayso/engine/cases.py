@@ -32,9 +32,8 @@ def counted(op: Operation) -> Content:
 
 
 def units(tool: Declaration, content: Content) -> int | None:
-    names = tool.arguments.amounts
-    amount = content.arguments.get(names[0]) if len(names) == 1 else None
-    return None if amount is None else amounts.units(amount)
+    total = tool.arguments.total(content.arguments)
+    return None if total is None else amounts.units(total)
 
 
 def is_accepted(tx: Tx, engine: Engine, tool: str, build: str) -> bool:

@@ -60,6 +60,7 @@ async def _store(
         engine, tool, parties, request.arguments, request.repeat_of, identity.checked_at, may_read
     )
     op = new.operation
+    op.token_id = identity.token_id
     if run:
         op.run_id, op.root_id, op.delegators = run.id, run.root_id, run.delegators
     # Models reuse ids, so the call is part of it. No client's key begins with a space.
@@ -124,7 +125,7 @@ async def draft(
     name = new_id("op", now)
     blank = Content(name, *parties, tool.name, tool.build, target, arguments, None, None)
     content = bind(tool, blank, None)
-    tool.arguments.values(content.arguments, content.currency)
+    tool.check_call(content)
     # What was not read counts as missing: a role granted meanwhile must not skip the record.
     reading = Reading(now, missing=True)
     if may_read:

@@ -19,7 +19,7 @@ _MOST_TWINS = 200  # with more than this the newest are open, and the call waits
 _FIXED = (
     *("id", "tenant", "initiator", "caller", "tool", "is_write", "target", "subject", "call_key"),
     *("effect_key", "client_key", "repeat_of", "supersedes", "editors", "created_at"),
-    *("run_id", "root_id", "delegators"),
+    *("run_id", "root_id", "delegators", "token_id"),
 )
 _CHANGING = (
     *("proposal_number", "digest", "state", "standing", "reason", "requirement", "concern"),
@@ -42,7 +42,7 @@ def insert(tx: Tx, op: Operation) -> None:
         *(op.id, op.tenant, op.initiator, op.caller, op.tool, int(op.is_write), op.target),
         *(op.subject, op.call_key, op.effect_key, op.client_key, op.repeat_of, op.supersedes),
         *(dump(op.editors or None), op.created_at, op.run_id, op.root_id),
-        *(dump(op.delegators or None), *_changing(op)),
+        *(dump(op.delegators or None), op.token_id, *_changing(op)),
     )
     queue.keep_up(tx, op)
 

@@ -90,6 +90,15 @@ class Arguments:
                     message = f"the default of {name} does not fit its type: {each['msg']}."
                     raise ConfigError(f"{function.place}: {message}") from None
 
+    @property
+    def has_money(self) -> bool:
+        return bool(self.amounts)
+
+    def total(self, arguments: Document) -> Decimal | None:
+        """The money that a call moves, as thresholds and limits count it."""
+        amount = arguments.get(self.amounts[0]) if len(self.amounts) == 1 else None
+        return None if amount is None else amounts.parse(amount)
+
     def normalise(self, given: Mapping[str, Any]) -> Document:
         """Validated and complete, with each amount in its shortest spelling."""
         self._check_known(given)

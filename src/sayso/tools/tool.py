@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, overload
 
 from sayso.core import amounts, durations
-from sayso.core.documents import Document
+from sayso.core.documents import Document, storable
 from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
-from sayso.core.proposals import Snapshot
+from sayso.core.proposals import Content, Snapshot
 from sayso.core.provenance import Authority, Marks
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
+from sayso.tools.context import Context
 from sayso.tools.functions import Function, listed, to_json
 from sayso.tools.records import Loader, schema_of
 from sayso.tools.upstream import Upstream
@@ -65,6 +66,7 @@ class Declaration:
     fence: Function | None = field(default=None, init=False)
     is_set: Function | None = field(default=None, init=False)
     preview: Function | None = field(default=None, init=False)
+    validator: Function | None = field(default=None, init=False)
     upstream: Upstream | None = field(default=None, init=False)
     definition: Document | None = field(default=None, init=False)  # the upstream's, as pinned
 
@@ -123,7 +125,7 @@ class Declaration:
             )
         }
         declared["arguments"] = self.arguments.schema
-        functions = [self.function, self.fence, self.is_set, self.preview]
+        functions = [self.function, self.fence, self.is_set, self.preview, self.validator]
         if loader := self.loader:
             declared["target"] = [
                 loader.name,
@@ -136,6 +138,23 @@ class Declaration:
             declared["readback"] = {**vars(readback), "function": None}
             functions.append(readback.function)
         return build_digest(declared, [*(each.call for each in functions if each), *self.code])
+
+    def check_call(self, content: Content) -> None:
+        """Raises unless the arguments fit their types, and each other."""
+        values = self.arguments.values(content.arguments, content.currency)
+        if self.validator is None:
+            return
+        context = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
+        try:
+            answer = self.validator.call(**self.validator.keywords(context, values))
+        except ValueError as error:
+            message = storable(str(error))[:1000].rstrip(". ") or "they do not fit together"
+            raise InvalidInput(f"{message}.", field="arguments") from None
+        except Exception as error:  # its text may hold a secret
+            message = f"the tool's check of them failed ({type(error).__name__})."
+            raise InvalidInput(message, field="arguments") from None
+        if answer is False:  # `return total == sum(lines)` is an easy slip, and must not pass
+            raise InvalidInput("they do not fit together.", field="arguments")
 
     def forget_build(self) -> None:
         """Its declaration has grown since a gate loaded it."""
@@ -233,6 +252,17 @@ class Tool:
         """Declare the function after whose return this operation's id can never be applied."""
         self._declaration.fence = self._function("the fence", close)
         return close
+
+    def validate(self, check: F, /) -> F:
+        """Declare a plain function of the arguments that raises ValueError if they do not agree.
+
+        It runs before anything is stored or anyone is asked. The caller sees the message.
+        """
+        validator = self._function("validate", check)
+        if validator.is_async:
+            raise ConfigError(f"{validator.place}: validate needs a plain function, not async.")
+        self._declaration.validator = validator
+        return check
 
     def is_set(self, test: F, /) -> F:
         """For a tool that sets a value: declare whether `record` still has it.

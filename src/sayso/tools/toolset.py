@@ -157,7 +157,7 @@ class Toolset:
             _declare_authority(tool, authority, allow or {})
             _declare_sentence(tool, says)
             tool.window_seconds = tool.length("window", window)
-            tool.irreversible = irreversible or bool(tool.arguments.amounts)
+            tool.irreversible = irreversible or tool.arguments.has_money
             tool.keyed_seconds = tool.length("keyed_for", keyed_for)
             tool.enforces_version, tool.guarded_by = enforces_version, guarded_by
             return Tool(tool)
@@ -187,7 +187,7 @@ class Toolset:
             function=function,
             arguments=arguments,
             loader=loader,
-            currency=currency or (self._currency if arguments.amounts else None),
+            currency=currency or (self._currency if arguments.has_money else None),
             timeout_seconds=length_seconds(place, "timeout", timeout),
             code=listed(code),
         )
@@ -243,7 +243,7 @@ def _check_currency(tool: Declaration) -> None:
     elif source == "record":
         if tool.loader is None or name not in tool.loader.model.model_fields:
             raise ConfigError(f"{tool.function.place}: its target has no field {name!r}.")
-    elif tool.currency or tool.arguments.amounts:
+    elif tool.currency or tool.arguments.has_money:
         try:
             tool.currency = amounts.currency_code(tool.currency)
         except ValueError:

@@ -48,8 +48,9 @@ def saved(ctx: sayso.Attempt, kind: str, **also: str) -> list[sayso.Effect]:
     ]
 
 
-def fence(ctx: sayso.Attempt) -> None:
-    ask("POST", "operations", ctx.operation_id, "fence").raise_for_status()
+def fence(ctx: sayso.Attempt) -> Any:
+    """The shop's answer says whether the fence came in time, or the write was already applied."""
+    return ask("POST", "operations", ctx.operation_id, "fence").raise_for_status().json()
 
 
 class Order(sayso.Record):
