@@ -47,6 +47,7 @@ ADVICE = {
     "repeat": Advice("The caller asks to repeat an earlier operation.", _REVIEW),
     "possibly_done": Advice("It was held, and may have been done by hand meanwhile.", _REVIEW),
     "restored": Advice("The gate was restored, and may have forgotten making it.", _REVIEW),
+    "token_revoked": Advice("The token that proposed it has been revoked.", _REVIEW),
     "approval_expired": Advice("An approval ran out before the write.", _REVIEW),
     "approver_ineligible": Advice("An approver lost the role or was disabled.", _REVIEW),
     "policy_tightened": Advice("Policy now asks for more than was given.", _REVIEW),
