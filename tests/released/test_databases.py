@@ -26,14 +26,25 @@ def place(database):
     return database if database.startswith("postgresql://") else Path(database)
 
 
+@pytest.fixture(params=DUMPS, ids=lambda path: path.stem)
+def dump(request):
+    return request.param
+
+
+@pytest.fixture
+def facts(dump, monkeypatch):
+    """What was true when the dump was made. The clock is set to two minutes after that."""
+    facts = json.loads(dump.with_suffix(".json").read_text())
+    monkeypatch.setattr(Store, "skew_seconds", facts["made_at"] + 120 - time.time())
+    return facts
+
+
 def test_the_first_format_and_a_later_one_are_recorded():
     assert "format-5" in [each.stem for each in DUMPS]
     assert len(DUMPS) > 1
 
 
-@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
-def test_a_released_database_opens_whole_and_works(dump, database, tmp_path, monkeypatch):
-    facts = json.loads(dump.with_suffix(".json").read_text())
+def test_a_released_database_opens_whole_and_works(dump, facts, database, tmp_path, monkeypatch):
     with tables.empty(place(database)) as target:
         dumps.load(target, dumps.read(dump))  # in its own format, for the gate to upgrade
     assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(int(dump.stem[7:]),)]
@@ -44,7 +55,6 @@ def test_a_released_database_opens_whole_and_works(dump, database, tmp_path, mon
         (tmp_path / "audit.key").write_text(facts["audit_key"])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RELEASED_HOOK", project.HOOK_SECRET)
-    monkeypatch.setattr(Store, "skew_seconds", facts["made_at"] + 120 - time.time())
     till = project.Till(facts["entries"])
     with Endpoint() as hook, project.gate_for(till, database, hook.url) as gate:
         clients = {name: gate.client(token) for name, token in facts["tokens"].items()}
@@ -111,8 +121,7 @@ def verified(client, kept):
     return size
 
 
-@pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
-def test_a_released_backup_restores(dump, database):
+def test_a_released_backup_restores(dump, facts, database):
     report = backups.restore(backups.Place(place(database), "default"), dump)
     counts = [report[key] for key in ("open_operations", "sessions_ended")]
     assert counts == [6, 1]

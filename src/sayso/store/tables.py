@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sayso.core.errors import ConfigError, Conflict
-from sayso.store.base import Row, Tx, marks
+from sayso.store.base import Row, Store, Tx, marks
 from sayso.store.files import sync_folder
 from sayso.store.migrate import migrate
 from sayso.store.sqlite import SqliteTx
@@ -58,7 +58,8 @@ class Tables(ABC):
 
 class _Sqlite(Tables):
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection, self.tx = connection, SqliteTx(connection, time.time())
+        now = time.time() + Store.skew_seconds
+        self._connection, self.tx = connection, SqliteTx(connection, now)
 
     def has(self, table: str) -> bool:
         return bool(self.tx.rows("SELECT 1 FROM sqlite_master WHERE name = ?", table))
@@ -75,7 +76,7 @@ class _Postgres(Tables):
     def __init__(self, connection: "Connection") -> None:
         from sayso.store import postgres, postgres_tx
 
-        now = connection.execute(postgres._NOW).fetchall()[0][0]
+        now = connection.execute(postgres._NOW).fetchall()[0][0] + Store.skew_seconds
         self._connection, self.tx = connection, postgres_tx.PostgresTx(connection, now, "")
 
     def has(self, table: str) -> bool:
