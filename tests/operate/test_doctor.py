@@ -1,7 +1,6 @@
 """`sayso doctor` names what is wrong, and changes nothing."""
 
 import json
-import sqlite3
 import ssl
 import subprocess
 import sys
@@ -90,12 +89,9 @@ def test_it_neither_makes_nor_migrates_a_database_nor_makes_a_key(project):
     assert (found.startswith("problem"), "hush" in found) == (True, False)
 
 
-def test_durability(project, postgres_url, monkeypatch):
-    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 40, 1))
-    with sayso.Gate(project):
+def test_durability(project, postgres_url):
+    with sayso.Gate(project), sayso.Gate(project):
         assert troubles(project, "durability") == []
-        with sayso.Gate(project):
-            assert_named(troubles(project, "durability"), ("warning", "2 nodes"))
     edit(project, "toolsets", f"database = {json.dumps(postgres_url)}\ntoolsets")
     sayso.Gate(project).enrol("olga", "person")
     is_off = sql(postgres_url, "SHOW fsync") == [("off",)]

@@ -1,8 +1,10 @@
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -115,3 +117,44 @@ def test_a_full_database_acknowledges_only_what_it_kept_and_recovers(path):
         assert node.read(notes) == [each for each in (first, last) if isinstance(each, str)]
         node.write(lambda tx: tx.rows("PRAGMA max_page_count = 100000"))
         assert node.write(note("x" * 100_000)) in node.read(notes)
+
+
+def test_nobody_can_commit_while_the_log_is_checkpointed(path):
+    """Before SQLite 3.51.3, a commit at the start of a checkpoint can corrupt the file."""
+    tries = []
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as other:
+                try:
+                    other.execute("INSERT INTO notes VALUES ('in between')")
+                    tries.append("committed")
+                except sqlite3.OperationalError as error:
+                    tries.append(str(error))
+
+    with with_notes(path) as node:
+        assert node.write(lambda tx: tx.row("PRAGMA wal_autocheckpoint")) == (0,)
+        node.write(lambda tx: tx._connection.set_trace_callback(try_to_write))
+        node.write(note("x" * 5_000_000))
+        assert path.stat().st_size > 5_000_000
+        node.write(note("a"))
+        assert Path(f"{path}-wal").stat().st_size < 5_000_000
+    assert tries == ["database is locked"]
+
+
+@pytest.mark.slow
+def test_processes_that_share_a_file_lose_nothing_and_keep_its_log_short(path):
+    script = (
+        "import sys; from tests.support.stores import *\n"
+        "with with_notes(sys.argv[1]) as node:\n"
+        "    for n in range(200): node.write(note(f'{sys.argv[2]} {n} ' + 'x' * 50_000))\n"
+    )
+    with with_notes(path) as node:
+        commands = ([sys.executable, "-c", script, path, name] for name in "abc")
+        writers = [subprocess.Popen(command, cwd=ROOT) for command in commands]
+        assert [each.wait() for each in writers] == [0, 0, 0]
+        for text in ("one", "two"):
+            node.write(note(text))
+        assert Path(f"{path}-wal").stat().st_size < 5_000_000 < path.stat().st_size
+    assert sql(path, "SELECT COUNT(*) FROM notes") == [(602,)]
+    assert sql(path, "PRAGMA integrity_check") == [("ok",)]

@@ -1,5 +1,6 @@
 """Back up, restore and move a project's database. None of the project's code is loaded."""
 
+import asyncio
 import gzip
 from collections import deque
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 
 from sayso.app import project
 from sayso.core.errors import Conflict
+from sayso.engine import nodes
 from sayso.engine.runtime import new_id
-from sayso.store import dumps, migrate, restores, tables
+from sayso.store import dumps, migrate, restores, rules, tables
 from sayso.store.base import Tx
 
 Report = dict[str, object]
@@ -51,10 +53,22 @@ def restore(place: Place, path: Path) -> Report:
 
 
 def mark_restored(place: Place) -> Report:
+    if isinstance(place.database, str):  # a SQLite file that is in use cannot be had alone
+        with tables.snapshot(place.database) as source:
+            found = dumps.format_of(source)
+        if rules.SINCE_FORMAT <= found < len(migrate.scripts()):
+            asyncio.run(_upgrade_if_unused(place.database))
     with tables.alone(place.database) as target:
         dumps.format_of(target)
         migrate.migrate(target.tx)
         return _mark(target.tx, place)
+
+
+async def _upgrade_if_unused(url: str) -> None:
+    from sayso.store.postgres import PostgresStore  # the driver is slow to import
+
+    async with nodes.beside_the_gate(PostgresStore(url)):
+        pass
 
 
 def move(place: Place, old: Path) -> Report:

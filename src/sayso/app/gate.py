@@ -189,11 +189,8 @@ class Gate:
             # On a connection of its own, so that it works the same before the gate starts,
             # beside a running one, and on that one's event loop.
             engine = self._project.engine()
-            try:
-                await engine.store.open(lambda operation_id: None)
+            async with nodes.beside_the_gate(engine.store):
                 return await tokens.enrol(engine, new, acts_for)
-            finally:
-                await engine.store.close()
 
         if self._running and not _is_current(self._running[0]):
             return self._block(lambda engine: tokens.enrol(engine, new, acts_for))

@@ -1,13 +1,15 @@
 """One set of rules is in force on a database, and a node that has other rules decides nothing."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.core.errors import Unavailable
+from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.lifecycle import UNSENT
 from sayso.engine.runtime import LEASE_SECONDS, Engine
-from sayso.store import audit, rules, schedule
-from sayso.store.base import Tx
+from sayso.store import audit, migrate, rules, schedule
+from sayso.store.base import WORK_IS_DUE, Store, Tx
 from sayso.store.rules import InForce
 
 STALE = "stale_rules"
@@ -97,9 +99,55 @@ async def join(engine: Engine) -> None:
         return None
 
     if asked := await engine.store.write(enter, alone=True):
-        for _ in range(round(_ROLL_CALL_SECONDS / _LISTEN_SECONDS)):
-            await asyncio.sleep(_LISTEN_SECONDS)
-            current = await engine.store.read(rules.in_force)
-            if not (current and current.questioned):
-                break
+        await _listen_for_an_answer(engine.store)
         await engine.store.write(partial(enter, unanswered=asked), alone=True)
+
+
+@asynccontextmanager
+async def beside_the_gate(store: Store) -> AsyncIterator[None]:
+    """Open a store for a command that is no gate, and so cannot take over from one.
+
+    An older format is upgraded only if no gate answers. Otherwise that gate would go on sending
+    writes from tables that it does not know, and could not be restarted.
+    """
+    store.upgrades = False
+    try:
+        await store.open(lambda operation_id: None)
+        if await store.write(_upgrade_if_unused, alone=True):
+            heard = await _listen_for_an_answer(store)
+            await store.write(partial(_upgrade_if_unused, heard=heard), alone=True)
+        yield
+    finally:
+        await store.close()
+
+
+def _upgrade_if_unused(tx: Tx, heard: bool | None = None) -> bool:
+    """Returns True if it has asked for a sign of life, and must be told whether one was `heard`."""
+    found, newest = migrate.known_format(tx), len(migrate.scripts())
+    if found == newest:
+        return False
+    older = f"The database has format {found}, not {newest}"
+    if found < rules.SINCE_FORMAT:
+        raise ConfigError(f"{older}. Nothing was changed. Start the gate once, to upgrade it.")
+    current = rules.in_force(tx)
+    if current and current.nodes > 0:
+        if heard is None:
+            rules.question(tx, current.number)
+            tx.broadcast(WORK_IS_DUE)
+            return True
+        if heard or not current.questioned:
+            raise ConfigError(
+                f"{older}, and a gate of an earlier Sayso is running on it. Nothing was changed."
+                " Stop that gate, start this version's gate first, or use the earlier version."
+            )
+    migrate.migrate(tx)
+    return False
+
+
+async def _listen_for_an_answer(store: Store) -> bool:
+    for _ in range(round(_ROLL_CALL_SECONDS / _LISTEN_SECONDS)):
+        await asyncio.sleep(_LISTEN_SECONDS)
+        current = await store.read(rules.in_force)
+        if not (current and current.questioned):
+            return True
+    return False

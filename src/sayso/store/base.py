@@ -56,6 +56,8 @@ class Store(ABC):
 
     # Added to the clock. Tests move it to pass time without waiting.
     skew_seconds = 0.0
+    # Whether `open` upgrades an older format. A new database gets its tables either way.
+    upgrades = True
 
     @abstractmethod
     async def open(self, listener: Listener) -> None: ...

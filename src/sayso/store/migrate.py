@@ -33,9 +33,19 @@ def known_format(tx: Tx) -> int:
     return int(applied)
 
 
-def migrate(tx: Tx, up_to: int | None = None) -> None:
+def _applied(tx: Tx) -> int:
     tx.run("CREATE TABLE IF NOT EXISTS sayso_migrations (number INTEGER PRIMARY KEY)")
-    applied = known_format(tx)
+    return known_format(tx)
+
+
+def create(tx: Tx) -> None:
+    """Make the tables of a new database. One that has them keeps its format."""
+    if not _applied(tx):
+        migrate(tx)
+
+
+def migrate(tx: Tx, up_to: int | None = None) -> None:
+    applied = _applied(tx)
     for number, script in enumerate(scripts()[applied:up_to], start=applied + 1):
         text = re.sub(r"--.*", "", script).format(**tx.column_types)
         for statement in filter(str.strip, text.split(";")):

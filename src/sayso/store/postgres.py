@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic
 from weakref import WeakValueDictionary
 
@@ -20,7 +21,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.store.base import Ahead, Listener, Store, T, Tx, run_body
-from sayso.store.migrate import migrate
+from sayso.store.migrate import create, migrate
 from sayso.store.postgres_tx import CHANNEL, Pipelined, PipelinedTx, Step
 
 # A thread and a connection each. Apart, so that neither a read nor a halt queues behind writes.
@@ -104,7 +105,7 @@ class PostgresStore(Store):
             target=self._listen, args=(listening,), name="sayso-listen", daemon=True
         ).start()
         try:
-            await self.write(_prepare, alone=True)
+            await self.write(partial(_prepare, upgrades=self.upgrades), alone=True)
         except BaseException as error:
             await self.close()
             if isinstance(error, psycopg.Error):
@@ -233,11 +234,14 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].rstrip(".")
 
 
-def _prepare(tx: Tx) -> None:
+def _prepare(tx: Tx, upgrades: bool) -> None:
     (encoding,) = tx.rows("SHOW server_encoding")[0]
     if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores any bytes as they come
         raise ConfigError(f"The database's encoding is {encoding}. Sayso needs one made with UTF8.")
-    migrate(tx)
+    if upgrades:
+        migrate(tx)
+    else:
+        create(tx)
 
 
 def _configure(connection: Connection) -> None:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from sayso.store.base import Tx
 
+SINCE_FORMAT = 7  # an earlier database does not show whether a gate is running on it
+
 
 class Rules(NamedTuple):
     policy: str

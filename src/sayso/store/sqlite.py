@@ -11,8 +11,9 @@ from pathlib import Path
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.store.base import Ahead, Listener, Row, Store, T, Tx
-from sayso.store.migrate import known_format, migrate
+from sayso.store.migrate import create, known_format, migrate
 from sayso.store.sqlite_lane import BUSY_SECONDS, Lane
+from sayso.store.sqlite_log import Log
 
 _WRITER_SETTINGS = (
     "synchronous = FULL",
@@ -21,7 +22,6 @@ _WRITER_SETTINGS = (
     "secure_delete = ON",  # or what retention erases would stay in free pages
     "temp_store = MEMORY",
     "cache_size = -16000",  # KiB
-    "journal_size_limit = 67108864",  # a log that grew behind a long read shrinks again
 )
 
 _creating = threading.Lock()
@@ -51,20 +51,24 @@ class SqliteStore(Store):
 
     async def open(self, listener: Listener) -> None:
         try:
-            writer, reader = await asyncio.to_thread(_connect, self._path)
+            writer, reader, log = await asyncio.to_thread(_connect, self._path)
         except (OSError, sqlite3.Error) as error:
             raise self._unusable(getattr(error, "strerror", None) or error) from None
-        self._lanes = self._lane(writer, listener), self._lane(reader, None)
+        self._lanes = self._lane(writer, listener, log), self._lane(reader, None, None)
         try:
-            await self.write(migrate, alone=True)
+            await self.write(migrate if self.upgrades else create, alone=True)
         except BaseException as error:
             await self.close()
             if isinstance(error, Unavailable):
                 raise self._unusable(error.__cause__) from None
             raise
 
-    def _lane(self, connection: sqlite3.Connection, listener: Listener | None) -> Lane:
-        return Lane(connection, lambda now: SqliteTx(connection, now + self.skew_seconds), listener)
+    def _lane(
+        self, connection: sqlite3.Connection, listener: Listener | None, log: Log | None
+    ) -> Lane:
+        return Lane(
+            connection, lambda now: SqliteTx(connection, now + self.skew_seconds), listener, log
+        )
 
     def _unusable(self, cause: object) -> ConfigError:
         return ConfigError(f"The database {self._path} cannot be opened: {cause}.")
@@ -98,7 +102,7 @@ class SqliteStore(Store):
         return self._lanes
 
 
-def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
+def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection, Log]:
     # Closing any descriptor of a file drops this process's locks on it, so open only a new one.
     with _creating:
         if not path.exists():
@@ -109,9 +113,9 @@ def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
         raise PermissionError("this user cannot write to it")
     with ExitStack() as on_failure:
 
-        def connect() -> sqlite3.Connection:
+        def connect(busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
             new = sqlite3.connect(
-                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
             )
             on_failure.callback(new.close)
             return new
@@ -123,10 +127,10 @@ def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
         _use_wal(writer)
         for setting in _WRITER_SETTINGS:
             writer.execute(f"PRAGMA {setting}")
-        # Only the writer checkpoints: before SQLite 3.51.3, two that do can corrupt the log.
         reader.execute("PRAGMA query_only = ON")
+        log = Log(writer, connect(0))
         on_failure.pop_all()
-    return writer, reader
+    return writer, reader, log
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

@@ -17,6 +17,7 @@ from typing import Any
 
 from sayso.core.errors import Unavailable
 from sayso.store.base import Listener, T, Tx, run_body
+from sayso.store.sqlite_log import Log
 
 BUSY_SECONDS = 30
 
@@ -49,16 +50,17 @@ class _Group:
 
 
 class Lane:
-    """The one with a listener is the one that writes. `new_tx` is given the time."""
+    """The one with a listener and a log is the one that writes. `new_tx` is given the time."""
 
     def __init__(
         self,
         connection: sqlite3.Connection,
         new_tx: Callable[[float], Tx],
         listener: Listener | None,
+        log: Log | None,
     ) -> None:
         self._connection, self._new_tx, self._listener = connection, new_tx, listener
-        self._writes = listener is not None
+        self._log, self._writes = log, listener is not None
         self._loop = asyncio.get_running_loop()
         self._gathering: list[_Job] = []
         self._waiting: queue.SimpleQueue[_Group | None] = queue.SimpleQueue()
@@ -149,6 +151,8 @@ class Lane:
                 # Last, so that the loop wakes to find this thread going to sleep.
                 self._loop.call_soon_threadsafe(self._take_back, group)
         with self._in_use:
+            if self._log:
+                self._log.close()
             self._connection.close()
 
     def _wait_for_group(self) -> _Group | None:
@@ -194,6 +198,8 @@ class Lane:
         began, is_alone = time.monotonic(), len(group.jobs) == 1
         self._connection.execute("ROLLBACK" if is_alone and group.jobs[0].error else "COMMIT")
         group.has_ended = True
+        if self._log:
+            self._log.checkpoint_if_full()
         if is_alone and group.is_brief:
             self._commit_seconds += (time.monotonic() - began - self._commit_seconds) / 8
 

@@ -18,7 +18,6 @@ from sayso.engine.tokens import is_replaced
 from sayso.store import authority, drills, offline, outbox, rules, seals, vitals
 from sayso.store.base import Tx
 
-_SAFE_SQLITE = (3, 51, 3)
 _LATE_SECONDS = 60
 _SOON_SECONDS = 7 * 86_400
 _PAGE = 1_000
@@ -33,7 +32,10 @@ def examine(project: Project) -> Iterator[Finding]:
     try:
         with offline.read_only(place) as tx:
             yield ok("database", "It can be read, and has this release's format.")
-            yield from _sqlite(tx) if isinstance(place, Path) else _postgres(tx)
+            if isinstance(place, Path):
+                yield ok("durability", f"SQLite {sqlite3.sqlite_version} syncs every commit.")
+            else:
+                yield from _postgres(tx)
             if not engine.development and samples.is_the_demo_s(tx):
                 yield problem("environment", samples.DATABASE, samples.NEW_DATABASE)
             yield _rules(tx, engine)
@@ -48,21 +50,6 @@ def examine(project: Project) -> Iterator[Finding]:
         yield problem(
             "database", str(error), "See to that, or correct `database`, and run this again."
         )
-
-
-def _sqlite(tx: Tx) -> Iterator[Finding]:
-    if sqlite3.sqlite_version_info >= _SAFE_SQLITE:
-        yield ok("durability", f"SQLite {sqlite3.sqlite_version} syncs every commit.")
-        return
-    current = rules.in_force(tx)
-    message = f"SQLite {sqlite3.sqlite_version} is safe for one writing process only."
-    if current and current.nodes > 1:
-        message += f" {current.nodes} nodes have joined; one that crashed is still counted."
-        yield warning(
-            "durability", message, "Run one, or use SQLite 3.51.3 or later, or PostgreSQL."
-        )
-    else:
-        yield ok("durability", f"{message} No second node has joined.")
 
 
 def _postgres(tx: Tx) -> Iterator[Finding]:
