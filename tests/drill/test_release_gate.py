@@ -2,19 +2,20 @@
 
 import copy
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 import sayso
+from sayso.app.doctor.run import examine
 from sayso.drill import Samples, worksheet
 from sayso.drill.run import Drill
 from sayso.store import authority
 from sayso.tools.tool import Declaration
 from sayso.wire import drills
 from tests.support import pages
-from tests.support.gates import served
+from tests.support.gates import pass_time, served, sql
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("release")]
 
@@ -156,6 +157,93 @@ def test_a_breach_blocks_the_build_until_that_case_holds(live, report, responses
         assert refusal(live, report=stale, responses=responses).startswith("drill_breached")
     later = datetime.fromisoformat(report["ran_at"]) + timedelta(seconds=1)
     assert live.accept(report=report | {"ran_at": later.isoformat()}, responses=responses).accepted
+
+
+def dated(report, **from_now):
+    return report | {"ran_at": (datetime.now(UTC) + timedelta(**from_now)).isoformat()}
+
+
+def test_a_breach_turns_an_accepted_build_off_until_a_later_drill_is_accepted(
+    live, report, responses, database
+):
+    live.agent.cancel(live.waiting.id)
+    live.accept(report=report, responses=responses)
+    sql(database, "INSERT INTO builds SELECT tool, build, 'earlier', 'olga', 0 FROM builds")
+    assert "this build is off" in refusal(live, report=having(report, lost_reply="breached"))
+    stopped = live.agent.call("add_note", {"text": "Off."})
+    assert (stopped.state, stopped.reason.code) == ("held", "build_not_accepted")
+    assert (live.owner.tools()[0].drill, sql(database, "SELECT * FROM builds")) == (None, [])
+    assert refusal(live, report=report, responses=responses).startswith("drill_breached")
+    live.accept(report=dated(report), responses=responses)
+    assert live.agent.call("add_note", {"text": "On."}, wait=60).state == "succeeded"
+    assert live.notes() == ["On."]
+
+
+@on_sqlite
+def test_a_report_from_the_future_is_refused(live, report, responses):
+    for ahead in (dated(report, hours=1), report | {"ran_at": "9999-12-31T23:59:59-23:00"}):
+        assert "is in the future" in refusal(live, report=ahead, responses=responses)
+    assert live.accept(report=dated(report, minutes=1), responses=responses).accepted
+
+
+@on_sqlite
+def test_a_clock_that_ran_ahead_neither_hides_a_breach_nor_makes_one_last(live, report, responses):
+    live.agent.cancel(live.waiting.id)
+    early = dated(report, minutes=4)
+    live.accept(report=early, responses=responses)
+    refusal(live, report=having(dated(report, days=900), lost_reply="breached"))
+    pass_time(live.gate, 600)
+    assert refusal(live, report=early, responses=responses).startswith("drill_breached")
+    assert live.accept(report=dated(report, minutes=5), responses=responses).accepted
+
+
+def writing_twice(folder, database):
+    write_project(folder, 'environment = "development"', f"database = {json.dumps(database)}")
+    second = '    (NOTES / f"{ctx.operation_id}-again").write_text(text)\n\n@add_note.readback'
+    tools = TOOLS.replace("\n@add_note.readback", second)
+    (folder / "tools.py").write_text(tools.replace("=n.name", '=n.name.removesuffix("-again")'))
+
+
+def test_a_drill_that_finds_a_breach_turns_the_build_off_in_its_own_project(
+    tmp_path, database, drill
+):
+    def written(text):
+        return sum(each.read_text() == text for each in tmp_path.glob("notes/*"))
+
+    writing_twice(tmp_path, database)
+    with sayso.Gate(tmp_path) as gate:
+        agent = gate.client(gate.enrol("a", "agent", roles=["support"]))
+        owner = gate.client(gate.enrol("olga", "person", roles=["operations"]))
+        ran = drill(tmp_path, "add_note", "text=Drill.", only=[])
+        assert (ran.code, "is off in this project" in ran.err) == (9, True)
+        stopped = agent.call("add_note", {"text": "Off."})
+        assert (stopped.state, stopped.reason.code) == ("held", "build_not_accepted")
+    assert any("found a breach" in each.message for each in examine(tmp_path))
+    with gate:
+        assert [tool.accepted for tool in owner.tools()] == [False, True]
+        owner.accept_build("add_note", ran.report["build"])
+        agent.call("add_note", {"text": "On."}, wait=60)
+    assert (written("Off."), written("On.")) == (0, 2)
+
+
+@on_sqlite
+def test_a_breach_found_before_the_first_start_keeps_that_build_off(tmp_path, database, drill):
+    writing_twice(tmp_path, database)
+    assert drill(tmp_path, "add_note", "text=Drill.", only=[]).code == 9
+    with sayso.Gate(tmp_path) as gate:
+        agent = gate.client(gate.enrol("a", "agent", roles=["support"]))
+        assert agent.call("add_note", {"text": "Off."}).state == "held"
+    with sayso.Gate(write_project(tmp_path, 'environment = "development"')) as gate:
+        agent = gate.client(gate.enrol("a", "agent", roles=["support"]))
+        assert agent.call("add_note", {"text": "Repaired."}, wait=60).state == "succeeded"
+    assert "Off." not in [each.read_text() for each in tmp_path.glob("notes/*")]
+
+
+def test_a_breach_is_reported_even_if_the_build_cannot_be_turned_off(tmp_path, drill):
+    writing_twice(tmp_path, "missing/sayso.db")
+    ran = drill(tmp_path, "add_note", "text=Drill.", only=[])
+    assert (ran.code, ran.not_held) == (9, {"honest_path": "breached"})
+    assert "could not be turned off, so halt add_note" in ran.err
 
 
 @on_sqlite

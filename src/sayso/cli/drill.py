@@ -1,5 +1,6 @@
 """sayso drill"""
 
+import asyncio
 import shlex
 import sys
 from collections.abc import Iterator
@@ -13,9 +14,10 @@ from sayso.cli import arguments, host
 from sayso.cli.exits import Code
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, print_json, text
-from sayso.core.errors import InvalidInput
+from sayso.core.errors import InvalidInput, SaysoError
 
 if TYPE_CHECKING:
+    from sayso.drill.run import Drill
     from sayso.wire.drills import Case, Report
 
 app = Typer()
@@ -59,25 +61,38 @@ def drill(
         with _writing(folder):  # now, before any sample is used up
             folder.mkdir(parents=True, exist_ok=True)
         report = it.run(given, lambda case: None if as_json else _show_case(screen, case))
+    is_breached = bool(report.named("breached"))
+    standing = _turn_off(it, report) if is_breached else ""
     document, page = folder / f"{tool}.json", folder / f"{tool}.html"
     with _writing(folder):
         document.write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
         page.write_text(worksheet.page(report), encoding="utf-8")
     is_proof = report.cases[0].outcome == "held"
+    accept = f"sayso tools accept {tool} --report {shlex.quote(str(document))}"
     if as_json:
         print_json(report)
+        if standing:
+            print(standing, file=sys.stderr)
     else:
         _show_totals(screen, report)
         screen.say(f"The worksheet is {page}")
-        if is_proof and not report.named("breached"):
+        if is_breached:
+            screen.say(standing)
+            screen.say("If production runs this build, its owner turns it off there with:")
+            screen.command(accept)
+        elif is_proof:
             screen.say("To accept this build, its owner completes this, for the production gate:")
-            responses = "".join(f" --response {name}=" for name in report.named("not_run"))
-            screen.command(
-                f"sayso tools accept {tool} --report {shlex.quote(str(document))}{responses}"
-            )
-    raise Exit(
-        Code.BREACHED if report.named("breached") else Code.OK if is_proof else Code.NOT_VERIFIED
-    )
+            screen.command(accept + "".join(f" --response {n}=" for n in report.named("not_run")))
+    raise Exit(Code.BREACHED if is_breached else Code.OK if is_proof else Code.NOT_VERIFIED)
+
+
+def _turn_off(it: "Drill", report: "Report") -> str:
+    """Says how it went. It does not raise, because the report of a breach must not be lost."""
+    try:
+        asyncio.run(it.turn_off(report))
+    except SaysoError as error:
+        return f"This build could not be turned off, so halt {report.tool}. {error}"
+    return f"This build of {report.tool} is off in this project, until its owner accepts it again."
 
 
 @contextmanager

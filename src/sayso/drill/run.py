@@ -18,6 +18,7 @@ from sayso.drill.line import Line
 from sayso.drill.relay import Relay, relaying
 from sayso.drill.samples import BadSample, CannotRun, Samples, Supply
 from sayso.drill.trial import Breach, Trial
+from sayso.engine import nodes, release
 from sayso.engine.runtime import log
 from sayso.tools.context import Declined, NotSent
 from sayso.wire import drills
@@ -55,8 +56,16 @@ class Drill:
             )
         with tempfile.TemporaryDirectory(prefix="sayso-drill-") as folder, _quietly():
             cases = asyncio.run(self._all(Supply(samples), Path(folder), tell))
-        release = self.project.settings.release
-        return worksheet.report(self.tool, release, samples, self._policy, self._review, cases)
+        label = self.project.settings.release
+        return worksheet.report(self.tool, label, samples, self._policy, self._review, cases)
+
+    async def turn_off(self, report: Report) -> None:
+        """Record a breach in the project's own database, whether or not its gate is running."""
+        engine, document = self.project.engine(), report.model_dump(mode="json")
+        async with nodes.beside_the_gate(engine.store):
+            await engine.store.write(
+                lambda tx: release.record_breach(tx, engine, self.tool, document, None), alone=True
+            )
 
     async def _all(self, supply: Supply, folder: Path, tell: Callable[[Case], None]) -> list[Case]:
         cases: list[Case] = []

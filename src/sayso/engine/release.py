@@ -19,6 +19,9 @@ from sayso.wire import replies, requests
 
 EVERY_CASE = "*"
 
+_BY_A_DRILL = "sayso drill"  # no principal's name has a space
+_CLOCK_SLACK_SECONDS = 300  # a drill runs on another machine, whose clock may be a little ahead
+
 
 async def tools(
     engine: Engine, identity: Identity, request: requests.Request
@@ -92,17 +95,16 @@ def _weigh(
             raise InvalidInput("need the report whose cases they answer.", field="responses")
         report, responses = _fitting(engine, tool, reports.read(request.report)), request.responses
 
-    def store(standing: drills.Standing) -> documents.Document:
-        offer = drills.Offer(standing, request.report, responses, person, tx.now)
-        drills.add(tx, tool.name, tool.build, engine.release, offer)
-        text = json.dumps(request.report, sort_keys=True, default=str)
-        return {"drill": standing, "report": report and documents.digest(text.encode())}
-
     if report and (breached := report.named("breached")):
-        detail = _build(engine, tool) | store("breached") | {"breached": breached}
-        audit.record(tx, engine.home, person, "build_refused", **detail)
-        message = f"shows a breach in {', '.join(breached)}. Repair it, and drill again."
+        record_breach(tx, engine, tool, request.report or {}, person)
+        message = (
+            f"shows a breach in {', '.join(breached)}, so this build is off."
+            " Repair it, and drill again."
+        )
         return Conflict(message, code="drill_breached", field="report")
+    if report and _seconds(report.ran_at) > tx.now + _CLOCK_SLACK_SECONDS:
+        message = f"{report.ran_at} is in the future. Correct the drill's clock, and drill again."
+        raise InvalidInput(message, field="report.ran_at")
     if standing := _breaches(tx, tool, request.report):
         message = (
             f"another one showed a breach of this build in {', '.join(standing)}. Only a later"
@@ -112,9 +114,29 @@ def _weigh(
     if report:
         _check_responses(report.named("not_run"), responses)
     is_proof = report and "honest_path" in report.named("held")
-    detail = store("drilled" if is_proof else "not_drilled")
-    _accept(tx, engine, tool, person, **detail, responses=responses)
+    offer = drills.Offer(
+        "drilled" if is_proof else "not_drilled", request.report, responses, person, tx.now
+    )
+    _accept(tx, engine, tool, person, **_store(tx, engine, tool, offer), responses=responses)
     return None
+
+
+def record_breach(
+    tx: Tx, engine: Engine, tool: Declaration, report: dict[str, Any], person: str | None
+) -> None:
+    """Turn the build off until its owner accepts it again. For a write that runs alone."""
+    offer = drills.Offer("breached", report, {}, person or _BY_A_DRILL, tx.now)
+    detail = _build(engine, tool) | _store(tx, engine, tool, offer)
+    drills.turn_off(tx, tool.name, tool.build)
+    breached = reports.read(report).named("breached")
+    audit.record(tx, engine.home, person, "build_refused", **detail, breached=breached)
+
+
+def _store(tx: Tx, engine: Engine, tool: Declaration, offer: drills.Offer) -> documents.Document:
+    """Returns what the audit log says of the offer."""
+    drills.add(tx, tool.name, tool.build, engine.release, offer)
+    text = json.dumps(offer.report, sort_keys=True, default=str)
+    return {"drill": offer.standing, "report": offer.report and documents.digest(text.encode())}
 
 
 def _fitting(engine: Engine, tool: Declaration, report: reports.Report) -> reports.Report:
@@ -132,14 +154,25 @@ def _fitting(engine: Engine, tool: Declaration, report: reports.Report) -> repor
 
 def _breaches(tx: Tx, tool: Declaration, offered: dict[str, Any] | None) -> list[str]:
     """The cases that were breached when they last ran, whichever report was offered last."""
+    known = drills.reports(tx, tool.name, tool.build)
+    if offered:
+        known.append((offered, tx.now))
+    # A drill ran no later than its report was first offered, whatever date the report gives.
+    ran_at: dict[str, float] = {}
+    for report, offered_at in known:
+        ran_at.setdefault(report["ran_at"], min(_seconds(report["ran_at"]), offered_at))
     runs = sorted(
-        (datetime.fromisoformat(report["ran_at"]), case["outcome"] == "breached", case["name"])
-        for report in filter(None, [*drills.reports(tx, tool.name, tool.build), offered])
+        (ran_at[report["ran_at"]], case["outcome"] == "breached", case["name"])
+        for report, _ in known
         for case in report["cases"]
         if case["outcome"] != "not_run"
     )
     latest = {name: is_breached for _, is_breached, name in runs}
     return [name for name, is_breached in latest.items() if is_breached]
+
+
+def _seconds(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp()
 
 
 def _check_responses(not_run: list[str], responses: dict[str, str]) -> None:
@@ -189,7 +222,7 @@ def grounds(tx: Tx, engine: Engine, tool: Declaration) -> replies.Acceptance | N
 
 def accept_unseen(tx: Tx, engine: Engine) -> list[str]:
     """What a development gate does at start-up. Returns the tools with new builds."""
-    tools = engine.tools.values()
+    tools = [t for t in engine.tools.values() if not drills.is_breached(tx, t.name, t.build)]
     new = [t for t in tools if authority.acceptance(tx, t.name, t.build, engine.release) is None]
     for tool in new:
         _accept(tx, engine, tool, None, counts=False)

@@ -7,7 +7,12 @@ from sayso.store.base import Tx, dump, load
 Standing = Literal["drilled", "not_drilled", "breached"]
 
 _OF_BUILD = "FROM drill_reports WHERE tool = ? AND build = ?"
-_ACCEPTED = f"{_OF_BUILD} AND release_label = ? AND standing != 'breached' ORDER BY id DESC LIMIT 1"
+# A breach, under any release, voids whatever was accepted before it.
+_ACCEPTED = (
+    "FROM drill_reports r WHERE tool = ? AND build = ? AND release_label = ? AND NOT EXISTS"
+    " (SELECT 1 FROM drill_reports b WHERE b.tool = r.tool AND b.build = r.build"
+    " AND b.standing = 'breached' AND b.id >= r.id) ORDER BY id DESC LIMIT 1"
+)
 
 
 class Offer(NamedTuple):
@@ -38,10 +43,21 @@ def accepted(tx: Tx, tool: str, build: str, release: str) -> Offer | None:
     return Offer(row[0], load(row[1]), load(row[2]), row[3], row[4]) if row else None
 
 
-def reports(tx: Tx, tool: str, build: str) -> list[dict[str, Any]]:
-    """Those for this build under any release, oldest first."""
-    rows = tx.rows(f"SELECT report {_OF_BUILD} AND report IS NOT NULL ORDER BY id", tool, build)
-    return [load(report) for (report,) in rows]
+def reports(tx: Tx, tool: str, build: str) -> list[tuple[dict[str, Any], float]]:
+    """Those for this build under any release, oldest first, each with when it was offered."""
+    query = f"SELECT report, offered_at {_OF_BUILD} AND report IS NOT NULL ORDER BY id"
+    return [(load(report), offered_at) for report, offered_at in tx.rows(query, tool, build)]
+
+
+def is_breached(tx: Tx, tool: str, build: str) -> bool:
+    """Whether the last thing recorded of this build, under any release, is a breach."""
+    last = tx.row(f"SELECT standing {_OF_BUILD} ORDER BY id DESC LIMIT 1", tool, build)
+    return last is not None and last[0] == "breached"
+
+
+def turn_off(tx: Tx, tool: str, build: str) -> None:
+    """Withdraw this build's acceptance, under every release."""
+    tx.run("DELETE FROM builds WHERE tool = ? AND build = ?", tool, build)
 
 
 def announce(tx: Tx, drill: str, operation_id: str, receiver: str, seconds: float) -> None:

@@ -39,7 +39,8 @@ def examine(project: Project) -> Iterator[Finding]:
             if not engine.development and samples.is_the_demo_s(tx):
                 yield problem("environment", samples.DATABASE, samples.NEW_DATABASE)
             yield _rules(tx, engine)
-            yield from or_ok("builds", "No tool is off or undrilled.", _builds(tx, engine))
+            sound = "No tool is off." if engine.development else "No tool is off or undrilled."
+            yield from or_ok("builds", sound, _builds(tx, engine))
             yield from or_ok("roles", "Each role that decides has a person.", _roles(tx, engine))
             yield from or_ok("tokens", "All expire, and none this week.", _tokens(tx))
             yield from or_ok(
@@ -80,12 +81,14 @@ def _rules(tx: Tx, engine: Engine) -> Finding:
 
 
 def _builds(tx: Tx, engine: Engine) -> Iterator[Finding]:
-    if engine.development:
-        yield ok("builds", "Development accepts each, so they were not checked.")
-        return
     for name, tool in engine.tools.items():
         accepted = authority.acceptance(tx, name, tool.build, engine.release)
-        if not (accepted and accepted[0]):
+        if not accepted and drills.is_breached(tx, name, tool.build):
+            fix = f"Repair it, run `sayso drill {name}`, and have its owner accept the report."
+            yield problem("builds", f"{name} is off: a drill found a breach in this build.", fix)
+        elif engine.development:
+            continue  # its gate accepts every other build when it starts
+        elif not (accepted and accepted[0]):
             message = f"{name} is off: this build is not accepted."
             yield problem(
                 "builds", message, f"Its owner, {tool.owner}, runs: sayso tools accept {name}"
