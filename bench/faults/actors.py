@@ -1,7 +1,7 @@
 """Agents, reviewers, administrators and bad luck. They use only the public client."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import sayso
 from bench.faults import projects
 from bench.faults.clock import dice, outside
 from bench.faults.history import Told
+from bench.faults.ideal import IdealWorld
 from bench.faults.source import LATEST_SECONDS, RECEIVERS
 from bench.faults.world import CAST, LONGEST_PAUSE_SECONDS, World
 
@@ -148,7 +149,7 @@ async def granted_work(world: World, number: int, accounts: int) -> None:
             world.tell(Told("grant_revoked", None, {"grant": grant}))
 
 
-async def owner(world: World) -> None:
+async def owner(world: IdealWorld) -> None:
     """Records what the ledger shows, for whatever has been in doubt too long."""
     since: dict[str, float] = {}
     while True:
@@ -165,7 +166,7 @@ async def owner(world: World) -> None:
                 outside(_record_finding(world, name))
 
 
-async def _record_finding(world: World, name: str) -> None:
+async def _record_finding(world: IdealWorld, name: str) -> None:
     applied = world.source.has_applied(name)
     await attempt(world, "owner", lambda c: c.resolve(name, applied=applied, evidence="Ledger"))
 
@@ -173,7 +174,7 @@ async def _record_finding(world: World, name: str) -> None:
 async def _halt(world: World) -> None:
     scopes: list[dict[str, Any]] = [
         {},
-        {"tool": dice().choice(list(RECEIVERS))},
+        {"tool": dice().choice(world.tools)},
         {"agent": dice().choice(AGENTS)},
     ]
     scope = dice().choice(scopes)
@@ -209,7 +210,7 @@ async def _disable(world: World) -> None:
     await insist(world, "admin", lambda c: c.enable(name))
 
 
-async def _change_policy(world: World) -> None:
+async def _change_policy(world: IdealWorld) -> None:
     world.terms = dice().choice([projects.TERMS[0], *projects.TERMS])
     for node in list(world.nodes):
         await world.reload(node)
@@ -233,13 +234,13 @@ async def _pause(world: World) -> None:
         await world.pause(dice().choice(world.nodes), dice().uniform(1, LONGEST_PAUSE_SECONDS))
 
 
-async def _edit_records(world: World) -> None:
+async def _edit_records(world: IdealWorld) -> None:
     for (target,) in world.rows("SELECT target FROM operations ORDER BY id DESC LIMIT 8"):
         world.source.touch(target.removeprefix("account:"))
 
 
 # Each with how often it comes, compared with the others.
-UPSETS = {
+UPSETS: dict[str, tuple[Callable[[Any], Awaitable[None]], float]] = {
     "halt": (_halt, 3),
     "role revoked": (_revoke, 4),
     "principal disabled": (_disable, 2),
@@ -251,7 +252,7 @@ UPSETS = {
 }
 
 
-async def upset(world: World) -> None:
-    (name,) = dice().choices(list(UPSETS), [weight for _, weight in UPSETS.values()])
+async def upset(world: World, among: Sequence[str] = tuple(UPSETS)) -> None:
+    (name,) = dice().choices(among, [UPSETS[each][1] for each in among])
     world.happen(name)
     await UPSETS[name][0](world)

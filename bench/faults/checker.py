@@ -7,12 +7,12 @@ spending of its own moment.
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from bench.faults.history import Effect, Policy, Query, Records, Row, Rule, Told, opened
+from bench.faults.history import Effect, Limit, Policy, Query, Records, Row, Rule, Told, opened
 
 INVARIANTS = {
     "approval": "No effect without a valid approval",
@@ -39,14 +39,18 @@ def check(
     ledger: Sequence[Effect],
     told: Iterable[Told],
     policy: Policy | Mapping[str, Policy],
+    setters: Collection[str] = (),
 ) -> list[Violation]:
-    """For a gate at rest. Where policy changed, give each one under its digest."""
+    """For a gate at rest. Where policy changed, give each one under its digest.
+
+    `setters` are the tools that can succeed with no effect, because the value was there already.
+    """
     if isinstance(database, str):
         with opened(database) as query:
-            return check(query, ledger, told, policy)
+            return check(query, ledger, told, policy, setters)
     records = Records(database)
     return [
-        *_effects(records, ledger),
+        *_effects(records, ledger, setters),
         *_answers(records, told),
         *_Replay(records, policy, {effect.operation for effect in ledger}).violations(),
     ]
@@ -62,7 +66,9 @@ def _content(records: Records, operation: str, digest: str) -> Row | None:
     return None
 
 
-def _effects(records: Records, ledger: Sequence[Effect]) -> Iterator[Violation]:
+def _effects(
+    records: Records, ledger: Sequence[Effect], setters: Collection[str]
+) -> Iterator[Violation]:
     for effect in ledger:
         name = effect.operation or ""
         attempts = records.attempts.get(name)
@@ -78,7 +84,8 @@ def _effects(records: Records, ledger: Sequence[Effect]) -> Iterator[Violation]:
         endings.add((name, op["state"]))
         if counts[name] > 1:
             yield Violation("once", name, f"has {counts[name]} effects")
-        if op["is_write"] and (name, "succeeded") in endings and not counts[name]:
+        needs_effect = op["is_write"] and op["tool"] not in setters
+        if needs_effect and (name, "succeeded") in endings and not counts[name]:
             yield Violation("succeeded", name, "succeeded, and the ledger has nothing")
         for state in ("failed", "refused"):
             if (name, state) in endings and counts[name]:
@@ -124,7 +131,13 @@ class _Claim(NamedTuple):
 
     @property
     def amount(self) -> Decimal:
-        return Decimal(self.content["arguments"].get("amount", 0))
+        arguments = self.content["arguments"]
+        parts = [arguments, *arguments.get("lines", ())]
+        return sum((Decimal(part.get("amount", 0)) for part in parts), Decimal())
+
+    def bucket(self, limit: Limit) -> Hashable:
+        per = limit.per
+        return self.op["tenant"], per(self.content["arguments"]) if callable(per) else self.op[per]
 
     @property
     def agents(self) -> list[str]:
@@ -274,12 +287,15 @@ class _Replay:
                 for each in self.spent.values()
                 if each.at > claim.at - limit.window_seconds
                 and each.op["tool"] in limit.tools
-                and (each.op["tenant"], each.op[limit.per]) == (op["tenant"], op[limit.per])
+                and each.bucket(limit) == claim.bucket(limit)
             ]
             total = sum(each.amount for each in same)
             too_many = limit.count is not None and len(same) > limit.count
             if too_many or (limit.amount is not None and total > limit.amount):
-                yield "limit", f"{len(same)} calls for {total} pass {limit}"
+                yield (
+                    "limit",
+                    f"{len(same)} calls for {total} pass the limit of {claim.bucket(limit)}",
+                )
         if op["id"] in self.applied:
             change = json.dumps([op["tenant"], op["tool"], claim.content["arguments"]])
             earlier, self.effects[change] = self.effects.get(change), claim

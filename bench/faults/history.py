@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -50,7 +50,8 @@ class Rule:
 @dataclass(frozen=True)
 class Limit:
     tools: Sequence[str]
-    per: str  # a column of operations: tenant, target, caller or initiator
+    # A column of operations, such as `caller`, or the source's own reading of the arguments' id.
+    per: str | Callable[[Row], Hashable]
     window_seconds: float
     count: int | None = None
     amount: Decimal | None = None

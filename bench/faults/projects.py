@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
+import sayso
 from bench.faults import source
 from bench.faults.history import Limit, Policy, Rule
 from sayso.app import project
@@ -44,16 +45,19 @@ def loaded(terms: Terms, build: int) -> project.Project:
     every: dict[str, Any] = {"tools": list(source.RECEIVERS), "window": f"{_WINDOW_SECONDS}s"}
     money = {"per": "target", "amount": f"{terms.most_per_account}.00", "then": "refuse"}
     settings = {
-        "environment": "development",
-        "audit": {"key": {"env": KEY_VARIABLE}},
         "tools": dict.fromkeys(source.RECEIVERS, rule),
         "limits": [
             {"name": "money", **every, **money},
             {"name": "calls", **every, "per": "agent", "count": _CALLS_PER_AGENT},
         ],
     }
+    return load(settings, source.toolset(build))
+
+
+def load(settings: dict[str, Any], tools: sayso.Toolset) -> project.Project:
+    common = {"environment": "development", "audit": {"key": {"env": KEY_VARIABLE}}}
     with tempfile.TemporaryDirectory() as empty, chdir(empty):  # so that it finds no Cedar files
-        return project.load(settings, [source.toolset(build)])
+        return project.load(common | settings, [tools])
 
 
 def restated(terms: Terms) -> Policy:

@@ -3,22 +3,28 @@
 import asyncio
 import itertools
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-from bench.faults import actors, clock, projects
-from bench.faults.checker import Violation, check
+from bench.faults import actors, clock
+from bench.faults.checker import Violation
 from bench.faults.clock import dice, outside
-from bench.faults.history import Effect
-from bench.faults.source import RECEIVERS
+from bench.faults.ideal import IdealWorld
+from bench.faults.ordinary import people
+from bench.faults.ordinary.world import OrdinaryWorld
+from bench.faults.source import RECEIVERS, Chooser
 from bench.faults.store import FATES
 from bench.faults.world import World
+
+W = TypeVar("W", bound=World)
 
 CUSTOMERS = 150
 FLOWS = ("unreviewed", "reviewed", "granted")
 DELIVERIES = (None, "request lost", "answer lost", "delivered late")
 
+_SETTLE_SECONDS = 3600
 _SPENT = "SELECT kind FROM approvals WHERE spent = 1"
 _UNSETTLED = "('pending', 'held', 'ready', 'running', 'unknown', 'mismatch')"
 
@@ -30,6 +36,7 @@ class Outcome:
     endings: Counter[tuple[str, str]] = field(default_factory=Counter)  # by tool and state
     paths: Counter[str] = field(default_factory=Counter)  # audit events, with their reasons
     trace: list[str] = field(default_factory=list)
+    figures: Counter[str] = field(default_factory=Counter)  # of intents, and of people needed
 
     @property
     def operations(self) -> int:
@@ -40,13 +47,22 @@ class Outcome:
         self.faults += other.faults
         self.endings += other.endings
         self.paths += other.paths
+        self.figures += other.figures
 
 
-def at_random(seed: int) -> Outcome:
-    return clock.run(seed, _live(_storm))
+def ideal(seed: int) -> Outcome:
+    return clock.run(seed, _live(IdealWorld, actors.owner, _storm))
 
 
-async def _storm(world: World) -> None:
+def ordinary(seed: int, jobs: int = 200) -> Outcome:
+    return clock.run(seed, _live(OrdinaryWorld, people.staff, partial(_ordinary_day, jobs)))
+
+
+SOURCES: dict[str, Callable[[int], Outcome]] = {"ordinary": ordinary, "ideal": ideal}
+
+
+async def _begin(world: World, per_commit: float, elsewhere: float) -> float:
+    """Start the nodes, and faults at about these rates. Returns how strong the seed makes them."""
     roll, rates = dice(), dict[str, float]()
     await world.begin(nodes=roll.choice([1, 2, 2, 3]))
     # Each seed has weather of its own: a fault that is always frequent hides the ones behind it.
@@ -55,13 +71,31 @@ async def _storm(world: World) -> None:
     def choose(*offered: str) -> str | None:
         for name in offered:
             if name not in rates:
-                usual = 0.004 if name in FATES else 0.04
+                usual = per_commit if name in FATES else elsewhere
                 rates[name] = usual * strength * dice().choice([0, 1, 1, 2])
             if dice().random() < rates[name]:
                 return name
         return None
 
-    world.choose, work = choose, []
+    world.choose = choose
+    return strength
+
+
+async def _ordinary_day(jobs: int, world: OrdinaryWorld) -> None:
+    roll, strength, work = dice(), await _begin(world, 0.001, 0.02), []
+    for _ in range(jobs):
+        work.append(outside(people.job(world)))
+        if roll.random() < 0.05 * strength:
+            work.append(outside(actors.upset(world, people.UPSETS)))
+        await asyncio.sleep(roll.expovariate(1))
+    await asyncio.wait(work, timeout=120)
+    world.choose = _calm
+    await actors.lift_halts(world)
+    await asyncio.gather(*work)
+
+
+async def _storm(world: IdealWorld) -> None:
+    roll, strength, work = dice(), await _begin(world, 0.004, 0.04), []
     for number in range(CUSTOMERS):
         actor = actors.granted_work if roll.random() < 0.05 else actors.customer
         work.append(outside(actor(world, number, CUSTOMERS)))
@@ -87,7 +121,7 @@ class Script(NamedTuple):
 
 
 def scripted(script: Script) -> Outcome:
-    async def act(world: World) -> None:
+    async def act(world: IdealWorld) -> None:
         await world.begin(nodes=1)
         commits, deliveries = itertools.count(1), iter([script.delivery])
 
@@ -105,7 +139,7 @@ def scripted(script: Script) -> Outcome:
             await actors.approve(world, "finn", op)
 
     # The seed leaves the fault out, so that all is the same up to the chosen commit.
-    return clock.run(script[:3], _live(act))
+    return clock.run(script[:3], _live(IdealWorld, actors.owner, act))
 
 
 def at_every_commit(script: Script, most: int = 12) -> Iterator[tuple[Script, Outcome]]:
@@ -127,19 +161,23 @@ def _calm(*offered: str) -> None:
     return None
 
 
-async def _live(act: Callable[[World], Awaitable[None]]) -> Outcome:
-    world = World(_calm)
+async def _live(
+    make: Callable[[Chooser], W],
+    staff: Callable[[W], Coroutine[None, None, None]],
+    act: Callable[[W], Awaitable[None]],
+) -> Outcome:
+    world = make(_calm)
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(lambda _, context: _raised(world, context.get("exception")))
     with world.installed():
-        outside(actors.owner(world))
-        async with asyncio.timeout(3600):
+        outside(staff(world))
+        async with asyncio.timeout(4 * _SETTLE_SECONDS):
             await act(world)
-        for _ in range(2 * projects.REQUEST_SECONDS + 10 * actors.FINDING_SECONDS):
+        for _ in range(_SETTLE_SECONDS):
             if not _unsettled(world):
                 break
             await asyncio.sleep(1)
-        await world.source.at_rest()
+        await world.at_rest()
         return _judged(world)
 
 
@@ -153,14 +191,7 @@ def _unsettled(world: World) -> list[tuple[str, str, str]]:
 
 
 def _judged(world: World) -> Outcome:
-    ledger = [
-        Effect(each.operation, {"account_id": each.account_id, "amount": each.amount})
-        for each, *_ in world.source.ledger
-    ]
-    found = check(world.rows, ledger, world.told, world.policies)
-    for (tool, name), sends in world.source.sends.items():
-        if sends > 1 and not RECEIVERS[tool].keyed:
-            found.append(Violation("once", name, f"was sent {sends} times to {tool}"))
+    found = world.violations()
     for name, tool, state in _unsettled(world):
         found.append(Violation("settles", name, f"of {tool} is still {state}"))
     found += [Violation("no error", None, message) for message in world.bugs]
@@ -179,4 +210,5 @@ def _judged(world: World) -> Outcome:
         Counter(f"{row[3]}: {row[4]}" if row[4] else row[3] for row in log)
         + Counter(f"spent: {kind}" for (kind,) in world.rows(_SPENT)),
         sorted([*world.trace, *logged]),
+        world.figures(),
     )

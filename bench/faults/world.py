@@ -1,12 +1,13 @@
-"""Several real gates on one database, a source, and what everyone was told.
+"""Several real gates on one database, and what everyone was told.
 
-This file and store.py are all that know the gate's internals.
+This file, ideal.py, projects.py and store.py are all that know the gate's internals.
 """
 
 import asyncio
 import base64
 import logging
 import os
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,14 +16,14 @@ from unittest.mock import patch
 
 import sayso
 from bench.faults import projects
+from bench.faults.checker import Violation
 from bench.faults.clock import Process, dice, outside
 from bench.faults.history import Policy, Told
-from bench.faults.source import SOURCE, Chooser, Request, Source
+from bench.faults.source import Chooser
 from bench.faults.store import FATES, Database, Fate, InLine
 from sayso.app import project
-from sayso.core.proposals import target_name, write_digest
 from sayso.engine import control, tokens
-from sayso.wire import requests, routes
+from sayso.wire import requests
 
 T = TypeVar("T")
 
@@ -50,8 +51,10 @@ class Node(Process):
         self.is_up = self.has_ended = False
 
 
-class World:
+class World(ABC):
     """`choose` is offered the faults that could happen at each point, and picks one or none."""
+
+    tools: list[str]
 
     def __init__(self, choose: Chooser) -> None:
         self.choose = choose
@@ -62,13 +65,26 @@ class World:
         self.policies: dict[str, Policy] = {}
         self.tokens: dict[str, str] = {}
         self.nodes: list[Node] = []
-        self.terms, self.build = projects.TERMS[0], 0
+        self.build = 0
         self.database = Database(lambda: cast(Fate, self.fault(*FATES)), self._crash_here)
-        self.source = Source(self.fault, self._redeem)
+
+    @abstractmethod
+    def release(self) -> tuple[project.Project, Policy]:
+        """What is deployed now, for the gate and for the checker."""
+
+    @abstractmethod
+    async def at_rest(self) -> None:
+        """Wait until nothing more can happen in the source."""
+
+    @abstractmethod
+    def violations(self) -> list[Violation]: ...
+
+    def figures(self) -> Counter[str]:
+        """What the report says about the people who were needed."""
+        return Counter()
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        SOURCE.set(self.source)
         log, handler = logging.getLogger("sayso"), _Errors(self.bugs)
         key = base64.b64encode(dice().randbytes(32)).decode()
         with (
@@ -105,8 +121,8 @@ class World:
         return await self.nodes[0].gate._run(lambda engine: tokens.enrol(engine, new, acts_for))
 
     def _deployed(self) -> project.Project:
-        loaded = projects.loaded(self.terms, self.build)
-        self.policies[loaded.policy.digest] = projects.restated(self.terms)
+        loaded, restated = self.release()
+        self.policies[loaded.policy.digest] = restated
         return loaded
 
     async def start(self, after_seconds: float = 0) -> None:
@@ -153,7 +169,8 @@ class World:
         async def adopt() -> None:
             await node.gate._run(lambda engine: control.adopt(engine, loaded.policy))
 
-        same_tools = node.gate._project.tools["blind"].build == loaded.tools["blind"].build
+        tool = self.tools[0]
+        same_tools = node.gate._project.tools[tool].build == loaded.tools[tool].build
         if node.is_up and same_tools:
             with suppress(sayso.SaysoError):
                 await self._await(node.spawn(adopt()))
@@ -182,24 +199,6 @@ class World:
     def tell(self, told: Told) -> None:
         self.told.append(told)
         self.note(f"told {told.event} {told.operation or ''} {dict(told.detail) or ''}")
-
-    async def _redeem(self, request: Request) -> None:
-        digest = write_digest(
-            operation=request.operation,
-            tenant="default",
-            tool=request.tool,
-            target=target_name("account", request.account_id),
-            values={"account_id": request.account_id, "amount": request.amount},
-            expected_version=request.expected_version,
-        )
-        fields = {"id": request.operation, "write_digest": digest}
-        try:
-            await self.ask("receiver", lambda client: client._send(routes.REDEEM, **fields))
-        except sayso.Forbidden as refusal:
-            raise sayso.Declined(refusal.code) from None
-        except sayso.SaysoError:
-            raise ConnectionError from None
-        self.tell(Told("redeemed", request.operation))
 
 
 class _Errors(logging.Handler):

@@ -77,8 +77,8 @@ def rule(**changes):
     return lambda it: setattr(it, "policy", Policy({"pay": replace(RULE, **changes)}))
 
 
-def limit(**bounds):
-    policy = Policy({"pay": RULE}, [Limit(["pay"], "tenant", 3600, **bounds)])
+def limit(per="tenant", **bounds):
+    policy = Policy({"pay": RULE}, [Limit(["pay"], per, 3600, **bounds)])
     return lambda it: setattr(it, "policy", policy)
 
 
@@ -130,7 +130,13 @@ DOCTORED = {
         "an attempt": run("DELETE FROM attempts WHERE operation_id = ?", "failed"),
         "a claim": run("DELETE FROM audit WHERE event = 'running' AND operation_id = ?", "small"),
     },
-    "limit": {"count": limit(count=3), "sum": limit(amount=Decimal("1279.99"))},
+    "limit": {
+        "count": limit(count=3),
+        "sum": limit(amount=Decimal("1279.99")),
+        "two spellings of one account": limit(
+            lambda given: given["account_id"].replace("b", "a"), count=2
+        ),
+    },
     "revoked": {
         "halted": happened_last("resumed"),
         "disabled": happened_last("enabled"),
@@ -163,6 +169,12 @@ def test_a_limit_may_be_reached_and_a_failed_write_spends_nothing(original, tmp_
     assert not violations(original, tmp_path, limit(count=4, amount=Decimal(1280)))
 
 
+def test_each_id_that_the_source_tells_apart_has_a_limit_of_its_own(original, tmp_path):
+    assert not violations(original, tmp_path, limit(lambda given: given["account_id"], count=2))
+
+
 def test_the_checker_loads_none_of_the_gates_code():
-    code = "import sys, bench.faults.checker; sys.exit('sayso' in sys.modules)"
+    code = (
+        "import sys, bench.faults.checker, bench.faults.intents; sys.exit('sayso' in sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bench.faults.command import gaps
-from bench.faults.simulation import FLOWS, Outcome, Script, at_every_commit, at_random, scripted
+from bench.faults.simulation import FLOWS, Outcome, Script, at_every_commit, ideal, scripted
 from bench.faults.source import RECEIVERS
 from bench.faults.store import FATES
 from sayso.core import checks
@@ -25,12 +25,12 @@ SCRIPTS = [
 def test_random_faults_break_no_invariant_and_every_kind_happens():
     total = Outcome()
     for seed in range(40):
-        outcome = at_random(seed)
+        outcome = ideal(seed)
         assert outcome.violations == [], f"seed {seed}"
         total.add(outcome)
-        if seed >= 3 and not gaps(total):
+        if seed >= 3 and not gaps(total, "ideal"):
             break
-    assert gaps(total) == []
+    assert gaps(total, "ideal") == []
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda each: f"{each[0]}-{each[1]}-{each[2]}")
@@ -58,7 +58,7 @@ def test_each_class_ends_as_it_promises(tool, delivery, state):
 
 
 def test_a_seed_gives_the_same_trace_in_another_process():
-    replay = [sys.executable, "-m", "bench.faults", "--seed", "1"]
+    replay = [sys.executable, "-m", "bench.faults", "--sources", "ideal", "--seed", "1"]
     printed = subprocess.run(
         replay,
         cwd=Path(__file__).parents[2],
@@ -67,12 +67,12 @@ def test_a_seed_gives_the_same_trace_in_another_process():
         text=True,
         check=True,
     )
-    trace = at_random(1).trace
+    trace = ideal(1).trace
     assert len(trace) > 1_000
     assert printed.stdout.splitlines() == trace
 
 
 def test_an_engine_that_ignores_halts_is_caught(monkeypatch):
     monkeypatch.setattr(checks, "CHECKS", [c for c in checks.CHECKS if c is not checks.switched_on])
-    found = (each.invariant for seed in range(5) for each in at_random(seed).violations)
+    found = (each.invariant for seed in range(5) for each in ideal(seed).violations)
     assert "revoked" in found

@@ -1,0 +1,1 @@
+"""Sources as they usually are, tools as a newcomer declares them, and an agent that rewords."""
