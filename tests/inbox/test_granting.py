@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+import sayso
 from sayso.engine import dossier, grant
 from tests.support.inbox import send, words
 from tests.support.shop import together
@@ -90,11 +91,90 @@ def test_the_page_says_when_only_the_approval_counted(shop, run, reviewer, monke
     assert "You approved this one, but no more were allowed. A run holds 0 grants" in said
 
 
-def test_whoever_can_withdraw_is_told_that_a_grant_may_still_send_it(shop, run, reviewer):
-    page = page_of(reviewer, shop.refund("150.00", caller="in-run"))
+def test_whoever_can_withdraw_is_told_that_another_grant_may_still_send_it(shop, run, reviewer):
+    op = shop.refund("150.00", caller="in-run")
     shop["admin"].halt("Stocktaking.")
-    page = send(reviewer, page, "grant", **ANY, uses="2")
-    assert "may still let it through" in words(page)
-    page = send(reviewer, page, "revoke", grant=shop["reviewer"].grants(run.id)[0].id)
-    assert "Withdraw my approval" in words(page)
+    page = send(reviewer, page_of(reviewer, op), "grant", **ANY, uses="2")
+    assert "It allows nothing until the request that was approved with it is done" in words(page)
     assert "may still let it through" not in words(page)
+    shop["host"].grant(run.id, "issue_refund", at_most={"amount": "200"})
+    assert "may still let it through" in words(page_of(reviewer, op))
+
+
+def test_no_grant_is_made_when_the_record_changed_under_the_page(shop, run, reviewer):
+    op = shop.refund("600.00", caller="in-run")
+    page = page_of(reviewer, op)
+    shop.ledger("UPDATE orders SET version = version + 1 WHERE id = '5001'")
+    page = send(reviewer, page, "grant", uses="2", **{"at_most.amount": "600"})
+    assert "no more were allowed. It was not carried out on your approval" in words(page)
+    assert shop["agent"].get(op.id).reason.code == "record_changed"
+    assert shop.refund("600.00", caller="in-run").state == "pending"
+    assert (shop["reviewer"].grants(run.id), shop.refunds()) == ([], [])
+
+
+@pytest.fixture
+def held(shop, run, reviewer):
+    """Approved with a grant during a halt. Gives the operation, and what lifts the halt."""
+    op = shop.refund("150.00", caller="in-run")
+    halt = shop["admin"].halt("Stocktaking.")
+    send(reviewer, page_of(reviewer, op), "grant", **ANY, uses="2")
+    shop.reaches(op, "held")
+    return op, lambda: shop["admin"].resume(halt.id)
+
+
+def footing(shop, run):
+    (made,) = shop["reviewer"].grants(run.id)
+    return made.footing
+
+
+def test_a_grant_falls_when_the_approved_call_is_refused_later(shop, run, reviewer, held):
+    op, resume = held
+    shop.ledger("UPDATE orders SET version = version + 1 WHERE id = '5001'")
+    resume()
+    shop.reaches(op, "refused")
+    for order in ("5001", "5002"):
+        assert shop.refund("150.00", order, caller="in-run").state == "pending"
+    assert (footing(shop, run), shop.refunds()) == ("fallen", [])
+    assert "was not done on that approval" in words(page_of(reviewer, op))
+
+
+@pytest.mark.parametrize("approver", ["reviewer", "second-reviewer"])
+def test_a_grant_falls_with_a_withdrawal_whoever_approves_next(shop, run, held, approver):
+    op, resume = held
+    shop["reviewer"].withdraw(op.id)
+    assert footing(shop, run) == "fallen"
+    resume()
+    shop.approve(shop.reaches(op, "pending"), approver)
+    shop.reaches(op, "succeeded")
+    assert shop.refund("150.00", "5002", caller="in-run").state == "pending"
+    assert [row[0] for row in shop.refunds()] == ["5001"]
+
+
+def test_a_grant_falls_when_the_approved_write_fails(shop, run, held):
+    op, resume = held
+
+    def decline(ask, method, *steps, **more):
+        if (method, *steps) == ("POST", "refunds"):
+            raise sayso.Declined("Not today.")
+        return ask(method, *steps, **more)
+
+    with shop.intercepted(decline):
+        resume()
+        shop.reaches(op, "failed")
+    assert shop.refund("150.00", caller="in-run").state == "pending"
+    assert (footing(shop, run), shop.refunds()) == ("fallen", [])
+
+
+def test_a_grant_allows_nothing_while_the_approved_write_is_in_doubt(shop, run, held):
+    op, resume = held
+    shop.fault("readback_down")
+    resume()
+    shop.reaches(op, "unknown")
+    other = shop.refund("150.00", "5002", caller="in-run")
+    assert (other.state, footing(shop, run)) == ("pending", "waits")
+    shop["agent"].cancel(other.id)
+    shop.fault("none")
+    shop.reaches(op, "succeeded")
+    assert shop.refund("150.00", "5003", caller="in-run", wait=60).state == "succeeded"
+    assert shop.refund("150.00", caller="in-run", key="again").state == "pending"
+    assert [row[0] for row in shop.refunds()] == ["5001", "5003"]

@@ -290,7 +290,7 @@ def test_a_broken_rule_names_its_file_and_line(tmp_path, rule, says):
         ('[tools.ship]\ncallers = "support"', 2, "list"),
         ('[tools.ship]\ncallers = ["a\\", b"]', 2, "one name"),
         ("[tools.ship]\nreview = false", 2, '"never", "always"'),
-        ('[tools.ship]\nreview = { above = "1" }', 2, "exactly one Amount"),
+        ('[tools.ship]\nreview = { above = "1" }', 2, "must take an Amount"),
         ('[tools.look]\nreview = "always"', 2, "never waits"),
         ('[tools.pay]\nreview = { above = "1" }', 2, "any currency"),
         ('[tools.issue_refund]\nreview.above = "1,000"', 2, "ASCII digits"),

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from sayso.core import amounts, documents, saved
 from sayso.core.documents import Document
 from sayso.core.errors import InvalidInput, TooLarge
+from sayso.core.money import Money
 
 Pairs = Annotated[
     list[str] | None,
@@ -52,7 +53,8 @@ def gather(
             raise InvalidInput("is given twice.", field=_field(name))
         arguments[name] = value
     documents.check({"arguments": arguments})
-    return {name: _exact(value, name, _choices(schema, name)) for name, value in arguments.items()}
+    spelt = Money(schema).respelt(arguments, _digits)
+    return {name: _exact(value, name) for name, value in spelt.items()}
 
 
 def describe(schema: Document, name: str) -> str:
@@ -143,19 +145,22 @@ def _choices(schema: Document, name: str) -> list[Document]:
     return flatten(schema.get("properties", {}).get(name, {}))
 
 
-def _exact(value: Any, name: str, choices: Sequence[Document] = ()) -> Any:
-    """A fraction in JSON was parsed as a Decimal. An amount goes on as its digits."""
+def _digits(path: tuple[str | int, ...], amount: Any) -> Any:
+    """An amount goes on as its digits, which no float can round."""
+    try:
+        return amounts.normalise(amount, None) if isinstance(amount, Decimal) else amount
+    except ValueError as error:
+        raise InvalidInput(f"{error}.", field=documents.place(("arguments", *path))) from None
+
+
+def _exact(value: Any, name: str) -> Any:
+    """A fraction in JSON was parsed as a Decimal."""
     if isinstance(value, dict):
         return {key: _exact(inner, name) for key, inner in value.items()}
     if isinstance(value, list):
         return [_exact(inner, name) for inner in value]
     if not isinstance(value, Decimal):
         return value
-    if any(choice.get("format") == "amount" for choice in choices):
-        try:
-            return amounts.normalise(value, None)
-        except ValueError as error:
-            raise InvalidInput(f"{error}.", field=_field(name)) from None
     if (number := documents.exact_float(value)) is None:
         raise InvalidInput("has more digits than a JSON number keeps.", field=_field(name))
     return number

@@ -145,5 +145,11 @@ def _grant(grant: "Grant") -> None:
     screen.item("With ", pairs(grant.arguments) if grant.arguments else "any arguments")
     if grant.at_most:
         screen.item("At most ", pairs(grant.at_most), f" ({grant.currency})")
-    status = "revoked" if grant.revoked_at else f"until {when(grant.expires_at)}"
+    status = f"until {when(grant.expires_at)}"
+    if grant.revoked_at:
+        status = "revoked"
+    elif grant.footing == "fallen":
+        status = f"ended with the approval of {grant.rests_on}"
+    elif grant.footing == "waits":
+        status = f"from when {grant.rests_on} is done {status}"
     screen.item(f"By {grant.maker}, used {grant.used} of {grant.uses}, {status}", style="dim")

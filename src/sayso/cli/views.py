@@ -92,6 +92,8 @@ def proposal(screen: Screen, review: Review) -> None:
             screen.item(_approval(approval, op.digest))
     screen.heading(f"Arguments of {op.tool}" + (f", in {op.currency}" if op.currency else ""))
     screen.values(op.arguments)
+    for line in wording.in_all(review):
+        screen.item(f"{line.label} {line.text}", style="bold")
     if op.erased_at:
         screen.item(_erased(op))
     elif not op.arguments:

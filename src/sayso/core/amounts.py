@@ -1,7 +1,7 @@
-"""Money as exact decimals. Nothing here rounds, and nothing passes through a float."""
+"""Money as exact decimals. No amount is rounded, and nothing passes through a float."""
 
 import re
-from decimal import Context, Decimal
+from decimal import ROUND_CEILING, Context, Decimal
 from functools import lru_cache
 from typing import Any, Self
 
@@ -65,6 +65,11 @@ def currency_code(text: object) -> str:
     return str(code)
 
 
+def is_code(text: object) -> bool:
+    """Whether it is a currency's code as the gate spells it."""
+    return isinstance(text, str) and text in _PRECISION
+
+
 def parse(value: object) -> Decimal:
     """Any amount that Cedar can compare, zero and negative ones included."""
     if type(value) is str and len(value) < 20 and (number := _if_it_surely_fits(value)):
@@ -110,6 +115,11 @@ def normalise(value: object, currency: str | None) -> str:
     if fixed != number:
         raise ValueError(f"has more than the {_PRECISION[currency]} decimal places of {currency}")
     return f"{fixed:f}"
+
+
+def rounded_up(total: Decimal, currency: str) -> str:
+    """A sum, for people. A price times a fraction can have more places than its currency."""
+    return f"{total.quantize(_STEPS[_PRECISION[currency]], ROUND_CEILING, _WIDE):f}"
 
 
 def for_cedar(value: object) -> str:

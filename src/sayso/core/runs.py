@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 from sayso.core import amounts
 from sayso.core.documents import Document, canonical
+from sayso.core.money import TOTAL
 from sayso.core.proposals import Content
 
 Maker = Literal["person", "service", "issuer"]
@@ -42,7 +44,7 @@ class Grant:
     build: str
     arguments: Document  # fixed values, amounts apart
     exactly: Mapping[str, str]  # fixed amounts
-    at_most: Mapping[str, str]  # ceilings, for each use
+    at_most: Mapping[str, str]  # ceilings for each use: on an amount, or on the sum as `total`
     currency: str | None
     uses: int
     used: int
@@ -51,24 +53,26 @@ class Grant:
     created_at: float
     expires_at: float
     revoked_at: float | None = None
+    operation_id: str | None = None  # if it was made with its maker's approval of that operation
 
     def is_live(self, now: float) -> bool:
         return self.revoked_at is None and now < self.expires_at
 
-    def covers(self, content: Content) -> bool:
+    def covers(self, content: Content, total: Decimal | None) -> bool:
         given = content.arguments
+        bounded = {**given, TOTAL: total}  # never less than an argument of that name
         if (self.tool, self.build, self.currency) != (
             content.tool,
             content.build,
             content.currency,
         ):
             return False
-        if any(given.get(name) is None for name in (*self.exactly, *self.at_most)):
+        if None in (*map(given.get, self.exactly), *map(bounded.get, self.at_most)):
             return False
         return (
             all(_identical(given.get(name), value) for name, value in self.arguments.items())
             and all(amounts.parse(given[n]) == amounts.parse(v) for n, v in self.exactly.items())
-            and all(amounts.parse(given[n]) <= amounts.parse(v) for n, v in self.at_most.items())
+            and all(amounts.parse(bounded[n]) <= amounts.parse(v) for n, v in self.at_most.items())
         )
 
 
@@ -80,19 +84,23 @@ def _identical(one: object, other: object) -> bool:
 class Allowance:
     """The most that a host or an issuer may grant for one tool."""
 
-    amount: str | None  # the name of the tool's Amount
+    amount: str | None  # the name of the tool's Amount, where that is the whole sum
     ceilings: Mapping[str, str]  # by currency
     uses: int
 
     def exceeded_by(self, grant: Grant) -> str | None:
         if grant.uses > self.uses:
             return f"more than {self.uses} uses"
-        if self.amount is None:
+        if not self.ceilings:
             return None
-        bound = grant.exactly.get(self.amount) or grant.at_most.get(self.amount)
+        bound = grant.at_most.get(TOTAL)
+        if self.amount:
+            bound = grant.exactly.get(self.amount) or grant.at_most.get(self.amount) or bound
         ceiling = self.ceilings.get(grant.currency or "")
         if ceiling is None:
             return f"anything in {grant.currency}"
         if bound is None or amounts.parse(bound) > amounts.parse(ceiling):
-            return f"more than {ceiling} {grant.currency}; bound {self.amount} with at_most"
+            return (
+                f"more than {ceiling} {grant.currency}; bound {self.amount or TOTAL} with at_most"
+            )
         return None

@@ -1,8 +1,11 @@
 """A write's effect in one sentence, with the tool's words kept apart from the agent's values."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from string import Formatter
 from typing import Any, NamedTuple
+
+from sayso.core import amounts
 
 
 class Phrase(NamedTuple):
@@ -32,6 +35,10 @@ def of(tool: str, template: str | None, arguments: Mapping[str, Any]) -> list[Ph
             for index, name in enumerate(arguments)
         ),
     ]
+
+
+def in_all(total: Decimal, currency: str) -> str:
+    return f" (counts as {amounts.rounded_up(total, currency)} {currency} in all)"
 
 
 def label(name: str) -> str:

@@ -117,7 +117,9 @@ def _operation(
     target = tool.loader.target(arguments) if tool.loader else None
     parties = (run.tenant, run.initiator, run.agent)
     blank = Content(name, *parties, tool.name, tool.build, target, arguments, None, None)
-    proposal = bind(tool, blank, snapshot).seal(1, snapshot)
+    content = bind(tool, blank, snapshot)
+    tool.check_call(content)
+    proposal = content.seal(1, snapshot)
     op = Operation(
         name, *parties, tool.name, tool.is_write, target, name, name, proposal, proposal.digest
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.core import amounts, durations
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, SaysoError, did_you_mean
+from sayso.core.money import TOTAL
 from sayso.core.principals import Identity, Principal
 from sayso.core.review import Requesters
 from sayso.core.runs import Grant, Maker, Run
@@ -23,14 +24,19 @@ _USUAL_SECONDS = 3_600
 _MOST_GRANTS = 200
 
 
-async def mint(engine: Engine, identity: Identity, request: requests.NewGrant) -> replies.Grant:
+async def mint(
+    engine: Engine, identity: Identity, request: requests.NewGrant, approved: str | None = None
+) -> replies.Grant:
+    """`approved` is an operation that the maker has just approved. The grant rests on that."""
     async with _refusals_recorded(engine, identity, request.id):
         run, now = await _look(engine, identity, request.id)
         kind: Maker = "person" if identity.caller.kind == "person" else "service"
         seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
         grant = _bounded(engine, run, request, (kind, identity.caller.name), now, now + seconds)
-        await engine.store.write(lambda tx: _store(tx, engine, identity, grant, None), [run.id])
-    return _shown(grant)
+        grant = replace(grant, operation_id=approved)
+        return await engine.store.write(
+            lambda tx: _store(tx, engine, identity, grant, None), [run.id]
+        )
 
 
 async def exchange(engine: Engine, identity: Identity, request: requests.Exchange) -> replies.Grant:
@@ -40,10 +46,9 @@ async def exchange(engine: Engine, identity: Identity, request: requests.Exchang
         signed.check_for(run, now)
         maker: tuple[Maker, str] = ("issuer", signed.issuer.name)
         grant = _bounded(engine, run, signed.claims, maker, now, signed.claims.exp)
-        await engine.store.write(
+        return await engine.store.write(
             lambda tx: _store(tx, engine, identity, grant, signed.fingerprint), [run.id]
         )
-    return _shown(grant)
 
 
 @asynccontextmanager
@@ -95,11 +100,13 @@ def _bounded(
     fixed, currency = tool.arguments.some(bounds.arguments), _currency(tool, bounds)
     exactly = {name: fixed.pop(name) for name in tool.arguments.amounts if fixed.get(name)}
     fixed.pop((tool.currency or "").removeprefix("arguments."), None)  # `currency` stands for it
+    _check_ceilings(tool, bounds)
     if maker[0] == "person":
         longest_seconds = engine.policy.tools[tool.name].longest_approval_seconds
         expires_at = min(expires_at, now + longest_seconds)
     return Grant(
-        *(new_id("grant"), run.id, tool.name, tool.build, fixed),
+        *(new_id("grant"), run.id, tool.name, tool.build),
+        arguments=tool.arguments.in_currency(fixed, currency),
         exactly=_amounts(tool, exactly, currency, "arguments"),
         at_most=_amounts(tool, bounds.at_most, currency, "at_most"),
         currency=currency,
@@ -110,6 +117,16 @@ def _bounded(
         created_at=now,
         expires_at=min(expires_at, run.expires_at),
     )
+
+
+def _check_ceilings(tool: Declaration, bounds: requests.Bounds) -> None:
+    """A ceiling on one amount must not look like a bound on the call while others are free."""
+    money = tool.arguments.money
+    if not (money.is_itemised and bounds.at_most) or TOTAL in bounds.at_most:
+        return
+    if money.is_multiplied or set(money.holders) - {*bounds.at_most, *bounds.arguments}:
+        message = f'a call of {tool.name} can move more than this bounds. Bound its "{TOTAL}".'
+        raise InvalidInput(message, field="at_most")
 
 
 def _currency(tool: Declaration, bounds: requests.Bounds) -> str | None:
@@ -131,29 +148,38 @@ def _amounts(
     normalised = {}
     for name, value in given.items():
         try:
-            if name not in tool.arguments.amounts:
+            if not tool.arguments.has_money:
                 raise ValueError(f"is not an amount of {tool.name}")
+            if name not in (*tool.arguments.amounts, TOTAL):
+                raise ValueError(f'is not an amount of {tool.name}. The sum is "{TOTAL}"')
             normalised[name] = amounts.normalise(value, currency)
         except ValueError as error:
             raise InvalidInput(f"{error}.", field=f"{field}.{name[:80]}") from None
     return normalised
 
 
-def _store(tx: Tx, engine: Engine, identity: Identity, grant: Grant, exchanged: str | None) -> None:
+def _store(
+    tx: Tx, engine: Engine, identity: Identity, grant: Grant, exchanged: str | None
+) -> replies.Grant:
     actor, run = _open_run(tx, engine, identity, grant.run_id)
     if grant.maker_kind != "person":
         if excess := waivers.excess(engine, grant, run.tenant):
             raise Forbidden(f"{grant.maker} may not grant {excess}.", code="beyond_allowance")
     elif not waivers.maker_may(tx, engine, grant, _requesters(tx, run)):
         raise Forbidden(f"You may not approve {grant.tool} for this run, so you may not grant it.")
+    if waivers.footing(tx, grant) == "fallen":
+        raise Conflict("It was not carried out on your approval.", code="approval_void")
     if len(runs.grants(tx, run.id)) >= _MOST_GRANTS:
         raise Conflict(f"A run holds {_MOST_GRANTS} grants at most.", code="too_many_grants")
     if not runs.add_grant(tx, grant, exchanged):
         raise Conflict("This token has been exchanged before.", code="token_used", field="token")
     detail = {"run": run.id, "tool": grant.tool, "maker": grant.maker, "uses": grant.uses}
+    if grant.operation_id:
+        detail["rests_on"] = grant.operation_id
     audit.record(tx, run.tenant, actor.name, "granted", grant=grant.id, **detail)
     schedule.wake_pending_of(tx, run.id)
     engine.announce_work(tx)
+    return _shown(tx, grant)
 
 
 def _requesters(tx: Tx, run: Run) -> Requesters:
@@ -165,14 +191,15 @@ def _requesters(tx: Tx, run: Run) -> Requesters:
 async def listing(
     engine: Engine, identity: Identity, request: requests.One
 ) -> replies.Page[replies.Grant]:
-    found = await engine.store.read(
-        lambda tx: runs.grants(tx, visible(tx, engine, identity, request.id).id)
-    )
-    return replies.Page[replies.Grant](items=[_shown(grant) for grant in found])
+    def read(tx: Tx) -> list[replies.Grant]:
+        run = visible(tx, engine, identity, request.id)
+        return [_shown(tx, grant) for grant in runs.grants(tx, run.id)]
+
+    return replies.Page[replies.Grant](items=await engine.store.read(read))
 
 
 async def revoke(engine: Engine, identity: Identity, request: requests.One) -> replies.Grant:
-    def body(tx: Tx, actor: Principal) -> Grant:
+    def body(tx: Tx, actor: Principal) -> replies.Grant:
         grant = runs.grant(tx, request.id)
         run = runs.get(tx, grant.run_id) if grant else None
         # Taking a yes back is always safe, so whoever may see the run may do it.
@@ -181,12 +208,17 @@ async def revoke(engine: Engine, identity: Identity, request: requests.One) -> r
         if grant.revoked_at is None:
             runs.revoke_grant(tx, grant.id)
             audit.record(tx, run.tenant, actor.name, "grant_revoked", grant=grant.id, run=run.id)
-        return replace(grant, revoked_at=grant.revoked_at or tx.now)
+        return _shown(tx, replace(grant, revoked_at=grant.revoked_at or tx.now))
 
-    return _shown(await people.govern(engine, identity, body))
+    return await people.govern(engine, identity, body)
 
 
-def _shown(grant: Grant) -> replies.Grant:
+def _shown(tx: Tx, grant: Grant) -> replies.Grant:
     return shown(
-        replies.Grant, grant, run=grant.run_id, arguments={**grant.arguments, **grant.exactly}
+        replies.Grant,
+        grant,
+        run=grant.run_id,
+        arguments={**grant.arguments, **grant.exactly},
+        rests_on=grant.operation_id,
+        footing=waivers.footing(tx, grant),
     )

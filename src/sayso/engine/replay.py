@@ -9,6 +9,7 @@ from sayso.core.lifecycle import State
 from sayso.core.operations import FOREVER, Operation
 from sayso.core.principals import Principal
 from sayso.engine import rehearsal
+from sayso.engine.evaluate import bind
 from sayso.engine.rehearsal import Verdict
 from sayso.engine.runtime import Engine
 from sayso.store import authority, history, offline, runs
@@ -82,11 +83,12 @@ def replay(
                 _change_roles(tx, entry)
                 continue
             op = entry.operation
+            misfit = _refit(engine, op)
             tx.now = op.created_at
             result = None
             if op.created_at >= since and is_wanted(op):
-                result = _misfit(engine, op) or _compare(tx, engine, entry)
-            if _would_have_spent(op, result) and not _misfit(engine, op):
+                result = misfit or _compare(tx, engine, entry)
+            if _would_have_spent(op, result) and not misfit:
                 rehearsal.count(tx, engine, op)
             yield Skipped(result, _is_rejected(op)) if isinstance(result, str) else result
 
@@ -111,7 +113,8 @@ def _change_roles(tx: Tx, change: RoleChange) -> None:
     authority.save_principal(tx, it)
 
 
-def _misfit(engine: Engine, op: Operation) -> str | None:
+def _refit(engine: Engine, op: Operation) -> str | None:
+    """Restate this copy of a call for the tool as it is now, or say why that cannot be done."""
     tool, content = engine.tools.get(op.tool), op.content
     if content is None:
         return "its content is no longer stored"
@@ -122,6 +125,11 @@ def _misfit(engine: Engine, op: Operation) -> str | None:
     try:
         if content.build != tool.build:
             tool.arguments.normalise(content.arguments)
+        # It was recorded without a currency, before its money was declared as an Amount.
+        if tool.currency and not content.currency:
+            snapshot = op.proposal.snapshot
+            op.proposal = bind(tool, content, snapshot).seal(op.proposal.number, snapshot)
+            op.digest = op.proposal.digest
     except InvalidInput:
         return "its arguments no longer fit the tool"
     return None
@@ -134,7 +142,7 @@ def _compare(tx: Tx, engine: Engine, recorded: Recorded) -> Compared | str:
     if (was := _was(recorded)) is None:
         return "it was stopped for a cause other than policy"
     if grant:
-        runs.add_grant(tx, replace(grant, used=0, revoked_at=None), None)
+        runs.add_grant(tx, replace(grant, used=0, revoked_at=None, operation_id=None), None)
     verdict = rehearsal.judge(tx, engine, replace(op, concern=concern))
     if grant:
         tx.run("DELETE FROM grants")  # it covers only the call that spent it

@@ -84,10 +84,17 @@ def sentence(engine: Engine, op: Operation) -> list[replies.Phrase]:
     # Another build's sentence may not describe what this one did.
     says = it.says if it and content and content.build == it.build else None
     amounts = it.arguments.amounts if it else ()
-    return [
+    phrases = [
         replies.Phrase(words=words, argument=name, is_amount=name in amounts)
         for words, name in sentences.of(op.tool, says, dict.fromkeys(declared) | given)
     ]
+    # The tool's own sentence may quote a `total` that its lines do not add up to.
+    if it and content and content.currency and it.arguments.money.is_itemised:
+        total = it.arguments.total(given)
+        phrases += (
+            [replies.Phrase(words=sentences.in_all(total, content.currency))] if total else []
+        )
+    return phrases
 
 
 def tool(tx: Tx, engine: Engine, it: Declaration) -> replies.Tool:

@@ -1,12 +1,15 @@
 """Whether a grant stands in for a person, now."""
 
+from typing import Literal
+
 from sayso.core.checks import Case, Votes
+from sayso.core.lifecycle import HOLDS_TARGET, UNSENT, State
 from sayso.core.operations import Operation
 from sayso.core.proposals import Content
 from sayso.core.review import Requesters, Requirement
 from sayso.core.runs import Grant
 from sayso.engine.runtime import Engine
-from sayso.store import authority, runs, trail
+from sayso.store import authority, operations, runs, trail
 from sayso.store.base import Tx
 from sayso.tools import context
 
@@ -25,8 +28,37 @@ def covering(
         usable = [grant for grant in grants if grant.id in spent]
     else:
         usable = [grant for grant in grants if grant.used < grant.uses]
-    covers = (grant for grant in usable if grant.is_live(tx.now) and grant.covers(content))
+    total = engine.tools[op.tool].arguments.total(content.arguments) if usable else None
+    covers = (g for g in usable if g.covers(content, total) and _is_in_force(tx, g))
     return next((g for g in covers if maker_may(tx, engine, g, cast.requesters, need)), None)
+
+
+def _is_in_force(tx: Tx, grant: Grant) -> bool:
+    return grant.is_live(tx.now) and footing(tx, grant) == "stands"
+
+
+def footing(tx: Tx, grant: Grant) -> Literal["stands", "waits", "fallen"]:
+    """A grant that was made with an approval counts only once that approval has had its effect.
+
+    Until then a call like it may be a retry of the approved one, which the grant must not pay.
+    """
+    if grant.operation_id is None:
+        return "stands"
+    op = operations.get(tx, grant.operation_id)
+    # An approval that its maker gave later, after a withdrawal or a lapse, is another one.
+    own = [
+        each
+        for each in trail.approvals(tx, op.id)
+        if (each.kind, each.approver, each.digest) == ("person", grant.maker, op.digest)
+        and each.given_at <= grant.created_at
+    ]
+    if op.state in UNSENT:
+        return "waits" if own else "fallen"
+    if not any(each.spent for each in own):
+        return "fallen"
+    if op.state in (State.SUCCEEDED, State.UNVERIFIED):
+        return "stands"
+    return "waits" if op.state in HOLDS_TARGET else "fallen"
 
 
 def maker_may(
@@ -61,7 +93,7 @@ def for_tool_code(tx: Tx, engine: Engine, case: Case) -> tuple[context.Grant, ..
 
     def stands(grant: Grant) -> bool:
         tool = engine.tools.get(grant.tool)
-        is_current = tool is not None and tool.build == grant.build and grant.is_live(tx.now)
+        is_current = tool is not None and tool.build == grant.build and _is_in_force(tx, grant)
         is_usable = is_current and grant.used < grant.uses
         return is_usable and maker_may(tx, engine, grant, case.votes.requesters)
 

@@ -68,7 +68,8 @@ class Letter:
         if op.state is State.PENDING:
             lines += wording.lines(self.review)
         else:  # where the values came from matters only to someone who decides
-            lines += [*wording.arguments(self.review).values(), *wording.facts(self.review)]
+            lines += wording.arguments(self.review).values()
+            lines += [*wording.in_all(self.review), *wording.facts(self.review)]
         if not self.is_open:
             lines.append(Line("Now", [wording.words(op.summary)]))
         elif op.reason and op.state is not State.PENDING:

@@ -71,9 +71,10 @@ def _allowances(
         tool = shorthands.known_tool(name, tools, path)
         if not tool.is_write:
             raise SettingError(path, f"{name} is a read, which needs no grant.")
-        if tool.arguments.amounts and not settings.at_most:
+        if tool.arguments.has_money and not settings.at_most:
             raise SettingError(path, f'{name} takes an amount, so set at_most = "100.00".')
         ceilings = shorthands.by_currency(tool, settings.at_most, path) if settings.at_most else {}
-        amount = tool.arguments.amounts[0] if ceilings else None
+        money = tool.arguments.money
+        amount = money.plain[0] if ceilings and not money.is_itemised else None
         allowances[name] = Allowance(amount, ceilings, settings.uses)
     return allowances

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cedarpy
 from pydantic_core import to_json
 
-from sayso.core import provenance
+from sayso.core import amounts, provenance
 from sayso.core.documents import Document
 from sayso.core.principals import Principal
 from sayso.core.proposals import Content, Snapshot
@@ -38,6 +38,7 @@ class RuleSet:
 
     def __init__(self, rules: Sequence[Rule], tool: Declaration, action: str) -> None:
         self.rules = [rule for rule in rules if rule.covers_action(action)]
+        self._money = tool.arguments.money
         self._action = {"type": "Action", "id": action}
         self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
         described = schema.generate([tool])
@@ -92,6 +93,11 @@ class RuleSet:
             "args": content.arguments,
             "currency": content.currency,
         }
+        if "total" in self._context_shape["attributes"]:
+            context["total"] = self._money.total(content.arguments)
+        if "largest" in self._context_shape["attributes"]:
+            found = self._money.found(content.arguments).values()
+            context["largest"] = max(map(amounts.parse, found), default=None)
         if {"origin", "text"} & self._context_shape["attributes"].keys():
             context["origin"] = provenance.weakest(facts.origins)
             context["text"] = {

@@ -11,12 +11,14 @@ from sayso.tools.records import schema_of
 from sayso.tools.tool import Declaration
 
 NO_TARGET = "Tool"
+SUMS = ("total", "largest")  # what the context says about all of a call's amounts
 
 _STRING: Document = {"type": "String"}
 _DECIMAL = {"type": "Extension", "name": "decimal"}
 _SIMPLE = {"string": _STRING, "integer": {"type": "Long"}, "boolean": {"type": "Boolean"}}
-_KINDS = ("Person", "Agent", "Service")
-_RESERVED = (*_KINDS, "Role", "Action", NO_TARGET)
+KINDS = ("Person", "Agent", "Service")
+_RESERVED = (*KINDS, "Role", "Action", NO_TARGET)
+PRINCIPAL: Document = {"type": "Record", "attributes": {"name": _STRING, "tenant": _STRING}}
 _DEEPEST = 6  # a model that contains itself has to end somewhere
 
 
@@ -38,6 +40,11 @@ def context_shape(tool: Declaration | None) -> Document:
         attributes["args"] = _shape(tool.arguments.schema, tool.arguments.are_complete)
         if tool.currency:
             attributes["currency"] = _STRING
+        if tool.arguments.has_money:
+            # A call may name no amount, unless one is a parameter that cannot be None.
+            args = attributes["args"]["attributes"]
+            always = any(args.get(name, {}).get("required") for name in tool.arguments.amounts)
+            attributes |= dict.fromkeys(SUMS, _DECIMAL | {"required": always})
         if tool.is_write:
             source = _STRING | {"required": False}
             attributes["origin"] = _record(dict.fromkeys(tool.marks.authority, source))
@@ -48,8 +55,8 @@ def context_shape(tool: Declaration | None) -> Document:
 
 
 def generate(tools: Iterable[Declaration]) -> Document:
-    principal = {"memberOfTypes": ["Role"], "shape": _record({"name": _STRING, "tenant": _STRING})}
-    types: Document = {"Role": {}, **dict.fromkeys(_KINDS, principal)}
+    principal = {"memberOfTypes": ["Role"], "shape": PRINCIPAL}
+    types: Document = {"Role": {}, **dict.fromkeys(KINDS, principal)}
     actions: Document = {}
     permissions: dict[str, set[str]] = {}
     for tool in tools:
@@ -81,7 +88,7 @@ def fit(value: Any, shape: Document) -> Any:
 
 
 def _action(resources: list[str], context: Document) -> Document:
-    applies_to = {"principalTypes": list(_KINDS), "resourceTypes": resources, "context": context}
+    applies_to = {"principalTypes": list(KINDS), "resourceTypes": resources, "context": context}
     return {"appliesTo": applies_to}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sayso.core import amounts
 from sayso.core.errors import SettingError, did_you_mean
 from sayso.core.limits import ARGUMENT, DIMENSIONS, Limit
+from sayso.core.money import TOTAL
 from sayso.policy.rules import Rule, rule
 from sayso.policy.settings import LimitSettings, Money, ToolSettings
 from sayso.tools.tool import Declaration
@@ -40,15 +41,19 @@ def review_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
         for currency, ceiling in by_currency(tool, settings.review, path).items():
             if tool.fixed_currency not in (None, currency):
                 raise SettingError(path, f"{tool.name} is in {tool.currency}, never {currency}.")
-            (argument,) = tool.arguments.amounts
+            money = tool.arguments.money
+            holder, key = (
+                ("context", TOTAL) if money.is_itemised else ("context.args", *money.plain)
+            )
+            what = "The amounts add up to more than" if money.is_itemised else "The amount is above"
             compare = (
-                f'when {{ context.currency == "{currency}" && context.args has "{argument}" &&'
-                f' context.args["{argument}"].%s(decimal("{amounts.for_cedar(ceiling)}")) }};'
+                f'when {{ context.currency == "{currency}" && {holder} has "{key}" &&'
+                f' {holder}["{key}"].%s(decimal("{amounts.for_cedar(ceiling)}")) }};'
             )
             texts += [
                 f'@id("{name}.{currency}")\npermit {scope}\n{compare % "lessThanOrEqual"}',
                 f'@id("{name}.above.{currency}")'
-                f' @reason("The amount is above {ceiling} {currency}.")\n'
+                f' @reason("{what} {ceiling} {currency}.")\n'
                 f"forbid {scope}\n{compare % 'greaterThan'}",
             ]
     return [rule(text, _PLACE, "review") for text in texts]
@@ -90,8 +95,8 @@ def known_tool(name: str, tools: Mapping[str, Declaration], path: Path) -> Decla
 
 
 def by_currency(tool: Declaration, money: Money, path: Path) -> dict[str, str]:
-    if len(tool.arguments.amounts) != 1:
-        raise SettingError(path, f"{tool.name} must take exactly one Amount for this.")
+    if not tool.arguments.has_money:
+        raise SettingError(path, f"{tool.name} must take an Amount for this.")
     table = {}
     for named, amount in money.items():
         currency = named or tool.fixed_currency

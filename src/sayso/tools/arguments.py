@@ -1,20 +1,23 @@
 """From a call's JSON to the arguments that are hashed, and from those to Python values."""
 
+import dataclasses
 import json
 import typing
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, SchemaError, to_json
 
-from sayso.core import amounts
+from sayso.core import amounts, shapes
 from sayso.core.documents import Document, check, exact_float, place
 from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
+from sayso.core.money import Money, Path
 from sayso.tools.functions import Function
 from sayso.wire.requests import invalid
 
@@ -45,12 +48,10 @@ class Arguments:
             )
         self._check_defaults(function)
         properties = self.schema["properties"]
-        self.amounts = [name for name in self.names if _is_amount(properties[name])]
-        if json.dumps(self.schema).count('"format": "amount"') != len(self.amounts):
-            raise ConfigError(
-                f"{function.place}: an Amount must be a parameter of its own, so that policy and"
-                " limits see it. Use Decimal inside lists and models."
-            )
+        self.amounts = self.money.plain  # the parameters that are themselves an Amount
+        keys = (each.get("propertyNames", {}) for each in shapes.within(self.schema, self.schema))
+        if any(each.get("format") == "amount" for each in keys):
+            raise ConfigError(f"{function.place}: an Amount cannot be the key of a dict.")
         # Where every type is one of JSON's own, or an Amount, there is nothing to convert.
         kinds = {str: str, int: int, bool: bool, amounts.Amount: str}
         self._as_they_are = {
@@ -64,6 +65,9 @@ class Arguments:
             for name, each in properties.items()
             if each.get("default") is not None
         }
+        for name in self._defaults.keys() & self.money.nested:
+            with suppress(InvalidInput):  # then no call can have it, nor be equal to it
+                self._defaults |= self._spelt({name: self._defaults[name]}, None)
 
     def _model(self, function: Function, *, validators: bool) -> Any:
         fields: dict[str, Any] = {}
@@ -90,22 +94,22 @@ class Arguments:
                     message = f"the default of {name} does not fit its type: {each['msg']}."
                     raise ConfigError(f"{function.place}: {message}") from None
 
+    @cached_property
+    def money(self) -> Money:
+        return Money(self.schema)
+
     @property
     def has_money(self) -> bool:
-        return bool(self.amounts)
+        return bool(self.money.holders)
 
     def total(self, arguments: Document) -> Decimal | None:
         """The money that a call moves, as thresholds and limits count it."""
-        amount = arguments.get(self.amounts[0]) if len(self.amounts) == 1 else None
-        return None if amount is None else amounts.parse(amount)
+        return self.money.total(arguments)
 
     def normalise(self, given: Mapping[str, Any]) -> Document:
         """Validated and complete, with each amount in its shortest spelling."""
         self._check_known(given)
-        exact = {
-            name: self._amount(name, value, None) if name in self.amounts else exactly(value, name)
-            for name, value in given.items()
-        }
+        exact = {name: exactly(value, name) for name, value in self._spelt(given, None).items()}
         try:
             arguments = self._validate(exact)
         except ValidationError as error:
@@ -121,7 +125,9 @@ class Arguments:
         """Only these arguments, as a call with them would be normalised."""
         self._check_known(given)
         parameters = {name: self._function.parameters[name] for name in given}
-        return Arguments(replace(self._function, parameters=parameters)).normalise(given)
+        return Arguments(dataclasses.replace(self._function, parameters=parameters)).normalise(
+            given
+        )
 
     def _check_known(self, given: Mapping[str, Any]) -> None:
         if unknown := [name for name in given if name not in self.names]:
@@ -161,9 +167,24 @@ class Arguments:
         return "arguments"
 
     def in_currency(self, arguments: Document, currency: str | None) -> Document:
-        return arguments | {
-            name: self._amount(name, arguments[name], currency) for name in self.amounts
-        }
+        """With each amount in this currency's precision. Raises if one cannot be in it."""
+        spelt = self._spelt(arguments, currency)
+        if not self.money.is_itemised:
+            return spelt
+        for path, named in self.money.currencies(spelt) if currency else ():
+            if named.upper() != currency:
+                message = f"must be {currency}: all the amounts of a call are in one currency."
+                raise InvalidInput(message, field=place(("arguments", *path)))
+        if self.total(spelt) == amounts.LARGEST:
+            message = f"their amounts must add up to less than {amounts.LARGEST}."
+            raise InvalidInput(message, field="arguments")
+        return spelt
+
+    def _spelt(self, arguments: Mapping[str, Any], currency: str | None) -> Document:
+        def spell(path: Path, value: object) -> str | None:
+            return self._amount(place(path), value, currency)
+
+        return self.money.respelt(arguments, spell)
 
     def _amount(self, name: str, value: object, currency: str | None) -> str | None:
         try:
@@ -195,6 +216,15 @@ class Arguments:
         for name in self.amounts:
             if values[name] is not None:
                 values[name].currency = currency
+        for name in self.money.nested:
+            inside = list(_amounts_in(values[name]))
+            seen = map(amounts.parse, self.money.found({name: arguments[name]}).values())
+            # As with an alias that differs between reading and writing, or a hidden field.
+            if Counter(map(Decimal, inside)) - Counter(seen):
+                message = "holds an Amount that its schema does not show, so no limit would see it."
+                raise InvalidInput(message, field=f"arguments.{name}")
+            for amount in inside:
+                amount.currency = currency
         return values
 
     def _converted(self, arguments: Document) -> dict[str, Any]:
@@ -245,8 +275,18 @@ def _is_only_unparsed(error: ErrorDetails) -> bool:
     return isinstance(error["input"], str) and error["type"] in kinds
 
 
-def _is_amount(schema: Document) -> bool:
-    return any(choice.get("format") == "amount" for choice in schema.get("anyOf", [schema]))
+def _amounts_in(value: Any) -> Iterator[amounts.Amount]:
+    if isinstance(value, amounts.Amount):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from _amounts_in([inner for _, inner in value])
+    elif dataclasses.is_dataclass(value):
+        yield from _amounts_in([getattr(value, each.name) for each in dataclasses.fields(value)])
+    elif isinstance(value, Mapping):
+        yield from _amounts_in([*value, *value.values()])
+    elif isinstance(value, list | tuple | set | frozenset | deque):
+        for inner in value:
+            yield from _amounts_in(inner)
 
 
 def exactly(value: Any, name: str) -> Any:

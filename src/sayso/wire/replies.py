@@ -187,6 +187,10 @@ class Grant(Reply):
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None
+    rests_on: str | None = Field(default=None, description="The operation approved with it.")
+    footing: Literal["stands", "waits", "fallen"] = Field(
+        default="stands", description="It waits until that one is done, and falls if it is not."
+    )
 
 
 class Phrase(Reply):

@@ -6,10 +6,11 @@ surface still escapes it for its own markup.
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from sayso.core import display, provenance
+from sayso.core import amounts, display, provenance
+from sayso.core.money import Money, Path
 from sayso.core.reasons import INITIATOR
 from sayso.core.sentences import label
 from sayso.wire.replies import Operation, Origin, Phrase, Review
@@ -65,14 +66,21 @@ def value(it: Any) -> Span:
     return Span(_pieces(it), is_value=True, unquoted=it if isinstance(it, str) else None)
 
 
-def _pieces(it: Any) -> list[display.Piece]:
+def _pieces(
+    it: Any, path: Path = (), priced: Container[Path] = (), currency: str | None = None
+) -> list[display.Piece]:
+    """`priced` are the paths at which it has an amount."""
+    if isinstance(it, str) and path in priced and _AMOUNT.fullmatch(it):
+        return display.reveal(f"{it} {currency or ''}".strip())
     if isinstance(it, str):
         return display.reveal(it, quoted=True)
     if isinstance(it, list):
-        return _enclosed("[]", [_pieces(each) for each in it])
+        items = (_pieces(each, (*path, n), priced, currency) for n, each in enumerate(it))
+        return _enclosed("[]", list(items))
     if isinstance(it, dict):
         colon = display.Piece(": ")
-        return _enclosed("{}", [[*_pieces(key), colon, *_pieces(v)] for key, v in it.items()])
+        inner = {key: _pieces(each, (*path, key), priced, currency) for key, each in it.items()}
+        return _enclosed("{}", [[*_pieces(key), colon, *each] for key, each in inner.items()])
     return [display.Piece(json.dumps(it))]
 
 
@@ -106,8 +114,40 @@ def sentence_of(op: Operation, phrases: Iterable[Phrase]) -> list[Span]:
 
 
 def is_amount(review: Review, name: str) -> bool:
-    described = review.tool.arguments.get("properties", {}).get(name, {}) if review.tool else {}
-    return any(each.get("format") == "amount" for each in described.get("anyOf", [described]))
+    return name in money(review).plain
+
+
+def money(review: Review) -> Money:
+    return Money(review.tool.arguments if review.tool else {})
+
+
+def total(review: Review) -> str | None:
+    """What rules and limits count, where that is not simply the call's one amount."""
+    op, places = review.operation, money(review)
+    counted = places.total(op.arguments) if places.is_itemised else None
+    return amounts.rounded_up(counted, op.currency) if counted and op.currency else None
+
+
+def in_all(review: Review) -> list[Line]:
+    """The line that follows the arguments, if there is such a total."""
+    if (counted := total(review)) is None:
+        return []
+    said = f"{counted} {review.operation.currency} in all. Rules and limits go by this sum."
+    return [Line("Counts as", [words(said)])]
+
+
+def items(review: Review) -> dict[str, list[Span]]:
+    """Each list that holds amounts, item by item, for a surface that has room for rows."""
+    op, places = review.operation, money(review)
+    priced = places.found(op.arguments)
+    return {
+        name: [
+            Span(_pieces(each, (name, n), priced, op.currency), is_value=True)
+            for n, each in enumerate(op.arguments[name])
+        ]
+        for name in places.nested
+        if isinstance(op.arguments.get(name), list)
+    }
 
 
 def arguments(review: Review) -> dict[str, Line]:
@@ -115,12 +155,16 @@ def arguments(review: Review) -> dict[str, Line]:
     op = review.operation
     declared = review.tool.arguments.get("properties", {}) if review.tool else {}
     names = [name for name in {**declared, **op.arguments} if name in op.arguments]
+    places = money(review)
+    priced = places.found(op.arguments)
+
+    def shown(name: str) -> Span:
+        if name in places.nested:
+            return Span(_pieces(op.arguments[name], (name,), priced, op.currency), is_value=True)
+        return argument(op, name, name in places.plain)
+
     return {
-        name: Line(
-            display.visible(label(name)),
-            [argument(op, name, is_amount(review, name))],
-            oddities(op.arguments[name]),
-        )
+        name: Line(display.visible(label(name)), [shown(name)], oddities(op.arguments[name]))
         for name in names
     }
 
@@ -219,4 +263,4 @@ def facts(review: Review) -> list[Line]:
 def lines(review: Review) -> list[Line]:
     """What a message must hold, whole, for a person to decide from it."""
     sources = [each._replace(label=f"{each.label} came from") for each in origins(review)]
-    return [*arguments(review).values(), *sources, *facts(review)]
+    return [*arguments(review).values(), *in_all(review), *sources, *facts(review)]

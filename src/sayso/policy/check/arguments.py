@@ -13,6 +13,8 @@ from sayso.policy.check.influence import OUTSIDE
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.tool import Declaration
 
+_OF_DECIMALS = ("lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual")
+
 
 def by_name(tool: Declaration) -> Iterator[Finding]:
     for name in tool.arguments.names if tool.is_write else ():
@@ -82,7 +84,11 @@ def _as_a_flag(name: str, use: Use, tool: Declaration) -> Use:
 
 def _severity(name: str, use: Use, purpose: Purpose, tool: Declaration) -> Severity | None:
     """None where the rule bounds the change itself, as with an amount or a recipient."""
-    if name in tool.marks.authority or tool.currency == f"arguments.{name}":
+    if tool.currency == f"arguments.{name}":
+        return None
+    # A model that holds an amount may also hold a flag or a code.
+    holds_more = name in tool.arguments.money.nested and name not in (tool.authority or ())
+    if use.test in _OF_DECIMALS if holds_more else name in tool.marks.authority:
         return None
     compared = [name, *use.place[3:], *(place[-1] for place in use.beside)]
     if any(map(names.is_like_a_yes, compared)):
@@ -121,10 +127,7 @@ def thresholds(
     if not tool.is_write or always_waits or any(_adds_up(limit, tool) for limit in limits):
         return
     for rule in (*rules["review"], *rules["access"]):
-        compared = (use for use in _uses(rule, tool) if use.test != "has")
-        named = [
-            n for use in compared for n in _arguments(use, tool) if n in tool.arguments.amounts
-        ]
+        named = [name for use in _uses(rule, tool) for name in _money_compared(use, tool)]
         if named:
             yield Finding(
                 "no-cumulative-limit",
@@ -136,6 +139,16 @@ def thresholds(
                 rule.because if named[0] in rule.allowed else tool.allow.get(named[0]),
             )
             return
+
+
+def _money_compared(use: Use, tool: Declaration) -> list[str]:
+    money = tool.arguments.money
+    if use.test == "has":
+        return []
+    if use.place in [("context", each) for each in schema.SUMS]:
+        return money.holders
+    compared = money.holders if use.test in _OF_DECIMALS else money.plain
+    return [name for name in _arguments(use, tool) if name in compared]
 
 
 def _adds_up(limit: Limit, tool: Declaration) -> bool:

@@ -39,7 +39,7 @@ def condition(rule: Rule, known: Mapping[str, str]) -> Node:
     for each in rule.tree["conditions"]:
         body = each["body"] if each["kind"] == "when" else {"!": {"arg": each["body"]}}
         whole = {"&&": {"left": whole, "right": body}}
-    return _settled(whole, known)
+    return settled(whole, known)
 
 
 def truth(node: Node) -> bool | None:
@@ -47,20 +47,20 @@ def truth(node: Node) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
-def _settled(node: Node, known: Mapping[str, str]) -> Node:
+def settled(node: Node, known: Mapping[str, str]) -> Node:
     ((operator, inner),) = node.items()
     if operator == "!":
-        arg = _settled(inner["arg"], known)
+        arg = settled(inner["arg"], known)
         return {"!": {"arg": arg}} if truth(arg) is None else {"Value": not truth(arg)}
     if operator in ("&&", "||"):
-        left, right = _settled(inner["left"], known), _settled(inner["right"], known)
+        left, right = settled(inner["left"], known), settled(inner["right"], known)
         if (decisive := operator == "||") in (truth(left), truth(right)):
             return {"Value": decisive}
         if truth(left) is None and truth(right) is None:
             return {operator: {"left": left, "right": right}}
         return left if truth(left) is None else right
     if operator == "if-then-else":
-        parts = {name: _settled(part, known) for name, part in inner.items()}
+        parts = {name: settled(part, known) for name, part in inner.items()}
         choice = truth(parts["if"])
         return {operator: parts} if choice is None else parts["then" if choice else "else"]
     subject = inner["left"].get("Var", "") if operator in ("is", "in", "==", "!=") else ""
@@ -97,7 +97,7 @@ def _tested(node: Node, helps: set[bool]) -> Iterator[Use]:
     elif operator in ("==", "!=") and (flag := _compared_with_a_truth(inner)):
         yield from _tested(flag[0], helps if flag[1] == (operator == "==") else opposite)
     elif operator in (".", "Var", "Value"):
-        yield from (Use(place, True in helps, "true") for place in _places(node))
+        yield from (Use(place, True in helps, "true") for place in places(node))
         yield from _inside(node)
     else:
         yield from _compared(operator, inner, opposite if operator == "!=" else helps)
@@ -120,19 +120,29 @@ def _compared_with_a_truth(inner: Node) -> tuple[Node, bool] | None:
 
 def _compared(operator: str, inner: Any, helps: set[bool]) -> Iterator[Use]:
     operands = _operands(inner)
-    places = [place for operand in operands for place in _places(operand)]
+    found = [place for operand in operands for place in places(operand)]
     texts = [text for operand in operands for text in _texts(operand)]
     if operator == "has":
         names = [inner["attr"]] if isinstance(inner["attr"], str) else inner["attr"]
-        places = _places(inner["left"], tuple(names))
+        found = places(inner["left"], tuple(names))
     elif operator == "like":
         texts.append("".join("*" if p == "Wildcard" else p["Literal"] for p in inner["pattern"]))
-    for place in places:
-        others = tuple(other for other in places if other != place)
+    for place in found:
+        others = tuple(other for other in found if other != place)
         opens = True in helps or operator not in MATCHES
         yield Use(place, opens, operator, others, tuple(texts))
     for operand in operands:
         yield from _inside(operand)
+
+
+def within(node: Node) -> Iterator[Node]:
+    """This expression, and every one inside it."""
+    yield node
+    ((operator, inner),) = node.items()
+    if operator in ("Record", "if-then-else"):
+        inner = list(inner.values())
+    for operand in _operands(inner) if operator not in ("Var", "Value") else ():
+        yield from within(operand)
 
 
 def _operands(inner: Any) -> list[Node]:
@@ -155,7 +165,7 @@ def _texts(node: Node) -> list[str]:
     return [value] if isinstance(value, str) else [t for part in _parts(node) for t in _texts(part)]
 
 
-def _places(node: Node, steps: Place = ()) -> list[Place]:
+def places(node: Node, steps: Place = ()) -> list[Place]:
     """Everywhere that this value, followed by these attributes, can come from unchanged."""
     ((operator, inner),) = node.items()
     if operator == "Var":
@@ -163,10 +173,10 @@ def _places(node: Node, steps: Place = ()) -> list[Place]:
     if entity := _entity(node):
         return [(entity["type"], *steps)] if steps else []
     if operator == ".":
-        return _places(inner["left"], (inner["attr"], *steps))
+        return places(inner["left"], (inner["attr"], *steps))
     if operator == "Record" and steps:
-        return _places(inner[steps[0]], steps[1:]) if steps[0] in inner else []
-    return [place for part in _parts(node) for place in _places(part, steps)]
+        return places(inner[steps[0]], steps[1:]) if steps[0] in inner else []
+    return [place for part in _parts(node) for place in places(part, steps)]
 
 
 def _inside(node: Node) -> Iterator[Use]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sayso.core.limits import Limit
 from sayso.policy import schema
-from sayso.policy.check import arguments, code, fields
+from sayso.policy.check import arguments, code, fields, never
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
 from sayso.policy.rules import Purpose, Rule
@@ -23,7 +23,8 @@ def check(
     influence: Influence,
     folder: Path,
 ) -> list[Finding]:
-    """Errors first."""
+    """Errors first. A rule that can never apply is no finding to accept, so that raises."""
+    never.refuse(tools, rules)
     found: list[Finding] = []
     for tool in tools.values():
         found += _in_rules(tool, rules, influence)

@@ -25,12 +25,13 @@ async def allow(visit: Visit) -> None:
     # The approval goes first. Its transaction turns away a stale form or a second copy, and
     # no other call can use up the yes that was meant for this one.
     await visit.use(decide.decide, operation.decision(op.id, "approve", digest, "", 0), grounds)
+    # Most writes end within the wait, so the page can say if there is nothing to grant on.
+    await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
     try:
-        await visit.use(grant.mint, bounds)
+        await visit.use(grant.mint, bounds, op.id)
     except (*plain.REFUSALS, NotFound) as error:
         message = f"You approved this one, but no more were allowed. {plain.problem(error)}"
         raise Conflict(message, code=plain.PARTLY_DONE) from None
-    await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
 
 
 def _bounds(visit: Visit, sheet: Sheet) -> requests.NewGrant:
@@ -40,12 +41,10 @@ def _bounds(visit: Visit, sheet: Sheet) -> requests.NewGrant:
         raise Forbidden("You cannot make a grant from this operation.")
     if not re.fullmatch("[0-9]{1,4}", uses := visit.field("uses").strip()):
         raise InvalidInput("must be a whole number, from 1 to 1000.", field="uses")
-    fixed, ceilings = {}, {}
-    for name, value in op.arguments.items():
-        if wording.is_amount(sheet.review, name) and value is not None:
-            ceilings[name] = _ceiling(visit, f"at_most.{name}", op.currency)
-        elif wording.is_amount(sheet.review, name) or visit.field(f"bound.{name}") != "any":
-            fixed[name] = value
+    ceilings = {name: _ceiling(visit, f"at_most.{name}", op.currency) for name in sheet.ceilings}
+    free = [name for name in sheet.may_vary if visit.field(f"bound.{name}") == "any"]
+    free += [name for name in wording.money(sheet.review).plain if op.arguments.get(name)]
+    fixed = {name: value for name, value in op.arguments.items() if name not in free}
     seconds = max(math.ceil(run.expires_at.timestamp() - sheet.dossier.now), 1)
     bounds = {"arguments": fixed, "at_most": ceilings, "currency": op.currency, "uses": int(uses)}
     return routes.GRANT.parse({"id": run.id, "tool": op.tool, "valid_for": f"{seconds}s", **bounds})

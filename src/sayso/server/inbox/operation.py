@@ -40,7 +40,8 @@ async def show(visit: Visit, form: str = "", error: SaysoError | None = None) ->
 
 
 def _is_live(grant: replies.Grant, now: float) -> bool:
-    return not grant.revoked_at and grant.used < grant.uses and grant.expires_at.timestamp() > now
+    has_ended = grant.revoked_at is not None or grant.footing == "fallen"
+    return not has_ended and grant.used < grant.uses and grant.expires_at.timestamp() > now
 
 
 async def progress(visit: Visit) -> Response:

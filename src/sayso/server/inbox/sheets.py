@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sayso.core.money import TOTAL
 from sayso.core.sentences import label
 from sayso.engine import dossier
 from sayso.server.web.visits import Visit
@@ -27,6 +28,7 @@ class Sheet:
     facts: list[Field]
     outsiders: list[Field]  # anyone may have written these
     cautions: list[str]
+    rows: dict[str, list[Span]]  # the items of each list that holds amounts
 
     @property
     def review(self) -> replies.Review:
@@ -35,6 +37,20 @@ class Sheet:
     @property
     def op(self) -> replies.Operation:
         return self.review.operation
+
+    @property
+    def ceilings(self) -> dict[str, str]:
+        """What a grant made from it must bound, each with the value that it has here."""
+        given = {name: self.op.arguments.get(name) for name in wording.money(self.review).plain}
+        given |= {TOTAL: total} if (total := wording.total(self.review)) else {}
+        return {name: amount for name, amount in given.items() if amount is not None}
+
+    @property
+    def may_vary(self) -> list[str]:
+        """The arguments that such a grant may leave open. No money is left without a ceiling."""
+        money = wording.money(self.review)
+        fixed = money.plain if TOTAL in self.ceilings else money.holders
+        return [name for name in self.arguments if name not in fixed]
 
     def origins(self, argument: str) -> list[Line]:
         both = zip(self.review.origins, wording.origins(self.review), strict=True)
@@ -50,7 +66,8 @@ async def load(visit: Visit, operation_id: str | None = None) -> Sheet:
     review = found.review
     arguments = wording.arguments(review)
     facts, outsiders = (_fields(review, is_trusted) for is_trusted in (True, False))
-    return Sheet(found, arguments, facts, outsiders, _cautions(review, arguments))
+    cautions = _cautions(review, arguments)
+    return Sheet(found, arguments, facts, outsiders, cautions, wording.items(review))
 
 
 def id_of(visit: Visit) -> str:
