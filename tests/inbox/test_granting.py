@@ -7,6 +7,7 @@ import pytest
 import sayso
 from sayso.engine import dossier, grant
 from tests.support.inbox import send, words
+from tests.support.programs import eventually
 from tests.support.shop import together
 
 ANY = {"at_most.amount": "200", "bound.order_id": "any", "bound.destination": "any"}
@@ -57,7 +58,12 @@ def test_a_call_that_waited_longer_cannot_take_the_place_of_the_one_shown(shop, 
     *others, shown = [shop.refund("150.00", f"500{n}", caller="in-run") for n in range(1, 5)]
     send(reviewer, page_of(reviewer, shown), "grant", **ANY, uses="1")
     assert shop["reviewer"].get(shown.id, wait=10).state == "succeeded"
-    assert [shop["reviewer"].get(op.id).state for op in others].count("pending") >= 2
+
+    def states():
+        return sorted(shop["reviewer"].get(op.id).state for op in others)
+
+    eventually(lambda: states() == ["pending", "pending", "succeeded"])
+    assert len(shop.refunds()) == 2
 
 
 def test_a_form_that_is_sent_several_times_at_once_grants_once(shop, run, reviewer):

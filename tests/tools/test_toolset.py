@@ -131,7 +131,7 @@ WRITE = "@shop.write\ndef f(x: int): ...\n"
         ("@shop.write\ndef f(x: str = None): ...", 1, "the default of x"),
         ("@shop.write\ndef f(x: sayso.Amount): ...", 1, "needs currency="),
         ("@shop.write(currency='USD')\ndef f(x: sayso.Amount = 'ten'): ...", 1, "default of x"),
-        ("@shop.write(currency='USD')\ndef f(x: list[sayso.Amount]): ...", 1, "of its own"),
+        ("@shop.write(currency='USD')\ndef f(x: dict[sayso.Amount, str]): ...", 1, "the key"),
         ("@shop.write(currency='record.c')\ndef f(x: sayso.Amount): ...", 1, "no field 'c'"),
         ("@shop.write(target=order)\ndef f(orderid: str): ...", 1, "Did you mean 'orderid'"),
         ("@shop.write(target='order')\ndef f(): ...", 1, "expected a function"),
