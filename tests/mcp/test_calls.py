@@ -308,3 +308,11 @@ def ring() -> None:
 def test_the_sdk_is_not_loaded_until_it_is_needed(tmp_path):
     code = "import sayso, sayso.client.bridge, sys; sayso.Gate({}).app; print('mcp' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"False"
+
+
+def test_another_tenant_is_neither_offered_nor_served_a_tool_without_a_target(rig):
+    with gates.served(rig.start(target=False).app) as url:
+        stranger = Wire(url, rig.token("agent", "acme"))
+        assert set(stranger.tools()) == {"holder", "operation_status"}
+        told = stranger.call("pay", {"account_id": "a", "amount": "40.00"})
+    assert (told["code"], rig.bank.requests) == ("not_permitted", [])

@@ -16,13 +16,13 @@ from sayso.core.limits import Limit
 from sayso.core.principals import Principal
 from sayso.core.reasons import INITIATOR
 from sayso.core.review import Demand
-from sayso.policy import granters, presets, schema, shorthands
+from sayso.policy import granters, presets, schema, shorthands, tenants
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
 from sayso.policy.check.run import check
 from sayso.policy.questions import Facts, RuleSet, explain
 from sayso.policy.rules import Rule
-from sayso.policy.settings import PolicySettings, ReviewSettings, ToolSettings
+from sayso.policy.settings import EVERY_TENANT, PolicySettings, ReviewSettings, ToolSettings
 from sayso.tools.tool import Declaration
 
 APPROVAL_SECONDS = 3_600
@@ -44,8 +44,15 @@ class ToolPolicy:
         limits: Sequence[Limit],
         own: ToolSettings,
         shared: ReviewSettings,
+        home: str,
     ) -> None:
+        # Only a target says whose record a call touches. Without one, any tenant's caller could
+        # name the home tenant's order.
+        self.tenants = own.tenants or [EVERY_TENANT if tool.loader else home]
         self._access = RuleSet(access, tool, tool.name)
+        permits = [rule for rule in self._access.rules if not rule.forbids]
+        is_per_record = tool.loader and any(map(_looks_at_the_record, permits))
+        self._permits = RuleSet(permits, tool, tool.name) if is_per_record else None
         self._review = RuleSet(review, tool, tool.name)
         permission = tool.readback and tool.readback.permission
         self._readback = RuleSet(access, tool, permission) if permission else None
@@ -65,16 +72,26 @@ class ToolPolicy:
             path = ("tools", tool.name, "quorum") if own.quorum else ("review", "quorum")
             raise SettingError(path, "the initiator is one person, and cannot make up a quorum.")
 
+    def serves(self, tenant: str) -> bool:
+        return tenant in self.tenants or EVERY_TENANT in self.tenants
+
     def might_permit(self, principal: Principal) -> bool:
         """False if no record and no arguments could make this a yes."""
-        return not principal.disabled and self._access.might_allow(principal)
+        is_admitted = not principal.disabled and self.serves(principal.tenant)
+        return is_admitted and self._access.might_allow(principal)
 
     def access(self, principal: Principal, facts: Facts) -> Answer:
         if not self.might_permit(principal):
             return Answer(False)
         verdict = self._access.ask(principal, facts)
-        if verdict.allowed or not verdict.rules:
-            return Answer(verdict.allowed, error=verdict.error)
+        if verdict.allowed:
+            return Answer(True)
+        # A forbid's reason, or its failure, shows that the record exists and something of what it
+        # holds. That is only for someone whom a permit covers on this very record.
+        if self._permits and not (permit := self._permits.ask(principal, facts)).allowed:
+            return Answer(False, error=permit.error)
+        if not verdict.rules:
+            return Answer(False, error=verdict.error)
         why = (explain(rule, f"The rule {rule.id!r} forbids it.", facts) for rule in verdict.rules)
         return Answer(False, " ".join(why))
 
@@ -103,6 +120,10 @@ class ToolPolicy:
         quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
         valid_seconds = rule.valid_seconds or usual.valid_seconds
         return replace(usual, quorum=quorum, valid_seconds=valid_seconds, rule=rule.id)
+
+
+def _looks_at_the_record(rule: Rule) -> bool:
+    return "resource" in rule.reads() or rule.tree["resource"]["op"] not in ("All", "is")
 
 
 @dataclass(frozen=True)
@@ -153,10 +174,16 @@ def compile_policy(
         _check_against(tool, access, review)
     by_tool = {
         name: ToolPolicy(
-            tool, access, review, limits, settings.tools.get(name, ToolSettings()), settings.review
+            *(tool, access, review, limits, settings.tools.get(name, ToolSettings())),
+            *(settings.review, settings.tenant),
         )
         for name, tool in tools.items()
     }
+    unserved = [
+        finding
+        for name, policy in by_tool.items()
+        for finding in tenants.named_in_vain(name, access, policy.serves)
+    ]
     everything = [[rule.text for rule in access], [rule.text for rule in review]]
     sections = repr([getattr(settings, name) for name in PolicySettings.model_fields])
     influence = Influence(tools, access)
@@ -166,7 +193,7 @@ def compile_policy(
         granters.hosts(settings, tools),
         granters.issuers(settings, tools, folder),
         influence,
-        check(tools, {"access": access, "review": review}, limits, influence, folder),
+        [*check(tools, {"access": access, "review": review}, limits, influence, folder), *unserved],
     )
 
 

@@ -8,6 +8,7 @@ from sayso.core import amounts, durations
 from sayso.core.principals import name_of
 
 MAX_QUORUM = 10
+EVERY_TENANT = "*"
 
 
 def _money(value: Any) -> dict[str | None, str]:
@@ -20,6 +21,10 @@ def _money(value: Any) -> dict[str | None, str]:
     return {code: amounts.normalise(each, code) for code, each in codes.items()}
 
 
+def _tenant(value: Any) -> str:
+    return EVERY_TENANT if value == EVERY_TENANT else name_of(value)
+
+
 def _review(value: Any) -> str | dict[str | None, str]:
     if value in ("never", "always"):
         return str(value)
@@ -29,6 +34,7 @@ def _review(value: Any) -> str | dict[str | None, str]:
 
 
 Name = Annotated[str, BeforeValidator(name_of)]
+Tenant = Annotated[str, BeforeValidator(_tenant)]
 Seconds = Annotated[int, BeforeValidator(durations.seconds)]
 Quorum = Annotated[int, Field(ge=1, le=MAX_QUORUM)]
 Text = Annotated[str, Field(min_length=1)]
@@ -50,6 +56,7 @@ class ToolSettings(ReviewSettings):
     callers: list[Name] = []
     review: Annotated[str | Money | None, PlainValidator(_review)] = None
     verifier: Name | None = None
+    tenants: Annotated[list[Tenant], Field(min_length=1)] | None = None
 
 
 class LimitSettings(Section):

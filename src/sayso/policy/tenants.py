@@ -1,0 +1,37 @@
+"""Find permits that name a tenant which their tool does not serve."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from sayso.policy.check.findings import Finding
+from sayso.policy.rules import Rule
+
+_TENANT = [{".": {"left": {"Var": each}, "attr": "tenant"}} for each in ("principal", "resource")]
+
+
+def named_in_vain(
+    tool: str, access: Sequence[Rule], serves: Callable[[str], bool]
+) -> Iterator[Finding]:
+    """Only sayso.toml opens a tool to a tenant, so whoever wrote such a permit must hear of it."""
+    for rule in access:
+        if rule.forbids or not rule.covers_action(tool):
+            continue
+        required = (each["body"] for each in rule.tree["conditions"] if each["kind"] == "when")
+        named = {name for body in required for name in _admitted(body)}
+        if names := ", ".join(sorted(name for name in named if not serves(name))):
+            message = f"This rule permits {tool} in {names}, which the tool does not serve."
+            fix = f"List every tenant that it serves in `tenants`, under [tools.{tool}]."
+            yield Finding("undeclared", "warning", rule.place, message, (), fix)
+
+
+def _admitted(node: Any) -> Iterator[str]:
+    """The names in `principal.tenant == "a"` and `["a", "b"].contains(principal.tenant)`."""
+    ((operator, operands),) = node.items()
+    if operator not in ("&&", "||", "==", "contains"):
+        return
+    left, right = operands["left"], operands["right"]
+    if operator in ("&&", "||"):
+        yield from (*_admitted(left), *_admitted(right))
+    elif left in _TENANT or right in _TENANT:
+        values = (each.get("Value") for each in (*left.get("Set", [left]), right))
+        yield from (value for value in values if isinstance(value, str))
