@@ -78,13 +78,16 @@ def rotate(
 
 @group.command()
 def revoke(token_id: TokenId, as_json: Json = False) -> None:
-    """End a token at once."""
+    """End a token at once. What it asked for and is not yet sent then needs a person."""
     with connect() as gate:
         token = gate.revoke_token(_id_in(token_id))
     if as_json:
         print_json(token)
     else:
-        Screen().say(f"Token {token.id} of {token.principal} is revoked.")
+        Screen().say(
+            f"Token {token.id} of {token.principal} is revoked."
+            " What it asked for and is not yet sent now needs a person's approval."
+        )
 
 
 def _id_in(given: str) -> str:

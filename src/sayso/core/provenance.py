@@ -1,8 +1,10 @@
 """Where each value of a call came from, by what the gate saw itself. No model is asked."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Literal
 
 from sayso.core import texts
@@ -23,6 +25,7 @@ Kind = Literal["trusted", "approved", "untrusted", "sensitive", "written", "over
 _MOST_TRACED = 100
 _SHORTEST_SECRET = 4
 _SHOWN = 80
+_UNSEEN = "the gate has not seen it anywhere else"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,11 @@ class Origin:
     explanation: str
     operation: str | None = None
     field: str | None = None
+    discreet: str | None = None  # said to the caller, where `explanation` holds more than it knows
+
+    @property
+    def for_caller(self) -> str:
+        return self.discreet or self.explanation
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +71,11 @@ class Marks:
 class Seen:
     request: str
     memories: Sequence[Memory]  # in the order in which they were seen, the target's last
+    unread_tools: frozenset[str] = frozenset()  # the run's reads that this caller may not make
+
+    def may_tell(self, memory: Memory) -> bool:
+        """The gate reads a target for itself, and the caller may have no right to."""
+        return memory.operation is not None and memory.tool not in self.unread_tools
 
 
 def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
@@ -84,14 +97,21 @@ def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
     return origins
 
 
+def in_full(message: str, origins: Sequence[Origin]) -> str:
+    """For staff: a message with the whole explanation wherever the caller was told less."""
+    whole = {origin.discreet: origin.explanation for origin in origins if origin.discreet}
+    pattern = "|".join(map(re.escape, whole))
+    return re.sub(pattern, lambda said: whole[said[0]], message) if whole else message
+
+
 def abridged(value: str) -> str:
     """As an explanation quotes it."""
     return value if len(value) <= _SHOWN else value[:_SHOWN] + "..."
 
 
 class _Tracer:
-    def __init__(self, marks: Marks, seen: Seen) -> None:
-        self._marks, self._seen = marks, seen
+    def __init__(self, marks: Marks, seen: Seen, unseen: str = _UNSEEN) -> None:
+        self._marks, self._seen, self._unseen = marks, seen, unseen
         self._request = texts.Prose([texts.respaced(seen.request)])
         self._untrusted = [memory for memory in seen.memories if memory.kind == "untrusted"]
         self._content = texts.Prose([memory.value for memory in self._untrusted])
@@ -102,10 +122,23 @@ class _Tracer:
     ) -> list[Origin]:
         values = list(dict.fromkeys(values))
         found = [self._origin(name, authority, each, others) for each in values[:_MOST_TRACED]]
+        for index, origin in enumerate(found):
+            if origin.source != "request" and (callers := self._as_the_caller):
+                said = callers._origin(name, authority, values[index], others).explanation
+                found[index] = replace(origin, discreet=said)
         if len(values) > _MOST_TRACED:
             why = f"{name} has more than {_MOST_TRACED} values, and the rest were not traced."
             found.append(Origin(name, authority, "", "unknown", why))
         return found
+
+    @cached_property
+    def _as_the_caller(self) -> "_Tracer | None":
+        """A tracer that has seen only what the caller may know. None if that is everything."""
+        if not (self._marks.record or self._seen.unread_tools):
+            return None
+        known = Seen(self._seen.request, list(filter(self._seen.may_tell, self._seen.memories)))
+        unseen = "nothing that the caller has read vouches for it"
+        return _Tracer(replace(self._marks, record=None), known, unseen)
 
     def _origin(self, name: str, authority: _Carried, value: str, others: Sequence[str]) -> Origin:
         shown = abridged(value)
@@ -117,7 +150,7 @@ class _Tracer:
         if self._marks.record and name not in self._marks.record_keys:
             doubt = f"{shown} is not on the {self._marks.record}"
         if memory is None:
-            rest = "the gate has not seen it anywhere else"
+            rest = self._unseen
             if any(each.kind == "overflow" for each in self._seen.memories):
                 rest = "this run has read more than the gate remembers"
             return Origin(name, authority, value, source, f"{doubt}, and {rest}.")
@@ -234,7 +267,10 @@ def _secrets(name: str, text: str, seen: Seen) -> list[Origin]:
         secret = texts.squeezed(memory.value) if memory.kind == "sensitive" else ""
         if len(secret) >= _SHORTEST_SECRET and secret in body:
             why = f"{name} holds {memory.field} of {memory.tool}, which is sensitive."
-            return [Origin(name, "sensitive", "", "trusted", why, memory.operation, memory.field)]
+            found = Origin(name, "sensitive", "", "trusted", why, memory.operation, memory.field)
+            if not seen.may_tell(memory):
+                found = replace(found, discreet=f"{name} holds a sensitive value.")
+            return [found]
     return []
 
 

@@ -18,7 +18,7 @@ async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) ->
     def body(tx: Tx, actor: Principal) -> replies.Halt:
         if actor.kind == "agent":
             raise Forbidden("An agent may not throw a halt.")
-        tool, tenant = _tool_in(engine, request), _tenant_in(tx, engine, actor, request)
+        tool, tenant = _tool_in(engine, request), _tenant_in(engine, actor, request)
         agent = authority.principal(tx, tenant, request.agent) if tenant and request.agent else None
         owns_tool = tool is not None and actor.acts_as(tool.owner)
         owns_agent = agent is not None and (agent.tenant, agent.owner) == (actor.tenant, actor.name)
@@ -26,7 +26,10 @@ async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) ->
             raise Forbidden(
                 "Only an administrator, or the owner of the tool or agent, may halt it."
             )
-        # A halt on a misspelt name would look like safety and stop nothing.
+        # A halt on a misspelt name would look like safety and stop nothing. Only someone who may
+        # halt learns which names exist.
+        if tenant and not authority.has_tenant(tx, tenant):
+            raise InvalidInput(f"there is no tenant named {tenant}.", field="tenant")
         if request.agent and agent is None:
             raise InvalidInput(f"there is nobody named {request.agent}.", field="agent")
         new = Halt(
@@ -63,14 +66,12 @@ def _tool_in(engine: Engine, request: requests.NewHalt) -> Declaration | None:
     return engine.tools[request.tool] if request.tool else None
 
 
-def _tenant_in(tx: Tx, engine: Engine, actor: Principal, request: requests.NewHalt) -> str | None:
+def _tenant_in(engine: Engine, actor: Principal, request: requests.NewHalt) -> str | None:
     """None is every tenant, which only the home tenant's staff may halt."""
     if actor.tenant != engine.home:
         if request.tenant not in (None, actor.tenant):
             raise Forbidden("You may halt only your own tenant.")
         return actor.tenant
-    if request.tenant and not authority.has_tenant(tx, request.tenant):
-        raise InvalidInput(f"there is no tenant named {request.tenant}.", field="tenant")
     return request.tenant or (actor.tenant if request.agent else None)
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 from sayso.core.errors import Unauthenticated
 from sayso.core.principals import Identity, Principal
 from sayso.core.runs import Run
-from sayso.store import audit, authority, runs
+from sayso.store import audit, authority, runs, token_uses
 from sayso.store.authority import Token
 from sayso.store.base import Tx
 
@@ -54,13 +54,14 @@ def issue(
     return token, text
 
 
-def issue_for_run(tx: Tx, run: Run) -> str:
+def issue_for_run(tx: Tx, run: Run, asked_by: Identity) -> str:
     token_id, text = _new_secret()
     parties = (run.tenant, run.agent, run.initiator)
     token = Token(
         token_id, _hash(text), "access", *parties, None, tx.now, run.expires_at, None, run.id
     )
     authority.add_token(tx, token)
+    token_uses.note(tx, asked_by.token_id, token_id)
     return text
 
 

@@ -7,8 +7,9 @@ from sayso.core import provenance, texts
 from sayso.core.operations import Operation
 from sayso.core.proposals import Content, Snapshot
 from sayso.core.provenance import Memory, Origin, Seen
+from sayso.core.runs import Run
 from sayso.engine.runtime import Engine
-from sayso.store import runs
+from sayso.store import authority, runs
 from sayso.store.base import Tx
 from sayso.tools import fields
 from sayso.tools.tool import Declaration
@@ -19,12 +20,26 @@ def trace(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> l
     assert op.content
     tool, run = engine.tools[op.tool], runs.get(tx, op.run_id) if op.run_id else None
     memories = runs.memories(tx, run.root_id) if run else []
+    unread = _unread_tools(tx, engine, op, run, memories) if run else frozenset[str]()
     memories += _on_record(engine, tool, snapshot)
-    seen = Seen((run and run.request) or "", memories)
+    seen = Seen((run and run.request) or "", memories, unread)
     if run and tool.writes is None and tool.loader is None:
         # It could store these in any field. Noted before it runs, so that no read can overtake it.
         remember(tx, op, [Memory("written", t, op.tool, "", op.id) for t in _given(op.content)])
     return provenance.trace(tool.marks, op.content.arguments, seen)
+
+
+def _unread_tools(
+    tx: Tx, engine: Engine, op: Operation, run: Run, memories: list[Memory]
+) -> frozenset[str]:
+    """Agents of one run share its memory, but not each other's permissions."""
+    used = {memory.tool for memory in memories} & engine.tools.keys()
+    caller = authority.principal(tx, op.tenant, op.caller) if used else None
+    return frozenset(
+        name
+        for name in used
+        if not (caller and run.allows(name) and engine.policy.tools[name].might_permit(caller))
+    )
 
 
 def _given(content: Content) -> list[str]:

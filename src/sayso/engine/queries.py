@@ -1,6 +1,7 @@
 """Reading operations and the audit log."""
 
 from sayso.core.checks import Votes
+from sayso.core.documents import Document
 from sayso.core.errors import Forbidden, InvalidInput
 from sayso.core.lifecycle import AWAITED, State
 from sayso.core.operations import Operation
@@ -23,7 +24,8 @@ async def operation(
 ) -> replies.Operation:
     op = await engine.find(request.id)
     sight.require(engine, identity, op)
-    return views.operation(await follow.while_in(engine, op, AWAITED, request.wait or 0))
+    op = await follow.while_in(engine, op, AWAITED, request.wait or 0)
+    return views.operation(sight.as_seen_by(engine, identity.caller, op))
 
 
 async def listing(
@@ -61,7 +63,8 @@ async def listing(
         return found, cursor
 
     found, cursor = await engine.store.read(scan)
-    return replies.Page[replies.Operation](items=[views.operation(op) for op in found], next=cursor)
+    items = [views.operation(sight.as_seen_by(engine, identity.caller, op)) for op in found]
+    return replies.Page[replies.Operation](items=items, next=cursor)
 
 
 def can_decide(person: Principal, op: Operation, cast: Votes, now: float) -> bool:
@@ -101,8 +104,11 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
     record = op.proposal.snapshot if is_staff else None
     seen = trail.observations(tx, op.id, _MOST_OBSERVATIONS) if is_staff else []
     need = op.requirement if op.state is State.PENDING else None
+    history = audit.of_operation(tx, op.id)
+    if not is_staff:
+        history = [each._replace(detail=_without_records(each.detail)) for each in history]
     return replies.Review(
-        operation=views.operation(op),
+        operation=views.operation(sight.as_seen_by(engine, reader, op)),
         sentence=views.sentence(engine, op),
         tool=views.tool(tx, engine, tool) if tool else None,
         build=content.build if content else None,
@@ -117,8 +123,13 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
         approvals=[shown(replies.Approval, each) for each in trail.approvals(tx, op.id)],
         attempts=[shown(replies.Attempt, each) for each in trail.sends(tx, op.id)],
         observations=[shown(replies.Observation, each) for each in seen],
-        history=[shown(replies.AuditEntry, each) for each in audit.of_operation(tx, op.id)],
+        history=[shown(replies.AuditEntry, each) for each in history],
     )
+
+
+def _without_records(detail: Document) -> Document:
+    """A digest shows that a record exists, and lets a guess at its fields be tested."""
+    return {name: value for name, value in detail.items() if name not in ("record", "observation")}
 
 
 async def audit_log(

@@ -10,7 +10,7 @@ from sayso.core.runs import Run
 from sayso.engine import credentials, people
 from sayso.engine.runtime import Engine, new_id
 from sayso.engine.views import shown
-from sayso.store import audit, authority, runs
+from sayso.store import audit, authority, runs, token_uses
 from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
@@ -24,7 +24,7 @@ async def open_run(
 ) -> replies.OpenedRun:
     for name in request.scope or ():
         if name not in engine.tools:
-            hint = did_you_mean(name, engine.tools)
+            hint = did_you_mean(name, _tools_to_suggest(engine, identity.caller))
             raise InvalidInput(f"no tool is named {name!r}.{hint}", field="scope")
 
     above = identity.run
@@ -36,7 +36,10 @@ async def open_run(
         opener = who.caller
         if not (who.run or opener.kind == "person" or is_host(engine, opener)):
             raise Forbidden("Only a host, or the initiator in person, may open a run.")
-        agent = _party(tx, opener, request.agent, "agent")
+        if who.run:
+            agent = _helper(tx, opener, request.agent)
+        else:
+            agent = _party(tx, opener, request.agent, "agent")
         seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
         run = Run(
             *(run_id, opener.tenant, agent.name, request.initiator or who.initiator),
@@ -49,21 +52,29 @@ async def open_run(
             created_at=tx.now,
             expires_at=tx.now + seconds,
         )
-        run = _within(tx, who.run, opener, agent, run) if who.run else _own(tx, opener, agent, run)
+        run = _within(tx, who.run, run) if who.run else _own(tx, opener, agent, run)
         if request.key and (earlier := runs.find(tx, run_id)):
-            return _rejoined(tx, opener, earlier, run, request)
+            return _rejoined(tx, who, earlier, run, request)
         runs.add_run(tx, run)
+        token_uses.note(tx, who.token_id, run.id)
         detail = {"agent": run.agent, "initiator": run.initiator, "parent": run.parent_id}
         audit.record(
             tx, run.tenant, opener.name, "run_opened", run=run.id, scope=run.scope, **detail
         )
-        return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run))
+        return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run, who))
 
     return await engine.store.write(body, [above.root_id if above else run_id])
 
 
+def _tools_to_suggest(engine: Engine, caller: Principal) -> list[str]:
+    knows_all = caller.kind == "person" or is_host(engine, caller)
+    return [
+        name for name, it in engine.policy.tools.items() if knows_all or it.might_permit(caller)
+    ]
+
+
 def _rejoined(
-    tx: Tx, opener: Principal, run: Run, asked: Run, request: requests.NewRun
+    tx: Tx, who: Identity, run: Run, asked: Run, request: requests.NewRun
 ) -> replies.OpenedRun:
     """A request or a scope that is left out stays as it was."""
     stated = [name for name in ("request", "scope") if getattr(request, name) is not None]
@@ -74,8 +85,8 @@ def _rejoined(
     if not run.is_open(tx.now):
         message = f"{run.id} is closed or has expired. Open a run with another key."
         raise Conflict(message, code="run_ended")
-    audit.record(tx, run.tenant, opener.name, "run_rejoined", run=run.id)
-    return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run))
+    audit.record(tx, run.tenant, who.caller.name, "run_rejoined", run=run.id)
+    return shown(replies.OpenedRun, run, token=credentials.issue_for_run(tx, run, who))
 
 
 def is_host(engine: Engine, principal: Principal) -> bool:
@@ -92,6 +103,15 @@ def _party(tx: Tx, opener: Principal, name: str, field: str) -> Principal:
     return found
 
 
+def _helper(tx: Tx, opener: Principal, name: str) -> Principal:
+    """One answer for a stranger and for nobody, so that an agent cannot find out who exists."""
+    found = authority.principal(tx, opener.tenant, name)
+    is_kin = found and (name == opener.name or (found.owner and found.owner == opener.owner))
+    if not (found and is_kin and found.kind == "agent" and not found.disabled):
+        raise Forbidden("An agent hands work only to itself, or to an agent with the same owner.")
+    return found
+
+
 def _own(tx: Tx, opener: Principal, agent: Principal, run: Run) -> Run:
     _party(tx, opener, run.initiator, "initiator")
     may_use = agent.owner == opener.name or opener.is_admin
@@ -102,13 +122,11 @@ def _own(tx: Tx, opener: Principal, agent: Principal, run: Run) -> Run:
     return run
 
 
-def _within(tx: Tx, parent: Run, opener: Principal, agent: Principal, run: Run) -> Run:
+def _within(tx: Tx, parent: Run, run: Run) -> Run:
     if run.initiator != parent.initiator or run.request not in (None, parent.request):
         raise Forbidden("A sub-agent's run keeps the initiator, and the initiator's own request.")
     if wider := [name for name in run.scope or () if not parent.allows(name)]:
         raise Forbidden(f"{wider[0]} is outside this run's scope.", code="out_of_scope")
-    if agent.name != opener.name and (agent.owner is None or agent.owner != opener.owner):
-        raise Forbidden("An agent hands work only to itself, or to an agent with the same owner.")
     if (
         len(parent.delegators) >= _DEEPEST
         or len(runs.family(tx, parent.root_id)) >= _LARGEST_FAMILY

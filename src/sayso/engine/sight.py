@@ -1,5 +1,8 @@
 """Who may see an operation."""
 
+from dataclasses import replace
+
+from sayso.core import provenance, revoking
 from sayso.core.errors import Forbidden
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
@@ -50,6 +53,21 @@ def oversees(engine: Engine, principal: Principal, op: Operation) -> bool:
         return False
     is_initiator = principal.kind == "person" and principal.name == op.initiator
     return is_initiator or has_a_say(engine, principal, op)
+
+
+def as_staff_see(op: Operation) -> Operation:
+    """A copy with the whole reason. The stored one says only what the caller may know."""
+    if op.reason is None:
+        return op
+    message = provenance.in_full(op.reason.message, op.origins)
+    # A pending write's reason names a revocation itself. These have another cause to state.
+    if op.state in (State.HELD, State.UNKNOWN):
+        message = " ".join([*revoking.told(op), message])
+    return replace(op, reason=replace(op.reason, message=message))
+
+
+def as_seen_by(engine: Engine, reader: Principal, op: Operation) -> Operation:
+    return as_staff_see(op) if oversees(engine, reader, op) else op
 
 
 def may_see(engine: Engine, who: Identity, op: Operation) -> bool:

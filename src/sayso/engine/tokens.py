@@ -6,7 +6,7 @@ import re
 from sayso.core import durations
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound
 from sayso.core.principals import Identity, Principal
-from sayso.engine import credentials, people
+from sayso.engine import credentials, people, revocation
 from sayso.engine.runtime import Engine
 from sayso.engine.views import shown
 from sayso.store import accounts, audit, authority
@@ -164,10 +164,12 @@ async def revoke(engine: Engine, identity: Identity, request: requests.One) -> r
         token = authority.token(tx, request.id)
         if token is None or not _may_revoke(tx, engine, actor, token, identity):
             raise NotFound("There is no such token, or it is not yours to revoke.")
-        if token.revoked_at:
-            return token
-        _revoke(tx, token, people.signature(actor, token.tenant))
-        return token._replace(revoked_at=tx.now)
+        name = people.signature(actor, token.tenant)
+        if not token.revoked_at:
+            _revoke(tx, token, name)
+        # Also for one that ended with its run or session: what it asked for may still be waiting.
+        revocation.follow(tx, engine, token, name)
+        return token._replace(revoked_at=token.revoked_at or tx.now)
 
     return shown(replies.Token, await people.govern(engine, identity, body))
 

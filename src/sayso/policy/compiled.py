@@ -92,7 +92,7 @@ class ToolPolicy:
             return Answer(False, error=permit.error)
         if not verdict.rules:
             return Answer(False, error=verdict.error)
-        why = (explain(rule, f"The rule {rule.id!r} forbids it.", facts) for rule in verdict.rules)
+        why = (_why(rule, f"The rule {rule.id!r} forbids it.", facts) for rule in verdict.rules)
         return Answer(False, " ".join(why))
 
     def may_read_back(self, principal: Principal, facts: Facts) -> bool:
@@ -115,11 +115,17 @@ class ToolPolicy:
         return Demand(code, message, role, quorum, self._valid_seconds)
 
     def _rule_demand(self, rule: Rule, facts: Facts) -> Demand:
-        message = explain(rule, f"The rule {rule.id!r} asks for review.", facts)
+        message = _why(rule, f"The rule {rule.id!r} asks for review.", facts)
         usual = self.demand("review_required", message, rule.reviewers)
         quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
         valid_seconds = rule.valid_seconds or usual.valid_seconds
         return replace(usual, quorum=quorum, valid_seconds=valid_seconds, rule=rule.id)
+
+
+def _why(rule: Rule, otherwise: str, facts: Facts) -> str:
+    """A reason reaches the caller, so it says of each value only what the caller may know."""
+    origins = [replace(origin, explanation=origin.for_caller) for origin in facts.origins]
+    return explain(rule, otherwise, replace(facts, origins=origins))
 
 
 def _looks_at_the_record(rule: Rule) -> bool:

@@ -109,6 +109,10 @@ def tokens_of(tx: Tx, tenant: str, name: str) -> list[Token]:
     return [Token(*row) for row in tx.rows(query, tenant, name, tx.now)]
 
 
+def tokens_of_run(tx: Tx, run_id: str) -> list[str]:
+    return [name for (name,) in tx.rows("SELECT id FROM tokens WHERE run_id = ?", run_id)]
+
+
 def add_token(tx: Tx, it: Token) -> None:
     tx.run(f"INSERT INTO tokens ({_TOKEN}) VALUES ({marks(it)})", *it)
 

@@ -8,6 +8,8 @@ from sayso.server.web.visits import Visit
 from sayso.wire import replies, requests, routes
 from sayso.wire.routes import Route
 
+_MOST_EXPIRED = 5
+
 
 def _tenant(visit: Visit) -> str:
     return visit.request.query_params.get("tenant") or visit.who.caller.tenant
@@ -45,18 +47,21 @@ async def profile(visit: Visit, refusal: Refusal) -> Response:
     who = routes.TOKENS.parse(_whom(visit))
     it, has_joined = await visit.use(directory.profile, who)
     now = visit.who.checked_at
-    tokens = [
-        token
-        for token in (await visit.ask(routes.TOKENS, **_whom(visit))).items
-        if not token.revoked_at and not (token.expires_at and token.expires_at.timestamp() <= now)
-    ]
+    held = (await visit.ask(routes.TOKENS, **_whom(visit))).items
+    tokens, expired = [], []
+    for token in (each for each in reversed(held) if not each.revoked_at):
+        if not (token.expires_at and token.expires_at.timestamp() <= now):
+            tokens.append(token)
+        elif token.purpose == "access":  # a leak may be noticed only after the token has ended
+            expired.append(token)
     return _page(
         *(visit, "person", refusal.status),
         refusal=refusal,
         it=it,
         has_joined=has_joined,
         is_me=(it.tenant, it.name) == (visit.who.caller.tenant, visit.who.caller.name),
-        tokens=tokens[::-1],
+        tokens=tokens,
+        expired=expired[:_MOST_EXPIRED],
         directory=await visit.use(directory.show, it.tenant),
     )
 
