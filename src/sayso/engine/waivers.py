@@ -53,7 +53,7 @@ def footing(tx: Tx, grant: Grant) -> Literal["stands", "waits", "fallen"]:
         and each.given_at <= grant.created_at
     ]
     if op.state in UNSENT:
-        return "waits" if own else "fallen"
+        return "waits" if any(tx.now < each.expires_at for each in own) else "fallen"
     if not any(each.spent for each in own):
         return "fallen"
     if op.state in (State.SUCCEEDED, State.UNVERIFIED):
