@@ -55,6 +55,34 @@ def test_a_refund_goes_only_to_the_account_that_paid(shop):
     assert (shop.requests(), shop.refunds()) == (0, [])
 
 
+def refund_of_7731(shop, amount, **options):
+    arguments = CALLS["issue_refund"] | {"amount": amount}
+    return shop["agent"].call("issue_refund", arguments, wait=60, **options)
+
+
+def test_policy_refuses_a_refund_of_more_than_was_paid(shop):
+    for key in "abc":
+        refused = refund_of_7731(shop, "99.00", key=key)
+        assert (refused.state, refused.reason.code) == ("refused", "policy_denied")
+        assert "more than was paid" in refused.reason.message
+    assert shop.requests() == 0
+    whole = refund_of_7731(shop, "40.00")
+    retried = refund_of_7731(shop, "40.00")
+    assert (retried.id, retried.state) == (whole.id, "succeeded")
+    assert shop.refunds() == [("7731", 40_00, "ACCT-1")]
+
+
+def test_without_that_rule_the_shop_declines_refunds_beyond_what_was_paid(shop):
+    shop.rewrite(
+        "access.cedar", "when { context.args.amount", "when { false && context.args.amount"
+    )
+    shop.restart()
+    ends = [refund_of_7731(shop, amount) for amount in ("99.00", "30.00", "10.01", "10.00", "0.01")]
+    assert [each.state for each in ends] == ["failed", "succeeded", "failed", "succeeded", "failed"]
+    assert "more than was paid" in ends[0].reason.message
+    assert [row[1] for row in shop.refunds()] == [30_00, 10_00]
+
+
 def test_a_refund_needs_nobody_up_to_100_one_person_up_to_750_and_two_above(shop):
     assert shop.refund("100.00", "5001", wait=60).state == "succeeded"
     for order, amount in (("5002", "100.01"), ("5003", "750.00")):

@@ -14,6 +14,10 @@ permit (principal in Role::"payables", action == Action::"release_hold", resourc
 forbid (principal, action == Action::"issue_refund", resource)
 unless { context.args.destination == resource.account };
 
+@id("no-more-than-was-paid") @reason("The order's refunds would come to more than was paid.")
+forbid (principal, action == Action::"issue_refund", resource)
+when { context.args.amount.greaterThan(resource.paid) };
+
 // The gate reads results back as "verifier", who may do nothing else.
 @id("auditors-read-the-ledger")
 permit (principal in Role::"auditor", action == Action::"read_ledger", resource);

@@ -10,7 +10,6 @@ from sayso import receiver
 from sayso.demo.shop import ledger
 
 _AMOUNT = "printf('%d.%02d', {0} / 100, {0} % 100)"
-_REFUNDED = "(SELECT COALESCE(SUM(amount_minor), 0) FROM refunds WHERE order_id = orders.id)"
 
 _CHANGES = {
     "refunds": f"SELECT id, operation_id, order_id, {_AMOUNT.format('amount_minor')} AS amount,"
@@ -41,7 +40,7 @@ def add_routes(app: FastAPI, path: Path, key: str) -> None:
     def order(order_id: str) -> dict[str, Any]:
         return one(
             f"SELECT tenant, version, email, account, {_AMOUNT.format('paid_minor')} AS paid,"
-            f" {_AMOUNT.format(_REFUNDED)} AS refunded, substr(notes, -20000) AS notes"
+            f" {_AMOUNT.format(ledger.REFUNDED)} AS refunded, substr(notes, -20000) AS notes"
             " FROM orders WHERE id = ?",
             order_id,
         )

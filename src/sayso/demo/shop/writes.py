@@ -39,15 +39,14 @@ def add_routes(app: FastAPI, path: Path, guard: Guard) -> None:
     def refund(body: Refund, write: Annotated[Incoming, from_gate]) -> Any:
         def change(db: sqlite3.Connection, permit: Permit) -> sqlite3.Cursor:
             _advance(db, "orders", body.order_id, permit)
+            amount_minor = int(Decimal(body.amount) * 100)
+            if amount_minor > _refundable_minor(db, body.order_id):
+                message = "The order's refunds would come to more than was paid."
+                raise Refused(message, code="more_than_paid", status=422)
             return db.execute(
                 "INSERT INTO refunds (operation_id, order_id, amount_minor, destination)"
                 " VALUES (?, ?, ?, ?)",
-                (
-                    permit.operation_id,
-                    body.order_id,
-                    int(Decimal(body.amount) * 100),
-                    body.destination,
-                ),
+                (permit.operation_id, body.order_id, amount_minor, body.destination),
             )
 
         return apply(write, change, "issue_refund", ("order", body.order_id), body.model_dump())
@@ -113,6 +112,11 @@ def _tenant_of(db: sqlite3.Connection, record: str, key: str) -> str:
     """For a record that does not exist, a name that no approved write has."""
     row = db.execute(f"SELECT tenant FROM {record}s WHERE id = ?", (storable(key),)).fetchone()
     return str(row["tenant"]) if row else ""
+
+
+def _refundable_minor(db: sqlite3.Connection, order_id: str) -> int:
+    query = f"SELECT paid_minor - {ledger.REFUNDED} FROM orders WHERE id = ?"
+    return int(db.execute(query, (order_id,)).fetchone()[0])
 
 
 def _check_staff(db: sqlite3.Connection, permit: Permit) -> None:
