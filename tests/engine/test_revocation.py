@@ -138,6 +138,7 @@ def test_an_edit_from_before_the_revocation_waits_too(rig, bank):
     revoke(rig, rig.token("agent"))
     resume(rig, halt)
     assert (why(rig.now(edited)), bank.requests) == (ASKED, [])
+    assert "which proposed it" in rig.now(edited).reason.message
 
 
 def test_the_runs_that_it_opened_end_and_no_grant_covers_their_writes(rig, bank):
