@@ -60,7 +60,7 @@ GUARDS = [
         never("review rule breaks", "case.review_error", "a_rule_that_forbids_or_breaks"),
         ("approval needed", "if case.requirement is None or case.grant:", "if True:", "a_decision_is_for_the_digest"),
         ("approval live", " for each in self.approvals if each.is_live(need, now)]", " for each in self.approvals]", "a_resend_needs_a_live"),
-        never("target in doubt", "other.state in IN_DOUBT", "a_doubt_holds_its_target"),
+        never("target in doubt", "other.is_in_doubt", "a_doubt_holds_its_target"),
         ("target busy", 'for other in case.neighbours:\n        message', 'for other in ():\n        message', "a_reading_that_another_write"),
         never("limit refuses", "case.refusing_limit", "a_sum_is_exact"),
     ),

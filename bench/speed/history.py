@@ -12,7 +12,7 @@ _NUMBERS = "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c
 # Like real ids, these sort by time, and before any that the gate makes from now on.
 _ID = "printf('op_%013x%016x', n, n)"
 # Hashes land all over their indexes, which is what makes a large database slower.
-_HASHED = ("subject", "call_key", "effect_key")
+_HASHED = ("subject", "call_key", "effect_key", "intent_core", "intent_near")
 # Or the gate would spend the run sealing them. Their leaves take up room, and are in no tree.
 _SEAL = (
     "INSERT INTO audit_leaves SELECT id, tenant, id - (1 << 40), randomblob(32), operation_id"

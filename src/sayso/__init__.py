@@ -27,7 +27,15 @@ if TYPE_CHECKING:
     from sayso.app.gate import Gate
     from sayso.client.asynchronous import AsyncClient
     from sayso.client.blocking import Client
-    from sayso.tools.context import Attempt, Context, Declined, NotSent, RecordChanged
+    from sayso.tools.context import (
+        Accepted,
+        Attempt,
+        Context,
+        Declined,
+        NotSent,
+        RateLimited,
+        RecordChanged,
+    )
     from sayso.tools.fields import Sensitive, Trusted
     from sayso.tools.records import Record
     from sayso.tools.tool import Tool
@@ -35,6 +43,7 @@ if TYPE_CHECKING:
     from sayso.wire.replies import Operation
 
 __all__ = [
+    "Accepted",
     "Amount",
     "AsyncClient",
     "Attempt",
@@ -50,6 +59,7 @@ __all__ = [
     "NotFound",
     "NotSent",
     "Operation",
+    "RateLimited",
     "Reason",
     "Record",
     "RecordChanged",
@@ -68,8 +78,9 @@ _LAZY = {
     "Gate": "app.gate",
     "AsyncClient": "client.asynchronous",
     "Client": "client.blocking",
+    **dict.fromkeys(("Attempt", "Context"), "tools.context"),
     **dict.fromkeys(
-        ("Attempt", "Context", "Declined", "NotSent", "RecordChanged"), "tools.context"
+        ("Accepted", "Declined", "NotSent", "RateLimited", "RecordChanged"), "tools.context"
     ),
     **dict.fromkeys(("Sensitive", "Trusted"), "tools.fields"),
     "Record": "tools.records",

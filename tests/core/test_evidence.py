@@ -3,10 +3,11 @@ from itertools import product
 
 import pytest
 
-from sayso.core.evidence import Effect, Finding, conclude, judge
+from sayso.core.evidence import Effect, Expected, Finding, judge
 from sayso.core.operations import Send
+from sayso.core.outcomes import Patience, conclude
 
-OUTCOMES = [None, "acknowledged", "declined", "not_sent", "lost"]
+OUTCOMES = [None, "acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
 
 
 def ours(**values):
@@ -30,14 +31,15 @@ def ours(**values):
     ],
 )
 def test_only_the_operations_own_exact_effect_counts(effects, baseline, verdict):
-    assert judge(effects, "op", {"amount": Decimal(40)}, "USD", baseline).verdict == verdict
+    before = None if baseline is None else dict.fromkeys(baseline, "old")
+    assert judge(effects, "op", Expected({"amount": Decimal(40)}, "USD"), before).verdict == verdict
 
 
 def test_absence_is_final_only_when_no_send_can_land_and_none_was_acknowledged():
     kinds = product(OUTCOMES, [None, 2.0])
     sends = [Send(1, "", {}, 1.0, outcome=outcome, closed_at=at) for outcome, at in kinds]
     for pair in product(sends, repeat=2):
-        state, _ = conclude(Finding("absent"), pair, "owner", still_lagging=False)
+        state, _ = conclude(Finding("absent"), pair, "owner", Patience(86_400, 8))
         is_final = all(send.closed_at and send.outcome != "acknowledged" for send in pair)
         assert (state == "failed") == is_final
         assert state != "succeeded"

@@ -40,26 +40,16 @@ def test_absent_stays_unknown_and_a_late_write_is_found(rig, bank):
     assert (bank.paid, len(bank.requests)) == (ONCE, 1)
 
 
-@pytest.mark.parametrize(("enforced", "state"), [(True, "failed"), (False, "unknown")])
-def test_a_newer_version_closes_it_only_where_versions_are_enforced(rig, bank, enforced, state):
-    rig.start(enforces_version=enforced)
-    bank.next(down)
-    op = rig.pay()
-    assert why(op) == UNKNOWN
-    bank.change("a")
-    rig.pass_time(HOUR)
-    assert (rig.reaches(op, state).state, bank.paid) == (state, [])
-
-
-def test_another_etag_closes_nothing(rig, bank):
-    bank.change("a", version="1")
+def test_a_moved_version_and_a_list_that_lags_are_no_proof_of_failure(rig, bank):
     rig.start(enforces_version=True)
-    bank.next(down)
+    bank.next(lose_answer)
+    bank.on_readback = lambda effects: []
     op = rig.pay()
-    bank.keeps_versions = False
-    bank.change("a", version="2")
     rig.pass_time(HOUR)
-    assert why(rig.now(op)) == UNKNOWN
+    assert (why(rig.now(op)), rig.pay().id) == (UNKNOWN, op.id)
+    bank.on_readback = list
+    rig.pass_time(HOUR)
+    assert (rig.reaches(op, "succeeded").state, bank.paid) == ("succeeded", ONCE)
 
 
 def test_a_fence_turns_absent_into_failed(rig, bank):
@@ -139,6 +129,9 @@ def test_an_earlier_identical_effect_proves_nothing(rig, bank, baseline):
     late = []
     bank.next(lambda apply: down(late.append(apply)))
     op = rig.pay()
+    if baseline:  # the gate has read the list, and so knows of the earlier one
+        assert (why(op), bank.requests) == (("pending", "possible_duplicate"), [])
+        op = rig.approve(op)
     assert why(op) == UNKNOWN
     late[0]()
     rig.pass_time(HOUR)
@@ -170,9 +163,10 @@ def test_a_lagging_source_gets_its_time_from_the_end_of_the_send(rig, bank):
     with rig.frozen(rig.gates[0]):
         rig.pass_time(2 * HOUR, settle=False)
     go.set()
-    assert why(rig.reaches(op, "unknown", "mismatch")) == UNKNOWN
+    rig.idle()
+    assert rig.now(op).state == "running"
     rig.pass_time(HOUR / 2)
-    assert why(rig.now(op)) == UNKNOWN
+    assert why(rig.reaches(op, "unknown", "mismatch")) == ("unknown", "effect_pending")
     rig.pass_time(HOUR)
     assert why(rig.reaches(op, "mismatch")) == ("mismatch", "effect_missing")
 

@@ -117,6 +117,8 @@ class Bank:
         def close(ctx: sayso.Attempt):
             self.on_fence()
             self.fenced.add(ctx.operation_id)
+            is_late = any(each["operation_id"] == ctx.operation_id for each in self.entries)
+            return "applied" if is_late else "fenced"
 
         @tools.read(target=account)
         def holder(account_id: str):

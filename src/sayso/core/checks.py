@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sayso.core.lifecycle import IN_DOUBT, State
+from sayso.core.lifecycle import State
 from sayso.core.operations import Operation, Reading
 from sayso.core.principals import Halt, Principal
 from sayso.core.reasons import ADMIN, INITIATOR, INVESTIGATOR, Reason, Stop, reason
@@ -25,6 +25,8 @@ class Neighbour(NamedTuple):
 
     id: str
     state: State
+    holds_it_now: bool
+    is_in_doubt: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +106,8 @@ def permitted(case: Case) -> Stop | None:
     """2. Initiator and caller both hold the permission now, on a record of their tenant."""
     operation = case.operation
     # A stranger's record, a missing one and a missing permission must read the same.
-    if case.reading.missing and operation.proposal.snapshot is None:
+    is_missing = case.reading.missing and not case.reading.nothing_to_remove
+    if is_missing and operation.proposal.snapshot is None:
         lacking = (name for name, answer in case.answers.items() if not answer.allowed)
         return _not_permitted(operation, next(lacking, operation.caller), "not_permitted")
     for name, answer in case.answers.items():
@@ -145,7 +148,7 @@ def unchanged(case: Case) -> Stop | None:
     if operation.content is None:
         return altered()
     before, after = operation.proposal.snapshot, case.reading.snapshot
-    if before and case.reading.missing:
+    if before and case.reading.missing and not case.reading.nothing_to_remove:
         message = f"{operation.target} is gone since this was proposed."
     elif before and after and (changed := after.changes_since(before)):
         message = f"{operation.target} changed after this was proposed ({', '.join(changed)})."
@@ -170,7 +173,7 @@ def approved(case: Case) -> Stop | None:
         return Stop(State.REFUSED, case.bound_by)
     if case.review_error:
         return Stop(State.REFUSED, reason("policy_error", case.review_error, case.owner))
-    if case.requirement is None or case.grant:
+    if case.requirement is None or case.grant or case.reading.nothing_to_remove:
         return None
     waiting = still_waiting(case.requirement, case.operation, case.votes, case.now)
     return Stop(State.PENDING, waiting) if waiting else None
@@ -203,7 +206,7 @@ def still_waiting(
 def clear_to_write(case: Case) -> Stop | None:
     """6. No other write holds the target, and no limit refuses it."""
     for other in case.neighbours:
-        if other.state in IN_DOUBT:
+        if other.is_in_doubt:
             message = f"{other.id} wrote to the same target, and its state is {other.state}."
             return Stop(State.HELD, reason("target_in_doubt", message, case.owner))
     for other in case.neighbours:

@@ -11,19 +11,23 @@ from sayso.core.reasons import CALLER, Reason, reason
 
 _SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
+ALREADY_THERE = "The source system already shows a change with these values."
+
 
 @dataclass(frozen=True, slots=True)
 class Twin:
-    """Another operation of the tenant with the same effect."""
+    """Another operation of the tenant with the same effect, or nearly the same."""
 
     id: str
-    call_key: str
+    is_same_call: bool
+    is_same_effect: bool
     state: State
     standing: Standing
     created_at: float
     changed_at: float
     claimed_at: float | None
     superseded_by: str | None
+    doubt: str | None = None  # why it may have been undone since it was applied
 
     @property
     def acted_at(self) -> float:
@@ -32,16 +36,23 @@ class Twin:
 
     @property
     def story(self) -> str:
+        start = f"{self.id} has the same effect"
+        if not self.is_same_effect:
+            start += " but for its wording or spelling"
+        if self.doubt:
+            return f"{start}, and {self.doubt}. It may have to be made again."
         if self.standing == "rejected":
-            return f"{self.id} has the same effect, and a person rejected it."
+            return f"{start}, and a person rejected it."
+        if self.standing == "superseded":
+            return f"{start}, and a person edited it into {self.superseded_by}."
         if self.standing == "lapsed":
             return (
-                f"{self.id} has the same effect, and ended after a hold or a restore."
+                f"{start}, and ended after a hold or a restore."
                 " Staff may have done it by hand, or the gate before the restore."
             )
         if self.standing == "applied" and self.state is State.REFUSED:
-            return f"{self.id} has the same effect, and a person took it over."
-        return f"{self.id} has the same effect, and its state is {self.state}."
+            return f"{start}, and a person took it over."
+        return f"{start}, and its state is {self.state}."
 
 
 def key(*parts: object) -> str:
@@ -52,11 +63,13 @@ def in_force(twins: Sequence[Twin], window_seconds: int, now: float) -> list[Twi
     return [t for t in twins if t.standing == "open" or now - t.changed_at < window_seconds]
 
 
-def retried(call_key: str, recent: Sequence[Twin]) -> Twin | None:
+def retried(recent: Sequence[Twin]) -> Twin | None:
     """The operation that a call without a key is taken to be a retry of."""
-    same = [twin for twin in recent if twin.call_key == call_key and twin.standing != "lapsed"]
     # Hearing "rejected" about a copy must not hide that the original was paid.
-    order = ("open", "applied", "superseded", "rejected")
+    order = ["open", "applied", "superseded", "rejected"]
+    if any(twin.doubt for twin in recent):
+        order.remove("applied")
+    same = [twin for twin in recent if twin.is_same_call and twin.standing in order]
     return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
 
 
@@ -65,8 +78,8 @@ def bound(operation: Operation, recent: Sequence[Twin]) -> Reason | None:
     if operation.repeat_of:
         return None
     for twin in recent:
-        if twin.created_at > operation.created_at:
-            continue  # turning down a later copy says nothing about the original
+        if twin.created_at > operation.created_at or not twin.is_same_effect:
+            continue  # turning down a later copy, or a reworded one, says nothing about this one
         if twin.standing == "rejected":
             return reason("rejected", f"A person rejected the same change in {twin.id}.", CALLER)
         if twin.standing == "superseded" and not operation.editors:
@@ -78,29 +91,35 @@ def bound(operation: Operation, recent: Sequence[Twin]) -> Reason | None:
 def concern(
     operation: Operation, twins: Sequence[Twin], recent: Sequence[Twin], grave: bool, now: float
 ) -> Concern | None:
-    """A cause to ask a person that has not been put to one yet."""
+    """A cause to ask a person that has not been put to one yet.
+
+    `recent` are the twins in the tool's window. For a `grave` tool, older ones count too.
+    """
     if not operation.is_new:
         # Its reviewers cannot have known of a copy that came later and overtook it.
         known_until = operation.concern.raised_at if operation.concern else 0.0
-        recent = [
-            twin
-            for twin in recent
-            if twin.created_at > operation.created_at and twin.acted_at > known_until
-        ]
-    elif operation.repeat_of:
+        for twin in recent:
+            overtook = twin.created_at > operation.created_at and twin.acted_at > known_until
+            if overtook and twin.standing in ("open", "applied"):
+                return Concern("possible_duplicate", twin.story, now)
+        return None
+    if operation.repeat_of:
         # The caller chooses which one to name, so the reviewer also hears of the latest.
         told = [f"It deliberately repeats {operation.repeat_of}.", *(t.story for t in twins[:3])]
         return Concern("repeat", " ".join(told), now)
-    for twin in recent:
+    # A reviewer must hear of the copy that was paid before any that still waits.
+    for twin in sorted(recent, key=lambda twin: not twin.acted_at):
         if twin.standing in ("open", "applied"):
             return Concern("possible_duplicate", twin.story, now)
-    for twin in twins if grave and operation.is_new else ():
+    considered = twins if grave else recent
+    for twin in considered:
         if twin.standing == "applied":
             message = f"{twin.id} had the same effect some time ago, and it cannot be undone."
             return Concern("possible_duplicate", message, now)
-        if twin.standing == "rejected":
+        was_edited = twin.standing == "superseded" and twin in recent and not operation.editors
+        if twin.standing == "rejected" or was_edited:
             return Concern("possible_duplicate", twin.story, now)
-    for twin in (twins if grave else recent) if operation.is_new else ():
+    for twin in considered:
         if twin.standing == "lapsed":
             return Concern("possibly_done", twin.story, now)
     return None

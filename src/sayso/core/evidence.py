@@ -1,14 +1,27 @@
-"""What a readback proves."""
+"""What a readback shows of one operation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
-from sayso.core import amounts
-from sayso.core.lifecycle import State
-from sayso.core.operations import Send
-from sayso.core.reasons import CALLER, Reason, reason
+from sayso.core import spelling
+from sayso.core.operations import Baseline, Before
+
+Status = Literal["applied", "pending", "failed"]
+
+# Why an effect counts for an operation. Only the first shows that this operation caused it.
+Basis = Literal[
+    "operation_id",
+    "new_item",  # it has the proposed values, and was not there before the send
+    "state",  # the record has the proposed values, and had others before the send
+    "unchanged",  # the record had them already
+    "respelt",  # the record had them already in another spelling, and has kept that
+]
+_BASES: dict[Before, Basis] = {"unset": "state", "set": "unchanged", "alike": "respelt"}
+
+
+class _Assumed(str):
+    """A status that the readback did not give."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,13 +29,18 @@ class Effect:
     """One change that the source system has saved.
 
     `values` are named as the tool's arguments. It counts for an operation if it carries that
-    operation's id or, for a readback with `baseline=True`, if its `id` is new since the send.
+    operation's id or, where the source cannot store one, if it is new since the send.
     """
 
     values: Mapping[str, Any]
     operation_id: str | None = field(default=None, kw_only=True)
     id: str | None = field(default=None, kw_only=True)
-    status: Literal["applied", "pending", "failed"] = field(default="applied", kw_only=True)
+    status: Status = field(default=cast(Status, _Assumed("applied")), kw_only=True)
+
+    @property
+    def has_status(self) -> bool:
+        """A source that gives its changes a status may change that status later."""
+        return not isinstance(self.status, _Assumed)
 
 
 class AlreadyApplied(Exception):
@@ -33,119 +51,77 @@ class Finding(NamedTuple):
     verdict: Literal["present", "absent", "pending", "reversed", "differs", "unreadable"]
     detail: str = ""
     effects: Sequence[Effect] = ()
+    basis: Basis = "operation_id"
+
+    @property
+    def shows_nothing(self) -> bool:
+        """The source was read and does not show this change, though it may show someone else's."""
+        return self.verdict == "absent" or (self.verdict == "unreadable" and bool(self.effects))
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """The values that the source must show, with numbers and times as such."""
+
+    values: Mapping[str, Any]
+    currency: str | None
+    is_state: bool = False  # the readback reports a record as it is, not a list of changes
+
+    def differences(self, effect: Effect, *, loosely: bool = True) -> list[str]:
+        different = [
+            name
+            for name, value in self.values.items()
+            if not spelling.same(value, effect.values.get(name), name, loosely=loosely)
+        ]
+        shown = str(effect.values.get("currency", self.currency)).upper()
+        return different + ["currency"] * bool(self.currency and shown != self.currency)
+
+
+def baseline(effects: Sequence[Effect], expected: Expected, own_ids: Collection[str]) -> Baseline:
+    """What the source shows before the send. `own_ids` name the record that the call acts on."""
+    if len(effects) != 1 or effects[0].id is None:
+        return {effect.id: "old" for effect in effects if effect.id}
+    # A single item may be the record itself, which a write changes instead of adding another.
+    effect, name = effects[0], effects[0].id
+    if expected.differences(effect):
+        return {name: "unset"}
+    if not (expected.is_state or spelling.loose(name) in own_ids):
+        return {name: "old"}
+    return {name: "alike" if expected.differences(effect, loosely=False) else "set"}
 
 
 def judge(
-    effects: Sequence[Effect],
-    operation_id: str,
-    expected: Mapping[str, Any],
-    currency: str | None,
-    baseline: Sequence[str] | None,
+    effects: Sequence[Effect], operation_id: str, expected: Expected, before: Baseline | None
 ) -> Finding:
-    """Compare what the source shows with what was proposed. Amounts are expected as Decimals."""
+    """Compare what the source shows with what was proposed."""
     own = [effect for effect in effects if effect.operation_id == operation_id]
-    unclaimed = []
-    if baseline is not None:
-        unclaimed = [e for e in effects if e.operation_id is None and e.id not in baseline]
-    for effect in own + unclaimed:
-        if lacking := [name for name in expected if name not in effect.values]:
+    unlabelled = [effect for effect in effects if effect.operation_id is None]
+    if before is None:
+        if unlabelled and not own:
+            return Finding("absent", "effects that carry no operation id do not count")
+        before, unlabelled = {}, []
+    if len(effects) > 1:  # so it is a list, and what was on it before is somebody else's
+        unlabelled = [effect for effect in unlabelled if effect.id not in before]
+    unlabelled = [effect for effect in unlabelled if before.get(effect.id or "") != "old"]
+    for effect in own + unlabelled:
+        if lacking := [name for name in expected.values if name not in effect.values]:
             return Finding("unreadable", f"the readback does not report {', '.join(lacking)}")
-    own += [effect for effect in unclaimed if not _differences(effect, expected, currency)]
-    if not own and unclaimed:
+    matching = [effect for effect in unlabelled if not expected.differences(effect)]
+    basis: Basis = "operation_id"
+    if matching and not own:
+        was = before.get(matching[0].id or "")
+        basis = _BASES[was] if was else "state" if expected.is_state else "new_item"
+    own += matching
+    if not own:
+        new = [each for each in unlabelled if each.id not in before and not expected.is_state]
         # It may be someone else's change, or ours gone wrong. Neither is proof.
-        return Finding(
-            "unreadable", "the source shows a new change that is not the proposed one", unclaimed
-        )
+        other = "the source shows a new change that is not the proposed one"
+        return Finding("unreadable", other, new) if new else Finding("absent")
     standing = [effect for effect in own if effect.status != "failed"]
-    if not own and any(effect.operation_id is None for effect in effects) and baseline is None:
-        return Finding("absent", "effects that carry no operation id do not count")
     if not standing:
-        return Finding("reversed" if own else "absent", effects=own)
+        return Finding("reversed", "", own, basis)
     if len(standing) > 1:
-        return Finding("differs", f"it shows the effect {len(standing)} times", own)
-    if differences := _differences(standing[0], expected, currency):
-        return Finding("differs", f"it shows another {', '.join(differences)}", own)
-    return Finding("present" if standing[0].status == "applied" else "pending", effects=own)
-
-
-def _differences(effect: Effect, expected: Mapping[str, Any], currency: str | None) -> list[str]:
-    different = [name for name, value in expected.items() if not _same(value, effect.values[name])]
-    if currency and str(effect.values.get("currency", currency)).upper() != currency:
-        different.append("currency")
-    return different
-
-
-def _same(expected: object, seen: object) -> bool:
-    if isinstance(expected, Decimal):
-        try:
-            return amounts.parse(seen) == expected
-        except ValueError:
-            return False
-    return expected == seen
-
-
-def conclude(
-    finding: Finding, sends: Sequence[Send], owner: str, *, still_lagging: bool
-) -> tuple[State, Reason | None]:
-    """The state that a finding supports. `sends` are as they stood before the source was read."""
-    declined = all(send.outcome in ("declined", "not_sent") for send in sends)
-    acknowledged = any(send.outcome == "acknowledged" for send in sends)
-    # What moved the record may be a copy of this very request, which the network doubled.
-    moved = any(send.refusal and send.refusal.code == "record_changed" for send in sends)
-    match finding.verdict:
-        case "present" | "pending" if declined:
-            message = "The receiver declined it, yet the source shows the effect."
-            return State.MISMATCH, reason("effect_differs", message, owner)
-        case "present":
-            return State.SUCCEEDED, None
-        case "pending":
-            message = "The source has taken it, and shows it as still pending."
-            return State.UNKNOWN, reason("effect_pending", message, owner)
-        case "differs":
-            message = f"The source contradicts the proposal: {finding.detail}."
-            return State.MISMATCH, reason("effect_differs", message, owner)
-        case "reversed":
-            return State.FAILED, reason("declined", "The source shows it as failed.", CALLER)
-        case "absent" if still_lagging and (moved or not declined):
-            message = "The source does not show it yet."
-        case "absent" if acknowledged:
-            message = "The receiver acknowledged it, and the source shows no such change"
-            message += f" ({finding.detail})." if finding.detail else "."
-            return State.MISMATCH, reason("effect_missing", message, owner)
-        case "absent" if all(send.closed_at for send in sends):
-            return State.FAILED, _why_not(sends)
-        case "absent":
-            message = "No answer came. The source does not show it, but it could still land."
-        case "unreadable" if finding.effects and declined and all(s.closed_at for s in sends):
-            return State.FAILED, _why_not(sends)  # the new change is someone else's
-        case _ if all(send.outcome == "not_sent" for send in sends):
-            return State.FAILED, _why_not(sends)
-        case _:
-            message = f"It may have been applied; the readback failed: {finding.detail}."
-    return State.UNKNOWN, reason("outcome_unknown", message, owner)
-
-
-def reconsider(finding: Finding, owner: str) -> tuple[State, Reason | None]:
-    """For a later reading of an effect that the source has already shown."""
-    changes = {"reversed": "it shows it as failed", "absent": "it no longer shows it"}
-    if change := (finding.detail if finding.verdict == "differs" else changes.get(finding.verdict)):
-        message = f"The source showed it as applied, and now {change}."
-        return State.MISMATCH, reason("effect_differs", message, owner)
-    return State.SUCCEEDED, None
-
-
-def conclude_blind(sends: Sequence[Send], owner: str) -> tuple[State, Reason]:
-    """Without a readback the receiver's answer is all there is, and it never proves success."""
-    if sends[-1].outcome == "acknowledged":
-        message = "It was sent once and acknowledged. Nothing confirms that it was applied."
-        return State.UNVERIFIED, reason("no_readback", message, owner)
-    if sends[-1].outcome in ("declined", "not_sent"):
-        return State.FAILED, _why_not(sends)
-    message = "No answer came, and the tool has no readback."
-    step = "Do not repeat it. {Who} looks in the source system and records a finding."
-    return State.UNKNOWN, reason("outcome_unknown", message, owner, next_step=step)
-
-
-def _why_not(sends: Sequence[Send]) -> Reason:
-    message = "The source does not show it, and it can no longer land."
-    return sends[-1].refusal or reason("not_applied", message, CALLER)
+        return Finding("differs", f"it shows the effect {len(standing)} times", own, basis)
+    if differences := expected.differences(standing[0]):
+        return Finding("differs", f"it shows another {', '.join(differences)}", own, basis)
+    return Finding("present" if standing[0].status == "applied" else "pending", "", own, basis)

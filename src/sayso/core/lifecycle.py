@@ -27,7 +27,7 @@ MEANINGS = {
     State.SUCCEEDED: "The source system shows exactly the expected effect, once.",
     State.REFUSED: "Never sent, unless its reason says that a restore left this in doubt.",
     State.FAILED: "Claimed, and proven not applied.",
-    State.UNKNOWN: "May have been applied. The gate keeps reading, and the owner can step in.",
+    State.UNKNOWN: "May have been applied, or is pending at the source. The gate keeps reading.",
     State.MISMATCH: "The source system contradicts the proposal or the receipt.",
     State.UNVERIFIED: "Sent once, through a tool that has no readback.",
     State.RESOLVED: "A person recorded a finding. The gate has not verified it.",

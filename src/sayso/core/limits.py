@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sayso.core import amounts, durations
+from sayso.core import amounts, durations, spelling
 from sayso.core.duplicates import key
 from sayso.core.proposals import Content
 
@@ -29,11 +29,16 @@ class Limit:
     reviewers: str | None
 
     def bucket(self, content: Content) -> str:
-        """Keyed by what is counted, so that a new name or ceiling keeps the history."""
+        """Keyed by what is counted, so that a new name or ceiling keeps the history.
+
+        Ids are read loosely, or each spelling of one would get a limit of its own.
+        """
         if self.per == "tool":
             return key("tool")  # in all tenants together
         if self.per.startswith(ARGUMENT):
-            value = content.arguments.get(self.per.removeprefix(ARGUMENT))
+            value = spelling.loose(content.arguments.get(self.per.removeprefix(ARGUMENT)))
+        elif self.per == "target":
+            value = spelling.loose_target(content.target)
         else:
             value = getattr(content, "caller" if self.per == "agent" else self.per)
         return key(content.tenant, self.per, value)

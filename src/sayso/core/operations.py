@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from sayso.core import spelling
 from sayso.core.documents import Document
-from sayso.core.lifecycle import State
+from sayso.core.lifecycle import IN_DOUBT, State
 from sayso.core.proposals import Content, Proposal, Snapshot
 from sayso.core.provenance import Origin
 from sayso.core.reasons import Reason
@@ -21,7 +22,28 @@ _ITS = attrgetter("operation", "tenant", "initiator", "caller", "tool", "target"
 Standing = Literal["open", "applied", "rejected", "superseded", "lapsed"]
 
 # What came of one send. None: it is still out, or its node died.
-Outcome = Literal["acknowledged", "declined", "not_sent", "lost"]
+# "accepted": the receiver will do it later. "rate_limited": it turned the request away for now.
+Outcome = Literal["acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
+
+# What an item was, before the send, to a source that stores no operation id. "old": somebody
+# else's. The rest are for the record itself, which had other values, the proposed ones, or those
+# in another spelling.
+Before = Literal["old", "unset", "set", "alike"]
+Baseline = dict[str, Before]  # by the item's id
+
+
+class Intent(NamedTuple):
+    """What a write is meant to do. Digests, so that they outlast the erasure of its arguments."""
+
+    call: str  # equal for the same call by the same parties, however it is spelt
+    effect: str  # equal for the same effect, however it is spelt
+    near: str  # equal for calls that are nearly the same
+    core: str  # as `near`, without the arguments that a retry could leave out
+    names: str  # a short digest of each id that says which record it acts on
+
+
+def is_in_doubt(state: State, reason: Reason | None) -> bool:
+    return state in IN_DOUBT and not (reason and reason.code == "effect_pending")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +68,7 @@ class Operation:
     effect_key: str
     proposal: Proposal
     digest: str
+    intent: Intent | None = None  # None for a read
     client_key: str | None = None
     repeat_of: str | None = None
     supersedes: str | None = None
@@ -79,15 +102,40 @@ class Operation:
     def has_expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at
 
+    def is_same_call(self, other: "Operation") -> bool:
+        mine, theirs = self.intent, other.intent
+        return self.call_key == other.call_key or bool(mine and theirs and mine.call == theirs.call)
+
+    def is_nearly(self, other: "Operation") -> bool:
+        mine, theirs = self.intent, other.intent
+        is_near = (
+            mine
+            and theirs
+            and (mine.near in (theirs.near, theirs.core) or theirs.near == mine.core)
+        )
+        return self.effect_key == other.effect_key or bool(is_near)
+
+    @property
+    def is_settling(self) -> bool:
+        """The source has taken it and not finished. That is normal, and needs nobody."""
+        return self.state is State.UNKNOWN and not self.is_in_doubt
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return is_in_doubt(self.state, self.reason)
+
     @property
     def subject(self) -> str:
         """What its write holds while it runs: the target, or for want of one its own effect."""
-        return f"{self.tenant}/{self.target}" if self.target else self.effect_key
+        if self.target:
+            return f"{self.tenant}/{spelling.loose_target(self.target)}"
+        return self.intent.near if self.intent else self.effect_key
 
     @property
     def locks(self) -> list[str]:
         """What a transaction holds in order to change it, its run's grants or its run's memory."""
-        return [each for each in (self.subject, self.effect_key, self.run_id, self.root_id) if each]
+        own = (self.subject, self.effect_key, self.intent and self.intent.core)
+        return [each for each in (*own, self.run_id, self.root_id) if each]
 
     @property
     def agents(self) -> list[str]:
@@ -112,12 +160,18 @@ class Send:
     authority: Document
     claimed_at: float
     snapshot: Snapshot | None = None  # only where it differs from the proposal's
-    baseline: list[str] | None = None
+    baseline: Baseline | None = None
     outcome: Outcome | None = None
     refusal: Reason | None = None
     redeemed_at: float | None = None
     closed_at: float | None = None  # from when it can no longer land
     redeemable: bool = True
+    ended_at: float | None = None  # when the tool's call returned or was given up
+    retry_at: float | None = None  # before which it must not be sent again
+
+    @property
+    def never_ran(self) -> bool:
+        return self.outcome in ("declined", "rate_limited", "not_sent")
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +181,9 @@ class Reading:
     started_at: float
     snapshot: Snapshot | None = None
     undone: bool = False  # the record no longer has the value that this call sets
-    baseline: list[str] | None = None
+    baseline: Baseline | None = None
+    already_there: bool = False  # the source has an item like the one that this call adds
     missing: bool = False  # no such record in the caller's tenant
+    nothing_to_remove: bool = False  # it is missing, and that is all that this call asks for
     failure: str | None = None
     drifted: bool = False  # the failure is that the tool's server differs from its pin

@@ -43,7 +43,9 @@ ADVICE = {
     # It waits for people.
     "review_required": Advice("Policy asks for a person.", _REVIEW),
     "limit_reached": Advice("A rolling limit would be passed.", _REVIEW),
-    "possible_duplicate": Advice("Another operation has the same effect.", _REVIEW),
+    "possible_duplicate": Advice(
+        "Another operation, or the source, has the same effect or nearly so.", _REVIEW
+    ),
     "repeat": Advice("The caller asks to repeat an earlier operation.", _REVIEW),
     "possibly_done": Advice("It was held, and may have been done by hand meanwhile.", _REVIEW),
     "restored": Advice("The gate was restored, and may have forgotten making it.", _REVIEW),
@@ -118,10 +120,15 @@ ADVICE = {
         "It may have been applied.", "Do not repeat it. The gate keeps reading. " + _INVESTIGATE
     ),
     "effect_pending": Advice(
-        "The source has taken it and not finished.", "Do not repeat it. The gate keeps reading."
+        "The source has taken it and not finished.",
+        "Do not repeat it. Nobody needs to act: the gate keeps reading.",
     ),
     "effect_missing": Advice("The receiver said yes, and the source shows nothing.", _INVESTIGATE),
     "effect_differs": Advice("The source shows something else than was sent.", _INVESTIGATE),
+    "effect_reopened": Advice(
+        "The source showed it as applied, and now as not finished.",
+        "Do not repeat it. {Who} looks in the source system, which may be waiting for something.",
+    ),
     "not_redeemed": Advice("A guarded receiver applied it without asking the gate.", _INVESTIGATE),
     "no_readback": Advice("The tool cannot read its result back.", _INVESTIGATE),
     "finding": Advice("A person recorded what happened.", "Go by the finding."),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from sayso.core.proposals import Content, Snapshot
 from sayso.drill import samples as sampling
 from sayso.drill.samples import Arguments, CannotRun, Samples
-from sayso.engine import sources
+from sayso.engine import readback, sources
 from sayso.engine.runtime import Engine
 from sayso.tools.context import Context
 from sayso.tools.tool import Declaration
@@ -58,7 +58,7 @@ class Source:
         return 1 if self.shows_a_state else labelled.total() + len(unlabelled)
 
     async def record(self, call: Call) -> Snapshot | None:
-        reading = await sources.read_before(self._engine, self._tool, call.content, 0.0)
+        reading = await readback.before(self._engine, self._tool, call.content, 0.0)
         if reading.failure:
             raise _unreadable(reading.failure)
         return reading.snapshot
@@ -94,13 +94,13 @@ class Source:
         assert tool.readback
         reader = self._engine.policy.tools[tool.name].verifier or content.caller
         try:
-            effects = await sources._read_effects(self._engine, tool, content, reader)
+            effects = await readback.effects(self._engine, tool, content, reader)
         except sources.FAULTS as error:
             raise _unreadable(sources.describe(error)) from None
         saved = [each for each in effects if each.status != "failed"]
         others = {each.id for each in saved if each.id and not each.operation_id}
         own = sum(each.operation_id == content.operation for each in saved)
-        return own, others if tool.readback.baseline else set()
+        return own, others if tool.readback.reads_before else set()
 
 
 def _unreadable(cause: str) -> CannotRun:

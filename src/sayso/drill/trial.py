@@ -95,7 +95,8 @@ class Trial:
             target = draft.operation.target
             if draft.reading.missing:
                 raise sampling.bad(self.samples, f"the tenant {self.tenant} has no {target}.")
-            if not self.tool.is_set or draft.reading.undone:
+            is_state = self.tool.is_set or (self.tool.readback and self.tool.readback.is_state)
+            if not is_state or draft.reading.undone:
                 call = await self.watch(given, draft)
                 if not call.is_shown:
                     self.taken.append(call)

@@ -30,7 +30,7 @@ async def listing(
     engine: Engine, identity: Identity, state: State, cursor: str, size: int
 ) -> scans.Found[Item]:
     def pick(who: Identity, op: Operation) -> Item | None:
-        if not op.is_write or (op.reason and op.reason.code in _ON_PURPOSE):
+        if not op.is_write or op.is_settling or (op.reason and op.reason.code in _ON_PURPOSE):
             return None
         person, tool, owner = who.caller, engine.tools.get(op.tool), engine.owner_of(op)
         has_a_say = person.name == op.initiator or sight.has_a_say(engine, person, op)

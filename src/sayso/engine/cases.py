@@ -48,6 +48,9 @@ def twins(
 ) -> tuple[list[duplicates.Twin], list[duplicates.Twin]]:
     """The other operations with this effect: all that count, and those in the tool's window."""
     found = operations.twins(tx, op) if op.is_write else []
+    if tool.is_fetch:
+        # A page goes stale, and fetching it again does no harm. A person's no still holds.
+        found = [twin for twin in found if twin.standing not in ("applied", "lapsed")]
     if reading.undone:
         # The record must have been read after the twin was applied to show that it was undone.
         found = [t for t in found if t.standing != "applied" or t.changed_at >= reading.started_at]
@@ -125,7 +128,7 @@ def look_ahead(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> None:
 
 
 def _neighbours(tx: Tx, op: Operation, reading: Reading) -> Sequence[Neighbour]:
-    has_read = reading.snapshot is not None or reading.baseline is not None
+    has_read = reading.snapshot or reading.baseline is not None or reading.nothing_to_remove
     since = reading.started_at if has_read else FOREVER
     return operations.neighbours(tx, op, since) if op.is_write else ()
 

@@ -5,23 +5,22 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
+from sayso.core import resending
 from sayso.core.checks import first_stop
 from sayso.core.errors import InvalidInput
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Outcome, Send
 from sayso.core.reasons import CALLER, INITIATOR, Reason, reason
-from sayso.engine import cases, evaluate, nodes, origins, sources, verify
+from sayso.engine import cases, evaluate, nodes, origins, readback, sources, verify
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, log
 from sayso.store import audit, operations, trail
 from sayso.store.base import Ahead, Tx
-from sayso.tools.context import Declined, NotSent, RecordChanged
+from sayso.tools.context import Accepted, Declined, NotSent, RateLimited, RecordChanged
 from sayso.tools.functions import to_json
 from sayso.tools.tool import Declaration
 from sayso.tools.upstream import ErrorResult
-
-_MOST_SENDS = 3
 
 Decider = Callable[[Tx], tuple[Operation, Claim | None]]
 Sending = asyncio.Task[Operation] | None
@@ -36,7 +35,10 @@ def commit(
     def checked(tx: Tx) -> tuple[Operation, Claim | None]:
         nodes.require_running(engine)
         nodes.require_current(tx, engine)
-        return decide(tx)
+        op, claim = decide(tx)
+        if claim and claim.sends[-1].authority.get("nothing_to_remove"):
+            return verify.settle_unsent(tx, engine, op, claim.sends), None
+        return op, claim
 
     async def run() -> tuple[Operation, Sending]:
         # After a reload, the locks may be those of other limits. Running alone needs none.
@@ -58,7 +60,7 @@ async def _send(engine: Engine, claim: Claim) -> Operation:
     op, content, send = claim.operation, claim.content, claim.sends[-1]
     tool, began = engine.tools[op.tool], time.monotonic()
     context = sources.attempt_of(content, send.authority["reader"], claim.grants)
-    result, learnt = None, []
+    result, learnt, asked_to_wait = None, [], None
     try:
         values = tool.arguments.values(content.arguments, content.currency)
         returned = await sources.invoke(engine, tool, tool.function, context, values)
@@ -68,11 +70,13 @@ async def _send(engine: Engine, claim: Claim) -> Operation:
             learnt = origins.learnt(engine, content, returned)
     except sources.FAULTS as error:
         send.outcome, send.refusal = _classify(error, tool)
+        asked_to_wait = _retry_after(error)
         if isinstance(error, ErrorResult) and (result := _receipt(error.result)) and op.run_id:
             learnt = origins.learnt(engine, content, result)
-    now = send.claimed_at + time.monotonic() - began
+    now = send.ended_at = send.claimed_at + time.monotonic() - began
+    send.retry_at = resending.earliest(claim.sends, asked_to_wait)
     # A guarded attempt is open to whoever redeems it, so one "no" does not close it.
-    if send.outcome == "not_sent" or (send.outcome == "declined" and not tool.guarded_by):
+    if send.outcome == "not_sent" or (send.never_ran and not tool.guarded_by):
         send.closed_at = now
     return await verify.conclude(engine, op, claim.sends, now, result, learnt)
 
@@ -82,6 +86,11 @@ def _receipt(returned: object) -> Any:
         return to_json(returned)
     except Exception:
         return None  # a receipt proves nothing, so one that cannot be stored changes nothing
+
+
+def _retry_after(error: BaseException) -> float | None:
+    seconds = error.retry_after if isinstance(error, RateLimited) else None
+    return min(seconds, 86_400.0) if isinstance(seconds, int | float) and seconds > 0 else None
 
 
 def _classify(error: BaseException, tool: Declaration) -> tuple[Outcome, Reason | None]:
@@ -94,6 +103,14 @@ def _classify(error: BaseException, tool: Declaration) -> tuple[Outcome, Reason 
     if not tool.is_write:
         message = f"The source system could not be read ({cause})."
         return "lost", reason("source_unavailable", message, tool.owner, retry=True)
+    if isinstance(error, Accepted):
+        return "accepted", None
+    if isinstance(error, RateLimited):
+        wait = (
+            f" It asks for a pause of {seconds:.0f} s." if (seconds := _retry_after(error)) else ""
+        )
+        message = f"The receiver turned it away for now: {cause}.{wait}"
+        return "rate_limited", reason("not_applied", message, CALLER)
     if isinstance(error, NotSent):
         return "not_sent", reason("not_applied", f"It was not sent: {cause}.", CALLER)
     log.warning("%s gave no answer (%s). The gate reads the source instead.", tool.name, cause)
@@ -109,7 +126,7 @@ async def advance(engine: Engine, op: Operation, now: float) -> Sending:
     if content is None or tool is None or misfit or expired or awaits_people:
         await engine.change(op, lambda tx, op: _without_reading(tx, engine, op, misfit))
         return None
-    reading = await sources.read_before(engine, tool, content, now)
+    reading = await readback.before(engine, tool, content, now)
 
     def decide(tx: Tx) -> tuple[Operation, Claim | None]:
         current = operations.get(tx, op.id)
@@ -160,7 +177,7 @@ async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -
     tool, content = engine.tools.get(op.tool), op.content
     if not (tool and content and _may_resend(tool, op, sends, now)):
         return None
-    reading = await sources.read_before(engine, tool, content, now)
+    reading = await readback.before(engine, tool, content, now)
 
     def decide(tx: Tx) -> tuple[Operation, Claim | None]:
         current, stored = operations.get(tx, op.id), trail.sends(tx, op.id)
@@ -178,13 +195,5 @@ async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -
 
 
 def _may_resend(tool: Declaration, op: Operation, sends: list[Send], now: float) -> bool:
-    return (
-        op.state is State.UNKNOWN
-        and op.content is not None
-        and op.content.build == tool.build
-        and tool.fence is None  # a fence settles it without sending anything
-        and len(sends) < _MOST_SENDS
-        and all(send.outcome in (None, "lost", "not_sent") for send in sends)
-        # It must also arrive before the receiver forgets the id.
-        and now + tool.timeout_seconds < sends[0].claimed_at + tool.keyed_seconds
-    )
+    at = verify.next_send(tool, op, sends, now)
+    return op.state in (State.RUNNING, State.UNKNOWN) and at is not None and at <= now

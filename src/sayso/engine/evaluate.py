@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from sayso.core import duplicates, provenance, restoring
 from sayso.core.checks import Case, altered, first_stop, still_waiting
 from sayso.core.documents import Document
+from sayso.core.duplicates import ALREADY_THERE
 from sayso.core.errors import InvalidInput
-from sayso.core.lifecycle import HOLDS_TARGET, State
+from sayso.core.lifecycle import State
 from sayso.core.operations import Concern, Operation, Reading, Send
 from sayso.core.proposals import Content, Snapshot
 from sayso.core.reasons import CALLER, Stop, reason
@@ -111,6 +112,8 @@ def stop_or_claim(
     edited = operations.find(tx, op.supersedes) if op.is_new and op.supersedes else None
     if edited and restoring.is_doubted(edited):  # its reconciliation may have ended since
         op.concern = restoring.doubt(op.concern, tx.now)
+    if reading.already_there and not (op.concern and ALREADY_THERE in op.concern.message):
+        _raise(op, Concern("possible_duplicate", ALREADY_THERE, tx.now))
     if op.is_write:
         op.origins = origins.trace(tx, engine, op, reading.snapshot or op.proposal.snapshot)
     case = cases.gather(tx, engine, op, op.content, reading, recent)
@@ -133,7 +136,7 @@ def stop_or_claim(
 def _next_look(case: Case, stop: Stop) -> float | None:
     if stop.state is State.READY:
         # Behind a write that has just ended, it needs only a fresh reading.
-        return LEASE_SECONDS if any(n.state in HOLDS_TARGET for n in case.neighbours) else 0.0
+        return LEASE_SECONDS if any(each.holds_it_now for each in case.neighbours) else 0.0
     is_unread = stop.reason.code == "source_unavailable" or case.reading.drifted
     if stop.state is State.HELD and is_unread:
         return backoff(case.now - case.operation.created_at, SOURCE_RETRY_SECONDS)
@@ -160,6 +163,8 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
     }
     if guard := engine.tools[op.tool].guarded_by:
         authority["guarded_by"] = guard  # so that a later build can still close this attempt
+    if reading.nothing_to_remove:
+        authority["nothing_to_remove"] = True  # so no rule or person was asked, and it is not sent
     snapshot = None if reading.snapshot == op.proposal.snapshot else reading.snapshot
     baseline = earlier[0].baseline if earlier else reading.baseline
     send = Send(len(earlier) + 1, op.digest, authority, tx.now, snapshot, baseline)
@@ -186,7 +191,7 @@ def _spend(tx: Tx, engine: Engine, case: Case, content: Content, spent: list[App
         trail.add_approval(tx, op.id, waiver)
     elif spent:
         origins.remember(tx, op, provenance.approved(op.origins, op.tool, op.id))
-    if limits := engine.policy.tools[op.tool].limits:
+    if (limits := engine.policy.tools[op.tool].limits) and not case.reading.nothing_to_remove:
         trail.reserve(
             tx, limits, cases.counted(op), cases.units(engine.tools[op.tool], content) or 0
         )

@@ -24,7 +24,7 @@ async def as_asked(
         began = asyncio.get_running_loop().time()
         await asyncio.wait([sending], timeout=min(seconds, MAX_WAIT_SECONDS))
         if sending.done() and not sending.cancelled() and not sending.exception():
-            return sending.result()
+            op = sending.result()  # still `running`, if the source has yet to show it
         seconds = min(seconds, MAX_WAIT_SECONDS) - (asyncio.get_running_loop().time() - began)
     return await while_in(engine, op, states, seconds)
 

@@ -1,7 +1,7 @@
 """The one place where an operation changes state, with all that must commit alongside."""
 
 from sayso.core import restoring
-from sayso.core.lifecycle import HOLDS_TARGET, IN_DOUBT, UNSENT, State, may_move
+from sayso.core.lifecycle import HOLDS_TARGET, UNSENT, State, may_move
 from sayso.core.operations import FOREVER, Operation, Standing
 from sayso.core.reasons import Reason
 from sayso.engine import notices
@@ -41,10 +41,16 @@ def move(
         standing = standing or "lapsed"  # or cancelling and calling again would shed the doubt
     if state is State.REFUSED and is_doubted and reason:
         reason, due_in = restoring.with_doubt(reason), 0  # the gate has yet to look for it
+    was_in_doubt, held_target = op.is_in_doubt, op.holds_target_until == FOREVER
     op.state, op.reason = state, reason
     if moved:
         engine.tally.note(tx, op, None if is_new else source, actor)
+    if moved or op.is_in_doubt != was_in_doubt:
         _enter(tx, engine, op, standing)
+    if _holds_target(engine, op):
+        op.holds_target_until = FOREVER
+    elif held_target:
+        op.holds_target_until = tx.now
     times = [op.expires_at, op.lease_until, None if due_in is None else tx.now + due_in]
     op.due_at = min((time for time in times if time is not None), default=None)
     if is_new:
@@ -58,7 +64,12 @@ def move(
             why["statement"] = audit.digest_of(reason.message)
         audit.record(tx, op.tenant, actor, state.value, op.id, **why, **detail)
         notices.note(tx, engine, op, None if is_new else source, actor)
-    woke_others = moved and not is_new and _make_way(tx, op, source)
+    woke_others = False
+    if op.is_write and not is_new and op.is_in_doubt != was_in_doubt:
+        woke_others = schedule.wake_all_in_line(tx, op)  # their reason for waiting has changed
+    elif op.is_write and not is_new and op.holds_target_until != FOREVER:
+        had_the_turn = held_target or (moved and source is State.READY)
+        woke_others = had_the_turn and schedule.wake_next_in_line(tx, op)
     if woke_others or (due_in is not None and due_in < 1):
         engine.announce_work(tx)
     if moved and not is_new:
@@ -80,21 +91,18 @@ def _enter(tx: Tx, engine: Engine, op: Operation, standing: Standing | None) -> 
     if op.state in (State.PENDING, State.HELD):
         policy = engine.policy.tools.get(op.tool)
         op.expires_at = tx.now + (policy.request_seconds if policy else REQUEST_SECONDS)
-    if op.is_write and op.state in HOLDS_TARGET:
-        op.holds_target_until = FOREVER
-    elif op.holds_target_until == FOREVER:
-        op.holds_target_until = tx.now
     if op.claimed_at and op.is_write and op.standing is None:
         trail.release(tx, op.id)  # it was not applied, so it counts against no limit
 
 
-def _make_way(tx: Tx, op: Operation, source: State) -> bool:
-    """Wake the writes whose turn, or whose reason for waiting, this move has changed."""
-    if not op.is_write or op.state is State.RUNNING:
-        return False
-    if (source in IN_DOUBT) != (op.state in IN_DOUBT):
-        return schedule.wake_all_in_line(tx, op)
-    return source in (State.RUNNING, State.READY) and schedule.wake_next_in_line(tx, op)
+def _holds_target(engine: Engine, op: Operation) -> bool:
+    if not op.is_settling:
+        return op.is_write and op.state in HOLDS_TARGET
+    # Until the source shows it, a later write could overtake it, or be taken for it. Neither can
+    # happen to a payment that carries its operation id.
+    tool = engine.tools.get(op.tool)
+    is_labelled = tool and tool.irreversible and tool.readback and not tool.readback.reads_before
+    return not (op.evidence or is_labelled)
 
 
 def backoff(age_seconds: float, longest_seconds: float) -> float:

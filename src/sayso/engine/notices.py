@@ -7,8 +7,6 @@ from sayso.store import outbox
 from sayso.store.base import Tx
 from sayso.store.outbox import Notice
 
-_TROUBLE = frozenset({State.FAILED, State.UNKNOWN, State.MISMATCH})
-
 
 def note(tx: Tx, engine: Engine, op: Operation, source: State | None, actor: str | None) -> None:
     """For an operation with a new state or a new reason. `source` is None if it is new itself."""
@@ -28,6 +26,4 @@ def _is_news(op: Operation, source: State | None, actor: str | None) -> bool:
         # A caller that is refused at once has its answer, and a person who ends it knows.
         has_waited = source is State.HELD or (source is not None and op.requirement is not None)
         return has_waited and actor is None
-    if op.state in _TROUBLE:
-        return op.state is not source
-    return op.state in (State.PENDING, State.HELD)
+    return op.is_in_doubt or op.state in (State.FAILED, State.PENDING, State.HELD)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sayso.core import duplicates
@@ -11,7 +11,7 @@ from sayso.core.errors import Conflict, InvalidInput, did_you_mean
 from sayso.core.operations import Operation, Reading
 from sayso.core.principals import Identity
 from sayso.core.proposals import Content
-from sayso.engine import cases, credentials, dispatch, follow, sources, views
+from sayso.engine import cases, credentials, dispatch, follow, keys, readback, replays, views
 from sayso.engine.evaluate import Claim, bind, stop_or_claim
 from sayso.engine.load import Place
 from sayso.engine.moves import move
@@ -29,6 +29,10 @@ class Draft:
     operation: Operation
     tool: Declaration
     reading: Reading
+    # The applied writes that it may be a retry of, each with the cause to doubt that it still
+    # stands. Finding that out takes the source, so `admit` leaves one in `to_check` and returns.
+    checked: dict[str, str | None] = field(default_factory=dict)
+    to_check: list[Operation] = field(default_factory=list)
 
 
 async def call(engine: Engine, identity: Identity, request: requests.Call) -> replies.Operation:
@@ -84,12 +88,17 @@ async def _store(
             operations.by_client_key(tx, op)
         cases.look_ahead(tx, engine, op, new.reading)
 
-    committing = engine.spawn(dispatch.commit(engine, take, locks, ahead))
-    try:
-        stored, place.sending = await outcome_of(committing)
-    except asyncio.CancelledError:
-        place.sending = engine.spawn(_to_its_end(committing))  # the write goes on without them
-        raise
+    while True:
+        committing = engine.spawn(dispatch.commit(engine, take, locks, ahead))
+        try:
+            stored, place.sending = await outcome_of(committing)
+        except asyncio.CancelledError:
+            place.sending = engine.spawn(_to_its_end(committing))  # the write goes on without them
+            raise
+        if not new.to_check:
+            break
+        earlier = new.to_check.pop()
+        new.checked[earlier.id] = await replays.doubt(engine, earlier, new.reading)
     is_resumed = bool(own_key) and stored.client_key == own_key
     return stored, stored.id != op.id and not is_resumed
 
@@ -129,13 +138,10 @@ async def draft(
     # What was not read counts as missing: a role granted meanwhile must not skip the record.
     reading = Reading(now, missing=True)
     if may_read:
-        reading = await sources.read_before(engine, tool, content, now)
+        reading = await readback.before(engine, tool, content, now)
     if reading.snapshot:
         content = bind(tool, content, reading.snapshot)
-    stated = tool.arguments.stated(arguments, given)
-    if (currency := (tool.currency or "").removeprefix("arguments.")) in stated:
-        stated[currency] = content.currency  # "usd" is the same effect as "USD"
-    effect = {name: value for name, value in stated.items() if name in (tool.effect or stated)}
+    stated = keys.stated(tool, content, given)
     proposal = content.seal(1, reading.snapshot)
     op = Operation(
         content.operation,
@@ -144,9 +150,10 @@ async def draft(
         tool.is_write,
         target,
         call_key=duplicates.key(*parties, tool.name, stated, repeat_of),
-        effect_key=duplicates.key(content.tenant, tool.name, effect),
+        effect_key=duplicates.key(content.tenant, tool.name, keys.effect_of(tool, stated)),
         proposal=proposal,
         digest=proposal.digest,
+        intent=keys.intent(tool, content, stated, repeat_of) if tool.is_write else None,
         repeat_of=repeat_of,
     )
     return Draft(op, tool, reading)
@@ -157,8 +164,9 @@ def admit(
 ) -> tuple[Operation, Claim | None]:
     """Store and evaluate the draft, unless it is a retry of an operation that exists."""
     op, tool = new.operation, new.tool
+    new.to_check.clear()
     if op.client_key and (earlier := operations.by_client_key(tx, op)):
-        if earlier.call_key != op.call_key:
+        if not op.is_same_call(earlier):
             message = f"was used for another call, {earlier.id}."
             raise Conflict(message, code="key_reused", field="Idempotency-Key")
         return earlier, None
@@ -166,14 +174,19 @@ def admit(
     if retry_key and (matched := retries.operation_id(tx, retry_key)):
         return operations.get(tx, matched), None
     everyone, recent = cases.twins(tx, op, tool, new.reading)
+    recent = [replace(twin, doubt=new.checked.get(twin.id)) for twin in recent]
     is_keyless = (may_be_a_retry or not op.client_key) and not op.supersedes
-    if is_keyless and (twin := duplicates.retried(op.call_key, recent)):
+    if is_keyless and (twin := duplicates.retried(recent)):
+        earlier = operations.get(tx, twin.id)
+        if twin.standing == "applied" and twin.id not in new.checked:
+            new.to_check.append(earlier)
+            return earlier, None
         if retry_key:  # a resume may come after the twin has lapsed, or left the window
             retries.add(tx, retry_key, twin.id)
-        return operations.get(tx, twin.id), None
+        return earlier, None
     if op.repeat_of:
         repeated = operations.find(tx, op.repeat_of)
-        if repeated is None or repeated.effect_key != op.effect_key:
+        if repeated is None or not op.is_nearly(repeated):
             raise InvalidInput("names no operation with the same effect.", field="repeat_of")
     op.created_at = tx.now
     op.concern = duplicates.concern(op, everyone, recent, tool.irreversible, tx.now)

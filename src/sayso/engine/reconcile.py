@@ -1,21 +1,21 @@
 """After a restore: read back open work, show what the source has, and end the reconciliation."""
 
-from sayso.core import amounts, evidence, restoring
+from sayso.core import restoring
 from sayso.core.documents import Document
 from sayso.core.errors import Conflict, Forbidden
-from sayso.core.evidence import Effect, Finding
+from sayso.core.evidence import Effect, Expected, Finding
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
 from sayso.core.principals import Identity, Principal
-from sayso.core.proposals import Content
 from sayso.core.reasons import reason
-from sayso.engine import cases, dispatch, people, sight, sources, verify
+from sayso.engine import cases, dispatch, people, readback, sight, sources, verify
 from sayso.engine.evaluate import SOURCE_RETRY_SECONDS
 from sayso.engine.moves import backoff, move
 from sayso.engine.runtime import Engine
 from sayso.policy.questions import Facts
 from sayso.store import audit, authority, operations, restores, schedule, trail
 from sayso.store.base import Tx
+from sayso.tools.readbacks import Unusable
 from sayso.tools.tool import Declaration
 from sayso.wire import replies, requests
 
@@ -79,7 +79,7 @@ async def _look(engine: Engine, op: Operation) -> tuple[str, Finding]:
         )
     if not (tool and content and reader):
         return "", Finding("absent", "")
-    return reader, await sources.read_back(engine, tool, content, reader, None)
+    return reader, await readback.find_as(engine, tool, content, reader, None)
 
 
 def _reader(tx: Tx, engine: Engine, op: Operation) -> str | None:
@@ -136,12 +136,9 @@ async def _existing(engine: Engine, op: Operation) -> replies.Existing:
     if not (tool and tool.readback and content and reader):
         return _unread("the tool has no readback that the gate may use")
     try:
-        values = tool.arguments.values(content.arguments, content.currency)
-        context = sources.attempt_of(content, reader)
-        found = await sources.invoke(engine, tool, tool.readback.function, context, values)
-        if not isinstance(found, list | tuple) or not all(isinstance(e, Effect) for e in found):
-            raise sources.Unusable("it did not return a list of sayso.Effect")
-        effects = [it for each in found if (it := _related(tool, content, sources._plain(each)))]
+        found = await readback.effects(engine, tool, content, reader, of_all=True)
+        expected = readback.expected(tool, content)
+        effects = [it for each in found if (it := _related(tool, expected, each))]
     except sources.FAULTS as error:
         return _unread(f"the readback failed ({sources.describe(error)})")
     effects.sort(key=lambda each: not each.same)
@@ -160,17 +157,15 @@ def _unread(cause: str) -> replies.Existing:
     return replies.Existing(summary=summary, readable=False, effects=[])
 
 
-def _related(tool: Declaration, content: Content, effect: Effect) -> replies.ExistingEffect | None:
+def _related(
+    tool: Declaration, expected: Expected, effect: Effect
+) -> replies.ExistingEffect | None:
     """A readback may list a whole ledger. Other records and fields are not for this page."""
     assert tool.readback
     names = tool.readback.confirms
-    expected = {name: content.arguments.get(name) for name in names}
-    for name in tool.arguments.amounts:
-        if expected.get(name) is not None:
-            expected[name] = amounts.parse(expected[name])
     if lacking := [name for name in names if name not in effect.values]:
-        raise sources.Unusable(f"it does not report {', '.join(lacking)}")
-    different = evidence._differences(effect, expected, content.currency)
+        raise Unusable(f"it does not report {', '.join(lacking)}")
+    different = [name for name in expected.differences(effect) if name not in tool.readback.shows]
     if set(different) & set(tool.loader.function.names if tool.loader else names):
         return None
     return replies.ExistingEffect(

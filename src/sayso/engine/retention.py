@@ -1,6 +1,6 @@
 """Erase the payloads of work that has been settled for long enough, a few at a time."""
 
-from sayso.core.lifecycle import SETTLED
+from sayso.core.lifecycle import SETTLED, State
 from sayso.core.operations import Operation
 from sayso.core.runs import Run
 from sayso.engine.runtime import Engine
@@ -27,7 +27,7 @@ async def erase_some(engine: Engine, keep_seconds: int) -> bool:
         found = {op.id: op for op in operations.many(tx, ids)}
         for each in ids:
             if op := found.get(each):
-                later = _erase_operation(tx, op, keep_seconds)
+                later = _erase_operation(tx, engine, op, keep_seconds)
             else:
                 run = runs.find(tx, each)
                 later = _erase_family(tx, run, keep_seconds) if run and not run.parent_id else None
@@ -40,14 +40,18 @@ async def erase_some(engine: Engine, keep_seconds: int) -> bool:
     return more or bool(ids)
 
 
-def _erase_operation(tx: Tx, op: Operation, keep_seconds: int) -> float | None:
+def _erase_operation(tx: Tx, engine: Engine, op: Operation, keep_seconds: int) -> float | None:
     """Returns when to look again, if it is too early."""
-    if op.state not in SETTLED or op.due_at is not None:  # the second: it is still watched
+    # A declared watch outlasts retention. The one that the gate keeps unasked ends with it.
+    readback = engine.tools[op.tool].readback if op.tool in engine.tools else None
+    is_unasked = op.state is State.SUCCEEDED and not (readback and readback.watch_seconds)
+    if op.state not in SETTLED or (op.due_at is not None and not is_unasked):
         return tx.now + _LOOK_AGAIN_SECONDS
     if op.erased_at is not None and op.erased_at > op.changed_at:
         return None
     if tx.now < op.changed_at + keep_seconds:
         return op.changed_at + keep_seconds
+    op.due_at = None
     payloads.erase_operation(tx, op)
     audit.record(tx, op.tenant, None, "erased", op.id)
     return None

@@ -65,6 +65,8 @@ class Engine:
     threads: defaultdict[object, ThreadPoolExecutor] = field(
         default_factory=lambda: defaultdict(lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool"))
     )
+    # By tool: the longest that its source has taken to show a write, since this node started.
+    lags: dict[str, float] = field(default_factory=dict)
     load: Load = field(default_factory=Load)
     joined: int | None = None  # the number of the rules among whose nodes this one is counted
     # The worker's. Says whether it will go on with a ready operation as soon as this commits.

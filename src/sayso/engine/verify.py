@@ -1,26 +1,26 @@
 """Read the source system, and settle a claimed operation by what it shows."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.core import evidence, restoring
-from sayso.core.evidence import AlreadyApplied, Finding
-from sayso.core.lifecycle import IN_DOUBT, State, may_move
+from sayso.core import outcomes, resending, restoring
+from sayso.core.evidence import Effect, Finding
+from sayso.core.lifecycle import HOLDS_TARGET, State, may_move
 from sayso.core.operations import Operation, Send
-from sayso.core.proposals import Content
 from sayso.core.provenance import Memory
-from sayso.core.reasons import CALLER, Reason, reason
-from sayso.engine import origins, sources
+from sayso.core.reasons import CALLER, reason
+from sayso.engine import closing, origins, readback
 from sayso.engine.evaluate import SOURCE_RETRY_SECONDS
 from sayso.engine.moves import backoff, move
-from sayso.engine.runtime import Engine, log
+from sayso.engine.runtime import LEASE_SECONDS, Engine
 from sayso.store import audit, trail
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 
 _LONGEST_SECONDS = 900.0
+_DAY_SECONDS = 86_400.0
+_USUAL_WATCH_SECONDS = 60 * _DAY_SECONDS
 _MOST_SHOWN = 20
 
 
@@ -32,6 +32,7 @@ class Look:
     sends: list[Send]
     began_at: float
     finding: Finding | None  # None: there is nothing to read back
+    fence_is_down: bool = False
 
 
 async def conclude(
@@ -54,79 +55,40 @@ async def look(engine: Engine, op: Operation, sends: list[Send], now: float) -> 
         return Look(op.state, sends, now, Finding("unreadable", cause) if op.is_write else None)
     if tool.readback is None:
         return Look(op.state, sends, now, None)
-    reader, baseline, began = sends[-1].authority["reader"], sends[0].baseline, time.monotonic()
-    finding = await sources.read_back(engine, tool, content, reader, baseline, op.evidence)
+    began = time.monotonic()
+    finding = await readback.find(engine, tool, content, sends, op.evidence)
     could_land = not all(send.closed_at for send in sends)
-    acknowledged = any(send.outcome == "acknowledged" for send in sends)
-    closable = could_land and not acknowledged and op.state in (State.RUNNING, State.UNKNOWN)
-    if finding.verdict != "absent" or not closable:
+    was_taken = op.evidence or any(send.outcome in ("acknowledged", "accepted") for send in sends)
+    closable = could_land and not was_taken and op.state in (State.RUNNING, State.UNKNOWN)
+    if not (finding.shows_nothing and closable):
         return Look(op.state, sends, now, finding)
-    try:
-        if not await _close(engine, tool, op, content, sends):
-            return Look(op.state, sends, now, finding)
-    except AlreadyApplied:
-        # That is no proof of success. But a readback that was overwritten must not pass for "no".
-        finding = await sources.read_back(engine, tool, content, reader, baseline)
-        if finding.verdict == "absent":
-            finding = Finding("unreadable", "it shows nothing, and the fence says it was applied")
-        return Look(op.state, sends, now, finding)
-    now += time.monotonic() - began
-    sends = [replace(send, closed_at=send.closed_at or now) for send in sends]
-    # It may have landed between that reading and the closing. Only a later one is proof.
-    finding = await sources.read_back(engine, tool, content, reader, baseline)
-    return Look(op.state, sends, now, finding)
+    closed = await closing.close(engine, tool, op, content, sends)
+    if closed == "closed":
+        now += time.monotonic() - began
+        sends = [replace(send, closed_at=send.closed_at or now) for send in sends]
+    if closed in ("closed", "applied"):  # it may have landed since that reading
+        finding = await readback.find(engine, tool, content, sends)
+    if closed == "applied" and finding.verdict == "absent":
+        # That is no proof of success. But a readback that lags or forgets must not pass for "no".
+        finding = Finding("unreadable", "it shows nothing, and the fence says it was applied")
+    elif closed == "silent" and finding.verdict == "absent":
+        finding = Finding("absent", "the fence does not say whether it came in time")
+    return Look(op.state, sends, now, finding, closed == "down")
 
 
-async def _close(
-    engine: Engine, tool: Declaration, op: Operation, content: Content, sends: list[Send]
-) -> bool:
-    """Make sure that no attempt can land any more. False if that cannot be had."""
-    # What a newer build declares says nothing of a request that an older one sent, unless both
-    # go to the same guarded receiver: its guard and its fence know only the operation id.
-    is_same_build = content.build == tool.build
-    guards = {send.authority.get("guarded_by") for send in sends}
-    if not (is_same_build or (tool.guarded_by and guards == {tool.guarded_by})):
-        return False
-    # The fence is tried even so: it also stops a route on which the guard was forgotten.
-    is_unredeemed = tool.guarded_by is not None and await engine.change(op, _close_unredeemed)
-    if tool.fence:
-        try:
-            context = sources.attempt_of(content, sends[-1].authority["reader"])
-            values = tool.arguments.values(content.arguments, content.currency)
-            answer = await sources.invoke(engine, tool, tool.fence, context, values)
-            if _state_in(answer) == "applied":
-                raise AlreadyApplied
-        except AlreadyApplied:
-            raise
-        except sources.FAULTS as error:
-            log.warning("The fence of %s failed (%s).", tool.name, sources.describe(error))
-        else:
-            return True
-    if is_unredeemed:
-        return True
-    # Only a counter never comes back to an old value. An ETag can.
-    if is_same_build and tool.enforces_version and isinstance(content.expected_version, int):
-        record = (await sources.read_before(engine, tool, content, 0.0)).snapshot
-        version = record.version if record else None
-        return isinstance(version, int) and version > content.expected_version
-    return False
-
-
-def _state_in(answer: object) -> object:
-    """A fence may return the receiver's journal entry, or that as JSON."""
-    return answer.get("state") if isinstance(answer, Mapping) else getattr(answer, "state", None)
-
-
-def _close_unredeemed(tx: Tx, op: Operation) -> bool:
-    trail.end_redemptions(tx, op.id)
-    is_redeemed = any(send.redeemed_at for send in trail.sends(tx, op.id))
-    return not (is_redeemed or restoring.may_have_been_redeemed(op))
+def settle_unsent(tx: Tx, engine: Engine, op: Operation, sends: list[Send]) -> Operation:
+    """The record that it would remove is gone already. No receiver must ever get this attempt."""
+    sends[-1].outcome, sends[-1].closed_at = "not_sent", tx.now
+    finding = Finding("present", "", [Effect({})], "unchanged")
+    return settle(tx, engine, op, Look(op.state, sends, tx.now, finding), is_sender=True)
 
 
 def settle(
     tx: Tx, engine: Engine, op: Operation, seen: Look, result: Any = None, is_sender: bool = False
 ) -> Operation:
     stored = trail.sends(tx, op.id)
+    if is_sender:
+        seen.sends[-1].ended_at = tx.now  # by the database's clock, which later readings go by
     sends = [_merge(mine, theirs) for mine, theirs in zip(seen.sends, stored, strict=False)]
     for send, before in zip(sends, stored, strict=False):
         if send != before:
@@ -143,10 +105,13 @@ def settle(
         for mine, theirs in zip(seen.sends, stored, strict=False)
     )
     state, why = (op.state, op.reason) if overtaken else _verdict(engine, op, seen, sends)
-    shown = observe(tx, op, seen.finding, sends[-1].authority["reader"]) if seen.finding else {}
-    if seen.finding and state is State.SUCCEEDED and op.state is not state:
-        op.evidence = _confirmed(engine.tools[op.tool], seen.finding)
-    move(tx, engine, op, state, why, due_in=_next_look(engine, op, state, seen, tx.now), **shown)
+    shown = {}
+    if seen.finding and state is not State.RUNNING:
+        shown = observe(tx, op, seen.finding, sends[-1].authority["reader"])
+    if seen.finding and not overtaken:
+        _keep_evidence(engine, op, state, seen, sends)
+    due_in = _next_look(engine, op, state, seen, tx.now)
+    move(tx, engine, op, state, why, due_in=due_in, **shown)
     return op
 
 
@@ -160,44 +125,82 @@ def _merge(mine: Send, stored: Send) -> Send:
         refusal=stored.refusal or mine.refusal,
         redeemed_at=stored.redeemed_at,
         redeemable=stored.redeemable,
+        ended_at=stored.ended_at or mine.ended_at,
+        retry_at=stored.retry_at or mine.retry_at,
     )
     if mine.outcome == "not_sent" and stored.redeemed_at:
         return replace(merged, outcome="lost", closed_at=None)  # it reached the receiver after all
     return merged
 
 
-def _verdict(
-    engine: Engine, op: Operation, seen: Look, sends: list[Send]
-) -> tuple[State, Reason | None]:
+def _verdict(engine: Engine, op: Operation, seen: Look, sends: list[Send]) -> outcomes.Verdict:
     owner, finding, tool = engine.owner_of(op), seen.finding, engine.tools.get(op.tool)
+    as_it_is = state, why = op.state, op.reason
     if not op.is_write:
         if sends[-1].outcome == "acknowledged":
             return State.SUCCEEDED, None
         stopped = reason("not_applied", "The gate stopped before it had the answer.", CALLER)
         state, why = State.FAILED, sends[-1].refusal or stopped
     elif finding is None:
-        state, why = evidence.conclude_blind(sends, owner)
-    elif op.state is State.SUCCEEDED:
-        return evidence.reconsider(finding, owner)
-    elif finding.verdict == "present" and _skipped_its_guard(tool, op, sends):
+        state, why = outcomes.conclude_blind(sends, owner)
+    elif _was_confirmed(op):
+        # A watch that nobody declared must not raise an alarm over a list that keeps only so much.
+        may_forget = not (tool and tool.readback and tool.readback.watch_seconds)
+        return outcomes.reconsider(finding, owner, may_forget=may_forget) or as_it_is
+    elif op.is_settling and op.evidence and finding.verdict == "unreadable":
+        return as_it_is  # the source has it, and an outage changes nothing about that
+    elif finding.verdict == "present" and _skipped_its_guard(tool, op, sends, finding):
         message = "The receiver applied it without asking the gate, so it is not guarded."
         step = "{Who} puts the guard on the receiver's route, and records a finding."
         state, why = State.MISMATCH, reason("not_redeemed", message, owner, next_step=step)
     else:
-        lag_seconds = tool.readback.lag_seconds if tool and tool.readback else 0
-        # The lag runs from the end of the send, which is when the operation left `running`.
-        ended_at = seen.began_at if op.state is State.RUNNING else op.changed_at
-        latest = max(ended_at, *(send.closed_at or send.claimed_at for send in sends))
-        lagging = bool(lag_seconds) and seen.began_at < latest + lag_seconds
-        concluded = evidence.conclude(finding, sends, owner, still_lagging=lagging)
-        return concluded if may_move(op.state, concluded[0]) else (op.state, op.reason)
-    return (state, why) if may_move(op.state, state) else (op.state, op.reason)
+        state, why = outcomes.conclude(finding, sends, owner, _patience(engine, op, seen, sends))
+        again_at = next_send(tool, op, sends, seen.began_at) if tool else None
+        # Turned away for now, it gets its next send. If the checks stop that, it has failed.
+        is_awaited = again_at and seen.began_at < (sends[-1].retry_at or 0.0) + LEASE_SECONDS
+        if state is State.FAILED and is_awaited and finding.verdict != "reversed":
+            return as_it_is
+    return (state, why) if may_move(op.state, state) else as_it_is
 
 
-def _skipped_its_guard(tool: Declaration | None, op: Operation, sends: list[Send]) -> bool:
+def _was_confirmed(op: Operation) -> bool:
+    return op.state is State.SUCCEEDED or any("status" not in each for each in op.evidence or ())
+
+
+def _patience(engine: Engine, op: Operation, seen: Look, sends: list[Send]) -> outcomes.Patience:
+    tool, last = engine.tools.get(op.tool), sends[-1]
+    waited = max(seen.began_at - (last.ended_at or last.claimed_at), 0.0)
+    if not (tool and tool.readback):
+        return outcomes.Patience(waited, 0.0)
+    usual = max(outcomes.USUAL_LAG_SECONDS, 2 * engine.lags.get(op.tool, 0.0))
+    if tool.guarded_by and not any(send.redeemed_at for send in sends):
+        usual = 0.0  # a guarded receiver that has not asked the gate has nothing to show
+    is_deduplicated = bool(tool.guarded_by or tool.keyed_seconds)
+    return outcomes.Patience(waited, tool.readback.lag_seconds or usual, is_deduplicated)
+
+
+def next_send(tool: Declaration, op: Operation, sends: list[Send], now: float) -> float | None:
+    """When the same bytes may go out again under the same id. None if they never may."""
+    is_same_build = op.content is not None and op.content.build == tool.build
+    # A fence settles it without sending anything, and so does a source that has shown it.
+    if not (tool.keyed_seconds and is_same_build) or tool.fence or op.evidence:
+        return None
+    at = resending.next_at(sends, now)
+    # It must also arrive before the receiver forgets the id.
+    forgotten_at = sends[0].claimed_at + tool.keyed_seconds
+    return at if at and at + tool.timeout_seconds < forgotten_at else None
+
+
+def _skipped_its_guard(
+    tool: Declaration | None, op: Operation, sends: list[Send], finding: Finding
+) -> bool:
     is_guarded = tool and tool.guarded_by and op.content and op.content.build == tool.build
-    is_redeemed = any(send.redeemed_at for send in sends)
-    return bool(is_guarded) and not (is_redeemed or restoring.may_have_been_redeemed(op))
+    is_redeemed = any(send.redeemed_at for send in sends) or restoring.may_have_been_redeemed(op)
+    # A state that was so already, or that came about despite a no, is not the receiver's doing.
+    is_its_doing = finding.basis in ("operation_id", "new_item") or (
+        finding.basis == "state" and not all(send.never_ran for send in sends)
+    )
+    return bool(is_guarded) and is_its_doing and not is_redeemed
 
 
 def observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> dict[str, Any]:
@@ -216,28 +219,65 @@ def observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> dict[str, A
     return shown
 
 
+def _keep_evidence(
+    engine: Engine, op: Operation, state: State, seen: Look, sends: list[Send]
+) -> None:
+    """Call it before the move. Later readings look for these same items."""
+    assert seen.finding
+    has_succeeded = state is State.SUCCEEDED and op.state is not state
+    if has_succeeded or (state is State.UNKNOWN and seen.finding.verdict == "pending"):
+        if op.evidence is None and sends[-1].outcome == "acknowledged" and op.is_in_doubt:
+            # The alarm was only this source's lag, so the next write is given that long.
+            lag = min(seen.began_at - (sends[-1].ended_at or seen.began_at), _LONGEST_SECONDS)
+            engine.lags[op.tool] = max(lag, engine.lags.get(op.tool, 0.0))
+        op.evidence = _confirmed(engine.tools[op.tool], seen.finding)
+    elif state is State.FAILED:
+        op.evidence = None
+
+
 def _confirmed(tool: Declaration, finding: Finding) -> list[dict[str, Any]]:
     """The caller sees only what was compared: the rest may be for the verifier's eyes."""
     assert tool.readback
     names = (*tool.readback.confirms, *tool.readback.shows)
+    basis = "unchanged" if finding.basis == "respelt" else finding.basis
     return [
-        {"id": effect.id, "values": {name: effect.values[name] for name in names}}
+        {"id": effect.id, "values": {name: effect.values.get(name) for name in names}}
+        | ({"basis": basis} if basis != "operation_id" else {})
+        | ({"status": "pending"} if effect.status == "pending" else {})
         for effect in finding.effects
-        if effect.status == "applied"
+        if effect.status != "failed"
     ]
 
 
 def _next_look(engine: Engine, op: Operation, state: State, seen: Look, now: float) -> float | None:
-    tool, age = engine.tools.get(op.tool), now - (op.claimed_at or now)
+    """Call it before the move."""
+    tool, last = engine.tools.get(op.tool), seen.sends[-1]
     if seen.finding is None:
         return None
     if state is State.SUCCEEDED:
-        left = (tool.readback.watch_seconds if tool and tool.readback else 0) - age
-        return min(backoff(age, 4 * _LONGEST_SECONDS), left) if left > 0 else None
-    if state not in IN_DOUBT:
+        return _next_watch(tool, op, seen.finding, now) if tool else None
+    if state not in HOLDS_TARGET:
         return None
-    fence_is_down = (
-        state is State.UNKNOWN and seen.finding.verdict == "absent" and tool and tool.fence
+    if (at := tool and next_send(tool, op, seen.sends, now)) and at > now:
+        return min(at - now, _LONGEST_SECONDS)  # a receiver that asks for a pause is left alone
+    if state is State.RUNNING:
+        return backoff(now - (last.ended_at or now), 1.0)
+    is_unreachable = seen.fence_is_down or (
+        seen.finding.verdict == "unreadable" and not seen.finding.effects
     )
-    unreachable = seen.finding.verdict == "unreadable" or fence_is_down
-    return backoff(age, SOURCE_RETRY_SECONDS if unreachable else _LONGEST_SECONDS)
+    age = now - (op.claimed_at or now)
+    return backoff(age, SOURCE_RETRY_SECONDS if is_unreachable else _LONGEST_SECONDS)
+
+
+def _next_watch(tool: Declaration, op: Operation, finding: Finding, now: float) -> float | None:
+    """Time is counted from the success, which can come weeks after the send."""
+    is_watched = op.state is State.SUCCEEDED
+    age = now - op.changed_at if is_watched else 0.0
+    if tool.readback and tool.readback.watch_seconds:
+        left, pause = tool.readback.watch_seconds - age, backoff(age, 4 * _LONGEST_SECONDS)
+    elif is_watched or (tool.irreversible and any(each.has_status for each in finding.effects)):
+        # A source that gives a payment a status can take it back. That is about 15 readings.
+        left, pause = _USUAL_WATCH_SECONDS - age, min(max(3 * age, 60.0), 7 * _DAY_SECONDS)
+    else:
+        return None
+    return min(pause, left) if left > 0 else None

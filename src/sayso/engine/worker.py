@@ -10,7 +10,7 @@ from functools import partial
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
-from sayso.engine import cases, dispatch, load, nodes, reconcile, release, samples, verify
+from sayso.engine import cases, dispatch, keys, load, nodes, reconcile, release, samples, verify
 from sayso.engine.runtime import LEASE_SECONDS, Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.store import operations, rules, schedule, trail
@@ -46,6 +46,7 @@ class Worker:
         if not engine.development:
             await engine.store.read(samples.require_real_database)
         await nodes.join(engine)
+        await keys.complete_stored(engine)
         notices = await engine.store.write(self._take_stock, alone=True)
         notices += await engine.store.read(reconcile.notices)
         for notice in (*notices, *engine.policy.warnings):
@@ -285,7 +286,7 @@ async def _step(engine: Engine, operation_id: str) -> None:
     elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
         seen = await verify.look(engine, op, sends, now)
         op = await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
-        if seen.finding and seen.finding.verdict == "absent":
+        if (seen.finding and seen.finding.verdict == "absent") or sends[-1].never_ran:
             sending = await dispatch.resend(engine, op, seen.sends, now)
     if sending:
         await asyncio.wait([sending])  # it keeps its share, or a slow receiver would get no end

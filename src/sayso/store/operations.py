@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sayso.core.checks import Neighbour
 from sayso.core.duplicates import Twin
 from sayso.core.lifecycle import State
-from sayso.core.operations import Concern, Operation
+from sayso.core.operations import FOREVER, Concern, Intent, Operation, is_in_doubt
 from sayso.core.principals import Identity
 from sayso.core.proposals import Proposal, Snapshot
 from sayso.core.provenance import Origin
@@ -15,11 +15,19 @@ from sayso.store import queue
 from sayso.store.base import Row, Tx, dump, load, marks
 
 _MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
+_MOST_ENTRIES_SEARCHED = 100_000  # for a later write. Beyond that, the gate assumes one.
 
+_TWINS = (
+    "SELECT id, state, created_at, changed_at, claimed_at, standing, superseded_by,"
+    " call_key, intent_call, effect_key, intent_effect FROM operations"
+    " WHERE {} AND is_write = 1 AND standing IS NOT NULL AND id <> ?"
+    f" ORDER BY created_at DESC LIMIT {_MOST_TWINS}"
+)
+_INTENT = tuple(f"intent_{name}" for name in Intent._fields)
 _FIXED = (
     *("id", "tenant", "initiator", "caller", "tool", "is_write", "target", "subject", "call_key"),
     *("effect_key", "client_key", "repeat_of", "supersedes", "editors", "created_at"),
-    *("run_id", "root_id", "delegators", "token_id"),
+    *("run_id", "root_id", "delegators", "token_id", *_INTENT),
 )
 _CHANGING = (
     *("proposal_number", "digest", "state", "standing", "reason", "requirement", "concern"),
@@ -42,7 +50,8 @@ def insert(tx: Tx, op: Operation) -> None:
         *(op.id, op.tenant, op.initiator, op.caller, op.tool, int(op.is_write), op.target),
         *(op.subject, op.call_key, op.effect_key, op.client_key, op.repeat_of, op.supersedes),
         *(dump(op.editors or None), op.created_at, op.run_id, op.root_id),
-        *(dump(op.delegators or None), op.token_id, *_changing(op)),
+        *(dump(op.delegators or None), op.token_id, *(op.intent or [None] * len(_INTENT))),
+        *_changing(op),
     )
     queue.keep_up(tx, op)
 
@@ -74,9 +83,11 @@ def _operation(row: Row) -> Operation:
     *columns, erased_at, digest, body, snapshot = row
     named = dict(zip(_COLUMNS, columns, strict=True))
     del named["subject"]
+    intent = [named.pop(name) for name in _INTENT]
     body = body.encode() if isinstance(body, str) else bytes(body)
     named |= {
         "proposal": Proposal(named.pop("proposal_number"), digest, body, load(snapshot, Snapshot)),
+        "intent": Intent._make(intent) if intent[0] else None,
         "is_write": bool(named["is_write"]),
         "state": State(named["state"]),
         "editors": load(named["editors"]) or [],
@@ -149,19 +160,100 @@ def states(tx: Tx, ids: Sequence[str]) -> dict[str, State]:
 
 
 def twins(tx: Tx, op: Operation) -> list[Twin]:
+    """Newest first. The exact key finds a twin after a new declaration has moved its intent."""
+    it = op.intent or Intent(op.call_key, op.effect_key, "", "", "")
+    # Of two calls that differ only in optional ids, one that gives none could mean the other.
+    is_near = "intent_core = ? AND (intent_near = ? OR intent_near = intent_core OR ? = 1)"
     rows = tx.rows(
-        "SELECT id, call_key, state, standing, created_at, changed_at, claimed_at, superseded_by"
-        " FROM operations WHERE effect_key = ? AND is_write = 1 AND standing IS NOT NULL"
-        " AND id <> ? ORDER BY created_at DESC LIMIT ?",
-        *(op.effect_key, op.id, _MOST_TWINS),
+        f"SELECT * FROM ({_TWINS.format('effect_key = ?')}) AS same"
+        f" UNION SELECT * FROM ({_TWINS.format(is_near)}) AS near ORDER BY 3 DESC",
+        *(op.effect_key, op.id, it.core, it.near, int(it.near == it.core), op.id),
     )
-    return [Twin(row[0], row[1], State(row[2]), *row[3:]) for row in rows]
+    return [
+        Twin(
+            name,
+            is_same_call=call_key == op.call_key or call == it.call,
+            is_same_effect=effect_key == op.effect_key or effect == it.effect,
+            state=State(state),
+            standing=standing,
+            created_at=created_at,
+            changed_at=changed_at,
+            claimed_at=claimed_at,
+            superseded_by=superseded_by,
+        )
+        for (
+            name,
+            state,
+            created_at,
+            changed_at,
+            claimed_at,
+            standing,
+            superseded_by,
+            call_key,
+            call,
+            effect_key,
+            effect,
+        ) in rows
+    ]
+
+
+def was_followed(tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str]) -> bool:
+    """Whether one of these tools has since made a write that could concern the same record.
+
+    A write that names no record could concern any, if its tool is among the `neighbours`.
+    """
+    made = "event IN ('running', 'found_sent', 'refused')"  # the last, for a write taken over
+    query = (
+        f"SELECT MIN(id), (SELECT MAX(id) FROM audit) FROM audit WHERE operation_id = ? AND {made}"
+    )
+    ((since, latest),) = tx.rows(query, op.id)
+    if since is None or latest - since > _MOST_ENTRIES_SEARCHED:
+        return True
+    names = [f"%{each}%" for each in (op.intent.names if op.intent else "").split()]
+    tests = ["o.intent_names LIKE ?"] * len(names)
+    if neighbours or not names:
+        nameless = "COALESCE(o.intent_names, '') = '' AND " if names else ""
+        tests.append(f"({nameless}o.tool IN ({marks(neighbours or tools)}))")
+        names += neighbours or tools
+    query = (
+        "SELECT 1 FROM audit a CROSS JOIN operations o"  # which makes SQLite begin with the log
+        f" WHERE a.id > ? AND a.tenant = ? AND {made} AND o.id = a.operation_id AND o.id <> ?"
+        f" AND o.standing IN ('open', 'applied') AND o.tool IN ({marks(tools)})"
+        f" AND ({' OR '.join(tests)}) AND o.effect_key <> ? LIMIT 1"
+    )
+    return tx.row(query, since, op.tenant, op.id, *tools, *names, op.effect_key) is not None
+
+
+def without_intent(tx: Tx, after: tuple[float, str], most: int) -> list[Operation]:
+    """Oldest first, after this time and id."""
+    query = (
+        f"{_SELECT} WHERE o.is_write = 1 AND o.intent_core IS NULL AND o.created_at >= ?"
+        " AND (o.created_at, o.id) > (?, ?) ORDER BY o.created_at, o.id LIMIT ?"
+    )
+    return [_operation(row) for row in tx.rows(query, after[0], *after, most)]
+
+
+def set_intent(tx: Tx, op: Operation) -> None:
+    assert op.intent
+    columns = ", ".join(f"{name} = ?" for name in _INTENT)
+    tx.run(f"UPDATE operations SET {columns} WHERE id = ?", *op.intent, op.id)
+    # Two spellings of one target may both be running, and only one write can hold a subject.
+    tx.run(
+        "UPDATE operations SET subject = ? WHERE id = ? AND NOT (state = 'running' AND EXISTS"
+        " (SELECT 1 FROM operations WHERE subject = ? AND state = 'running' AND is_write = 1))",
+        *(op.subject, op.id, op.subject),
+    )
 
 
 def neighbours(tx: Tx, op: Operation, since: float) -> list[Neighbour]:
     rows = tx.rows(
-        "SELECT id, state FROM operations"
+        "SELECT id, state, holds_target_until, reason FROM operations"
         " WHERE subject = ? AND holds_target_until >= ? AND id <> ?",
         *(op.subject, since, op.id),
     )
-    return [Neighbour(operation_id, State(state)) for operation_id, state in rows]
+    return [
+        Neighbour(
+            name, State(state), until == FOREVER, is_in_doubt(State(state), load(why, Reason))
+        )
+        for name, state, until, why in rows
+    ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.core.documents import Document
 from sayso.core.limits import Limit, Usage
-from sayso.core.operations import Send
+from sayso.core.operations import Baseline, Send
 from sayso.core.proposals import Content, Snapshot
 from sayso.core.reasons import Reason
 from sayso.core.review import Approval
@@ -68,10 +68,11 @@ def update_send(tx: Tx, operation_id: str, send: Send) -> None:
     """Each fact is written once: a slow node must not undo what another has recorded."""
     tx.run(
         "UPDATE attempts SET outcome = COALESCE(outcome, ?), refusal = COALESCE(refusal, ?),"
-        " redeemed_at = COALESCE(redeemed_at, ?), closed_at = COALESCE(closed_at, ?)"
+        " redeemed_at = COALESCE(redeemed_at, ?), closed_at = COALESCE(closed_at, ?),"
+        " ended_at = COALESCE(ended_at, ?), retry_at = COALESCE(retry_at, ?)"
         " WHERE operation_id = ? AND number = ?",
         *(send.outcome, dump(send.refusal), send.redeemed_at, send.closed_at),
-        *(operation_id, send.number),
+        *(send.ended_at, send.retry_at, operation_id, send.number),
     )
 
 
@@ -82,16 +83,22 @@ def end_redemptions(tx: Tx, operation_id: str) -> None:
 def sends(tx: Tx, operation_id: str) -> list[Send]:
     rows = tx.rows(
         "SELECT number, digest, authority, claimed_at, snapshot, baseline, outcome, refusal,"
-        " redeemed_at, closed_at, redeemable FROM attempts WHERE operation_id = ? ORDER BY number",
+        " redeemed_at, closed_at, redeemable, ended_at, retry_at"
+        " FROM attempts WHERE operation_id = ? ORDER BY number",
         operation_id,
     )
     return [
         Send(
-            *(row[0], row[1], load(row[2]), row[3], load(row[4], Snapshot), load(row[5]), row[6]),
-            *(load(row[7], Reason), row[8], row[9], bool(row[10])),
+            *(row[0], row[1], load(row[2]), row[3], load(row[4], Snapshot), _baseline(row[5])),
+            *(row[6], load(row[7], Reason), row[8], row[9], bool(row[10]), row[11], row[12]),
         )
         for row in rows
     ]
+
+
+def _baseline(stored: str | None) -> Baseline | None:
+    found: Baseline | list[str] | None = load(stored)
+    return dict.fromkeys(found, "old") if isinstance(found, list) else found  # up to format 10
 
 
 def add_observation(tx: Tx, operation_id: str, seen: Observation) -> None:
@@ -133,6 +140,16 @@ def reserve(tx: Tx, limits: Sequence[Limit], content: Content, units: int) -> No
             " VALUES (?, ?, ?, ?, ?, ?)",
             *(content.operation, bucket, content.tool, content.currency, units, tx.now),
         )
+
+
+def reserve_also(tx: Tx, operation_id: str, bucket: str) -> None:
+    """Count what it has reserved, if anything, in this bucket too."""
+    tx.run(
+        "INSERT INTO reservations (operation_id, bucket, tool, currency, units, reserved_at)"
+        " SELECT operation_id, ?, tool, currency, units, reserved_at FROM reservations"
+        " WHERE operation_id = ? LIMIT 1 ON CONFLICT (operation_id, bucket) DO NOTHING",
+        *(bucket, operation_id),
+    )
 
 
 def release(tx: Tx, operation_id: str) -> None:

@@ -16,8 +16,9 @@ from sayso.app.gate import Gate
 from sayso.app.interception import HOLD_SECONDS, Interceptor, Write
 from sayso.core.errors import ConfigError, did_you_mean
 from sayso.core.evidence import Finding
+from sayso.core.operations import Baseline
 from sayso.core.proposals import Content
-from sayso.engine import sources
+from sayso.engine import readback, sources
 from sayso.engine.runtime import Engine
 from sayso.server import listening
 from sayso.tools.context import Attempt
@@ -186,11 +187,11 @@ class Rig:
             currency=attempt.currency,
             expected_version=attempt.expected_version,
         )
-        baseline: list[str] | None = (
-            [] if self.tool.readback and self.tool.readback.baseline else None
+        baseline: Baseline | None = (
+            {} if self.tool.readback and self.tool.readback.reads_before else None
         )
         return self._run(
-            lambda engine: sources.read_back(engine, self.tool, content, attempt.reader, baseline)
+            lambda engine: readback.find_as(engine, self.tool, content, attempt.reader, baseline)
         )
 
     def normalised(self, arguments: Arguments, currency: str | None) -> Arguments:

@@ -69,3 +69,18 @@ class NotSent(Exception):
 
     Any other exception means that the outcome is not known.
     """
+
+
+class RateLimited(NotSent):
+    """The receiver turned the request away without running it, as HTTP 429 does.
+
+    `retry_after` is the seconds that it asked the sender to wait.
+    """
+
+    def __init__(self, message: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message or "the receiver is limiting requests")
+        self.retry_after = retry_after
+
+
+class Accepted(Exception):
+    """The receiver has queued the write and will apply it later, as HTTP 202 says."""

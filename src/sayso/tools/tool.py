@@ -1,38 +1,33 @@
 """A declared tool: what it does, and what can be proved about it."""
 
 import inspect
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, overload
 
 from sayso.core import amounts, durations
 from sayso.core.documents import Document, storable
 from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
 from sayso.core.proposals import Content, Snapshot
 from sayso.core.provenance import Authority, Marks
+from sayso.tools import readbacks
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
 from sayso.tools.context import Context
 from sayso.tools.functions import Function, listed, to_json
+from sayso.tools.readbacks import Readback, Shape
 from sayso.tools.records import Loader, schema_of
 from sayso.tools.upstream import Upstream
+from sayso.tools.values import comparable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_STRUCTURE = r'"object"|"array"|"\$ref"'
+
 Guarantee = Literal["guarded", "keyed", "observable", "blind"]
-
-
-@dataclass(frozen=True)
-class Readback:
-    function: Function
-    confirms: tuple[str, ...]
-    shows: Mapping[str, Any]
-    reads: tuple[str, ...] | None
-    baseline: bool
-    permission: str | None
-    lag_seconds: int
-    watch_seconds: int
 
 
 @dataclass(eq=False, kw_only=True)
@@ -40,6 +35,7 @@ class Declaration:
     """Everything that the engine knows about a tool."""
 
     name: str
+    toolset: str
     owner: str
     function: Function
     arguments: Arguments
@@ -69,6 +65,8 @@ class Declaration:
     validator: Function | None = field(default=None, init=False)
     upstream: Upstream | None = field(default=None, init=False)
     definition: Document | None = field(default=None, init=False)  # the upstream's, as pinned
+    # It puts something into a state, so calling it again can be meant, and is not a retry.
+    is_repeatable: bool = field(default=False, init=False)
 
     @property
     def drift(self) -> str | None:
@@ -86,6 +84,38 @@ class Declaration:
         if self.guarded_by:
             return "guarded"
         return "keyed" if self.keyed_seconds else "observable"
+
+    @cached_property
+    def is_fetch(self) -> bool:
+        """It is a write only because its URL can carry data out. It changes nothing."""
+        urls = [name for name, kind in (self.authority or {}).items() if kind == "url"]
+        if not (urls and self.blind and self.outside) or self.irreversible or self.writes:
+            return False
+        described = self.arguments.schema["properties"]
+        others = [name for name in self.arguments.names if name not in urls]
+        # Any other text or structure would be a body to deliver.
+        return not any(
+            self.arguments.is_free_text(name) or re.search(_STRUCTURE, json.dumps(described[name]))
+            for name in others
+        )
+
+    @cached_property
+    def arguments_always_there(self) -> frozenset[str]:
+        """Those that are required, or have a fixed default other than None."""
+        schema = self.arguments.schema
+        defaults = (
+            n for n, each in schema["properties"].items() if each.get("default") is not None
+        )
+        return frozenset((*schema.get("required", ()), *defaults))
+
+    def has_fresh_default(self, name: str) -> bool:
+        parameter = self.function.parameters.get(name)
+        marks = (parameter and parameter.default, *get_args(self.function.hints.get(name)))
+        return any(getattr(each, "default_factory", None) for each in marks)
+
+    def comparable(self, content: Content) -> Document:
+        found: Document = comparable(self.arguments.values(content.arguments, content.currency))
+        return found
 
     @cached_property
     def marks(self) -> Marks:
@@ -135,7 +165,7 @@ class Declaration:
             ]
             functions.append(loader.function)
         if readback := self.readback:
-            declared["readback"] = {**vars(readback), "function": None}
+            declared["readback"] = readback.declared
             functions.append(readback.function)
         return build_digest(declared, [*(each.call for each in functions if each), *self.code])
 
@@ -177,6 +207,20 @@ def length_seconds(place: str, what: str, text: str | None) -> int:
         return 0 if text is None else durations.seconds(text)
     except ValueError as error:
         raise ConfigError(f"{place}: {what} {error}.") from None
+
+
+class Options(TypedDict, total=False):
+    """As for `Tool.readback`."""
+
+    reads: Sequence[str] | None
+    permission: str | None
+    lag: str | None
+
+
+class ListOptions(Options, total=False):
+    confirms: Sequence[str] | None
+    shows: Mapping[str, Any] | None
+    watch: str | None
 
 
 class Tool:
@@ -226,7 +270,7 @@ class Tool:
         reads: the fields, as "record.field", or the tables that it relies on.
         baseline: the source cannot store the operation id, so effects new since the send count.
         permission: a policy action that the caller or the tool's verifier needs in order to read.
-        lag: how long the source may take to show a change.
+        lag: how long the source may take to show a change, if more than a few seconds.
         watch: how long to keep reading after success, where a change can still fail later.
         """
         tool = self._declaration
@@ -234,8 +278,11 @@ class Tool:
         def declare(read: F) -> F:
             confirmed = listed(tool.arguments.names if confirms is None else confirms)
             tool.check_names("confirms", confirmed)
+            function = self._function("the readback", read)
+            # Code that is never told the operation id cannot have stored it.
+            is_told = tool.function.context_name or function.context_name
             tool.readback = Readback(
-                self._function("the readback", read),
+                function,
                 confirmed,
                 to_json(dict(shows or {})),
                 None if reads is None else listed(reads),
@@ -243,13 +290,96 @@ class Tool:
                 permission,
                 tool.length("lag", lag),
                 tool.length("watch", watch),
+                reads_before=baseline or not is_told,
             )
             return read
 
         return declare(read) if read else declare
 
+    @overload
+    def adds(self, read: F, /) -> F: ...
+
+    @overload
+    def adds(
+        self, /, *, fields: Mapping[str, str] | None = None, **options: Unpack[ListOptions]
+    ) -> Callable[[F], F]: ...
+
+    def adds(
+        self,
+        read: Any = None,
+        /,
+        *,
+        fields: Mapping[str, str] | None = None,
+        **options: Unpack[ListOptions],
+    ) -> Any:
+        """Declare the function that lists the source's items. The write must add exactly one.
+
+        An item is a dict, a model, a row or an `Effect`, with fields named as the arguments.
+        fields: an item's own name for an argument, as in `{"order_id": "order"}`.
+        """
+
+        def declare(read: F) -> F:
+            self._declaration.check_names("fields", list(fields or ()))
+            self.readback(**options)(read)
+            self._ready_made("adds", readbacks.adding(Function.of(read), fields or {}), fields)
+            return read
+
+        return declare(read) if read else declare
+
+    def sets(
+        self,
+        *fields: str | Mapping[str, Any],
+        read: Callable[..., Any] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """The write is done when its target has these values.
+
+        `sets("address")` is the field that takes the argument of the same name. A dict gives
+        fixed values or other arguments: `sets({"frozen": True, "city": "{town}"})`.
+        read: a function that returns the record, for a tool that has no target.
+        """
+        tool, source = self._declaration, self._record_function("sets", read)
+        arguments, constants = readbacks.wanted(fields, tool.function.place)
+        tool.check_names("sets", list(arguments))
+        names = [*arguments.values(), *constants]
+        if tool.loader and not read:
+            readbacks.check_fields(tool.loader.model, names, tool.function.place)
+            options.setdefault("reads", [])  # it claims only a state, whoever brought it about
+        self.readback(confirms=list(arguments), shows=constants, **options)(source.call)
+        self._ready_made("sets", readbacks.setting(source, arguments, constants), arguments)
+
+    def removes(self, read: Callable[..., Any] | None = None, **options: Unpack[Options]) -> None:
+        """The write is done when its target is gone.
+
+        read: a function that returns the record or None, for a tool that has no target.
+        """
+        source = self._record_function("removes", read)
+        options.setdefault("reads", [])
+        self.readback(confirms=[], **options)(source.call)
+        self._ready_made("removes", readbacks.removing(source), None)
+
+    def _record_function(self, what: str, read: Callable[..., Any] | None) -> Function:
+        tool = self._declaration
+        if read:
+            return Function.of(read)
+        if tool.loader is None:
+            message = f"{what} needs a tool with a target, or read=FUNCTION to get the record."
+            raise ConfigError(f"{tool.function.place}: {message}")
+        return tool.loader.function
+
+    def _ready_made(
+        self, shape: Shape, function: Function, fields: Mapping[str, str] | None
+    ) -> None:
+        tool = self._declaration
+        assert tool.readback
+        tool.readback = replace(tool.readback, function=function, shape=shape, reads_before=True)
+        tool.code = (*tool.code, json.dumps([shape, dict(fields or {})], sort_keys=True))
+
     def fence(self, close: F, /) -> F:
-        """Declare the function after whose return this operation's id can never be applied."""
+        """Declare the function after whose return this operation's id can never be applied.
+
+        It returns the receiver's word on that id: "fenced" if it came in time, else "applied".
+        """
         self._declaration.fence = self._function("the fence", close)
         return close
 

@@ -183,6 +183,7 @@ class Toolset:
         function, arguments, loader = self._parts(call, target)
         tool = Declaration(
             name=name,
+            toolset=self.name,
             owner=self.owner,
             function=function,
             arguments=arguments,

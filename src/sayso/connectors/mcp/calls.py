@@ -192,7 +192,9 @@ class Reader:
             return effects
         # A state is this operation's when it is as proposed. Any other is only not yet changed.
         expected = {name: values.get(name) for name in self.confirms} | self.declared.shows
-        finding = evidence.judge(effects, attempt.operation_id, expected, attempt.currency, None)
+        finding = evidence.judge(
+            effects, attempt.operation_id, evidence.Expected(expected, attempt.currency), None
+        )
         return [] if finding.verdict == "differs" else effects
 
     def _items(self, shown: Shown) -> list[Any]:

@@ -1,0 +1,180 @@
+"""Two readings of a value, so that its spelling does not decide anything.
+
+The exact reading equates only what is certainly one value, such as the Decimals 25.0 and 25.00.
+The loose reading also equates what a source may take for one, such as the ids "1001" and " 01001".
+What is sent always keeps the caller's spelling.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+from urllib.parse import unquote
+
+_NUMBER = re.compile(r"[+-]?(\d{1,3}(,\d{3}){1,9}|\d{1,40}|(?=\.\d))(\.\d{0,40})?(e[+-]\d{1,2})?")
+_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d.{2,25}")
+_UUID = re.compile(r"\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?")
+_LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)")
+_AFTER_A_PREFIX = re.compile(r"(?<=[a-z])[-_#](?=\d)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+# Lists with these names are sets in all but their type, and sources sort them as they like.
+_UNORDERED = frozenset(
+    {"ids", "uuids", "skus", "tags", "labels", "members", "users", "roles", "groups", "emails"}
+    | {"recipients", "assignees", "attendees", "permissions", "scopes", "files", "lines", "items"}
+)
+
+
+class Unordered(list[Any]):
+    """The members of a set."""
+
+
+def words(name: str) -> list[str]:
+    """`order_id` and `orderID` are both ["order", "id"]."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_unordered(name: str, value: object) -> bool:
+    return isinstance(value, Unordered) or not _UNORDERED.isdisjoint(words(name)[-1:])
+
+
+def in_order(values: list[Any]) -> list[Any]:
+    return sorted(values, key=lambda each: json.dumps(each, sort_keys=True))
+
+
+def exact(value: Any) -> Any:
+    """As JSON, with one spelling for each number, moment and set."""
+    if isinstance(value, Decimal):
+        return _digits(value)
+    if isinstance(value, datetime):
+        return _moment(value)
+    if isinstance(value, dict):
+        return {name: exact(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        members = [exact(each) for each in value]
+        return in_order(members) if isinstance(value, Unordered) else members
+    return value
+
+
+def loose(value: Any) -> Any:
+    """As JSON, whatever the case, padding and width of its text, or the order of its lists."""
+    if isinstance(value, dict):
+        return {name: loose(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return in_order([loose(each) for each in value])
+    if value is None or isinstance(value, bool):
+        return value
+    return _loose_text(str(exact(value)))
+
+
+def loose_target(target: str | None) -> str | None:
+    if target is None:
+        return None
+    record, _, keys = target.partition(":")
+    return f"{record}:" + "/".join(_loose_text(unquote(key)) for key in keys.split("/"))
+
+
+def _loose_text(text: str) -> str:
+    if not text.isascii():
+        text = "".join(map(_plain_character, unicodedata.normalize("NFKC", text)))
+    if moment := as_time(text):
+        return _moment(moment)
+    text = "".join(text.casefold().split()).lstrip("#")
+    if (number := as_number(text)) is not None:
+        return _digits(number)
+    if _UUID.fullmatch(text):
+        return text.strip("{}").replace("-", "")
+    return _LEADING_ZEROS.sub("", _AFTER_A_PREFIX.sub("", text))
+
+
+def _plain_character(character: str) -> str:
+    kind = unicodedata.category(character)
+    if kind == "Nd":  # a digit of any script
+        return str(unicodedata.digit(character))
+    return {"Cf": "", "Pd": "-"}.get(kind, character)  # invisible characters, and dashes
+
+
+def as_number(value: object) -> Decimal | None:
+    if isinstance(value, str):
+        return Decimal(value.replace(",", "")) if _NUMBER.fullmatch(value.lower()) else None
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return Decimal(str(value))
+    return None
+
+
+def as_time(value: object) -> datetime | None:
+    if isinstance(value, str) and _TIME.fullmatch(text := value.strip().upper()):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return None
+
+
+def _digits(number: Decimal) -> str:
+    """Not `normalize`, which rounds. A huge exponent is not written out."""
+    sign, digits, exponent = number.as_tuple()
+    if not isinstance(exponent, int):
+        return str(number)
+    written = "".join(map(str, digits))
+    kept = written.rstrip("0")
+    if not kept:
+        return "0"
+    exponent += len(written) - len(kept)
+    text = f"{'-' * sign}{kept}e{exponent}"
+    return f"{Decimal(text):f}" if abs(exponent) <= 100 else text
+
+
+def _moment(time: datetime) -> str:
+    with suppress(OverflowError):  # the year 1 east of Greenwich has no time in UTC
+        time = time.astimezone(UTC) if time.tzinfo else time
+    return time.isoformat()
+
+
+def same(expected: Any, seen: Any, name: str = "", *, loosely: bool = True) -> bool:
+    """Whether a source's JSON value is the proposed one. `name` is its argument's or field's."""
+    if isinstance(expected, dict):
+        # A source adds fields of its own to what it stores, such as a line's id.
+        return (
+            isinstance(seen, dict)
+            and (loosely or seen.keys() <= expected.keys())
+            and all(same(v, seen.get(k), k, loosely=loosely) for k, v in expected.items())
+        )
+    if isinstance(expected, list):
+        if not isinstance(seen, list) or len(seen) != len(expected):
+            return False
+        if all(same(*pair, loosely=loosely) for pair in zip(expected, seen, strict=True)):
+            return True
+        if not is_unordered(name, expected):
+            return False
+        pairs = zip(_sorted_like(expected, expected), _sorted_like(seen, expected), strict=True)
+        return all(same(*pair, loosely=loosely) for pair in pairs)
+    if isinstance(expected, datetime):
+        return _same_time(expected, as_time(seen), loosely)
+    if isinstance(expected, str):
+        return expected == seen or (loosely and loose(expected) == loose(seen or ""))
+    if (number := as_number(expected)) is not None:
+        return number == as_number(seen)
+    return bool(expected == seen) or (loosely and expected is None and seen == "")
+
+
+def _sorted_like(members: list[Any], proposed: list[Any]) -> list[Any]:
+    """Sorted by the proposed fields alone, so that equal members come to the same place."""
+    names = sorted({name for each in proposed if isinstance(each, Mapping) for name in each})
+
+    def rank(member: Any) -> str:
+        if isinstance(member, dict):
+            member = {name: member.get(name) for name in names}
+        return json.dumps(loose(member), sort_keys=True)
+
+    return sorted(members, key=rank)
+
+
+def _same_time(expected: datetime, seen: datetime | None, loosely: bool) -> bool:
+    if seen is None or not loosely:
+        return expected == seen
+    # Many sources keep UTC without saying so, and drop the fraction of a second.
+    one, other = (each.replace(tzinfo=each.tzinfo or UTC) for each in (expected, seen))
+    return abs((one - other).total_seconds()) < 1

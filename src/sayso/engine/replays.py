@@ -1,0 +1,64 @@
+"""Whether an applied write may still answer for the same call.
+
+Freeze a card, unfreeze it, freeze it: the third call looks like a retry of the first, and "done"
+would be a falsehood. So an earlier answer is given again only while nothing speaks against it.
+"""
+
+from sayso.core.lifecycle import State
+from sayso.core.operations import Operation, Reading, Send
+from sayso.engine import readback
+from sayso.engine.runtime import Engine
+from sayso.store import operations, trail
+from sayso.store.base import Tx
+from sayso.tools.tool import Declaration
+
+
+async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | None:
+    """Why it may have been undone. `reading` was taken for the call that looks like its retry."""
+    tool = engine.tools[earlier.tool]
+    shape = tool.readback and tool.readback.shape
+    if tool.readback and tool.readback.is_state:
+        return None  # the reading has just shown the values, or it would be no twin
+    is_lasting = shape == "adds" or (tool.irreversible and not tool.is_set)
+    others = [] if is_lasting else _could_undo(engine, tool)
+    neighbours = [name for name in others if engine.tools[name].toolset == tool.toolset]
+
+    def look(tx: Tx) -> tuple[bool, list[Send]]:
+        later = operations.was_followed(tx, earlier, others or [tool.name], neighbours)
+        return later, trail.sends(tx, earlier.id)
+
+    was_followed, sends = await engine.store.read(look)
+    if was_followed and not is_lasting:
+        return "a later write may have undone it"
+    if tool.is_set or (tool.irreversible and not was_followed):
+        return None
+    if not is_lasting and _went_back(earlier, reading):
+        return "the record has changed since, and is as it was before"
+    if earlier.state is State.SUCCEEDED and earlier.content and tool.readback:
+        finding = await readback.find(engine, tool, earlier.content, sends, earlier.evidence)
+        if finding.verdict not in ("present", "unreadable"):
+            return "the source no longer shows it"
+    elif tool.is_repeatable:
+        return "the gate cannot see whether it still holds"
+    return None
+
+
+def _could_undo(engine: Engine, tool: Declaration) -> list[str]:
+    """Every tool that writes, but those that are declared to write somewhere else."""
+
+    def overlaps(other: Declaration) -> bool:
+        if other is tool or not (tool.writes and other.writes):
+            return True
+        pairs = [(f"{mine}.", f"{theirs}.") for mine in tool.writes for theirs in other.writes]
+        return any(mine.startswith(theirs) or theirs.startswith(mine) for mine, theirs in pairs)
+
+    writers = (each for each in engine.tools.values() if each.is_write and not each.is_fetch)
+    return [each.name for each in writers if overlaps(each)]
+
+
+def _went_back(earlier: Operation, reading: Reading) -> bool:
+    """Its write accounts for one step of a counter. A further one was somebody else's."""
+    before, now = earlier.proposal.snapshot, reading.snapshot
+    if not (before and now and isinstance(before.version, int) and isinstance(now.version, int)):
+        return False
+    return now.version > before.version + 1 and now.fields == before.fields
