@@ -424,3 +424,16 @@ def test_only_a_parameter_is_taken_for_one():
     statement = statements.parse(text)
     assert statement.parameters == {"a"}
     assert statement.for_psycopg == text.replace("%", "%%").replace(":a::", "%(a)s::")
+
+
+@pytest.mark.parametrize(("was_applied", "state"), [(False, "fenced"), (True, "applied")])
+def test_the_fence_says_whether_it_came_in_time(source, was_applied, state):
+    tool = declare(source.address)[1]._declaration
+    if was_applied:
+        source.run("INSERT INTO sayso_applied (operation_id, state) VALUES ('op_1', 'applied')")
+    who = dict.fromkeys(("tenant", "initiator", "caller", "reader"), "a")
+    attempt = sayso.Attempt(
+        operation_id="op_1", arguments={}, currency=None, expected_version=None, **who
+    )
+    assert tool.fence.call(attempt) == state
+    assert source.run("SELECT state FROM sayso_applied") == [(state,)]

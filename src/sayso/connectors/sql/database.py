@@ -137,8 +137,14 @@ class Database:
             def fence(ctx: Attempt) -> None:
                 self._fence(seconds, ctx)
 
+            @functools.wraps(fence)  # the build follows the wrapped function
+            def fence_and_report(ctx: Attempt) -> str | None:
+                fence(ctx)
+                with closing(self._connect(seconds, writes=False)) as session:
+                    return self._state(session, ctx)
+
             tool.readback(confirms=confirms, shows=shows, reads=reads, permission=permission)(read)
-            tool.fence(fence)
+            tool.fence(fence_and_report)
             return tool
 
         return declare
