@@ -105,6 +105,10 @@ def nothing_is_done_twice(clients, ops, till):
     assert why(agent.call("pay", first.arguments, key="b")) == ("pending", "possible_duplicate")
     assert why(agent.call("pay", ops["refused"].arguments, key="c")) == ("refused", "rejected")
     assert why(agent.call("pay", first.arguments | {"amount": "70.00"}))[1] == "limit_reached"
+    for reworded in ({"memo": "Size 42"}, {"account_id": " Succeeded"}):
+        assert why(agent.call("pay", first.arguments | reworded))[1] == "possible_duplicate"
+    respelt = first.arguments | {"account_id": "SUCCEEDED", "amount": "71.00"}
+    assert why(agent.call("pay", respelt))[1] == "limit_reached"
     beside = ops["unknown"].arguments | {"amount": "1.00"}
     assert why(agent.call("pay", beside)) == ("held", "target_in_doubt")
     assert [till.paid(name) for name in ("succeeded", "refused", "unknown")] == [["90.00"], [], []]

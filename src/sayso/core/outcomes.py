@@ -35,10 +35,14 @@ class Patience(NamedTuple):
         outcomes = {send.outcome for send in sends}
         if "accepted" in outcomes:
             return self.waited < max(self.lag, QUEUE_SECONDS)
-        # What moved the record may be a copy of this very request, which a proxy doubled.
-        moved = any(send.refusal and send.refusal.code == "record_changed" for send in sends)
         may_be_there = not outcomes.isdisjoint({"acknowledged", "rate_limited"})
-        return self.waited < self.lag and (may_be_there or (moved and not self.is_deduplicated))
+        may_be_doubled = _met_a_moved_record(sends) and not self.is_deduplicated
+        return self.waited < self.lag and (may_be_there or may_be_doubled)
+
+
+def _met_a_moved_record(sends: Sequence[Send]) -> bool:
+    """What moved it may be a copy of this very request, which a proxy doubled."""
+    return any(send.refusal and send.refusal.code == "record_changed" for send in sends)
 
 
 def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Patience) -> Verdict:
@@ -48,15 +52,17 @@ def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Pati
     # A source that keeps its own spelling has nothing to change. But it must have said yes first.
     if finding.basis == "respelt" and (is_lagging or "acknowledged" not in outcomes):
         finding = Finding("absent")
-    is_state = finding.basis in ("state", "unchanged")
+    is_explained = finding.basis in ("state", "unchanged") or (
+        finding.basis == "operation_id" and _met_a_moved_record(sends)
+    )
     match finding.verdict:
-        case "present" | "pending" if outcomes <= {"declined", "not_sent"} and not is_state:
+        case "present" | "pending" if outcomes <= {"declined", "not_sent"} and not is_explained:
             message = "The receiver declined it, yet the source shows the effect."
             return State.MISMATCH, reason("effect_differs", message, owner)
         case "present":
             return State.SUCCEEDED, None
         case "pending":
-            message = "The source has taken it, and shows it as still pending."
+            message = "The source shows it as pending."
             return State.UNKNOWN, reason("effect_pending", message, owner)
         case "differs":
             message = f"The source contradicts the proposal: {finding.detail}."
@@ -88,7 +94,7 @@ def _not_yet(sends: Sequence[Send], owner: str, patience: Patience) -> Verdict:
         return State.RUNNING, None
     if outcomes.isdisjoint({"accepted", "acknowledged"}):
         return State.UNKNOWN, reason("outcome_unknown", "The source does not show it yet.", owner)
-    message = "The receiver has taken it, and the source does not show it yet."
+    message = "The receiver said yes, and the source does not show it yet."
     return State.UNKNOWN, reason("effect_pending", message, owner)
 
 

@@ -154,7 +154,7 @@ def same(expected: Any, seen: Any, name: str = "", *, loosely: bool = True) -> b
     if isinstance(expected, datetime):
         return _same_time(expected, as_time(seen), loosely)
     if isinstance(expected, str):
-        return expected == seen or (loosely and loose(expected) == loose(seen or ""))
+        return expected == seen or (loosely and loose(expected) == (loose(seen) or ""))
     if (number := as_number(expected)) is not None:
         return number == as_number(seen)
     return bool(expected == seen) or (loosely and expected is None and seen == "")

@@ -29,6 +29,13 @@ _HEADLINES = {
     State.RESOLVED: "Settled by a person, not verified by the gate.",
 }
 
+# For a source that stores no operation id.
+_EVIDENCE = {
+    "new_item": "It shows one new item with these values, and does not show who made it.",
+    "state": "It shows the record as was asked, and does not show who changed it.",
+    "unchanged": "Nothing had to change: it was so already.",
+}
+
 
 def operation(op: Operation, *, replayed: bool = False) -> replies.Operation:
     content = op.content
@@ -64,6 +71,10 @@ def _summary(op: Operation, replayed: bool) -> str:
     parts = ["Done." if op.state is State.SUCCEEDED and not op.is_write else _HEADLINES[op.state]]
     if op.state is State.REFUSED and op.reason and restoring.DOUBT in op.reason.message:
         parts = ["Stopped."]
+    elif op.is_settling:
+        parts = ["The source system has taken it, and has not finished."]
+    elif op.state is State.SUCCEEDED:
+        parts += {_EVIDENCE[each["basis"]] for each in op.evidence or () if "basis" in each}
     if replayed:
         parts.insert(0, f"This call is the same as {op.id}; nothing new was done.")
     if why := op.reason:

@@ -1,0 +1,145 @@
+"""An earlier answer is given again only while it is true."""
+
+import pytest
+
+import sayso
+from tests.support import plain
+from tests.support.bank import why
+
+DUPLICATE = ("pending", "possible_duplicate")
+
+
+class Card(sayso.Record):
+    frozen: bool = False
+
+
+class Cards:
+    def __init__(self, rig, has_target=False, **options):
+        self.saved = {name: Card(version=1) for name in ("c1", "c2")}
+        tools = plain.toolset()
+
+        def card(card_id: str) -> Card:
+            return self.saved[card_id]
+
+        def freeze(card_id: str):
+            self.set(card_id, True)
+
+        def unfreeze(card_id: str):
+            self.set(card_id, False)
+
+        def add_note(card_id: str, text: str): ...
+
+        target = card if has_target else None
+        self.freezes = plain.logged(tools, freeze, target=target, **options)
+        plain.logged(tools, unfreeze, target=target, **options)
+        plain.logged(tools, add_note, target=target, writes=["notes"])
+        self.call = plain.start(rig, tools)
+
+    def set(self, name, frozen):
+        self.saved[name] = Card(frozen=frozen, version=self.saved[name].version + 1)
+
+
+@pytest.mark.parametrize("has_target", [False, True])
+def test_a_change_that_a_later_write_undid_is_not_replayed(rig, has_target):
+    cards = Cards(rig, has_target)
+    first = cards.call("freeze", card_id="c1")
+    cards.call("unfreeze", card_id="c1")
+    third = cards.call("freeze", card_id="c1")
+    assert (why(third), "later write" in third.reason.message) == (DUPLICATE, True)
+    assert (third.id != first.id, cards.call("freeze", card_id="c1").id) == (True, third.id)
+    assert (rig.approve(third).state, cards.saved["c1"].frozen) == ("succeeded", True)
+    assert (cards.call("freeze", card_id="c1").id, len(cards.freezes)) == (third.id, 2)
+
+
+@pytest.mark.parametrize("has_target", [False, True])
+def test_work_on_another_record_or_table_leaves_a_retry_a_retry(rig, has_target):
+    cards = Cards(rig, has_target, writes=["card.frozen"])
+    first = cards.call("freeze", card_id="c1")
+    cards.call("freeze", card_id="c2")
+    cards.call("unfreeze", card_id="c2")
+    cards.call("add_note", card_id="c1", text="Lost")
+    again = cards.call("freeze", card_id="c1")
+    assert (again.id, again.replayed, len(cards.freezes)) == (first.id, True, 2)
+
+
+def test_a_change_that_staff_undid_by_hand_is_not_replayed(rig):
+    cards = Cards(rig, has_target=True)
+    cards.call("freeze", card_id="c1")
+    cards.set("c1", False)
+    assert why(cards.call("freeze", card_id="c1")) == DUPLICATE
+
+
+def test_a_change_that_the_readback_no_longer_shows_is_not_replayed(rig):
+    cards = Cards(rig)
+    cards.call("freeze", card_id="c1")
+    cards.freezes.clear()
+    assert why(cards.call("freeze", card_id="c1")) == DUPLICATE
+
+
+def test_a_resumed_call_is_not_matched_to_an_answer_that_is_no_longer_true(rig):
+    cards = Cards(rig)
+
+    def step(tool, call_id):
+        return rig["agent"].call(tool, {"card_id": "c1"}, call_id=call_id)
+
+    step("freeze", "1"), step("unfreeze", "2")
+    third = step("freeze", "3")
+    assert (why(third), step("freeze", "3").id) == (DUPLICATE, third.id)
+    assert (rig.approve(third).state, cards.saved["c1"].frozen) == ("succeeded", True)
+
+
+def test_a_blind_tool_that_names_no_record_is_not_replayed_after_another_of_its_writes(rig):
+    tools, branches = plain.toolset(), []
+
+    @tools.write(blind=True)
+    def checkout(branch: str):
+        branches.append(branch)
+
+    call = plain.start(rig, tools)
+    first = call("checkout", branch="topic")
+    assert call("checkout", branch="topic").id == first.id
+    call("checkout", branch="main")
+    assert (why(call("checkout", branch="topic")), branches) == (DUPLICATE, ["topic", "main"])
+
+
+def test_the_same_payment_is_a_retry_whatever_came_between(rig, bank):
+    rig.start()
+    first = rig.pay(40)
+    rig.pay(50)
+    assert (rig.pay(40).id, len(bank.paid)) == (first.id, 2)
+
+
+def test_an_amount_that_is_a_setting_is_not_replayed_once_it_is_gone(rig):
+    tools, limits = plain.toolset(), {}
+
+    @tools.write
+    def set_limit(ctx: sayso.Attempt, card_id: str, amount: sayso.Amount):
+        limits[card_id] = sayso.Effect(ctx.arguments, operation_id=ctx.operation_id)
+
+    set_limit.readback(lambda card_id: [limits[card_id]])
+    call = plain.start(rig, tools)
+    ends = [why(call("set_limit", card_id="c1", amount=each)) for each in (100, 200, 100)]
+    assert ends == [("succeeded", None), ("succeeded", None), DUPLICATE]
+
+
+def test_each_fetch_gets_a_fresh_page_and_a_post_is_sent_once(rig):
+    tools, visits = plain.toolset(), []
+    as_a_fetch = {"blind": True, "outside": True, "authority": {"url": "url"}}
+
+    @tools.write(**as_a_fetch)
+    def fetch(url: str, most_bytes: int = 100):
+        visits.append(url)
+        return f"page {len(visits)}"
+
+    @tools.write(**as_a_fetch)
+    def post(url: str, body: str):
+        visits.append(body)
+
+    call = plain.start(rig, tools)
+    rig.token("agent")
+    rig["admin"].add_role("olga", "support")
+    agents = [rig.gates[-1].client(rig["olga"].open_run("agent").token) for _ in range(2)]
+    ends = [each.call("fetch", {"url": "https://example.com/"}) for each in (*agents, agents[1])]
+    assert [op.result for op in ends] == ["page 1", "page 2", "page 3"]
+    assert len({call("post", url="https://example.com/hook", body="Hi").id for _ in range(2)}) == 1
+    assert visits.count("Hi") == 1
