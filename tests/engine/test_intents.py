@@ -7,8 +7,10 @@ import pytest
 from pydantic import BaseModel
 
 import sayso
+from sayso.core.duplicates import key
 from tests.support import plain
 from tests.support.bank import DAY, why
+from tests.support.gates import sql
 
 DUPLICATE = ("pending", "possible_duplicate")
 SPELLINGS = ["01001", " 1001", "+1001", "1001.0", "#1001", "１００１", "1001\u200b", "1,001"]
@@ -136,9 +138,9 @@ def test_a_rejection_holds_for_another_spelling_of_a_number(rig):
     saved = plain.logged(tools, pay_invoice)
     plain.start(rig, tools, tools={"pay_invoice": {"callers": ["support"]}})
 
-    def pay(amount, key):
+    def pay(amount, own_key):
         given = {"vendor": "V1", "lines": [{"amount": amount}], "pay_at": "2031-03-01T10:00:00Z"}
-        return rig["agent"].call("pay_invoice", given, key=key)
+        return rig["agent"].call("pay_invoice", given, key=own_key)
 
     asked = pay("25.00", "one")
     assert pay("25.0", "one").id == asked.id
@@ -169,3 +171,19 @@ def test_text_is_the_point_of_a_call_without_money(rig):
         assert call("add_note", order_id="7", text=text).state == "succeeded"
     assert why(call("add_note", order_id="007", text="Called them again")) == DUPLICATE
     assert len(saved) == 2
+
+
+def test_a_write_of_the_released_format_is_found_and_counted_under_every_spelling(rig):
+    tools = plain.toolset()
+    saved = plain.logged(tools, refund, target=order)
+    limit = {"name": "order", "tools": ["refund"], "per": "target", "window": "1d", "count": 1}
+    first = plain.start(rig, tools, limits=[limit])("refund", order_id="ORD-01", amount=80)
+    rig.stop()
+    # As format 10 left it: with no intent, and counted under the target's exact spelling.
+    sql(rig.database, "UPDATE operations SET intent_core = NULL, intent_call = NULL")
+    sql(rig.database, "UPDATE reservations SET bucket = ?", key("default", "target", first.target))
+    call = plain.start(rig, tools, limits=[limit])
+    assert call("refund", order_id="ORD-01", amount=80).id == first.id
+    assert why(call("refund", order_id="ord-1", amount=80, note="Again")) == DUPLICATE
+    assert why(call("refund", order_id="ORD-01", amount=5)) == ("pending", "limit_reached")
+    assert len(saved) == 1
