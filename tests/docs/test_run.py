@@ -137,6 +137,17 @@ def test_the_preview_shows_the_record_after_the_refund():
     assert review.preview == {"paid": "25.00"}
 
 
+def test_the_three_shapes_confirm_their_writes():
+    save("tools.py", sample("tools.md", "# shapes.py"))
+    for tool, more in (
+        ("give_credit", {"amount": 5}),
+        ("change_address", {"address": "2 New Road"}),
+        ("erase", {}),
+    ):
+        operation, _ = call(tool, {"customer_id": "ann", **more}, review="never")
+        assert (operation.state, operation.evidence[0]["basis"] != "unchanged") == ("succeeded", True)
+
+
 def test_a_sql_readback_needs_no_column_for_the_operation(monkeypatch):
     monkeypatch.setenv("LEDGER", "ledger.db")
     blocks = ("sql.Database", "def release_hold")
