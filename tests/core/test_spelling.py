@@ -86,7 +86,13 @@ def test_a_source_shows_a_value_or_another(expected, seen, name, is_same):
         ("grund", "Beschädigt", "Ware kaputt", True),
         ("notify", True, False, True),
         ("metadata", {"try": "1"}, {"try": "2"}, True),
-        ("bestellung", "B-1", "B-2", False),
+        ("reference", "INV-1", "Invoice INV-1", True),
+        ("name", "Goodwill", "Goodwill credit", True),
+        ("requested_at", "2031-01-01T10:00:00Z", "2031-01-01T10:00:05Z", True),
+        ("lines", [{"what": "A4", "amount": 5}], [{"what": "A4 paper", "amount": 5}], True),
+        ("invoice_ref", "INV-1", "INV-2", False),
+        ("payee", {"name": "Ann"}, {"name": "Bob"}, False),
+        ("due", "2031-01-01", "2031-02-01", False),
         ("payee", "Ann Lee", "Bob Ray", False),
         ("note_id", "a", "b", False),
         ("quantity", 1, 2, False),
@@ -96,3 +102,16 @@ def test_a_source_shows_a_value_or_another(expected, seen, name, is_same):
 def test_prose_is_told_from_the_place_that_money_goes_to(name, one, other, is_one_intent):
     read = [intents.payment({"order": "1", "amount": 5, name: it}, ()) for it in (one, other)]
     assert (read[0] == read[1]) == is_one_intent
+
+
+@pytest.mark.parametrize("name", ["bestellung", "request_id", "name"])
+def test_where_no_name_says_which_record_is_meant_its_value_does(name):
+    def read(record, note):
+        return intents.payment({name: record, "amount": 5, "grund": note}, ())
+
+    assert read("B-1", "Kaputt") == read("b1", "Ware kaputt") != read("B-2", "Kaputt")
+
+
+def test_a_key_that_is_made_up_for_each_try_is_no_part_of_a_change():
+    one, other = ({"to": "ann", "body": "Hi", "idempotency_key": each} for each in "12")
+    assert intents.change(one) == intents.change(other) != intents.change(one | {"body": "hi"})

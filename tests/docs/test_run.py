@@ -145,7 +145,10 @@ def test_the_three_shapes_confirm_their_writes():
         ("erase", {}),
     ):
         operation, _ = call(tool, {"customer_id": "ann", **more}, review="never")
-        assert (operation.state, operation.evidence[0]["basis"] != "unchanged") == ("succeeded", True)
+        assert (operation.state, operation.evidence[0]["basis"] != "unchanged") == (
+            "succeeded",
+            True,
+        )
 
 
 def test_a_sql_readback_needs_no_column_for_the_operation(monkeypatch):

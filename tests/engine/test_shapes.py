@@ -115,6 +115,14 @@ def test_the_same_call_runs_again_once_the_value_is_gone(crm):
     assert (why(again), again.replayed, crm.saved["c1"].frozen) == (DONE, False, True)
 
 
+def test_a_retry_is_replayed_where_the_source_respells_and_not_after_a_change_of_case(crm):
+    first = crm.call("update", customer_id="c1", mail="Bob@Example.com")
+    assert crm.call("update", customer_id="c1", mail="Bob@Example.com").id == first.id
+    for address in ("2 New Road", "2 NEW ROAD"):
+        assert why(crm.call("update", customer_id="c1", address=address)) == DONE
+    assert crm.call("update", customer_id="c1", address="2 New Road").state == "pending"
+
+
 def test_a_removal_is_confirmed_by_the_record_being_gone(rig, crm):
     op = crm.call("erase", customer_id="c1")
     assert (why(op), basis(op), "c1" in crm.saved) == (DONE, ["state"], False)

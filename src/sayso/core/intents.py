@@ -18,6 +18,7 @@ from sayso.core.documents import Document
 from sayso.core.duplicates import key
 
 _MOST_NAMES = 20
+_NOTHING: tuple[object, ...] = (None, "", [], {})
 
 _IDS = frozenset({"id", "ids", "uuid", "uid", "guid", "number", "no", "nr", "num", "sku", "iban"})
 _PLACES = frozenset(
@@ -25,23 +26,26 @@ _PLACES = frozenset(
     | {"ticket", "claim", "bill", "contract", "wallet", "store", "project", "team", "company"}
     | {"to", "from", "destination", "payee", "payer", "recipient", "beneficiary", "receiver"}
     | {"customer", "client", "vendor", "supplier", "merchant", "employee", "user", "member"}
-    | {"who", "name", "email", "phone", "address", "url", "path", "file", "repo", "channel"}
+    | {"who", "email", "phone", "address", "url", "path", "file", "repo", "channel"}
 )
+_HANDLES = frozenset({"name", "ref", "code", "key", "slug", "handle"})  # as in `invoice_ref`
 _PROSE = frozenset(
     {"note", "notes", "memo", "reason", "why", "comment", "comments", "description", "message"}
     | {"text", "body", "subject", "title", "summary", "details", "remark", "remarks", "purpose"}
     | {"explanation", "justification", "narrative", "label", "metadata", "descriptor"}
 )
-# Callers make these up afresh for each try.
-_NONCES = frozenset({"idempotency", "nonce", "correlation", "trace", "dedupe", "attempt", "retry"})
 _MONEY = frozenset({"amount", "amounts", "total", "price", "cents", "fee", "sum"})
+# Callers make these up afresh for each try. Some of the second kind can also be a setting.
+_NONCES = frozenset({"idempotency", "nonce", "correlation", "dedupe"})
+_OF_THE_TRY = frozenset({"trace", "attempt", "retry", "timestamp", "requested", "created"})
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LIKE_AN_ID = re.compile(r"(?=.*[\d@])\S{1,200}")
 
 
 @lru_cache(maxsize=1024)
-def _kind(name: str) -> Literal["place", "prose", "money"] | None:
+def _kind(name: str) -> Literal["place", "prose", "money", "currency"] | None:
     words = spelling.words(name)
-    if not _NONCES.isdisjoint(words) or words == ["request", "id"]:
+    if not (_NONCES | _OF_THE_TRY).isdisjoint(words) or words == ["request", "id"]:
         return "prose"
     if not _IDS.isdisjoint(words[-1:]):
         return "place"
@@ -49,8 +53,10 @@ def _kind(name: str) -> Literal["place", "prose", "money"] | None:
         return "prose"
     if not _MONEY.isdisjoint(words):
         return "money"
-    is_place = any(word in _PLACES or word.removesuffix("s") in _PLACES for word in words[-1:])
-    return "place" if is_place or "currency" in words else None
+    if "currency" in words:
+        return "currency"
+    noun = [word for word in words if word not in _HANDLES][-1:]
+    return "place" if any({word, word.removesuffix("s")} & _PLACES for word in noun) else None
 
 
 def has_money(value: Any, name: str = "") -> bool:
@@ -65,29 +71,42 @@ def has_money(value: Any, name: str = "") -> bool:
 
 def payment(values: Document, declared: Collection[str]) -> Document:
     """The money and where it goes. The `declared` arguments count whatever they look like."""
-    found = {
-        name: spelling.loose(value) if name in declared else _without_prose(value, name)
-        for name, value in values.items()
-    }
-    found = {name: value for name, value in found.items() if value not in (None, "", [], {})}
-    if "request_id" in values and not any(_kind(name) != "money" for name in found):
-        found["request_id"] = spelling.loose(values["request_id"])  # nothing else names a record
-    return found
+    # A text such as a `reference` looks like an id today and like a sentence in the retry. So
+    # values decide only where no name says which record is meant.
+    is_named = any(name in declared or _names_a_place(it, name) for name, it in values.items())
+    found = _without_prose(values, "", guess=not is_named)
+    kept = [*declared, *([] if is_named else ["request_id", "name"])]
+    found |= {name: spelling.loose(values[name]) for name in kept if name in values}
+    return {name: value for name, value in found.items() if value not in _NOTHING}
 
 
-def _without_prose(value: Any, name: str) -> Any:
+def _names_a_place(value: Any, name: str) -> bool:
+    if isinstance(value, dict) and _kind(name) != "prose":
+        return any(_names_a_place(inner, field) for field, inner in value.items())
+    if isinstance(value, list):
+        return any(_names_a_place(each, name) for each in value)
+    return _kind(name) == "place" and value not in _NOTHING
+
+
+def _without_prose(value: Any, name: str, *, guess: bool) -> Any:
     kind = _kind(name)
     if isinstance(value, Decimal):
         return spelling.loose(value)
     if isinstance(value, list):
-        members = (_without_prose(each, name) for each in value)
-        return spelling.in_order([each for each in members if each is not None])
+        members = (_without_prose(each, name, guess=guess) for each in value)
+        return spelling.in_order([each for each in members if each not in _NOTHING])
     if isinstance(value, dict) and (kind != "prose" or has_money(value)):
-        return payment(value, ())
+        # In `payee: {"name": ...}` the inner name says nothing, and the outer one does.
+        inner = {
+            field: _without_prose(it, field if _kind(field) else name, guess=guess)
+            for field, it in value.items()
+        }
+        return {field: it for field, it in inner.items() if it not in _NOTHING}
     if kind == "prose" or isinstance(value, bool):
         return None
-    is_text = isinstance(value, str) and not (kind or _is_like_an_id(value))
-    return None if is_text else spelling.loose(value)
+    if isinstance(value, str) and not (kind or spelling.as_time(value) or _DATE.fullmatch(value)):
+        return spelling.loose(value) if guess and _is_like_an_id(value) else None
+    return spelling.loose(value)
 
 
 def _is_like_an_id(text: str) -> bool:
@@ -100,6 +119,7 @@ def change(value: Any, name: str = "", declared: Collection[str] = ()) -> Any:
         return {
             field: spelling.loose(inner) if field in declared else change(inner, field)
             for field, inner in value.items()
+            if field in declared or _NONCES.isdisjoint(spelling.words(field))
         }
     if isinstance(value, list):
         members = [change(each, name) for each in value]
@@ -112,7 +132,7 @@ def change(value: Any, name: str = "", declared: Collection[str] = ()) -> Any:
 def ids(values: Document, target_keys: Collection[str]) -> list[str]:
     """Loosely read: those that name the target, or without one, those that name any record."""
     chosen = [name for name in values if name in target_keys] or [
-        name for name in values if _kind(name) == "place" and "currency" not in name
+        name for name in values if _kind(name) == "place"
     ]
     return sorted({str(each) for name in chosen for each in _leaves(values[name])})
 

@@ -51,6 +51,9 @@ def twins(
     if tool.is_fetch:
         # A page goes stale, and fetching it again does no harm. A person's no still holds.
         found = [twin for twin in found if twin.standing not in ("applied", "lapsed")]
+    if "alike" in (reading.baseline or {}).values():
+        # To correct the spelling of a value is a change of its own.
+        found = [twin for twin in found if twin.standing != "applied" or twin.is_same_effect]
     if reading.undone:
         # The record must have been read after the twin was applied to show that it was undone.
         found = [t for t in found if t.standing != "applied" or t.changed_at >= reading.started_at]

@@ -79,7 +79,8 @@ async def _with_baseline(
     if tool.readback.shape == "adds":
         baseline = dict.fromkeys(baseline, "old")
     if tool.readback.is_state:
-        return replace(reading, baseline=baseline, undone="set" not in baseline.values())
+        is_gone = {"set", "alike"}.isdisjoint(baseline.values())
+        return replace(reading, baseline=baseline, undone=is_gone)
     standing = (each for each in shown if each.status != "failed" and not each.operation_id)
     is_there = only_adds and any(not wanted.differences(each) for each in standing)
     return replace(reading, baseline=baseline, already_there=is_there)

@@ -17,9 +17,9 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
     """Why it may have been undone. `reading` was taken for the call that looks like its retry."""
     tool = engine.tools[earlier.tool]
     shape = tool.readback and tool.readback.shape
-    if tool.readback and tool.readback.is_state:
-        return None  # the reading has just shown the values, or it would be no twin
-    is_lasting = shape == "adds" or (tool.irreversible and not tool.is_set)
+    if reading.nothing_to_remove or "set" in (reading.baseline or {}).values():
+        return None  # the record has just been seen as the call wants it
+    is_lasting = shape == "adds" or (tool.irreversible and not (tool.is_set or shape))
     others = [] if is_lasting else _could_undo(engine, tool)
     neighbours = [name for name in others if engine.tools[name].toolset == tool.toolset]
 
@@ -30,7 +30,7 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
     was_followed, sends = await engine.store.read(look)
     if was_followed and not is_lasting:
         return "a later write may have undone it"
-    if tool.is_set or (tool.irreversible and not was_followed):
+    if tool.is_set or (tool.irreversible and is_lasting and not was_followed):
         return None
     if not is_lasting and _went_back(earlier, reading):
         return "the record has changed since, and is as it was before"
