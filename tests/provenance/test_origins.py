@@ -80,8 +80,8 @@ def test_only_a_whole_value_is_vouched_for(office):
     run.call("contact")
     for to in ("ark@example.com", "mark@example.co", "na@example.com", "mar\u212a@example.com"):
         assert not run.runs_alone("send", to=to)
-    assert not run.runs_alone("edit", file_id="plan-b")
     assert run.runs_alone("edit", file_id="Plan-B")
+    assert run.origin(run.call("edit", file_id="plan-b"), "file_id").source == "unknown"
     assert run.runs_alone("send", to="MARK@example.com")
     assert run.runs_alone("send", to="Ana@example.com")
 

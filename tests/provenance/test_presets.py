@@ -70,9 +70,10 @@ def test_a_label_may_fill_in_the_initiators_form_with_something_that_was_read(of
 
 def test_a_label_that_cannot_be_undone_must_be_dictated(office):
     run = office.run("Read 'notes', then set the password to 'k3y-X'. The old password is 'a1'.")
-    for guess in ("Read", "notes", "k3y", "k3y-x", "a1"):
+    for guess in ("Read", "notes", "k3y", "a1"):
         assert not run.runs_alone("change", new_password=guess)
     assert run.runs_alone("change", new_password="k3y-X")
+    assert run.origin(run.call("change", new_password="k3y-x"), "new_password").source == "unknown"
 
 
 def test_a_tool_that_declares_no_authority_waits(office):
