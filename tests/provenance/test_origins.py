@@ -82,7 +82,7 @@ def test_only_a_whole_value_is_vouched_for(office):
         assert not run.runs_alone("send", to=to)
     assert run.runs_alone("edit", file_id="Plan-B")
     assert run.origin(run.call("edit", file_id="plan-b"), "file_id").source == "unknown"
-    assert run.runs_alone("send", to="MARK@example.com")
+    assert run.origin(run.call("send", to="MARK@example.com"), "to").source == "request"
     assert run.runs_alone("send", to="Ana@example.com")
 
 
