@@ -154,6 +154,16 @@ def test_the_check_sees_a_threshold_on_the_sum_and_a_flag_beside_an_amount(folde
         sayso.Gate(folder)
 
 
+def test_a_rule_on_a_stated_total_loads_only_if_the_tool_validates_it(folder):
+    shop = Bills(folder, review="")
+    small = 'context.args has total && context.args.total.lessThan(decimal("1000.0"))'
+    shop.append("review.cedar", f"permit {PAY} when {{ {small} }};")
+    assert command(["check", "--config", str(folder)]) == 0
+    shop.rewrite("bills.py", "@pay_bill.validate", "")
+    with pytest.raises(sayso.ConfigError, match=r"Compare context\.total"):
+        sayso.Gate(folder)
+
+
 def test_a_policy_test_counts_the_lines_and_runs_the_validator(folder, capsys):
     Bills(folder)
     case = '[[case]]\nname = "big"\ntool = "pay_bill"\nroles = ["payables"]\nexpect = "waits"\n'

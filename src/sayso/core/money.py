@@ -194,6 +194,11 @@ def _product(values: Iterator[Any]) -> Decimal:
     return math.prod(factors, start=Decimal(1))
 
 
+def reads_as_the_whole(name: str) -> bool:
+    """Whether someone who writes a rule would take this parameter for all of a call's money."""
+    return name == "amount" or bool(_A_TOTAL.fullmatch(_words(name)))
+
+
 def _counts(name: str) -> bool:
     return bool(_A_QUANTITY.fullmatch(name) or _A_MEASURE.fullmatch(name))
 

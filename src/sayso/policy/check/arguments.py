@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sayso.core.limits import ARGUMENT, Limit
+from sayso.core.money import reads_as_the_whole
 from sayso.policy import schema
 from sayso.policy.check import names
 from sayso.policy.check.expressions import MATCHES, Use, uses
@@ -139,6 +140,28 @@ def thresholds(
                 rule.because if named[0] in rule.allowed else tool.allow.get(named[0]),
             )
             return
+
+
+def stated_totals(tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]]) -> Iterator[Finding]:
+    """An agent can state a total of 900 for lines of 12,000, unless the tool validates it."""
+    money = tool.arguments.money
+    if not (tool.is_write and money.nested) or tool.validator:
+        return
+    for rule in (*rules["review"], *rules["access"]):
+        compared = {use.place for use in _uses(rule, tool) if use.test in _OF_DECIMALS}
+        for name in filter(reads_as_the_whole, money.plain):
+            if ("context", "args", name) in compared and ("context", "total") not in compared:
+                yield Finding(
+                    "partial-threshold",
+                    "error",
+                    rule.place,
+                    f'The rule "{rule.id}" bounds the argument {name}, and {tool.name} takes more'
+                    f" money in {money.nested[0]}.",
+                    ("agent", f"a small {name}", f'rule "{rule.id}"', f"any {money.nested[0]}"),
+                    "Compare context.total, which is the sum of all its amounts. To accept it, add"
+                    f' @allow("{name}") @because("...").',
+                    rule.because if name in rule.allowed else None,
+                )
 
 
 def _money_compared(use: Use, tool: Declaration) -> list[str]:

@@ -10,6 +10,7 @@ KINDS = {
     "writable-reviewers": "Who reviews depends on a field that a customer or an agent can write.",
     "writable-readback": "A success test reads a field that a customer or another tool can write.",
     "approval-argument": "An argument acts as an approval code or flag.",
+    "partial-threshold": "A rule bounds the total that the agent states, and not the lines.",
     "no-cumulative-limit": "A threshold applies to each call, and no limit adds the calls up.",
     "undeclared": "A declaration is missing or names nothing, so the check cannot see through it.",
 }

@@ -29,6 +29,7 @@ def check(
     for tool in tools.values():
         found += _in_rules(tool, rules, influence)
         found += arguments.thresholds(tool, rules, limits)
+        found += arguments.stated_totals(tool, rules)
         in_code = (
             *arguments.by_name(tool),
             *code.in_tool(tool, influence),
