@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, Context, Decimal, localcontext
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sayso.core import amounts, shapes
@@ -28,30 +29,85 @@ _A_MEASURE = re.compile(
     r"(\w+_)?count|(num|number_of)_\w+"
     r"|units|items|pieces|copies|seats|rooms|shares|hours|days|nights|weeks|months"
 )
-_A_CURRENCY = re.compile(r"currency(_code)?")
+_CURRENCIES = ("currency", "currency_code")
 
 # Wide enough to be exact for real sums. Beyond that it rounds up, and overflows to infinity.
 _UPWARDS = Context(prec=100, rounding=ROUND_CEILING, traps=[])
 _SMALLEST = Decimal(1).scaleb(-amounts.PLACES)
 
 
+class _Slot:
+    """What the schema allows at one place. Worked out once, because a list can be long."""
+
+    def __init__(
+        self, schemas: Sequence[Document], root: Document, outer: "_Slot | None" = None
+    ) -> None:
+        self._root, self.choices = root, shapes.choices(schemas, root)
+        # Shared, or a model that contains itself would get a new slot for each path into it.
+        self._all: dict[tuple[int, ...], _Slot] = outer._all if outer else {}
+        self._types = [each.get("type") for each in self.choices]
+        self._takes_amount = any(map(_says_amount, self.choices))
+        inside = (each for choice in self.choices for each in shapes.within(choice, root))
+        self.has_money = any(map(_says_amount, inside))
+        self._models = [each for each in self.choices if each.get("type", "object") == "object"]
+        self._declared = {name for each in self._models for name in each.get("properties", ())}
+        self._positions = max([len(each.get("prefixItems", ())) for each in self.choices] or [0])
+        self._inner: dict[object, tuple[str, _Slot]] = {}
+
+    def is_amount(self, value: Any) -> bool:
+        """In a union such as `Amount | str`, the amount wins, so that no money goes unseen."""
+        kind = "array" if isinstance(value, list) else "object" if isinstance(value, dict) else ""
+        return self._takes_amount and value is not None and kind not in self._types
+
+    def parts(self, value: Any) -> list["_Part"]:
+        """What is directly inside a value. Nothing, unless money may be among it."""
+        if self.has_money and isinstance(value, list):
+            return [_Part(index, item, *self._item(index)) for index, item in enumerate(value)]
+        if not (self.has_money and isinstance(value, dict)):
+            return []
+        models = self._models
+        if len(models) > 1:
+            models = [each for each in models if shapes.could_be(value, each)] or models
+        return [_Part(key, inner, *self._field(key, models)) for key, inner in value.items()]
+
+    def _item(self, index: int) -> tuple[str, "_Slot"]:
+        known_as = min(index, self._positions)
+        if known_as not in self._inner:
+            self._inner[known_as] = "", self._slot(shapes.of_item(self.choices, index))
+        return self._inner[known_as]
+
+    def _field(self, key: str, models: list[Document]) -> tuple[str, "_Slot"]:
+        known_as = (key if key in self._declared else None, *map(id, models))
+        if known_as not in self._inner:
+            is_declared = models and all(key in each.get("properties", ()) for each in models)
+            slot = self._slot(shapes.of_key(models, key))
+            self._inner[known_as] = _words(key) if is_declared else "", slot
+        return self._inner[known_as]
+
+    def _slot(self, schemas: list[Document]) -> "_Slot":
+        known_as = tuple(sorted(set(map(id, schemas))))
+        if known_as not in self._all:
+            self._all[known_as] = _Slot(schemas, self._root, self)
+        return self._all[known_as]
+
+
 class _Part(NamedTuple):
     key: str | int
-    name: str  # in snake case; empty for an item of a list or of a dict
     value: Any
-    schemas: list[Document]
+    name: str  # in snake case; empty for an item of a list or of a dict
+    slot: _Slot
 
 
 class Money:
     """The places at which one tool takes an `Amount`."""
 
     def __init__(self, schema: Document) -> None:
-        self._schema = schema
-        self._holding: dict[int, bool] = {}
+        self._call = _Slot([schema], schema)
         properties = schema.get("properties", {})
-        self.holders = [name for name, each in properties.items() if self._holds([each])]
+        slots = {name: _Slot([each], schema) for name, each in properties.items()}
+        self.holders = [name for name, slot in slots.items() if slot.has_money]
         # The arguments that are an amount, and those that have amounts inside them.
-        self.plain = [name for name in self.holders if self._is_plain(properties[name])]
+        self.plain = [name for name in self.holders if _is_plain(properties[name], schema)]
         self.nested = [name for name in self.holders if name not in self.plain]
         counts = any(_counts(_words(name)) for name in properties)
         self.is_multiplied = counts and any(_is_a_price(_words(name)) for name in self.plain)
@@ -66,38 +122,19 @@ class Money:
 
     def respelt(self, arguments: Mapping[str, Any], spell: Callable[[Path, Any], Any]) -> Document:
         """A copy in which each amount is what `spell` makes of it."""
-        copy, properties = dict(arguments), self._schema.get("properties", {})
-        for name in self.holders:
-            if name in copy:
-                copy[name] = self._respelt(copy[name], [properties[name]], (name,), spell)
+        copy: Document = _respelt(dict(arguments), self._call, (), spell)
         return copy
-
-    def _respelt(
-        self, value: Any, schemas: list[Document], path: Path, spell: Callable[[Path, Any], Any]
-    ) -> Any:
-        if value is None or not self._holds(schemas):
-            return value
-        if self._is_amount(value, schemas):
-            return spell(path, value)
-        if not isinstance(value, list | dict):
-            return value
-        inner = {
-            part.key: self._respelt(part.value, part.schemas, (*path, part.key), spell)
-            for part in self._parts(value, schemas)
-        }
-        return inner if isinstance(value, dict) else list(inner.values())
 
     def currencies(self, arguments: Document) -> Iterator[tuple[Path, str]]:
         """What each model that holds an amount says that its currency is."""
         unseen: list[tuple[Path, _Part]]
-        unseen = [((part.key,), part) for part in self._parts(arguments, [self._schema])]
+        unseen = [((part.key,), part) for part in self._call.parts(arguments)]
         while unseen:
             path, holder = unseen.pop()
-            if isinstance(holder.value, list | dict) and self._holds(holder.schemas):
-                for part in self._parts(holder.value, holder.schemas):
-                    if _A_CURRENCY.fullmatch(part.name) and isinstance(part.value, str):
-                        yield (*path, part.key), part.value
-                    unseen.append(((*path, part.key), part))
+            for part in holder.slot.parts(holder.value):
+                if part.name in _CURRENCIES and isinstance(part.value, str):
+                    yield (*path, part.key), part.value
+                unseen.append(((*path, part.key), part))
 
     def total(self, arguments: Document) -> Decimal | None:
         """The most that the call can move, as far as its arguments say. None if they name none.
@@ -109,55 +146,30 @@ class Money:
                 only = arguments.get(self.plain[0]) if self.plain else None
                 return None if only is None else amounts.parse(only)
             with localcontext(_UPWARDS):
-                total = self._sum(arguments, [self._schema])
+                total = _sum(arguments, self._call, is_call=True)
                 return min(total, amounts.LARGEST).quantize(_SMALLEST) if total else None
         except ValueError:  # stored for an earlier build, in which this was no amount
             return None
 
-    def _sum(self, value: Any, schemas: list[Document]) -> Decimal:
-        if value is None or not self._holds(schemas):
-            return Decimal(0)
-        if self._is_amount(value, schemas):
-            return abs(amounts.parse(value))
-        if not isinstance(value, list | dict):
-            return Decimal(0)
-        parts = list(self._parts(value, schemas))
-        sums = [(part, self._sum(part.value, part.schemas)) for part in parts]
-        is_call = schemas[0] is self._schema
-        return _added([each for each in sums if each[1]], parts, is_call=is_call)
 
-    def _holds(self, schemas: Sequence[Document]) -> bool:
-        for each in schemas:
-            if id(each) not in self._holding:
-                inside = shapes.within(each, self._schema)
-                self._holding[id(each)] = any(map(_says_amount, inside))
-        return any(self._holding[id(each)] for each in schemas)
+def _respelt(value: Any, slot: _Slot, path: Path, spell: Callable[[Path, Any], Any]) -> Any:
+    if slot.is_amount(value):
+        return spell(path, value)
+    inner = {
+        part.key: _respelt(part.value, part.slot, (*path, part.key), spell)
+        for part in slot.parts(value)
+    }
+    if not inner:
+        return value
+    return inner if isinstance(value, dict) else list(inner.values())
 
-    def _is_plain(self, schema: Document) -> bool:
-        others = [each for each in self._choices([schema]) if not _says_amount(each)]
-        return "$ref" not in schema and not self._holds(others)
 
-    def _is_amount(self, value: Any, schemas: Sequence[Document]) -> bool:
-        """In a union such as `Amount | str`, the amount wins, so that no money goes unseen."""
-        choices = self._choices(schemas)
-        kind = "array" if isinstance(value, list) else "object" if isinstance(value, dict) else ""
-        is_container = any(each.get("type") == kind for each in choices)
-        return not is_container and any(map(_says_amount, choices))
-
-    def _choices(self, schemas: Sequence[Document]) -> list[Document]:
-        return shapes.choices(schemas, self._schema)
-
-    def _parts(self, value: list[Any] | Document, schemas: Sequence[Document]) -> Iterator[_Part]:
-        choices = self._choices(schemas)
-        if isinstance(value, list):
-            for index, item in enumerate(value):
-                yield _Part(index, "", item, shapes.of_item(choices, index))
-            return
-        models = [each for each in choices if each.get("type", "object") == "object"]
-        models = [each for each in models if shapes.could_be(value, each)] or models
-        for key, inner in value.items():
-            is_declared = all(key in each.get("properties", ()) for each in models)
-            yield _Part(key, _words(key) if is_declared else "", inner, shapes.of_key(models, key))
+def _sum(value: Any, slot: _Slot, *, is_call: bool = False) -> Decimal:
+    if slot.is_amount(value):
+        return abs(amounts.parse(value))
+    parts = slot.parts(value)
+    sums = [(part, money) for part in parts if (money := _sum(part.value, part.slot))]
+    return _added(sums, parts, is_call=is_call) if sums else Decimal(0)
 
 
 def _added(sums: list[tuple[_Part, Decimal]], parts: list[_Part], *, is_call: bool) -> Decimal:
@@ -199,12 +211,19 @@ def reads_as_the_whole(name: str) -> bool:
     return name == "amount" or bool(_A_TOTAL.fullmatch(_words(name)))
 
 
+@lru_cache(maxsize=1024)
 def _counts(name: str) -> bool:
     return bool(_A_QUANTITY.fullmatch(name) or _A_MEASURE.fullmatch(name))
 
 
+@lru_cache(maxsize=1024)
 def _is_a_price(name: str) -> bool:
     return bool(_A_PRICE.fullmatch(name)) and not _A_TOTAL.fullmatch(name)
+
+
+def _is_plain(schema: Document, root: Document) -> bool:
+    others = [each for each in shapes.choices([schema], root) if not _says_amount(each)]
+    return "$ref" not in schema and not _Slot(others, root).has_money
 
 
 def _says_amount(schema: Document) -> bool:
