@@ -46,3 +46,10 @@ def test_without_its_fence_only_an_unredeemed_attempt_can_be_closed(rig, bank, r
     unredeemed = rig.pay(1, "a")
     assert (why(unredeemed), redeem(unredeemed)) == (("failed", "not_applied"), "no_attempt")
     assert rig.pay(2, "b", wait=60).state == "unknown"
+
+
+@pytest.mark.slow
+def test_a_write_whose_token_was_revoked_on_its_way_is_not_redeemed(rig, redeem):
+    op, _ = rig.stall()
+    rig["admin"].revoke_token(rig["admin"].tokens("agent")[0].id)
+    assert redeem(op) == "token_revoked"

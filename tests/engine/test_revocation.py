@@ -228,3 +228,59 @@ def test_every_write_in_a_race_is_claimed_before_the_revocation_or_waits(rig, ba
     assert {entry["operation_id"] for entry in bank.entries} == claimed_first
     assert len(claimed_first) <= 3
     assert {why(rig.now(op)) for op in ops if op.id not in claimed_first} == {ASKED}
+
+
+def test_an_edit_after_the_revocation_does_not_shed_the_doubt(rig, bank):
+    rig.start()
+    op = rig.pay(150, by="ivys-agent")
+    revoke(rig, rig.token("ivys-agent"))
+    edited = rig["ivy"].edit(op.id, op.digest, {"amount": "40.00"})
+    assert (why(edited), bank.requests) == (ASKED, [])
+    assert rig.approve(edited, wait=60).state == "succeeded"
+
+
+def test_what_it_approved_or_granted_does_not_go_through(rig, bank):
+    host, _ = hosts(rig)
+    leaked = rig.gates[-1].client(token := rig["fay"].issue_token("fay").token)
+    run, theirs, ours = open_run(rig, host), rig.pay(150, "a"), rig.pay(150, "b")
+    leaked.grant(run.id, "pay", {"account_id": "c"}, at_most={"amount": "200.00"})
+    rig["fay"].grant(run.id, "pay", {"account_id": "d"}, at_most={"amount": "200.00"})
+    halt = rig["admin"].halt("Stop")
+    leaked.approve(theirs.id, theirs.digest, wait=60), rig.approve(ours, wait=60)
+    pay(rig, run.token, 150, "c"), pay(rig, run.token, 150, "d")
+    revoke(rig, token)
+    resume(rig, halt)
+    assert (why(rig.now(theirs)), sorted(to for to, _ in bank.paid)) == (ASKED, ["b", "d"])
+
+
+def test_a_revocation_from_before_an_upgrade_counts(rig, bank, database):
+    host, _ = hosts(rig)
+    run, halt = open_run(rig, host), rig["admin"].halt("Stop")
+    op, _ = rig.pay(40, "a"), pay(rig, run.token, 40, "b")
+    rig["admin"].close_run(run.id)
+    rig.stop()
+    forget_tokens(database)
+    ended = "UPDATE tokens SET revoked_at = (SELECT MAX(recorded_at) FROM audit) WHERE id = ?"
+    sql(database, ended, id_of(rig.token("agent")))
+    rig.start(config=HOST)
+    resume(rig, halt)
+    assert (why(rig.now(op)), bank.paid) == (ASKED, [("b", "40.00")])
+    assert rig.approve(op, wait=60).state == "succeeded"
+
+
+def test_a_revocation_does_not_hide_a_receiver_that_never_asked(rig):
+    rig.start(guarded_by="receiver", fence=True)
+    op, go = rig.stall()
+    rig["admin"].revoke_token(id_of(rig.token("agent")))
+    go.set()
+    assert why(rig.reaches(op, "mismatch", "succeeded")) == ("mismatch", "not_redeemed")
+
+
+def test_cancelling_it_keeps_the_doubt_that_staff_did_it_during_the_hold(rig, bank):
+    rig.start(target=False)
+    sound, halt = rig.token("ivys-agent"), rig["admin"].halt("Stop")
+    op = rig.pay()
+    revoke(rig, rig.token("agent"))
+    resume(rig, halt)
+    rig["admin"].cancel(op.id)
+    assert (why(pay(rig, sound)), bank.requests) == (("pending", "possibly_done"), [])

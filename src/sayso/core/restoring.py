@@ -47,4 +47,5 @@ def concern(op: Operation, in_force: Sequence[Halt], now: float) -> Concern | No
 
 def may_have_been_redeemed(op: Operation) -> bool:
     """It was claimed before a restore, so the lack of a redemption proves nothing."""
-    return bool(op.concern and op.claimed_at and op.claimed_at <= op.concern.raised_at)
+    doubted_at = op.concern.raised_at if op.concern and is_doubted(op) else 0.0
+    return bool(op.claimed_at and op.claimed_at <= doubted_at)

@@ -15,7 +15,7 @@ from sayso.engine import cases, dispatch, evaluate, follow, nodes, propose, reco
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, outcome_of
-from sayso.store import audit, operations, trail
+from sayso.store import audit, operations, token_uses, trail
 from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
@@ -43,6 +43,8 @@ async def decide(
             raise Conflict(message, code="restored")
         act = _approve if request.verdict == "approve" else _reject
         act(tx, engine, op, person, request, channel)
+        if request.verdict == "approve":
+            token_uses.note(tx, identity.token_id, op.id)
         return op, True
 
     op, counted = await engine.change(await _on_this_build(engine, identity, request.id), vote)
@@ -224,6 +226,7 @@ async def _redraft(
         raise Conflict(message, code="record_changed")
     if op.content and op.content.arguments == old.content.arguments:
         raise InvalidInput("the edit changes nothing.", field="arguments")
+    op.token_id = identity.token_id
     op.supersedes, op.editors = old.id, [*old.editors, identity.caller.name]
     op.run_id, op.root_id, op.delegators = old.run_id, old.root_id, old.delegators
     return new

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from sayso.core import duplicates, provenance, restoring
+from sayso.core import duplicates, provenance, restoring, revoking
 from sayso.core.checks import Case, altered, first_stop, still_waiting
 from sayso.core.documents import Document
 from sayso.core.duplicates import ALREADY_THERE
@@ -13,7 +13,7 @@ from sayso.core.proposals import Content, Snapshot
 from sayso.core.reasons import CALLER, Stop, reason
 from sayso.core.review import Approval
 from sayso.engine import cases, origins, waivers
-from sayso.engine.moves import backoff, move, record_proposal
+from sayso.engine.moves import BY_HAND, backoff, move, record_proposal
 from sayso.engine.runtime import LEASE_SECONDS, Engine
 from sayso.store import audit, operations, runs, trail
 from sayso.store.base import Tx
@@ -59,7 +59,7 @@ def evaluate(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> Claim |
     everyone, recent = cases.twins(tx, op, tool, reading)
     _raise(op, duplicates.concern(op, everyone, recent, tool.irreversible, tx.now))
     if incomparable and op.state is State.HELD:
-        message = f"It was held, and {incomparable}. Someone may have made the change by hand."
+        message = f"It was held, and {incomparable}. {BY_HAND}"
         _raise(op, Concern("possibly_done", message, tx.now))
     return stop_or_claim(tx, engine, op, reading, recent)
 
@@ -110,6 +110,8 @@ def stop_or_claim(
 ) -> Claim | None:
     assert op.content
     edited = operations.find(tx, op.supersedes) if op.is_new and op.supersedes else None
+    if edited and (told := revoking.told(edited)):  # an edit keeps what that token asked for
+        op.concern = revoking.doubt(op.concern, " ".join(told), tx.now)
     if edited and restoring.is_doubted(edited):  # its reconciliation may have ended since
         op.concern = restoring.doubt(op.concern, tx.now)
     if reading.already_there and not (op.concern and ALREADY_THERE in op.concern.message):

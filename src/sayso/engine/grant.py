@@ -15,7 +15,7 @@ from sayso.engine import credentials, issuers, people, waivers
 from sayso.engine.runs import may_see, visible
 from sayso.engine.runtime import Engine, new_id
 from sayso.engine.views import shown
-from sayso.store import audit, authority, runs, schedule
+from sayso.store import audit, authority, runs, schedule, token_uses
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 from sayso.wire import replies, requests
@@ -173,6 +173,7 @@ def _store(
         raise Conflict(f"A run holds {_MOST_GRANTS} grants at most.", code="too_many_grants")
     if not runs.add_grant(tx, grant, exchanged):
         raise Conflict("This token has been exchanged before.", code="token_used", field="token")
+    token_uses.note(tx, identity.token_id, grant.id)
     detail = {"run": run.id, "tool": grant.tool, "maker": grant.maker, "uses": grant.uses}
     if grant.operation_id:
         detail["rests_on"] = grant.operation_id

@@ -10,6 +10,8 @@ from sayso.policy.compiled import REQUEST_SECONDS
 from sayso.store import audit, operations, schedule, trail
 from sayso.store.base import Tx
 
+BY_HAND = "Someone may have made the change by hand."
+
 _STANDINGS: dict[State, Standing] = {
     **dict.fromkeys(UNSENT | HOLDS_TARGET, "open"),
     State.SUCCEEDED: "applied",
@@ -36,6 +38,7 @@ def move(
     moved = is_new or state is not source
     is_news = moved or (reason and reason.code) != (op.reason and op.reason.code)
     was_held = source is State.HELD or (op.concern and op.concern.code == "possibly_done")
+    was_held = was_held or (op.concern and BY_HAND in op.concern.message)  # under an earlier code
     is_doubted = not is_new and restoring.is_doubted(op)
     if state is State.REFUSED and (was_held or is_doubted):
         standing = standing or "lapsed"  # or cancelling and calling again would shed the doubt

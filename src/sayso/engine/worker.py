@@ -10,7 +10,18 @@ from functools import partial
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import Operation, Send
-from sayso.engine import cases, dispatch, keys, load, nodes, reconcile, release, samples, verify
+from sayso.engine import (
+    cases,
+    dispatch,
+    keys,
+    load,
+    nodes,
+    reconcile,
+    release,
+    revocation,
+    samples,
+    verify,
+)
 from sayso.engine.runtime import LEASE_SECONDS, Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.store import operations, rules, schedule, trail
@@ -81,6 +92,7 @@ class Worker:
 
     def _take_stock(self, tx: Tx) -> list[str]:
         engine = self._engine
+        revocation.catch_up(tx, engine)
         schedule.wake_all(tx, State.HELD)  # a restart is a common way to clear the cause
         if engine.development:
             new = ", ".join(release.accept_unseen(tx, engine))

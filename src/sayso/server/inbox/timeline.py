@@ -16,6 +16,7 @@ _EVENTS: dict[str, tuple[Lane, str]] = {
     "pending": ("Approval", "It began to wait for approval."),
     "approved": ("Approval", "{actor} approved it."),
     "withdrawn": ("Approval", "{actor} withdrew their approval."),
+    "token_revoked": ("Approval", "A token behind it was revoked. No earlier approval counts."),
     "held": ("Permission check", "The gate put it on hold."),
     "refused": ("Permission check", "The gate refused it."),
     "running": ("Permission check", "The gate checked that it was allowed just then, and sent it."),
