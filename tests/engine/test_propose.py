@@ -93,7 +93,7 @@ def test_a_key_is_one_call_for_ever_and_is_the_callers_own(rig, bank):
 
 
 def test_an_effect_is_matched_whatever_the_key_caller_or_wording(rig, bank):
-    rig.start(effect=["account_id", "amount"], target=False)
+    rig.start(effect=["account_id", "amount"], target=False, policy={"tenants": ["*"]})
     rig.pay(memo="Late parcel")
     copies = [rig.pay(key="k"), rig.pay(by="other-agent"), rig.pay(memo="The parcel was late")]
     assert ([why(op) for op in copies], len(bank.requests)) == ([DUPLICATE] * 3, 1)

@@ -15,7 +15,7 @@ def listed(client):
 def test_a_write_without_a_target_serves_only_the_home_tenant(rig, bank):
     rig.start(target=False)
     assert why(rig.pay(40, by=STRANGER)) == ("refused", "not_permitted")
-    assert why(rig.pay(150, by=STRANGER)) == ("refused", "not_permitted")
+    assert "`tenants`, under [tools.pay]" in rig.pay(150, by=STRANGER).reason.next_step
     assert (bank.requests, listed(rig[STRANGER])) == ([], ["holder"])
     assert (rig.pay(40).state, bank.paid) == ("succeeded", [("a", "40.00")])
 

@@ -116,3 +116,16 @@ def test_errors_do_not_show_which_principals_tenants_and_tools_exist(rig):
     assert len({error(agent.open_run, name) for name in ("other-agent", "olga", "nobody")}) == 1
     assert len({error(rig["fay"].halt, "Stop", tenant=name) for name in ("acme", "none")}) == 1
     assert "'pay'" not in error(agent.open_run, "agent", scope=["pai"])[1]
+
+
+def test_a_record_that_is_closed_to_the_initiator_reads_like_none(rig, tmp_path):
+    (tmp_path / "access.cedar").write_text(
+        'permit (principal, action == Action::"pay", resource)'
+        ' when { principal is Agent || resource.holder == "ivy" };'
+    )
+    rig.start(policy={"callers": []})
+    closed, none = (rig.pay(40, account, by="ivys-agent") for account in "az")
+    assert closed.summary == none.summary.replace("account:z", "account:a")
+    # All else in the digest is known to the caller, so a version in it could be guessed.
+    assert rig["investigator"].review(closed.id).expected_version is None
+    assert rig.bank.requests == []

@@ -108,3 +108,15 @@ def test_a_case_can_say_what_the_run_has_read(check, tmp_path):
     cases = [f'[[case]]\nname = "n"\n{call}\n{fact}\nexpect = "{it}"' for fact, it in facts.items()]
     code, shown = check("\n".join(cases))
     assert (code, shown.splitlines()[-1]) == (0, "Passed: 4. Failed: 0.")
+
+
+def test_a_case_can_ask_about_another_tenant(check, tmp_path):
+    case = (
+        '[[case]]\nname = "Theirs"\ntool = "lookup_order"\ntenant = "acme"\nroles = ["support"]\n'
+    )
+    case += 'arguments = { order_id = "1" }\nexpect = "runs"\n'
+    case += re.search(r"^record = .*\n", CASES, re.M)[0]
+    assert check(case)[0] == 0
+    with (tmp_path / "sayso.toml").open("a") as settings:
+        settings.write('\n[tools.lookup_order]\ntenants = ["shop"]\n')
+    assert "lookup_order does not serve the tenant acme" in " ".join(check(case)[1].split())

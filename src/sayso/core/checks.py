@@ -18,6 +18,8 @@ class Answer(NamedTuple):
     allowed: bool
     forbidden_because: str | None = None
     error: str | None = None
+    outright: bool = False  # it is no, whatever the record
+    unserved: bool = False  # because the tool does not serve this tenant
 
 
 class Neighbour(NamedTuple):
@@ -105,11 +107,13 @@ def switched_on(case: Case) -> Stop | None:
 def permitted(case: Case) -> Stop | None:
     """2. Initiator and caller both hold the permission now, on a record of their tenant."""
     operation = case.operation
+    if any(answer.unserved for answer in case.answers.values()):
+        return _not_served(operation)
     # A stranger's record, a missing one and a missing permission must read the same.
     is_missing = case.reading.missing and not case.reading.nothing_to_remove
     if is_missing and operation.proposal.snapshot is None:
         lacking = (name for name, answer in case.answers.items() if not answer.allowed)
-        return _not_permitted(operation, next(lacking, operation.caller), "not_permitted")
+        return _not_permitted(operation, next(lacking, None), "not_permitted")
     for name, answer in case.answers.items():
         if answer.error:
             return Stop(State.REFUSED, reason("policy_error", answer.error, case.owner))
@@ -118,14 +122,29 @@ def permitted(case: Case) -> Stop | None:
             return Stop(State.REFUSED, denial)
         if not answer.allowed:
             code = "not_permitted" if operation.is_new else "access_revoked"
-            return _not_permitted(operation, name, code)
+            # Naming whom this record is closed to would show that it exists.
+            is_discreet = operation.is_new and operation.target and not answer.outright
+            return _not_permitted(operation, None if is_discreet else name, code)
     if case.reading.failure:
         message = f"The source system could not be read ({case.reading.failure})."
         return Stop(State.HELD, reason("source_unavailable", message, case.owner))
     return None
 
 
-def _not_permitted(operation: Operation, name: str, code: str) -> Stop:
+def _not_served(operation: Operation) -> Stop:
+    tool, tenant = operation.tool, operation.tenant
+    code = "not_permitted" if operation.is_new else "access_revoked"
+    step = (
+        f'If the tool keeps tenants apart, the gate\'s operator lists "{tenant}" among its'
+        f" `tenants`, under [tools.{tool}] in sayso.toml."
+    )
+    why = reason(code, f"{tool} does not serve the tenant {tenant}.", ADMIN, next_step=step)
+    return Stop(State.REFUSED, why)
+
+
+def _not_permitted(operation: Operation, name: str | None, code: str) -> Stop:
+    caller, initiator = operation.caller, operation.initiator
+    name = name or (caller if caller == initiator else f"{caller}, acting for {initiator},")
     message = f"{name} may not call {operation.tool}"
     if code == "access_revoked":
         message = f"{name} may no longer call {operation.tool}"

@@ -35,7 +35,7 @@ async def listing(
         person, tool, owner = who.caller, engine.tools.get(op.tool), engine.owner_of(op)
         has_a_say = person.name == op.initiator or sight.has_a_say(engine, person, op)
         return Item(
-            views.operation(op),
+            views.operation(sight.as_seen_by(engine, person, op)),
             views.sentence(engine, op),
             [views.shown(replies.Origin, each) for each in op.origins],
             owner,

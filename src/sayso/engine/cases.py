@@ -142,13 +142,15 @@ def _answers(
     policy, answers = engine.policy.tools[op.tool], {}
     for name in dict.fromkeys((op.caller, *op.delegators, op.initiator)):
         if name not in people or not policy.might_permit(people[name]):
-            answers[name] = Answer(False)
+            answers[name] = Answer(False, outright=True, unserved=not policy.serves(op.tenant))
         else:
             callers = op.agents if name == op.initiator else [name]
             asked = [policy.access(people[name], _by(each, facts)) for each in callers if facts]
             answers[name] = next((each for each in asked if not each.allowed), Answer(True))
     # Whoever may not call the tool at all learns nothing from a rule's reason.
-    return dict(sorted(answers.items(), key=lambda item: item[1] != Answer(False)))
+    return dict(
+        sorted(answers.items(), key=lambda it: (not it[1].outright, it[1] != Answer(False)))
+    )
 
 
 def _by(caller: str, facts: Facts) -> Facts:

@@ -123,6 +123,11 @@ def stop_or_claim(
     if stop is None:
         op.requirement = case.requirement
         return claim(tx, engine, case, [])
+    if op.is_new and stop.reason.code == "not_permitted" and (record := op.proposal.snapshot):
+        # The record's version and currency would show in the digest and the arguments, and so
+        # tell the caller that it exists.
+        op.proposal = bind(engine.tools[op.tool], op.content, None).seal(1, record)
+        op.digest = op.proposal.digest
     if stop.state is State.PENDING:
         op.requirement = case.requirement
     elif stop.state is State.HELD and not op.is_write:

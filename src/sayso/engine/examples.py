@@ -37,6 +37,7 @@ class Example(Section):
     initiator_roles: list[Name] | None = None
     caller: Name = "agent"
     initiator: Name = "person"
+    tenant: Name | None = None
     request: str | None = None
     seen: dict[Literal["trusted", "untrusted", "sensitive"], list[Text]] = Field(
         default_factory=dict
@@ -98,12 +99,15 @@ def _snapshot(tool: Declaration, fields: Document | None) -> Snapshot | None:
 
 
 def _open_run(tx: Tx, engine: Engine, example: Example) -> Run:
-    home, agent, person, name = engine.home, example.caller, example.initiator, new_id("run")
+    tenant = example.tenant or engine.home
+    agent, person, name = example.caller, example.initiator, new_id("run")
     own = example.roles if example.initiator_roles is None else example.initiator_roles
-    authority.save_principal(tx, Principal(home, person, "person", frozenset(own)))
+    authority.save_principal(tx, Principal(tenant, person, "person", frozenset(own)))
     if agent != person:
-        authority.save_principal(tx, Principal(home, agent, "agent", frozenset(example.roles)))
-    run = Run(name, home, agent, person, example.request, None, name, None, [], person, 0, FOREVER)
+        authority.save_principal(tx, Principal(tenant, agent, "agent", frozenset(example.roles)))
+    run = Run(
+        name, tenant, agent, person, example.request, None, name, None, [], person, 0, FOREVER
+    )
     runs.add_run(tx, run)
     seen = [(kind, value) for kind, values in example.seen.items() for value in values]
     runs.remember(tx, name, [Memory(*each, "a read", "the result", "seen") for each in seen])

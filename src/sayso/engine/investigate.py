@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity
-from sayso.engine import areas, scans, views
+from sayso.engine import areas, scans, sight, views
 from sayso.engine.runtime import Engine
 from sayso.store import audit
 from sayso.store.base import Tx
@@ -50,7 +50,7 @@ async def refused(
         facts = [op.id, op.run_id, op.tool, op.target, op.reason.message]
         names: list[str | None] = [*op.agents, op.initiator]
         is_match = search.matches(op.reason.code, names, facts, op.content and op.content.arguments)
-        return views.operation(op) if is_match else None
+        return views.operation(sight.as_staff_see(op)) if is_match else None
 
     return await scans.stopped(
         engine, identity, "refused", State.REFUSED, search.period, pick, cursor, size

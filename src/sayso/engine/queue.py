@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from sayso.core import provenance
 from sayso.core.documents import storable
 from sayso.core.errors import InvalidInput
 from sayso.core.operations import FOREVER, Operation
@@ -117,6 +118,6 @@ def _item(tx: Tx, engine: Engine, person: Principal, op: Operation) -> Item | No
         views.sentence(engine, op),
         cast.missing(need, tx.now),
         sum(need.seats.values()),
-        need.message,
+        provenance.in_full(need.message, op.origins),
         [views.shown(replies.Origin, each) for each in op.origins],
     )
