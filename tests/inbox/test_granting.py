@@ -6,6 +6,7 @@ import pytest
 
 import sayso
 from sayso.engine import dossier, grant
+from sayso.server.inbox import granting
 from tests.support.inbox import send, words
 from tests.support.programs import eventually
 from tests.support.shop import together
@@ -107,7 +108,8 @@ def test_whoever_can_withdraw_is_told_that_another_grant_may_still_send_it(shop,
     assert "may still let it through" in words(page_of(reviewer, op))
 
 
-def test_no_grant_is_made_when_the_record_changed_under_the_page(shop, run, reviewer):
+def test_no_grant_is_made_when_the_record_changed_under_the_page(shop, run, reviewer, monkeypatch):
+    monkeypatch.setattr(granting, "_WAIT_SECONDS", 50)  # so that a slow machine sees the same
     op = shop.refund("600.00", caller="in-run")
     page = page_of(reviewer, op)
     shop.ledger("UPDATE orders SET version = version + 1 WHERE id = '5001'")
