@@ -53,6 +53,7 @@ BLIND = SERVICE + 'guarantee = "blind"\n'
 OBSERVABLE = SERVICE + 'guarantee = "observable"\n' + READBACK
 CALL = {"payee": "ann", "amount": "40.00"}
 EMPTY = reply(200, {"data": []})
+IN_TIME = {"closed": True, "state": "fenced"}
 HUGE = b'{"data": [], "padding": "' + b" " * 5_000_000 + b'"}'
 
 BAD = {
@@ -83,7 +84,7 @@ def bank(monkeypatch):
     with Scripted() as bank:
         monkeypatch.setenv("BANK_URL", bank.url + "/")
         monkeypatch.setenv("BANK_TOKEN", "hunter2")
-        bank.routes["POST /fence"] = reply(200, {"closed": True})
+        bank.routes["POST /fence"] = reply(200, IN_TIME)
         yield bank
 
 
@@ -102,9 +103,9 @@ def saved(bank, **changes):
     return json.loads(sent.body) | {"key": sent.headers["Idempotency-Key"]} | changes
 
 
-@each_bad_reply
-def test_a_bad_reply_to_a_write_leaves_it_unknown_and_sent_once(bank, start, bad):
-    bank.routes["*"] = bad
+@pytest.mark.parametrize("name", [name for name in BAD if name not in ("202", "429")])
+def test_a_bad_reply_to_a_write_leaves_it_unknown_and_sent_once(bank, start, name):
+    bank.routes["*"] = BAD[name]
     assert pay(start(BLIND)).state == "unknown"
     assert len(bank.seen) == 1
 
@@ -134,15 +135,32 @@ def test_a_readback_of_another_shape_is_not_absence(bank, start, bad):
 @pytest.mark.parametrize(
     ("fence", "state"),
     [
-        (reply(200, {"closed": True}), "failed"),
-        *((reply(200, {"closed": each}), "unknown") for each in (False, 1, None)),
-        (reply(200, {"closed": True, "error": "no"}), "unknown"),
-        *((reply(status, {"closed": True}), "unknown") for status in (202, 307, 404, 429)),
+        (reply(200, IN_TIME), "failed"),
+        *((reply(200, IN_TIME | {"closed": each}), "unknown") for each in (False, 1, None)),
+        *((reply(200, IN_TIME | {"state": each}), "unknown") for each in ("applied", "ok", None)),
+        (reply(200, IN_TIME | {"error": "no"}), "unknown"),
+        *((reply(status, IN_TIME), "unknown") for status in (202, 307, 404, 429)),
     ],
 )
 def test_only_a_sound_fence_makes_absence_final(bank, start, fence, state):
     bank.routes |= {"POST /payments": reply(500), "GET /payments": EMPTY, "POST /fence": fence}
     assert pay(start(OBSERVABLE + FENCE)).state == state
+
+
+@pytest.mark.parametrize(
+    ("setting", "answer", "state"),
+    [
+        ("", reply(200, "fenced"), "failed"),
+        ("", reply(200, "applied"), "unknown"),
+        ("", reply(204), "unknown"),
+        ("in_time = { cancelled = true }", reply(200, {"cancelled": True}), "failed"),
+        ("in_time = { cancelled = true }", reply(200, {"cancelled": False}), "unknown"),
+    ],
+)
+def test_a_fence_proves_only_what_its_reply_says(bank, start, setting, answer, state):
+    bank.routes |= {"POST /payments": reply(500), "GET /payments": EMPTY, "POST /fence": answer}
+    fence = FENCE.replace("expect = { closed = true }", setting)
+    assert pay(start(OBSERVABLE + fence)).state == state
 
 
 @pytest.mark.parametrize(
@@ -232,11 +250,16 @@ def test_only_an_applied_status_is_success(bank, start, seen, state):
 
 @pytest.mark.parametrize(("lands", "state"), [(True, "succeeded"), (False, "mismatch")])
 def test_a_baseline_counts_only_what_is_new(bank, start, lands, state):
-    items = [{"id": 1, "payee": "ann", "cents": 4000}]
-    bank.routes["POST /payments"] = lambda _: items.extend([items[0] | {"id": 2}] * lands) or EMPTY
+    items, new = (
+        [{"id": 1, "payee": "ann", "cents": 4000}],
+        {"id": 2, "payee": "cat", "cents": 4000},
+    )
+    bank.routes["POST /payments"] = lambda _: items.extend([new] * lands) or EMPTY
     bank.routes["GET /payments"] = lambda _: reply(200, {"data": items})
     toml = OBSERVABLE.replace('operation_id = "key"', 'id = "id"\nbaseline = true')
-    assert pay(start(toml)).state == state
+    agent = start(toml)
+    assert pay(agent).state == "pending"  # the same payment is there already
+    assert agent.call("pay", CALL | {"payee": "cat"}, wait=60).state == state
 
 
 def test_a_keyed_write_is_resent_as_the_same_bytes_under_the_same_key(bank, start):
@@ -334,8 +357,8 @@ def test_nothing_is_sent_on_a_doubtful_record(bank, start, record, state):
     assert conditions == ['"7"'] * (state == "unverified")
 
 
-@pytest.mark.parametrize(("version", "state"), [(8, "failed"), (9, "unknown")])
-def test_an_id_that_a_later_edit_may_have_overwritten_is_not_absence(bank, start, version, state):
+@pytest.mark.parametrize("version", [8, 9])
+def test_a_moved_version_proves_nothing(bank, start, version):
     record = {"tenant": "default", "version": 7, "open": True, "last": "op_other"}
     bank.routes["GET /payee"] = lambda _: reply(200, record)
     bank.routes["POST /payments"] = lambda _: record.update(version=version) or b""
@@ -345,4 +368,4 @@ def test_an_id_that_a_later_edit_may_have_overwritten_is_not_absence(bank, start
         enforces_version = true
         readback = { request = "GET /payee", operation_id = "last" }
     """
-    assert pay(start(SERVICE + toml + RECORD)).state == state
+    assert pay(start(SERVICE + toml + RECORD)).state == "unknown"

@@ -101,7 +101,14 @@ def load(tmp_path, monkeypatch):
         (BODY, "sets.nope = true", 21, "not a field"),
         (BODY, 'effect = ["nope"]', 13, "not an argument"),
         (BODY, 'fence.request = "POST /close"', 21, "a fence sends"),
-        ('operation_id = "key"', "", 23, "operation_id"),
+        ('operation_id = "key"', "", 23, "`items`"),
+        ('operation_id = "key"', 'id = "id"', 23, "For one that sets values, give `sets`"),
+        ('request = "GET /refunds"', "", 23, "request: this setting is missing"),
+        (BODY, "removes = true", 25, "reads one record"),
+        (BODY, "removes = true\nsets.paid = 0", 21, "not both"),
+        ('= "string"', '= "list"', 18, "has `of`"),
+        ('= "string"', '= { type = "set", of = "amount" }', 18, "go in a list"),
+        ('= "string"', '= { type = "list", of = "string" }', 14, "whole value in `json`"),
         ('"key"', '"key"\nconfirms = ["amuont"]', 26, "Did you mean 'amount'"),
         ('"key"', '"key"\nvalues.amuont = "a"', 26, "Did you mean 'amount'"),
         ('"GET /refunds"', '"DELETE /refunds"', 24, "only reads"),
@@ -114,6 +121,30 @@ def test_a_mistake_is_named_with_its_line(load, old, new, line, words):
     assert words in str(caught.value)
     assert "hunter2" not in str(caught.value)
     assert ".py" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("", 'a `readback`, `sets` or `removes = true`, or else guarantee = "blind"'),
+        ("removes = true", "needs a `target`, or a `readback`"),
+        ('sets.paid = "{amount}"', "needs a `target`, or a `readback`"),
+        ('target = "order"\nsets.owed = "{amount}"', "sets.owed: is not a field"),
+        ('target = "order"\nsets.paid = "about {amount}"', "an argument of its own"),
+        ('removes = true\nguarantee = "blind"', "blind has none"),
+        ('readback = { request = "GET /orders", items = "data" }', "Give `removes = true`"),
+    ],
+)
+def test_a_write_without_a_clear_shape_is_told_which_to_give(load, settings, words):
+    write = 'arguments = { order_id = "string", amount = "amount" }\nrequest = "DELETE /orders"\n'
+    with pytest.raises(sayso.ConfigError, match=r"^sayso.toml:\d+: http.shop") as caught:
+        load(SOUND[SOUND.index("target =") :], write + settings)
+    assert words in str(caught.value)
+
+
+def test_the_class_follows_from_the_settings_and_saying_it_is_no_new_build(load):
+    stated, implied = load(), load('guarantee = "keyed"', "")
+    assert (implied.guarantee, implied.build) == ("keyed", stated.build)
 
 
 def test_a_name_that_python_has_taken_is_named_with_its_line(load, tmp_path):

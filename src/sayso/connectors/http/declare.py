@@ -1,5 +1,6 @@
 """Internal. From an `[http.NAME]` table to a toolset. Whatever can be wrong is found here."""
 
+import functools
 import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -7,26 +8,27 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from sayso.connectors.http import calls, settings, signatures
-from sayso.connectors.http.calls import Caller
+from sayso.connectors.http import calls, settings, shapes, signatures
+from sayso.connectors.http.caller import Caller
 from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.settings import Path
 from sayso.connectors.http.signatures import OF_AN_ATTEMPT, WHO, signed, template_values
-from sayso.connectors.http.templates import ANYWHERE, RequestTemplate, Template, Use, as_text
-from sayso.core import durations
+from sayso.connectors.http.templates import (
+    ANYWHERE,
+    IN_JSON,
+    RequestTemplate,
+    Template,
+    Use,
+    as_text,
+)
+from sayso.core import durations, spelling
 from sayso.core.errors import ConfigError, SettingError, did_you_mean
 from sayso.tools.context import Attempt, Context
-from sayso.tools.functions import place_of
+from sayso.tools.functions import place_of, to_json
+from sayso.tools.readbacks import Shape
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
-
-# What each class needs, and what would make it another class.
-_CLASSES = {
-    "guarded": (("guarded_by", "readback", "fence"), ()),
-    "keyed": (("keyed_for", "readback"), ("guarded_by",)),
-    "observable": (("readback",), ("keyed_for", "guarded_by")),
-    "blind": ((), ("readback", "fence", "keyed_for", "guarded_by")),
-}
+from sayso.tools.values import comparable
 
 
 def toolset_of(name: str, service: settings.Service) -> Toolset:
@@ -35,7 +37,8 @@ def toolset_of(name: str, service: settings.Service) -> Toolset:
 
 
 class _Builder:
-    # The text of each inner function below is part of its tool's build, so it must not change.
+    # The text of each inner function in this file is part of its tool's build, so it must not
+    # change: every owner would have to accept their tools again.
 
     def __init__(self, name: str, service: settings.Service) -> None:
         self._path: Path = ("http", name)
@@ -74,7 +77,7 @@ class _Builder:
         self._reader(declared, None, path)
         has_currency = self._service.currency or "currency" in declared.fields
         for field_name, field in declared.fields.items():
-            if field.minor and not (field.type == "amount" and has_currency):
+            if field.minor and not (field.has_amounts and has_currency):
                 message = "needs an amount, and a currency on the service or as a field."
                 raise SettingError((*path, "fields", field_name, "minor"), message)
         return signatures.record_model(name, declared, path)
@@ -142,7 +145,7 @@ class _Builder:
         if (tool.next or tool.cursor) and not tool.items:
             raise SettingError(path, "a read with pages needs `items`.")
         for argument, declared in tool.arguments.items():
-            if declared.type == "amount" and not self._service.currency:
+            if declared.has_amounts and not self._service.currency:
                 message = "an amount in a read needs a currency on the service."
                 raise SettingError((*path, "arguments", argument), message)
         signatures.check_uses(caller.template.uses, tool.arguments, WHO)
@@ -157,7 +160,9 @@ class _Builder:
             self.toolset.read(target=target, timeout=timeout, code=code)(call)
 
     def _write(self, name: str, tool: settings.Write, path: Path) -> None:
-        _check_class(tool, path)
+        tool = shapes.with_guarantee(tool, path)
+        shape = shapes.shape_of(tool, self._service)
+        shapes.check(tool, shape, path)
         caller = self._caller(tool, tool, path)
         if caller.template.method == "GET":
             raise SettingError((*path, "request"), "a GET may be repeated on its way.")
@@ -170,13 +175,15 @@ class _Builder:
             is_lax = header.lower() == "if-match" and "{ctx.expected_version}" not in value
             if tool.enforces_version and is_lax:
                 raise SettingError((*path, "headers", header), "enforces_version sets it.")
-        reader = tool.readback and self._reader(tool.readback, tool, (*path, "readback"))
+        reader = None
+        if tool.readback and tool.readback.request:
+            reader = self._reader(tool.readback, tool, (*path, "readback"))
         fencer = tool.fence and self._caller(tool.fence, tool, (*path, "fence"))
         uses = [use for each in (caller, reader, fencer) if each for use in each.template.uses]
         absent = {
             "ctx.expected_version": not (record and record.version),
             "ctx.currency": not tool.currency
-            and all(each.type != "amount" for each in tool.arguments.values()),
+            and not any(each.has_amounts for each in tool.arguments.values()),
         }
         context = [each for each in (*WHO, *OF_AN_ATTEMPT) if not absent.get(each)]
         signatures.check_uses(uses, tool.arguments, context)
@@ -207,29 +214,22 @@ class _Builder:
                 code=self._code(tool),
             )(call)
         if reader:
-            _add_readback(declared, tool, reader, (*path, "readback"))
+            completed = shapes.completed(tool, shape, record, path)
+            _add_readback(declared, completed, shape, reader, (*path, "readback"))
+        elif shape and record:
+            _read_back_target(declared, tool, record, path)
         if fencer:
             _add_fence(declared, fencer, (*path, "fence"))
-        if tool.sets:
+        # Beside a readback of changes, or none, `sets` only tells a retry from a new change.
+        if tool.sets and (shape is None or (tool.readback and tool.readback.baseline)):
             _add_is_set(declared, tool, record, (*path, "sets"))
 
 
-def _check_class(tool: settings.Write, path: Path) -> None:
-    needed, excluded = _CLASSES[tool.guarantee]
-    for name in needed:
-        if getattr(tool, name) is None:
-            raise SettingError((*path, "guarantee"), f"{tool.guarantee} needs `{name}`.")
-    for name in excluded:
-        if getattr(tool, name) is not None:
-            raise SettingError((*path, name), f"a tool that is {tool.guarantee} has none.")
-
-
-def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Path) -> None:
+def _add_readback(
+    declared: Tool, tool: settings.Write, shape: Shape | None, caller: Caller, path: Path
+) -> None:
     readback = tool.readback
     assert readback
-    if not (readback.id if readback.baseline else readback.operation_id):
-        message = "say where an item has the `operation_id`, or give its `id` and baseline = true."
-        raise SettingError(path, message)
     for name in readback.confirms or ():
         if name not in tool.arguments:
             hint = did_you_mean(name, tool.arguments)
@@ -239,9 +239,9 @@ def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Pa
         if name not in known:
             message = f"is not an argument, in `shows`, or currency.{did_you_mean(name, known)}"
             raise SettingError((*path, "values", name), message)
-        if value.minor and not (argument and argument.type == "amount"):
+        if value.minor and not (argument and argument.has_amounts):
             raise SettingError((*path, "values", name), "`minor` is only for an amount.")
-    if not (calls.reported(tool) or readback.status):
+    if not (shapes.reported(tool) or readback.status or shape == "removes"):
         raise SettingError(path, "it must confirm an argument, or have `shows` or `status`.")
 
     async def read_back(ctx: Attempt, **arguments: Any) -> Any:
@@ -256,6 +256,28 @@ def _add_readback(declared: Tool, tool: settings.Write, caller: Caller, path: Pa
         lag=readback.lag,
         watch=readback.watch,
     )(read_back)
+    _place_readback(declared)
+    made = declared._declaration
+    assert made.readback
+    reads_before = bool(shape or readback.baseline or not readback.operation_id)
+    made.readback = replace(made.readback, shape=shape, reads_before=reads_before)
+
+
+def _read_back_target(
+    declared: Tool, tool: settings.Write, record: settings.Record, path: Path
+) -> None:
+    options = tool.readback.model_dump(exclude_defaults=True) if tool.readback else {}
+    if tool.removes:
+        declared.removes(**options)
+    else:
+        _check_fields(tool, record, (*path, "sets"))
+        shapes.wanted(tool, path)
+        declared.sets(tool.sets, **options)
+    _place_readback(declared)
+
+
+def _place_readback(declared: Tool) -> None:
+    """An error that is found later then names the tool's table, and no line of this file."""
     made = declared._declaration
     assert made.readback
     made.readback = replace(
@@ -271,20 +293,35 @@ def _add_fence(declared: Tool, caller: Caller, path: Path) -> None:
     async def fence(ctx: Attempt, **arguments: Any) -> None:
         await calls.fence(caller, template_values(ctx, arguments))
 
-    declared.fence(fence)
+    @functools.wraps(fence)  # the build holds the text of `fence`, which returns nothing
+    async def answering(ctx: Attempt, **arguments: Any) -> str | None:
+        try:
+            await fence(ctx, **arguments)
+        except calls.NoVerdict:
+            return None
+        return "fenced"
+
+    declared.fence(answering)
+
+
+def _check_fields(tool: settings.Write, record: settings.Record | None, path: Path) -> None:
+    for name, value in tool.sets.items():
+        if record is None or name not in record.fields:
+            raise SettingError((*path, name), "is not a field of the tool's target.")
+        uses = Template(as_text(value), (*path, name), ANYWHERE, alone=IN_JSON).uses
+        signatures.check_uses(uses, tool.arguments, ())
+        if any(use.name not in tool.arguments for use in uses):
+            raise SettingError((*path, name), "use the amount itself here.")
 
 
 def _add_is_set(
     declared: Tool, tool: settings.Write, record: settings.Record | None, path: Path
 ) -> None:
-    wanted = {}
-    for name, value in tool.sets.items():
-        if record is None or name not in record.fields:
-            raise SettingError((*path, name), "is not a field of the tool's target.")
-        wanted[name] = Template(as_text(value), (*path, name), ANYWHERE, alone=ANYWHERE)
-        signatures.check_uses(wanted[name].uses, tool.arguments, ())
-        if any(use.name not in tool.arguments for use in wanted[name].uses):
-            raise SettingError((*path, name), "use the amount itself here.")
+    _check_fields(tool, record, path)
+    wanted = {
+        name: Template(as_text(value), (*path, name), ANYWHERE, alone=ANYWHERE)
+        for name, value in tool.sets.items()
+    }
 
     def is_set(record: Any, **arguments: Any) -> bool:
         return _has(record, wanted, arguments)
@@ -294,4 +331,8 @@ def _add_is_set(
 
 def _has(record: Any, wanted: dict[str, Template], arguments: dict[str, Any]) -> bool:
     pairs = ((getattr(record, name), each.value(arguments)) for name, each in wanted.items())
-    return all(seen == value or as_text(seen) == as_text(value) for seen, value in pairs)
+    return all(
+        as_text(seen) == as_text(value)
+        or spelling.same(comparable(value), to_json(seen), loosely=False)
+        for seen, value in pairs
+    )

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import httpx2
 
 from sayso.connectors.http import settings
-from sayso.connectors.http.replies import MalformedReply, NoReply, Reply, ReplyTooLarge
+from sayso.connectors.http.replies import MalformedReply, MorePages, NoReply, Reply, ReplyTooLarge
 from sayso.connectors.http.settings import Path
 from sayso.connectors.http.templates import AS_HEADER, Message, check_header_name
 from sayso.core.errors import SettingError
@@ -69,12 +69,12 @@ class Endpoint:
         try:
             url = page.join(link)
         except (httpx2.InvalidURL, ValueError):
-            raise MalformedReply("the link to the next page is not a URL") from None
+            raise MorePages("the link to the next page is not a URL") from None
         base, steps = self._base, re.split(r"[/\\;]", unquote(url.path))
         at_home = (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
         inside = f"{url.path}/".startswith(base.path.rstrip("/") + "/") and ".." not in steps
         if not (at_home and inside) or url.userinfo:
-            raise MalformedReply("the link to the next page leaves the service's address")
+            raise MorePages("the link to the next page leaves the service's address")
         return url
 
     async def exchange(

@@ -10,7 +10,7 @@ import httpx2
 import jiter
 
 from sayso.connectors.http import icalendar
-from sayso.connectors.http.settings import Kind
+from sayso.connectors.http.settings import Typed
 from sayso.core import amounts
 
 MISSING: Any = object()
@@ -41,8 +41,8 @@ class Redirected(BadReply):
     pass
 
 
-class RateLimited(BadReply):
-    pass
+class MorePages(MalformedReply):
+    """A list goes on where the connector cannot follow it."""
 
 
 class UnexpectedStatus(BadReply):
@@ -107,7 +107,7 @@ class Reply:
         return value
 
 
-def convert(value: Any, kind: Kind, selector: str, minor_of: str | None = None) -> Any:
+def convert(value: Any, kind: str, selector: str, minor_of: str | None = None) -> Any:
     """A reply's value as the declared type. Nothing is rounded, and nothing is guessed."""
     try:
         if kind == "amount" and minor_of is not None:
@@ -129,6 +129,23 @@ def convert(value: Any, kind: Kind, selector: str, minor_of: str | None = None) 
         if truth is not None:
             return truth
     raise MalformedReply(f"{selector} in the reply is not of the type {kind}")
+
+
+def typed(value: Any, declared: Typed, selector: str, minor_of: str | None = None) -> Any:
+    """As `convert`, for lists and sets too. Fields of a member that nobody declared are dropped."""
+    kinds = declared.of
+    if kinds is None:
+        return convert(value, declared.type, selector, minor_of)
+    if not isinstance(value, list):
+        raise MalformedReply(f"{selector} in the reply is not a list")
+    if isinstance(kinds, str):
+        return [convert(each, kinds, f"a member of {selector}", minor_of) for each in value]
+    if not all(isinstance(each, dict) for each in value):
+        raise MalformedReply(f"a member of {selector} in the reply is not an object")
+    return [
+        {n: convert(each.get(n), kind, f"{selector}.{n}", minor_of) for n, kind in kinds.items()}
+        for each in value
+    ]
 
 
 def same(seen: Any, declared: Any) -> bool:

@@ -2,9 +2,9 @@
 
 import keyword
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from sayso.core import amounts, durations
 from sayso.core.principals import name_of
@@ -14,7 +14,7 @@ Path = tuple[str | int, ...]
 Kind = Literal["string", "integer", "boolean", "amount", "date"]
 Scalar = str | int | bool
 
-# A timeout, a conflict and a rate limit may all follow a request that was applied.
+# A timeout or a conflict may follow a request that was applied.
 _DECLINED = [400, 401, 403, 404, 405, 410, 412, 413, 415, 422, 428]
 
 
@@ -38,7 +38,7 @@ def _identifier(name: str) -> str:
 
 def _refusal(status: int) -> int:
     if not 400 <= status < 500 or status in (408, 429):
-        raise ValueError("must be a 4xx other than 408 and 429: no other shows what was not done")
+        raise ValueError("must be a 4xx other than 408 and 429: no other is a final no")
     return status
 
 
@@ -69,8 +69,24 @@ class BasicAuth(Section):
     password: Configured
 
 
-class Argument(Section):
-    type: Kind
+class Typed(Section):
+    type: Literal[Kind, "list", "set"]
+    of: Kind | Annotated[dict[Identifier, Kind], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        if (self.type in ("list", "set")) != (self.of is not None):
+            raise ValueError('a list or set, and no other type, has `of`, as in of = "string"')
+        if self.type == "set" and (self.of == "amount" or isinstance(self.of, dict)):
+            raise ValueError("amounts and tables go in a list, because a set drops equal members")
+        return self
+
+    @property
+    def has_amounts(self) -> bool:
+        return "amount" in (self.of.values() if isinstance(self.of, dict) else (self.type, self.of))
+
+
+class Argument(Typed):
     description: str | None = None
     default: Scalar | None = None
     optional: bool = False
@@ -86,8 +102,7 @@ class Value(Section):
     minor: bool = False
 
 
-class RecordField(Value):
-    type: Kind
+class RecordField(Value, Typed):
     trusted: bool = False
     optional: bool = False
 
@@ -134,6 +149,7 @@ class Status(Section):
 
 
 class Readback(Listing):
+    request: str = ""  # none where `sets` or `removes` reads the target
     absent: list[Literal[404, 410]] = []
     operation_id: Selector | None = None
     id: Selector | None = None
@@ -146,6 +162,10 @@ class Readback(Listing):
     permission: str | None = None
     lag: Length | None = None
     watch: Length | None = None
+
+
+class Fence(Request):
+    in_time: dict[Selector, Scalar] = {}
 
 
 class Tool(Request):
@@ -161,7 +181,7 @@ class Read(Tool, Listing):
 
 
 class Write(Tool):
-    guarantee: Literal["guarded", "keyed", "observable", "blind"]
+    guarantee: Literal["guarded", "keyed", "observable", "blind"] | None = None
     enforces_version: bool = False
     keyed_for: Length | None = None
     guarded_by: Name | None = None
@@ -176,11 +196,12 @@ class Write(Tool):
     outside: bool = False
     allow: dict[str, str] = {}
     sets: dict[str, Scalar] = {}
+    removes: bool = False
     effect: list[str] | None = None
     window: Length = "24h"
     irreversible: bool = False
     readback: Readback | None = None
-    fence: Request | None = None
+    fence: Fence | None = None
 
 
 class Service(Section):

@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, TypeAdapter, create_model
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, create_model
 from pydantic_core import SchemaError, to_json
 
 from sayso.connectors.http import settings
 from sayso.connectors.http.settings import Path
-from sayso.connectors.http.templates import Place, Use, as_text
+from sayso.connectors.http.templates import IN_JSON, Place, Use, as_text
 from sayso.core.amounts import Amount
 from sayso.core.errors import SettingError, did_you_mean
 from sayso.tools.context import Context
@@ -48,6 +49,9 @@ def check_uses(
             hint = did_you_mean(use.name, known) or f" There are: {', '.join(known)}."
             raise SettingError(use.path, f"there is no {{{use.name}}} here.{hint}")
         argument = arguments.get(use.name.partition(".")[0])
+        if argument and argument.of and not (use.stands_alone and use.place is IN_JSON):
+            message = f"{{{use.name}}} is a {argument.type}, so it must be a whole value in `json`."
+            raise SettingError(use.path, message)
         if argument and argument.optional and not use.stands_alone:
             message = f"{{{use.name}}} is optional, so it must be a whole value by itself."
             raise SettingError(use.path, message)
@@ -60,7 +64,9 @@ def parameter(
     for setting, kind in _ONLY_FOR.items():
         if getattr(declared, setting) is not None and declared.type != kind:
             raise SettingError((*path, setting), f"only for the type {kind}.")
-    hint: Any = Literal[tuple(declared.choices)] if declared.choices else _TYPES[declared.type]
+    hint: Any = (
+        Literal[tuple(declared.choices)] if declared.choices else _hint(name, declared, path)
+    )
     limits = Field(
         pattern=declared.pattern and f"^(?:{declared.pattern})$",
         max_length=declared.max_length,
@@ -97,14 +103,32 @@ def _fits(places: Sequence[Place]) -> Callable[[str | None], str | None]:
 def record_model(name: str, declared: settings.Fields, path: Path) -> type[Record]:
     fields: dict[str, Any] = {}
     for field_name, field in declared.fields.items():
-        taken = field_name in Record.model_fields or hasattr(Record, field_name)
-        if taken or field_name.startswith("model_"):
+        if _is_reserved(field_name, Record):
             message = "this name is reserved. Choose another, and name the source in `from`."
             raise SettingError((*path, "fields", field_name), message)
-        hint: Any = _TYPES[field.type] | None if field.optional else _TYPES[field.type]
+        hint: Any = _hint(field_name, field, (*path, "fields", field_name))
+        hint = hint | None if field.optional else hint
         fields[field_name] = Trusted[hint] if field.trusted else hint  # type: ignore[misc]
-    title = re.sub(r"(?:^|_)(.)", lambda match: match[1].upper(), name)
-    return create_model(title, __base__=Record, **fields)
+    return create_model(_title(name), __base__=Record, **fields)
+
+
+def _hint(name: str, declared: settings.Typed, path: Path) -> Any:
+    if declared.of is None:
+        return _TYPES[declared.type]
+    if isinstance(declared.of, str):
+        return GenericAlias(set if declared.type == "set" else list, _TYPES[declared.of])
+    if taken := [each for each in declared.of if _is_reserved(each, BaseModel)]:
+        raise SettingError((*path, "of", taken[0]), "this name is reserved.")
+    fields: dict[str, Any] = {each: _TYPES[kind] for each, kind in declared.of.items()}
+    return GenericAlias(list, create_model(f"{_title(name)}Item", **fields))
+
+
+def _is_reserved(name: str, model: type[BaseModel]) -> bool:
+    return name in model.model_fields or hasattr(model, name) or name.startswith("model_")
+
+
+def _title(name: str) -> str:
+    return re.sub(r"(?:^|_)(.)", lambda match: match[1].upper(), name)
 
 
 def signed(

@@ -33,6 +33,7 @@ class Place:
 
 
 ANYWHERE = Place()
+IN_JSON = Place()  # the only place that can hold a list
 # Many servers decode %2F before they route, and some decode twice, so encoding is not enough.
 IN_PATH = Place(
     "goes into a path, so it cannot be empty or only dots, or hold a slash, a backslash,"
@@ -209,7 +210,7 @@ class RequestTemplate:
         if isinstance(node, list):
             return [self._tree(inner, (*path, index)) for index, inner in enumerate(node)]
         if isinstance(node, str):
-            return self._template(node, path, ANYWHERE, ANYWHERE)
+            return self._template(node, path, ANYWHERE, IN_JSON)
         if isinstance(node, int) or (isinstance(node, float) and Decimal(node).is_finite()):
             return node
         raise SettingError(path, "JSON has no such value; write it as a string.")

@@ -1,0 +1,82 @@
+"""Internal. Whether a list goes on, and where.
+
+Services have no common word for this, so a reply is searched for names that can only mean it.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2
+
+from sayso.connectors.http import settings
+from sayso.connectors.http.endpoint import Endpoint
+from sayso.connectors.http.replies import MorePages, Reply, convert
+from sayso.core import spelling
+
+# A last page that still says one of these is not the last, whatever the declaration says.
+SIGNS_OF_MORE = (
+    *("has_more", "hasMore", "next", "next_page", "next_cursor", "nextCursor", "nextLink"),
+    *("next_page_token", "nextPageToken", "/@odata.nextLink", "links.next", "_links.next"),
+    *("paging.next", "pagination.next", "meta.next_cursor", "meta.has_more"),
+)
+# The name of any other sign has a word of _ONWARD, and only words of _OF_PAGING. So
+# `nextRecordsUrl` is one, and `next_invoice_url` is not.
+_ONWARD = frozenset({"next", "more", "continuation", "truncated"})
+_TOKENS = frozenset({"token", "cursor", "marker"})
+_OF_PAGING = _ONWARD | {
+    *("has", "is", "odata", "page", "pages", "record", "records", "result", "results", "items"),
+    *("url", "uri", "link", "href", "offset", "start", *_TOKENS),
+}
+_WRAPPERS = frozenset({"links", "link", "meta", "metadata", "paging", "pagination", "page", "info"})
+_LINK = re.compile(r"https?://|[/?]")
+_DEEPEST = 3
+
+
+def next_page(
+    endpoint: Endpoint, declared: settings.Listing, reply: Reply, method: str
+) -> httpx2.URL | None:
+    """None after the last page. Raises if there is a further one that cannot be asked for."""
+    if declared.cursor and (cursor := reply.get(declared.cursor.source)) not in (None, ""):
+        cursor = convert(cursor, "string", declared.cursor.source)
+        return reply.url.copy_set_param(declared.cursor.query, cursor)
+    if link := (declared.next and reply.get(declared.next)) or reply.next_link:
+        return endpoint.follow(reply.url, convert(link, "string", "the next page"))
+    signs = {sign: value for sign in SIGNS_OF_MORE if (value := reply.get(sign))}
+    if declared.items and not (declared.next or declared.cursor):
+        signs |= dict(_signs(reply.document, reply.find(declared.items), ()))
+        links = {link for name, value in signs.items() if (link := _link(name, value))}
+        # Only a GET is certain to change nothing, wherever in the service the link leads.
+        if len(links) == 1 and method == "GET":
+            return endpoint.follow(reply.url, links.pop())
+    if signs:
+        raise MorePages(f"the reply has more pages ({min(signs)}); declare `next` or `cursor`")
+    return None
+
+
+def _signs(node: Any, items: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    """Beside the list or in a wrapper such as `meta`, but never in an item or another record."""
+    if isinstance(node, list) and path:  # [{"rel": "next", "href": ...}]
+        for each in node:
+            if isinstance(each, dict) and "next" in (each.get("rel"), each.get("relation")):
+                yield ".".join(path), each
+    for name, value in node.items() if isinstance(node, dict) else ():
+        words = set(spelling.words(name))
+        here = (*path, re.sub(r"[^A-Za-z_.@-]", "", name)[:40])  # it goes into a message
+        if value is items or not value:
+            continue
+        if words & _ONWARD and words <= _OF_PAGING:
+            yield ".".join(here), value
+        elif len(here) < _DEEPEST and (words & _WRAPPERS or _holds(value, items)):
+            yield from _signs(value, items, here)
+
+
+def _holds(node: Any, items: Any) -> bool:
+    return isinstance(node, dict) and any(each is items for each in node.values())
+
+
+def _link(name: str, sign: Any) -> str | None:
+    if isinstance(sign, dict):
+        sign = next(filter(None, map(sign.get, ("href", "url", "uri", "link"))), None)
+    is_token = not _TOKENS.isdisjoint(spelling.words(name)[-1:])  # base 64 may begin with a /
+    return sign if isinstance(sign, str) and _LINK.match(sign) and not is_token else None

@@ -1,0 +1,141 @@
+"""Internal. Whether a declared write adds, sets or removes, and what its class is."""
+
+import re
+from typing import Any
+
+from sayso.connectors.http import settings
+from sayso.connectors.http.settings import Path
+from sayso.core.errors import ConfigError, SettingError
+from sayso.tools import readbacks
+from sayso.tools.readbacks import Shape
+
+_ADVICE = (
+    'For a write that adds, give the readback `items` ("." if the reply is the list) or the'
+    " `operation_id` of an item. For one that sets values, give `sets`. For one that removes, give"
+    " `removes = true`."
+)
+# What each class needs, and what would make it another class.
+_CLASSES = {
+    "guarded": (("guarded_by", "readback", "fence"), ()),
+    "keyed": (("keyed_for", "readback"), ("guarded_by",)),
+    "observable": (("readback",), ("keyed_for", "guarded_by")),
+    "blind": ((), ("readback", "removes", "fence", "keyed_for", "guarded_by")),
+}
+_LAST_PLACEHOLDER = re.compile(r"\{(\w+)\}[^/{]*/?\Z")
+_WITHOUT_A_REQUEST = {"lag", "permission", "reads"}
+
+
+def with_guarantee(tool: settings.Write, path: Path) -> settings.Write:
+    """The class follows from the other settings. Only `blind` has to be asked for."""
+    can_read_back = bool(tool.readback or tool.sets or tool.removes)
+    if tool.guarantee is None and not can_read_back:
+        message = 'give it a `readback`, `sets` or `removes = true`, or else guarantee = "blind".'
+        raise SettingError(path, message)
+    follows = "guarded" if tool.guarded_by else "keyed" if tool.keyed_for else "observable"
+    guarantee = tool.guarantee or follows
+    needed, excluded = _CLASSES[guarantee]
+    for name in needed:
+        if not (can_read_back if name == "readback" else getattr(tool, name)):
+            setting = "guarantee" if tool.guarantee else "guarded_by"
+            raise SettingError((*path, setting), f"{guarantee} needs `{name}`.")
+    for name in excluded:
+        if getattr(tool, name):
+            raise SettingError((*path, name), f"a tool that is {guarantee} has none.")
+    return tool.model_copy(update={"guarantee": guarantee})
+
+
+def shape_of(tool: settings.Write, service: settings.Service) -> Shape | None:
+    """None where the gate goes by the operation id, or by whatever is new since the send."""
+    readback = tool.readback
+    if tool.removes:
+        return "removes"
+    if not (readback and readback.request):
+        return "sets" if tool.sets and tool.guarantee != "blind" else None
+    if readback.operation_id:
+        return None
+    method, _, written = tool.request.partition(" ")
+    if readback.items:
+        return None if readback.baseline or method in ("PUT", "PATCH") else "adds"
+    if tool.sets:
+        return "sets"
+    read, record = readback.request.partition(" ")[2], service.records.get(tool.target or "")
+    is_the_record = read == written or (record and record.request == readback.request)
+    if method == "DELETE" and is_the_record and not (readback.shows or readback.status):
+        return "removes"
+    if method in ("PUT", "PATCH") and (is_the_record or _LAST_PLACEHOLDER.search(read)):
+        return "sets"
+    return None
+
+
+def edited_by(tool: settings.Write) -> str | None:
+    """The argument that names the record which a PUT or PATCH changes."""
+    last = _LAST_PLACEHOLDER.search(tool.request)
+    is_edit = tool.request.startswith(("PUT ", "PATCH "))
+    return last[1] if is_edit and last and last[1] in tool.arguments else None
+
+
+def check(tool: settings.Write, shape: Shape | None, path: Path) -> None:
+    readback, here = tool.readback, (*path, "readback")
+    if tool.removes and tool.sets:
+        raise SettingError((*path, "removes"), "a write sets values or removes, not both.")
+    if readback and readback.request:
+        if tool.removes and (extra := _given(readback) & {"items", "operation_id", "status"}):
+            message = "`removes` reads one record, and is done when that answers 404 or 410."
+            raise SettingError((*here, min(extra)), message)
+        if readback.items and shape == "adds" and tool.request.startswith("DELETE "):
+            raise SettingError(here, "a DELETE adds nothing to a list. Give `removes = true`.")
+        if readback.items and shape == "adds" and tool.sets:
+            raise SettingError(here, "with `sets`, read the one record, without `items`.")
+        is_compared = readback.items or (readback.baseline and readback.id)
+        if not (shape or readback.operation_id or is_compared):
+            raise SettingError(here, f"it is not clear what the write does. {_ADVICE}")
+    elif readback and (not shape or _given(readback) - _WITHOUT_A_REQUEST):
+        raise SettingError((*here, "request"), "this setting is missing.")
+    elif shape and tool.target is None:
+        message = "needs a `target`, or a `readback` with the request that reads the record."
+        raise SettingError((*path, shape), message)
+
+
+def _given(readback: settings.Readback) -> set[str]:
+    return set(readback.model_dump(exclude_defaults=True))
+
+
+def wanted(tool: settings.Write, path: Path) -> tuple[dict[str, str], dict[str, Any]]:
+    """From `sets`: the field that takes each argument, and the fields with fixed values."""
+    try:
+        return readbacks.wanted([tool.sets], "")
+    except ConfigError as error:
+        raise SettingError((*path, "sets"), error.message.removeprefix(": ")) from None
+
+
+def completed(
+    tool: settings.Write, shape: Shape | None, record: settings.Record | None, path: Path
+) -> settings.Write:
+    """With what the readback must show filled in, where it leaves that to the write's shape."""
+    readback = tool.readback
+    assert readback
+    if readback.baseline:
+        return tool
+    filled: dict[str, Any] = {}
+    if shape == "removes":
+        filled = {"confirms": []}
+    elif shape == "sets" and tool.sets:
+        arguments, constants = wanted(tool, path)
+        values = {}
+        for name, field in (arguments | {name: name for name in constants}).items():
+            known = (record and record.fields.get(field)) or settings.Value()
+            source = {"from": known.source or field, "minor": known.minor and name in arguments}
+            values[name] = settings.Value.model_validate(source)
+        filled = {"confirms": list(arguments), "shows": constants, "values": values}
+    for name in ("shows", "values"):
+        filled[name] = filled.get(name, {}) | getattr(readback, name)
+    if readback.confirms is not None:
+        filled["confirms"] = readback.confirms
+    return tool.model_copy(update={"readback": readback.model_copy(update=filled)})
+
+
+def reported(tool: settings.Write) -> list[str]:
+    """The names that a readback reads from each item."""
+    assert tool.readback
+    confirms = tool.arguments if tool.readback.confirms is None else tool.readback.confirms
+    return list(dict.fromkeys([*confirms, *tool.readback.shows, *tool.readback.values]))
