@@ -52,6 +52,8 @@ class Bank:
             change=None if self.lie == "no change" else self.change,
             declined=lambda: self.arguments() | {"amount": "999"},
             outage=self.outage,
+            # A lie can leave a write unknown, and a case would wait out all its patience for that.
+            patience=15 if self.lie else 60,
         )
 
     def arguments(self):
@@ -105,10 +107,13 @@ class Bank:
             return [each for each in self.payments if each.operation_id not in self.fenced]
         return [] if self.lie == "sees nothing" else self.payments
 
-    async def fence(self, ctx: sayso.Attempt) -> None:
+    async def fence(self, ctx: sayso.Attempt) -> str | None:
         if self.is_down and self.lie != "swallows fence errors":
             raise ConnectionError
         self.fenced.add(ctx.operation_id)
+        is_late = any(each.operation_id == ctx.operation_id for each in self.payments)
+        state = "applied" if is_late and self.lie != "always says fenced" else "fenced"
+        return None if self.lie == "keeps the fence's answer" else state
 
 
 class TestAnHonestTool(ConnectorKit):
@@ -148,6 +153,8 @@ LIES = [
     ("checks the version apart", {}, "one_racer", "8 of 8"),
     ("ignores the fence", {}, "fenced_id", "after its fence"),
     ("hides what was fenced", {}, "does_not_hide", "must call .* succeeded"),
+    ("keeps the fence's answer", {}, "fenced_id", '"fenced". It gave None'),
+    ("always says fenced", {}, "does_not_hide", "\"applied\". It gave 'fenced'"),
     ("never redeems", {"guarded_by": "bank"}, "did_not_claim", "invented id"),
     ("declines after writing", {}, "declined_write", "1 times, not 0"),
     ("swallows write errors", {}, "outage", "was acknowledged"),
@@ -192,6 +199,24 @@ def test_a_case_that_does_not_apply_is_skipped_and_never_passed(run, case):
 def test_a_tool_that_promises_less_passes_on_what_it_does_promise(run, case, declared):
     bank = Bank()
     run(case, bank.subject(**declared))
+    assert len(bank.payments) == 1
+
+
+@pytest.mark.parametrize("case", ["write_has_one_effect", "what_the_source_holds", "lost_reply"])
+def test_a_receiver_that_queues_its_writes_passes(run, case):
+    bank, jobs = Bank(), []
+    pay = bank.pay
+
+    async def later(*write):
+        await asyncio.sleep(0.2)
+        await pay(*write)
+
+    async def queue(*write):
+        jobs.append(asyncio.create_task(later(*write)))
+        raise sayso.Accepted
+
+    bank.pay = queue
+    run(case, bank.subject(fenced=False, keyed_for=None))
     assert len(bank.payments) == 1
 
 

@@ -47,10 +47,14 @@ class ConnectorKit:
 
     def test_an_earlier_identical_effect_is_not_evidence(self, rig: Rig) -> None:
         _needs_readback(rig)
+        if rig.tool.readback and rig.tool.readback.is_state:
+            pytest.skip(f"{rig.tool.name} is read back as a state, whoever brought it about")
         arguments = _fresh(rig)
         first = rig.settled(rig.call(arguments))
         _ends(first, "succeeded", "a write")
-        if rig.answer(rig.claim(arguments, repeat_of=first.id), None).state == "succeeded":
+        second = rig.answer(rig.claim(arguments, repeat_of=first.id), None)
+        # A record that has the values already is reported as just that.
+        if any(each.get("basis") != "unchanged" for each in second.evidence or ()):
             _broken("The readback takes another operation's effect for this one's.")
 
     def test_the_readback_reports_what_the_source_holds(self, rig: Rig) -> None:
@@ -139,8 +143,7 @@ class ConnectorKit:
         arguments = _fresh(rig)
         write = rig.claim(arguments)
         for _ in range(2):  # the gate fences again after a crash
-            if error := rig.fence(write.attempt):
-                _broken(f"The fence {_outcome(error)}.")
+            _says(rig.fence(write.attempt), "fenced", "before the write")
         error = rig.send(write.attempt)
         _counts(rig, arguments, 0, "a write after its fence")
         if error is None:
@@ -151,7 +154,8 @@ class ConnectorKit:
         arguments = _fresh(rig)
         write = rig.claim(arguments)
         _acknowledged(rig.send(write.attempt))
-        rig.fence(write.attempt)
+        _counts(rig, arguments, 1, "one write")
+        _says(rig.fence(write.attempt), "applied", "after the write")
         operation = rig.settled(rig.answer(write, ConnectionError()))
         _ends(operation, "succeeded", "a write that landed before its fence")
         _counts(rig, arguments, 1, "a write that landed before its fence")
@@ -190,7 +194,7 @@ class ConnectorKit:
                 _broken("A write during an outage was acknowledged.")
             if rig.tool.readback and rig.read_back(attempt).verdict != "unreadable":
                 _broken("The readback answers during an outage. It must raise.")
-            if rig.tool.fence and rig.fence(attempt) is None:
+            if rig.tool.fence and not isinstance(rig.fence(attempt), BaseException):
                 _broken("The fence returns during an outage. It must raise.")
         if isinstance(error, Declined | NotSent):
             _counts(rig, arguments, 0, f"a write that raised {type(error).__name__}")
@@ -207,13 +211,21 @@ def _fresh(rig: Rig) -> Arguments:
 
 
 def _counts(rig: Rig, arguments: Arguments, expected: int, cause: str) -> None:
-    if (count := rig.subject.count(arguments)) != expected:
+    if (count := rig.count(arguments, expected)) != expected:
         _broken(f"The source holds the effect {count} times, not {expected}, after {cause}.")
 
 
 def _ends(operation: Operation, state: str, what: str) -> None:
     if operation.state != state:
         _broken(f"The gate must call {what} {state}. It says: {operation.summary}")
+
+
+def _says(answer: object, state: str, when: str) -> None:
+    if isinstance(answer, BaseException):
+        _broken(f"The fence {_outcome(answer)}.")
+    if answer != state:
+        said = repr(answer) if answer in (None, "fenced", "applied") else "something else"
+        _broken(f'A fence {when} must return the receiver\'s answer, "{state}". It gave {said}.')
 
 
 def _good_end(rig: Rig) -> str:

@@ -15,13 +15,13 @@ from sayso.app import project
 from sayso.app.gate import Gate
 from sayso.app.interception import HOLD_SECONDS, Interceptor, Write
 from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.evidence import Finding
+from sayso.core.evidence import AlreadyApplied, Finding
 from sayso.core.operations import Baseline
 from sayso.core.proposals import Content
-from sayso.engine import readback, sources
+from sayso.engine import closing, readback, sources
 from sayso.engine.runtime import Engine
 from sayso.server import listening
-from sayso.tools.context import Attempt
+from sayso.tools.context import Accepted, Attempt
 from sayso.tools.tool import Declaration, Tool
 from sayso.tools.toolset import Toolset, declarations
 from sayso.wire.replies import Operation
@@ -97,6 +97,7 @@ class Rig:
             raise ConfigError(f"{self.tool.name} is a read, and has no guarantees to test.")
         self._address = address
         self._stack = ExitStack()
+        self._is_queued = False
         self._tap = Interceptor(self.tool, lambda: self._gate._home()[1])
 
     def __enter__(self) -> "Rig":
@@ -158,20 +159,31 @@ class Rig:
         return self._agent.get(write.attempt.operation_id, wait=self.subject.patience)
 
     def send(self, attempt: Attempt) -> BaseException | None:
-        """Run the tool's write. None is an acknowledgement."""
+        """Run the tool's write. None is an acknowledgement, or a promise to apply it later."""
         return self.race([attempt])[0]
 
     def race(self, attempts: Sequence[Attempt]) -> list[BaseException | None]:
-        return self._run(lambda engine: self._tap.race(attempts))
+        errors = self._run(lambda engine: self._tap.race(attempts))
+        self._is_queued |= any(isinstance(each, Accepted) for each in errors)
+        return [None if isinstance(each, Accepted) else each for each in errors]
 
-    def fence(self, attempt: Attempt) -> BaseException | None:
+    def count(self, arguments: Arguments, expected: int) -> int:
+        """The subject's count. A receiver that queues its writes gets time to reach `expected`."""
+        deadline = time.monotonic() + self.subject.patience * self._is_queued
+        while (count := self.subject.count(arguments)) < expected and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return count
+
+    def fence(self, attempt: Attempt) -> object:
+        """The state that the fence gives, or the error that it raises."""
         fence = self.tool.fence
         assert fence
         try:
-            self._run(lambda engine: self._tap.invoke(fence, attempt))
+            return closing.state_in(self._run(lambda engine: self._tap.invoke(fence, attempt)))
+        except AlreadyApplied:
+            return "applied"
         except sources.FAULTS as error:
             return error
-        return None
 
     def read_back(self, attempt: Attempt) -> Finding:
         """What the gate would make of the source now, had this been the proposal."""
