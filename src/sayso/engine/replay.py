@@ -122,7 +122,7 @@ def _refit(engine: Engine, op: Operation) -> str | None:
         return "its tool is gone"
     if tool.loader and op.proposal.snapshot is None:
         return "its record was never read"
-    if tool.currency and content.currency is None:
+    if tool.currency and content.currency is None and content.build == tool.build:
         return "it was refused before its currency was set"
     try:
         if content.build != tool.build:
