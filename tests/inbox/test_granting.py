@@ -180,9 +180,7 @@ def test_a_grant_allows_nothing_while_the_approved_write_is_in_doubt(shop, run, 
     shop.reaches(op, "unknown")
     other = shop.refund("150.00", "5002", caller="in-run")
     assert (other.state, footing(shop, run)) == ("pending", "waits")
-    shop["agent"].cancel(other.id)
     shop.fault("none")
-    shop.reaches(op, "succeeded")
-    assert shop.refund("150.00", "5003", caller="in-run", wait=60).state == "succeeded"
+    shop.reaches(other, "succeeded")
     assert shop.refund("150.00", caller="in-run", key="again").state == "pending"
-    assert [row[0] for row in shop.refunds()] == ["5001", "5003"]
+    assert [row[0] for row in shop.refunds()] == ["5001", "5002"]

@@ -7,7 +7,7 @@ from sayso.core.reasons import Reason
 from sayso.engine import notices
 from sayso.engine.runtime import Engine
 from sayso.policy.compiled import REQUEST_SECONDS
-from sayso.store import audit, operations, schedule, trail
+from sayso.store import audit, operations, runs, schedule, trail
 from sayso.store.base import Tx
 
 BY_HAND = "Someone may have made the change by hand."
@@ -78,6 +78,10 @@ def move(
     if moved and not is_new:
         tx.broadcast(op.id)
         tx.after_commit.append(lambda: engine.waiters.wake(op.id))
+    is_done = moved and state in (State.SUCCEEDED, State.UNVERIFIED)
+    if is_done and op.run_id and op.requirement and runs.has_grant_on(tx, op.run_id, op.id):
+        schedule.wake_pending_of(tx, op.run_id)  # the grant made with its approval starts now
+        engine.announce_work(tx)
 
 
 def record_proposal(tx: Tx, op: Operation, actor: str | None) -> None:

@@ -74,6 +74,11 @@ def grants(tx: Tx, run_id: str) -> list[Grant]:
     return _grants(tx, "run_id = ? ORDER BY expires_at, id", run_id)
 
 
+def has_grant_on(tx: Tx, run_id: str, operation_id: str) -> bool:
+    query = "SELECT 1 FROM grants WHERE run_id = ? AND operation_id = ?"
+    return bool(tx.rows(query, run_id, operation_id))
+
+
 def _grants(tx: Tx, where: str, value: str) -> list[Grant]:
     rows = tx.rows(f"SELECT {', '.join(_GRANT)} FROM grants WHERE {where}", value)
     return [Grant(*_loaded(row, _GRANT)) for row in rows]
