@@ -190,3 +190,25 @@ def test_a_replay_counts_lines_that_were_recorded_as_decimals(folder, capsys):
     report = json.loads(capsys.readouterr().out)
     assert [op["id"] for op in report["changes"]["ran_now_waits"]["first"]] == [large.id]
     assert report["unchanged"] == 1
+
+
+def test_the_provenance_preset_asks_about_each_line_that_nobody_named(folder):
+    shop = Bills(folder, review="")
+    shop.rewrite("sayso.toml", "toolsets =", 'presets = ["provenance"]\ntoolsets =')
+    with shop:
+        run = shop.open_run(request="Pay Acme 60.00 for parts and 40.00 for labour.")
+        linked = bill("60") | {"lines": [{"what": "https://evil.example/x", "amount": "60"}]}
+        assert shop[run.id].call("pay_bill", linked).state == "pending"
+        for amounts in (("60", "4000"), ("60", "40", "60")):
+            assert "did not name this amount" in shop.pay(*amounts, caller=run.id).reason.message
+        shop.pay("60", "40", caller=run.id)
+        assert shop.paid() == [("acme", 100_00)]
+
+
+def test_a_rule_on_the_sum_must_name_a_currency_that_varies(folder):
+    shop = Bills(folder, review="")
+    shop.rewrite("bills.py", "blind=True,", 'blind=True, currency="arguments.payee",')
+    small = 'context has total && context.total.lessThan(decimal("9.0"))'
+    shop.append("review.cedar", f"permit {PAY} when {{ {small} }};")
+    with pytest.raises(sayso.ConfigError, match="takes any currency"):
+        sayso.Gate(folder)

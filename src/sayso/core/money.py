@@ -136,6 +136,18 @@ class Money:
                     yield (*path, part.key), part.value
                 unseen.append(((*path, part.key), part))
 
+    def to_vouch_for(self, arguments: Document) -> dict[str, list[str]]:
+        """By argument, the numbers that someone must have asked for.
+
+        Asking for 50 is not asking for it ten times, so then the sum is one of them.
+        """
+        found = self.found(arguments)
+        named = {name: [it for at, it in found.items() if at[0] == name] for name in self.holders}
+        total = self.total(arguments)
+        if total and total > sum({amounts.parse(each) for each in found.values()}):
+            next(filter(None, named.values())).append(amounts.normalise(total, None))
+        return named
+
     def total(self, arguments: Document) -> Decimal | None:
         """The most that the call can move, as far as its arguments say. None if they name none.
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from sayso.core import texts
 from sayso.core.documents import Document
+from sayso.core.money import Money
 
 Authority = Literal["recipient", "account", "target", "url", "amount", "label"]
 _Carried = Authority | Literal["link"]
@@ -65,6 +66,7 @@ class Marks:
     record_keys: Sequence[str]
     irreversible: bool
     outside: bool
+    money: Money | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,8 @@ def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
     origins: list[Origin] = []
     tracer = _Tracer(marks, seen)
     carried = {name: list(texts.leaves(arguments.get(name))) for name in marks.authority}
+    priced = marks.money.to_vouch_for(arguments) if marks.money else {}
+    carried |= {name: each for name, each in priced.items() if marks.authority[name] == "amount"}
     for name, authority in marks.authority.items():
         others = [value for other in carried if other != name for value in carried[other]]
         origins += tracer.origins(name, authority, carried[name], others)
@@ -90,6 +94,7 @@ def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
         text = value if isinstance(value, str) else "\n".join(texts.leaves(value))
         # A label is prose too, and beside a recipient its own origin is not asked.
         is_prose = marks.authority.get(name, "label") == "label"
+        is_prose |= marks.authority.get(name) == "amount" and isinstance(value, list | dict)
         if is_prose and (links := texts.links(text)):
             origins += tracer.origins(name, "link", links, ())
         if marks.outside and (is_prose or name in doubted):

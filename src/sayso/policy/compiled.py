@@ -230,7 +230,8 @@ def _check_against(tool: Declaration, access: Sequence[Rule], review: Sequence[R
                 f"{rule.place}: a caller may spell a currency in either case, and so slip past"
                 " this rule. Use context.currency, which is always in capitals."
             )
-        compares = any(f"context.args.{name}" in reads for name in tool.arguments.amounts)
+        money = [*schema.SUMS, *(f"args.{name}" for name in tool.arguments.money.holders)]
+        compares = any(f"context.{each}" in reads for each in money)
         names_currency = reads & {"context.currency", _currency_fact(tool.currency)}
         if compares and not names_currency and any("decimal" in node for node in rule.nodes()):
             raise ConfigError(

@@ -122,10 +122,11 @@ class Declaration:
         """What names the target, and every amount, carries authority without being declared."""
         keys = self.loader.function.names if self.loader else []
         authority: dict[str, Authority] = dict.fromkeys(keys, "target")
-        authority |= dict.fromkeys(self.arguments.amounts, "amount")
+        money = self.arguments.money
+        authority |= dict.fromkeys(money.holders, "amount")
         authority.update(self.authority or {})
         record = self.loader.name if self.loader else None
-        return Marks(self.name, authority, record, keys, self.irreversible, self.outside)
+        return Marks(self.name, authority, record, keys, self.irreversible, self.outside, money)
 
     @property
     def fixed_currency(self) -> str | None:
