@@ -125,7 +125,48 @@ def test_what_cannot_be_wrapped_says_why(framework):
     for own in (takes_context, framework.as_tool(takes_context)):
         with pytest.raises(sayso.ConfigError, match="context comes from the agent's framework"):
             gated.write(own, blind=True)
-    with pytest.raises(sayso.ConfigError, match=r"plain: give it readback=FUNCTION.*blind=True"):
+    with pytest.raises(sayso.ConfigError, match=r"plain: say how .*readback=FUNCTION.*blind=True"):
         gated.write(plain)
     with pytest.raises(sayso.ConfigError, match="expected a function, and got a str"):
         gated.write("plain", blind=True)
+
+
+def test_a_wrapped_tool_can_add_set_and_remove(framework, tmp_path):
+    pages, comments = {"1": {"title": "Old"}, "2": {"title": "Spam"}}, []
+
+    def get_page(page_id: str):
+        return pages.get(page_id)
+
+    def list_comments():
+        return comments
+
+    def comment(page_id: str, text: str) -> None:
+        """Comment on a page."""
+        comments.append({"page_id": page_id, "text": text})
+
+    def rename(page_id: str, title: str) -> None:
+        """Rename a page."""
+        pages[page_id]["title"] = title
+
+    def delete(page_id: str) -> None:
+        """Delete a page."""
+        del pages[page_id]
+
+    gated = framework.Gated()
+    with pytest.raises(sayso.ConfigError, match="with one of"):
+        gated.write(delete, removes=True, adds=list_comments)
+    tools = [
+        gated.write(framework.as_tool(comment), adds=list_comments),
+        gated.write(framework.as_tool(rename), sets="title", read=get_page),
+        gated.write(framework.as_tool(delete), removes=True, read=get_page),
+    ]
+    calls = {
+        "comment": {"page_id": "1", "text": "Hello"},
+        "rename": {"page_id": "1", "title": "New"},
+        "delete": {"page_id": "2"},
+    }
+    turns = [[Call(name, name, arguments)] for name, arguments in calls.items()]
+    it = framework.Driver(gated, turns, tmp_path / "thread", tools)
+    with embedded(gated, tmp_path, {name: {"review": "never"} for name in calls}):
+        assert dict(it.start().states) == dict.fromkeys(calls, "succeeded")
+    assert (pages, comments) == ({"1": {"title": "New"}}, [calls["comment"]])

@@ -99,7 +99,9 @@ class Core(ABC, Generic[T]):
     def write(self, tool: Any = None, /, **options: Any) -> Any:
         """Put a function or one of the framework's tools behind the gate. Returns its stand-in.
 
-        It needs `readback=FUNCTION` or `blind=True`. The other options are `Toolset.write`'s.
+        It needs one of `adds=FUNCTION`, `sets=FIELDS`, `removes=True`, `readback=FUNCTION` and
+        `blind=True`. Without a target, `sets` and `removes` need `read=FUNCTION` to get the record.
+        The other options are `Toolset.write`'s.
         """
         return self._wrap(tool, _functions.declare_write, options)
 

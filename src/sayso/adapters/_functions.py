@@ -3,7 +3,7 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,17 +32,34 @@ class Own:
 
 
 def declare_write(
-    toolset: Toolset, own: Own, *, readback: Callable[..., Any] | None = None, **options: Any
+    toolset: Toolset,
+    own: Own,
+    *,
+    readback: Callable[..., Any] | None = None,
+    adds: Callable[..., Any] | None = None,
+    sets: str | Sequence[str] | Mapping[str, Any] | None = None,
+    removes: bool = False,
+    read: Callable[..., Any] | None = None,
+    **options: Any,
 ) -> Offer:
     call, name = _plain(own, options)
-    if readback is None and not options.get("blind"):
+    ways = [each for each in (readback, adds, sets, removes) if each]
+    if len(ways) > 1 or not (ways or options.get("blind")):
         raise ConfigError(
-            f"{place_of(call)}: give it readback=FUNCTION, with which the gate confirms the change,"
-            " or blind=True to go without."
+            f"{place_of(call)}: say how the gate confirms the change, with one of adds=FUNCTION,"
+            " sets=FIELDS, removes=True and readback=FUNCTION, or blind=True to go without."
         )
+    if read and not (sets or removes):
+        raise ConfigError(f"{place_of(call)}: read=FUNCTION goes with sets or removes.")
     declared = toolset.write(name=name, **options)(call)
     if readback:
         declared.readback(readback)
+    elif adds:
+        declared.adds(adds)
+    elif sets:
+        declared.sets(*([sets] if isinstance(sets, str | Mapping) else sets), read=read)
+    elif removes:
+        declared.removes(read)
     return _offer(toolset, name, own)
 
 
