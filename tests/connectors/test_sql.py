@@ -139,6 +139,20 @@ class TestKitWithoutVersions(TestKit):
         )
 
 
+@pytest.mark.slow
+class TestKitWithAdds(ConnectorKit):
+    @pytest.fixture
+    def subject(self, source):
+        numbers = itertools.count(2)
+        query = "SELECT amount_minor, note FROM refunds WHERE order_id = :order_id"
+        options = {"target": None, "version_check": None, "readback": None, "adds": query}
+        return Subject(
+            tool=declare(source.address, **options)[1],
+            arguments=lambda: {"order_id": str(n := next(numbers)), "amount": str(n)},
+            count=lambda call: sum(row[0] == call["order_id"] for row in source.refunds()),
+        )
+
+
 def test_the_change_the_version_and_the_id_commit_together(source, start):
     agent = start(*declare(source.address, lambda tx: tx.rows(INSERT + " RETURNING order_id")))
     note = "'); DROP TABLE refunds; -- :note 100% %(note)s"
@@ -389,6 +403,12 @@ def test_the_build_covers_the_statements_and_not_the_address():
     assert len({build(), *others}) == 3
 
 
+def test_the_builds_of_the_first_release_have_not_moved():
+    narrow = {"target": None, "version_check": None, "confirms": ["amount"], "shows": {"note": ""}}
+    builds = [declare("a.db", **options)[1]._declaration.build[7:23] for options in ({}, narrow)]
+    assert builds == ["465e3fcdb86edeb8", "023fc7bb4b026fbb"]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -398,6 +418,10 @@ def test_the_build_covers_the_statements_and_not_the_address():
         ({"version_check": "SELECT :expected_version"}, "must be an UPDATE"),
         ({"target": None}, "needs a target"),
         ({"confirms": []}, "confirm or show"),
+        ({"readback": None}, "give one query"),
+        ({"adds": READBACK}, "give one query"),
+        ({"readback": None, "removes": "DELETE FROM refunds"}, "takes a SELECT"),
+        ({"readback": None, "removes": READBACK, "shows": {"note": ""}}, "no values"),
     ],
 )
 def test_a_broken_declaration_gives_its_place(options, words):

@@ -6,26 +6,27 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, LiteralString
 
 from sayso.connectors.sql import statements
 from sayso.connectors.sql.drivers import PostgresSession, Row, Session, SqliteSession, name_of
+from sayso.connectors.sql.readbacks import Comparison
 from sayso.connectors.sql.statements import Statement, StatementError
 from sayso.connectors.sql.transaction import FROM_THE_ATTEMPT, MINOR, Transaction, parameters, run
-from sayso.core.amounts import Amount
 from sayso.core.errors import ConfigError, did_you_mean
 from sayso.core.evidence import Effect
 from sayso.core.provenance import Authority
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt, Declined, NotSent, RecordChanged
-from sayso.tools.functions import Function
+from sayso.tools.functions import Function, listed
+from sayso.tools.readbacks import Shape
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
 
 _KEYED_FOR = "3650d"  # the connector never deletes an id
 _READ_SECONDS = 30
-_NO_ROW = "(no such row)"
 
 
 class Database:
@@ -67,7 +68,10 @@ class Database:
         toolset: Toolset,
         /,
         *,
-        readback: LiteralString,
+        adds: LiteralString | None = None,
+        sets: LiteralString | None = None,
+        removes: LiteralString | None = None,
+        readback: LiteralString | None = None,
         version_check: LiteralString | None = None,
         confirms: Sequence[str] | None = None,
         shows: Mapping[str, Any] | None = None,
@@ -91,24 +95,43 @@ class Database:
     ) -> Callable[[Callable[..., Any]], Tool]:
         """Declare a keyed, fenced write: a plain function whose first parameter is a `Transaction`.
 
-        readback: a query with one row per effect, and columns named as the arguments.
+        It takes one of four queries, whose columns are named as the arguments.
+        adds: the rows among which it adds one.
+        sets: the rows that it gives the proposed values.
+        removes: the rows that it deletes.
+        readback: one row for each of this operation's effects.
+
         version_check: an UPDATE of the target's row where its version is `:expected_version`.
-        reads: the tables or fields that `readback` relies on.
+        reads: the tables or fields that the query relies on.
 
         The rest are as for `Toolset.write` and `Tool.readback`.
         """
+        queries: dict[Shape | None, str | None]
+        queries = {"adds": adds, "sets": sets, "removes": removes, None: readback}
 
         def declare(call: Callable[..., Any]) -> Tool:
             function = Function.of(call)
+            shape, readback = _only_query(function.place, queries)
             seconds = length_seconds(function.place, "timeout", timeout)
-            apply = functools.partial(self._apply, call, version_check, seconds)
+
+            def apply(attempt: Attempt, values: Mapping[str, Any]) -> Any:
+                checked = functools.partial(self._checked, call, readback, compared)
+                return self._apply(checked, version_check, seconds, attempt, values)
+
             send = _as_tool(function, apply)
             arguments = Arguments(Function.of(send))
-            _check_statements(function.place, arguments, readback, version_check)
+            texts = {shape or "readback": readback, "version_check": version_check}
+            _check_statements(function.place, arguments, texts)
             if version_check and target is None:
                 raise ConfigError(f"{function.place}: version_check needs a target.")
-            compared = [*(arguments.names if confirms is None else confirms), *(shows or {})]
-            if not compared:
+            # A shape's query finds its rows by some arguments, and the others are its columns.
+            found_by = statements.parse(readback).parameters if shape else ()
+            others = [n for n in arguments.names if not {n, n + MINOR}.intersection(found_by)]
+            confirmed = listed(others if confirms is None else confirms)
+            compared = Comparison(shape, () if shape == "removes" else confirmed, shows or {})
+            if shape == "removes" and (confirms or shows):
+                raise ConfigError(f"{function.place}: removes has no values to confirm or show.")
+            if shape in (None, "sets") and not (confirmed or shows):
                 raise ConfigError(f"{function.place}: its readback must confirm or show something.")
             tool = toolset.write(
                 target=target,
@@ -127,7 +150,14 @@ class Database:
                 keyed_for=_KEYED_FOR,
                 enforces_version=version_check is not None,
                 timeout=timeout,
-                code=["sql", self._table, version_check or "", readback, *code],
+                code=[
+                    "sql",
+                    self._table,
+                    version_check or "",
+                    readback,
+                    *filter(None, [shape]),
+                    *code,
+                ],
             )(send)
 
             # The text of these two is part of every build, so it must not change.
@@ -141,9 +171,17 @@ class Database:
             def fence_and_report(ctx: Attempt) -> str | None:
                 fence(ctx)
                 with closing(self._connect(seconds, writes=False)) as session:
-                    return self._state(session, ctx)
+                    return self._state(session, ctx.operation_id)
 
-            tool.readback(confirms=confirms, shows=shows, reads=reads, permission=permission)(read)
+            tool.readback(
+                confirms=compared.confirms,
+                shows=shows,
+                # A shape is checked in the write's own transaction, where nobody else can write.
+                reads=[] if shape and reads is None else reads,
+                permission=permission,
+            )(read)
+            if shape and (made := tool._declaration).readback:
+                made.readback = replace(made.readback, shape=shape, reads_before=True)
             tool.fence(fence_and_report)
             return tool
 
@@ -169,8 +207,7 @@ class Database:
                 if version_check:
                     _check_version(session, version_check, values)
                 transaction = Transaction(session, attempt, values)
-                receipt = call(transaction, **arguments)
-                transaction._check_sound()
+                receipt = call(session, transaction, arguments)
             try:
                 session.commit()
             except Exception as error:
@@ -179,54 +216,77 @@ class Database:
                 raise  # it may have committed
         return receipt
 
+    def _checked(
+        self,
+        call: Callable[..., Any],
+        query: str,
+        compared: Comparison,
+        session: Session,
+        transaction: Transaction,
+        arguments: Mapping[str, Any],
+    ) -> Any:
+        """Run the user's function, and then its query, before anyone can change the rows again."""
+        attempt = transaction.attempt
+        before = (
+            compared.rows(session, query, attempt, arguments) if compared.shape == "adds" else []
+        )
+        receipt = call(transaction, **arguments)
+        transaction._check_sound()
+        if compared.shape:
+            rows = compared.rows(session, query, attempt, arguments)
+            compared.check(before, rows, attempt, arguments)
+            self._record(session, compared.mark(attempt, arguments), "confirmed")
+        return receipt
+
     def _take_id(self, session: Session, attempt: Attempt) -> bool:
         """False if this operation was applied before."""
         try:
-            if self._record(session, attempt, "applied"):
+            if self._record(session, attempt.operation_id, "applied"):
                 return True
         except Exception as error:
             problem = f"the table {self._table} is missing or cannot be written ({name_of(error)})"
             raise NotSent(problem) from None
-        if self._state(session, attempt) != "applied":
+        if self._state(session, attempt.operation_id) != "applied":
             raise Declined("this operation was fenced")
         return False
 
-    def _record(self, session: Session, attempt: Attempt, state: str) -> bool:
+    def _record(self, session: Session, operation_id: str, state: str) -> bool:
         """Waits for a transaction that holds the same id, so a write and its fence never cross."""
         insert = (
             f"INSERT INTO {self._table} (operation_id, state) VALUES (:id, :state)"
             " ON CONFLICT (operation_id) DO NOTHING"
         )
-        return run(session, insert, {"id": attempt.operation_id, "state": state}).changed == 1
+        return run(session, insert, {"id": operation_id, "state": state}).changed == 1
 
-    def _state(self, session: Session, attempt: Attempt) -> str | None:
+    def _state(self, session: Session, operation_id: str) -> str | None:
         query = f"SELECT state FROM {self._table} WHERE operation_id = :id"
-        rows = run(session, query, {"id": attempt.operation_id}).rows
+        rows = run(session, query, {"id": operation_id}).rows
         return rows[0]["state"] if rows else None
 
     def _fence(self, seconds: int, attempt: Attempt) -> None:
         with closing(self._connect(seconds, writes=True)) as session:
-            self._record(session, attempt, "fenced")
+            self._record(session, attempt.operation_id, "fenced")
             session.commit()
 
     def _read_back(
         self,
         query: str,
-        compared: Sequence[str],
+        compared: Comparison,
         seconds: int,
         attempt: Attempt,
         arguments: Mapping[str, Any],
     ) -> list[Effect]:
         with closing(self._connect(seconds, writes=False)) as session:
-            if self._state(session, attempt) != "applied":
+            is_applied = self._state(session, attempt.operation_id) == "applied"
+            if not (is_applied or compared.shape):
                 return []
-            rows = run(session, query, parameters(attempt, arguments)).rows
-        # It did commit, so a row that has gone since is a mismatch and never "not applied".
-        rows = rows or [dict.fromkeys(compared, _NO_ROW)]
-        return [
-            Effect(_with_amounts(row, arguments, attempt), operation_id=attempt.operation_id)
-            for row in rows
-        ]
+            rows = compared.rows(session, query, attempt, arguments)
+            if not is_applied:
+                return compared.present(rows, attempt, arguments)
+            has_moved_on = not compared.holds(rows, attempt, arguments) and compared.shape != "adds"
+            if has_moved_on and self._state(session, compared.mark(attempt, arguments)):
+                return [Effect(compared.proposed(arguments), operation_id=attempt.operation_id)]
+        return compared.committed(rows, attempt, arguments)
 
 
 @contextmanager
@@ -250,15 +310,6 @@ def _check_version(session: Session, statement: str, values: Mapping[str, Any]) 
         raise RecordChanged(f"it is no longer at version {values['expected_version']}")
     if changed > 1:
         raise NotSent(f"its version_check matches {changed} rows, not one")
-
-
-def _with_amounts(row: Row, arguments: Mapping[str, Any], attempt: Attempt) -> Row:
-    values = dict(row)
-    for name in arguments.keys() - row.keys():
-        if name + MINOR in row:
-            minor, currency = row[name + MINOR], row.get("currency") or attempt.currency or ""
-            values[name] = None if minor is None else Amount.from_minor(minor, currency)
-    return values
 
 
 def _as_tool(
@@ -285,14 +336,19 @@ def _as_tool(
     return send
 
 
-def _check_statements(
-    place: str, arguments: Arguments, readback: str, version_check: str | None
-) -> None:
+def _only_query(place: str, queries: Mapping[Shape | None, object]) -> tuple[Shape | None, str]:
+    given = [(shape, query) for shape, query in queries.items() if query is not None]
+    if len(given) != 1 or not isinstance(given[0][1], str):
+        raise ConfigError(f"{place}: give one query, as adds, sets, removes or readback.")
+    return given[0][0], given[0][1]
+
+
+def _check_statements(place: str, arguments: Arguments, texts: Mapping[str, str | None]) -> None:
     for name in arguments.names:
         if name in FROM_THE_ATTEMPT and name != "currency":
             raise ConfigError(f"{place}: :{name} comes from the gate; rename that argument.")
     known = [*FROM_THE_ATTEMPT, *arguments.names, *(name + MINOR for name in arguments.amounts)]
-    for what, text in (("readback", readback), ("version_check", version_check)):
+    for what, text in texts.items():
         if text is None:
             continue
         try:
@@ -302,6 +358,8 @@ def _check_statements(
         for name in sorted(used.difference(known)):
             hint = did_you_mean(name, known)
             raise ConfigError(f"{place}: {what}: there is no value for :{name}.{hint}")
+        if what in ("adds", "sets", "removes") and not statements.only_reads(text):
+            raise ConfigError(f"{place}: {what} takes a SELECT of the rows, not the change itself.")
         is_update = re.search(r"\bUPDATE\b.*\bSET\b", text, re.IGNORECASE | re.DOTALL)
         if what == "version_check" and not (is_update and "expected_version" in used):
             raise ConfigError(f"{place}: version_check must be an UPDATE on :expected_version.")

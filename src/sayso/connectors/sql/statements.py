@@ -43,3 +43,10 @@ def parse(text: str) -> Statement:
     )
     names = frozenset(token["parameter"] for token in tokens if token["parameter"])
     return Statement(text, "".join(pieces), names)
+
+
+def only_reads(text: str) -> bool:
+    words = [token[0].upper() for token in _TOKEN.finditer(text) if not token["blank"]]
+    return words[0] in ("SELECT", "WITH") and {"INSERT", "UPDATE", "DELETE", "MERGE"}.isdisjoint(
+        words
+    )
