@@ -105,7 +105,10 @@ def declared(tmp_path_factory):
         ('currency = "USD"', "", "needs currency"),
         ('{ to = "recipient" }', '{ too = "recipient" }', "not an argument"),
         ('id_argument = "key"', "", "never told the id"),
-        ('operation_id = "key"', "", "state = true"),
+        ('items = "refunds"\noperation_id = "key"', "", "state = true"),
+        ('id_argument = "key"', 'id_argument = "key"\nremoves = true', "takes the place"),
+        ("writes = [] }", "removes = true }", "needs a target"),
+        ('{ cents = "minor" }', '{ "to.cents" = "minor" }', "no field cents"),
         ('operation_id = "key"', "state = true", "one value"),
         ('operation_id = "key"', 'id = "id"\nconfirms = ["memo"]', "always given"),
         ('"{order_id}" }\nabsent', '"{memo}" }\nabsent', "cannot name a record"),
@@ -137,7 +140,9 @@ def test_a_damaged_pin_is_not_passed_over(declared, project):
 
 def test_the_manuals_settings_are_those_that_the_example_runs():
     manual = (ROOT / "docs/mcp-upstream.md").read_text()
-    first, second = re.findall(r"```toml\n(.*?)```", manual, re.S)
+    # The tests of ordinary tools run the wiki's.
+    blocks = re.findall(r"```toml\n(.*?)```", manual, re.S)
+    first, second = (each for each in blocks if "upstreams.wiki" not in each)
     example = (ROOT / "examples/mcp-upstream/sayso.toml").read_text()
     assert first in example
     assert second in example

@@ -1,11 +1,13 @@
 """Foreign JSON Schemas as a tool's arguments."""
 
+import json
 from decimal import Decimal
 
 import pytest
 
 from sayso.cli import arguments as typed
 from sayso.connectors.mcp.arguments import SchemaArguments
+from sayso.core.documents import canonical
 from sayso.core.errors import InvalidInput
 from sayso.policy.schema import _shape
 from tests.support.web import Scripted, reply
@@ -35,10 +37,13 @@ SCHEMA = {
 ARGUMENTS = SchemaArguments(SCHEMA, {})
 
 
-def test_defaults_that_fit_apply_at_every_level():
+def test_defaults_that_fit_are_shown_at_every_level_and_sent_at_none():
     given = {"lines": [{"sku": "a"}], "ratio": Decimal("0.5")}
     complete = ARGUMENTS.normalise(given)
-    assert complete == {"lines": [{"sku": "a", "count": 1}], "limit": 10, "ratio": 0.5}
+    shown = {"lines": [{"sku": "a", "count": 1}], "limit": 10, "ratio": 0.5}
+    assert complete == shown | {"left_to_the_server": {"lines/0/count": "1", "limit": "10"}}
+    assert ARGUMENTS.for_server(ARGUMENTS.values(complete, None)) == given
+    assert ARGUMENTS.for_server(ARGUMENTS.normalise(shown)) == shown
     assert ARGUMENTS.normalise(complete) == complete
     assert ARGUMENTS.stated(complete, complete) == ARGUMENTS.stated(complete, given)
     assert ARGUMENTS.some({"limit": 3}) == {"limit": 3}
@@ -55,6 +60,8 @@ def test_defaults_that_fit_apply_at_every_level():
         ({"lines": [], "from": "a\0"}, "from"),
         ({"lines": [], "ratio": float("nan")}, "ratio"),
         ({"lines": [], "pair": [1, 1]}, "pair.0"),
+        ({"lines": [], "left_to_the_server": ["limit"]}, "left_to_the_server"),
+        ({"lines": [], "limit": 3, "left_to_the_server": {"limit": "3"}}, "left_to_the_server"),
     ],
 )
 def test_bad_arguments_are_refused_by_name(given, field):
@@ -88,6 +95,13 @@ def test_an_amount_is_sent_as_the_server_takes_it(kind, unit, sent):
     for bad in ({}, {"sum": None}, {"sum": "-1"}):
         with pytest.raises(InvalidInput):
             arguments.normalise(bad)
+
+
+@pytest.mark.parametrize("default", [2**63 - 1, -(2**63), 1.7e308, 1.0, "a\0", [{"a/b": 2**70}]])
+def test_any_default_can_be_hashed_and_edited_around(default):
+    arguments = SchemaArguments({"properties": {"a/~b": {"default": default}}}, {})
+    stored = json.loads(canonical(arguments.normalise({})))
+    assert arguments.for_server(arguments.normalise(stored)) == {}
 
 
 def test_a_reference_is_never_fetched():

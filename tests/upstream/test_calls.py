@@ -24,11 +24,11 @@ def test_a_write_waits_runs_once_and_is_read_back(project, database):
     project.edit("[review]", f"database = {json.dumps(database)}\n[review]")
     with project.declare().running() as it:
         op = it.agent.call("refund", REFUND)
-        assert op.arguments == REFUND | {"speed": "slow"}  # the default is part of what is hashed
+        assert op.arguments == REFUND | {"speed": "slow", "left_to_the_server": {"speed": '"slow"'}}
         assert project.bank.calls("refund") == []
         assert it.approve(op).state == "succeeded"
         assert it.agent.call("refund", REFUND | {"speed": "slow", "cents": 40}).id == op.id
-    sent = {"order_id": "7", "cents": 4000, "to": "acct-1", "speed": "slow", "key": op.id}
+    sent = {"order_id": "7", "cents": 4000, "to": "acct-1", "key": op.id}
     assert project.bank.calls("refund") == [sent]
 
 
@@ -123,6 +123,13 @@ def test_part_of_a_list_proves_nothing(project):
         op = it.approve(it.agent.call("refund", REFUND))
     assert op.state == "unknown"
     assert "more pages" in op.summary
+
+
+def test_part_of_a_list_is_enough_if_it_has_the_operations_id(project):
+    project.declare().bank.behave(has_more=True)
+    with project.running() as it:
+        assert it.approve(it.agent.call("refund", REFUND)).state == "succeeded"
+    assert len(project.bank.saved("refund")) == 1
 
 
 def test_a_record_that_changes_voids_the_approval(project):

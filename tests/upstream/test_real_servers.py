@@ -99,3 +99,50 @@ def test_a_commit_waits_runs_once_and_is_read_back(example):
     assert done.state == "succeeded", done.summary
     assert agent.call("git_commit", call).id == op.id
     assert commits(workspace) == [(done.evidence[0]["id"], call["message"]), *before]
+
+
+@pytest.fixture
+def repository(project):
+    """Git, and a call through mcp-server-git as `sayso upstream add` declares it, unreviewed."""
+    folder = project.folder / "work"
+    folder.mkdir()
+
+    def git(*words):
+        who = ["-c", "user.name=-", "-c", "user.email=-"]
+        return subprocess.check_output(["git", "-C", folder, *who, *words], text=True).strip()
+
+    git("init", "--quiet", "--initial-branch", "main")
+    git("commit", "--quiet", "--allow-empty", "-m", "Start")
+    git("branch", "topic")
+    assert project.sayso("upstream", "add", "git", "--owner", "staff", "--", "mcp-server-git") == 0
+    (project.folder / "review.cedar").write_text('@id("any") permit (principal, action, resource);')
+    with project.running() as it:
+
+        def call(tool, **arguments):
+            op = it.agent.call(tool, {"repo_path": str(folder), **arguments})
+            assert not op.replayed
+            return it.approve(op) if op.state == "pending" else reaches(it.agent, op, *ENDED)
+
+        yield folder, git, call
+
+
+def test_going_back_to_a_branch_is_not_taken_for_a_retry(repository):
+    _, git, call = repository
+    for branch in ("topic", "main", "topic"):
+        call("git_checkout", branch_name=branch)
+        assert git("branch", "--show-current") == branch
+    git("checkout", "--quiet", "main")
+    call("git_checkout", branch_name="topic")
+    assert git("branch", "--show-current") == "topic"
+
+
+@pytest.mark.parametrize("commits_between", [False, True])
+def test_adding_a_file_that_was_edited_again_is_not_taken_for_a_retry(repository, commits_between):
+    folder, git, call = repository
+    for text in ("One", "Two"):
+        (folder / "a.md").write_text(text)
+        call("git_add", files=["a.md"])
+        assert git("show", ":a.md") == text
+        if commits_between:
+            call("git_commit", message="Save")
+            assert git("show", "HEAD:a.md") == text

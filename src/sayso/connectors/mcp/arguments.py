@@ -3,22 +3,20 @@
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from decimal import Decimal
+from functools import cached_property, partial
 from typing import Any
 
-from sayso.connectors.mcp import schemas
+from sayso.connectors.mcp import defaults, priced, schemas
+from sayso.connectors.mcp.defaults import NOTE
 from sayso.core import amounts
 from sayso.core.documents import Document, check, place
 from sayso.core.errors import InvalidInput, did_you_mean
+from sayso.core.money import Money, Path
 from sayso.tools.arguments import Arguments, exactly
-
-_AMOUNT = {
-    **amounts.Amount.__get_pydantic_json_schema__(None, None),
-    "description": 'In whole units of the currency, such as "40.00". Never in cents.',
-}
 
 
 class SchemaArguments(Arguments):
-    """One that is left out and has no default stays out: to a server, null may mean "erase"."""
+    """One that is left out is not sent: to a server, null or its default may mean "erase"."""
 
     are_complete = False
 
@@ -27,47 +25,78 @@ class SchemaArguments(Arguments):
     ) -> None:
         """Raises ValueError. `units` are those in which the server takes each amount."""
         self._validator, tidy = schemas.validator(schema), schemas.tidy(schema)
-        self._definitions, self._theirs = tidy.get("$defs", {}), tidy["properties"]
-        self._units, self._id_argument = units, id_argument
-        for name in (*units, *filter(None, [id_argument])):
-            if name not in self._theirs:
-                raise ValueError(f"it has no argument {name}.{did_you_mean(name, self._theirs)}")
-        properties = self._theirs | dict.fromkeys(units, _AMOUNT)
+        self._definitions, theirs = tidy.get("$defs", {}), tidy["properties"]
+        self._id_argument = id_argument
+        # Each amount's steps, such as ("lines", "price"), and its unit.
+        self.units = {(n,) if n in theirs else tuple(n.split(".")): u for n, u in units.items()}
+        for name in (*(steps[0] for steps in self.units), *filter(None, [id_argument])):
+            if name not in theirs:
+                raise ValueError(f"it has no argument {name}.{did_you_mean(name, theirs)}")
+        properties, self._takes_text = dict(theirs), {}
+        for steps in self.units:
+            name = steps[0]
+            properties[name], own = priced.marked(properties[name], steps[1:], self._definitions)
+            self._takes_text[steps] = any(
+                e.get("type") == "string" for e in own.get("anyOf", [own])
+            )
         properties.pop(id_argument, None)
         # An amount that is left out would be whatever the server likes, unseen by any limit.
-        required = dict.fromkeys([*tidy.get("required", ()), *units])
-        if unnamed := [name for name in required if name not in self._theirs]:
+        required = dict.fromkeys([*tidy.get("required", ()), *(steps[0] for steps in self.units)])
+        if unnamed := [name for name in required if name not in theirs]:
             properties |= {name: {} for name in unnamed}
         self.schema = tidy | {"properties": properties, "additionalProperties": False}
         self.schema["required"] = [name for name in required if name != id_argument]
-        self.names, self.amounts = list(properties), list(units)
-        self._defaults = schemas.with_defaults({}, self.schema, self._definitions)
+        self.names = list(properties)
+        self.amounts = [s[0] for s in self.units if properties.get(s[0]) is priced.AMOUNT]
+        self._defaults = defaults.filled_in({}, self.schema)
+
+    @cached_property
+    def money(self) -> Money:
+        # A union at the top only constrains these properties, and does not know of the amounts.
+        return Money({"properties": self.schema["properties"], "$defs": self._definitions})
 
     def is_always_there(self, name: str) -> bool:
         return name in self.schema["required"] or name in self._defaults
 
     def normalise(self, given: Mapping[str, Any]) -> Document:
-        arguments = schemas.with_defaults(self._exact(given), self.schema, self._definitions)
-        if lacking := [name for name in self.schema["required"] if name not in arguments]:
+        own = defaults.as_given(self._exact(given), self.schema)
+        if lacking := [name for name in self.schema["required"] if name not in own]:
             raise InvalidInput("is required.", field=place(("arguments", lacking[0])))
-        self._refuse(self._stand_in(arguments), lambda name: name not in self.amounts)
-        return {name: arguments[name] for name in self.names if name in arguments}
+        self._refuse(self._stand_in(own), lambda name: name not in self.money.holders)
+        arguments = defaults.filled_in(own, self.schema)
+        return {name: arguments[name] for name in (*self.names, NOTE) if name in arguments}
 
     def some(self, given: Mapping[str, Any]) -> Document:
-        complete = schemas.with_defaults(self._exact(given), self.schema, self._definitions)
-        self._refuse(complete, lambda name: name in given and name not in self.amounts)
-        return {name: complete[name] for name in given}
+        own = self._exact(given)
+        complete = defaults.filled_in({n: own[n] for n in own if n != NOTE}, self.schema)
+        complete.pop(NOTE, None)
+        self._refuse(complete, lambda name: name in given and name not in self.money.holders)
+        return {name: complete.get(name, own[name]) for name in given}
 
     def _exact(self, given: Mapping[str, Any]) -> Document:
         # What policy and `sayso check` do not know of is not passed on, whatever the server takes.
-        self._check_known(given)
+        self._check_known({name: value for name, value in given.items() if name != NOTE})
         check({"arguments": dict(given)})
-        if blank := [name for name in self.amounts if given.get(name, "") is None]:
-            raise InvalidInput('must be an amount, such as "40.00".', field=f"arguments.{blank[0]}")
-        return {
-            name: self._amount(name, value, None) if name in self.amounts else exactly(value, name)
-            for name, value in given.items()
-        }
+        spelt = dict(given)
+        for steps in self.units:
+            if steps[0] in spelt:
+                spelt = priced.changed(spelt, steps, self._shortest)
+        # This refuses a list in the place of one amount.
+        spelt = self._spelt(spelt, None)
+        return {name: exactly(value, name) for name, value in spelt.items()}
+
+    def _shortest(self, path: Path, value: object) -> str | None:
+        if value is None:
+            field = place(("arguments", *path))
+            raise InvalidInput('must be an amount, such as "40.00".', field=field)
+        return self._amount(place(path), value, None)
+
+    def stated(self, arguments: Document, given: Mapping[str, Any]) -> Document:
+        chosen = super().stated(arguments, given)
+        chosen.pop(NOTE, None)
+        top = {"properties": self.schema["properties"]}
+        spelt: Document = schemas.in_one_spelling(chosen, [top], self.schema)
+        return spelt
 
     def _stand_in(self, arguments: Document) -> Document:
         return arguments | {self._id_argument: "op_"} if self._id_argument else arguments
@@ -102,21 +131,26 @@ class SchemaArguments(Arguments):
         return type(value) is type(default) and value == default
 
     def values(self, arguments: Document, currency: str | None) -> dict[str, Any]:
+        def typed(path: Path, value: Any) -> amounts.Amount:
+            amount = amounts.Amount(amounts.parse(value))
+            amount.currency = currency
+            return amount
+
         values = deepcopy(arguments)
-        for name in self.amounts:
-            values[name] = amounts.Amount(amounts.parse(values[name]))
-            values[name].currency = currency
-        if self.amounts and currency:  # only now can the server's own bounds be applied
+        for steps in self.units:
+            values = priced.changed(values, steps, typed)
+        if self.units and currency:  # only now can the server's own bounds be applied
             self._refuse(self._stand_in(self.for_server(values)), lambda name: True)
         return values
 
     def for_server(self, values: Mapping[str, Any], operation_id: str | None = None) -> Document:
-        sent = dict(values)
-        for name, unit in self._units.items():
-            number = Decimal(values[name].minor if unit == "minor" else values[name])
-            theirs = schemas.referent(self._theirs[name], self._definitions)
-            kinds = {each.get("type") for each in theirs.get("anyOf", [theirs])}
-            sent[name] = f"{number:f}" if "string" in kinds else exactly(number, name)
+        sent = defaults.as_sent(values)
+        for steps in self.units:
+            sent = priced.changed(sent, steps, partial(self._as_it_takes, steps))
         if self._id_argument and operation_id:
             sent[self._id_argument] = operation_id
         return sent
+
+    def _as_it_takes(self, steps: tuple[str, ...], path: Path, amount: amounts.Amount) -> Any:
+        number = Decimal(amount.minor if self.units[steps] == "minor" else amount)
+        return f"{number:f}" if self._takes_text[steps] else exactly(number, place(path))

@@ -1,4 +1,4 @@
-"""Internal. What a read, a write, a record and a readback each make of a server's result."""
+"""Internal. What a read, a write and a record each make of a server's result."""
 
 import json
 import re
@@ -11,19 +11,17 @@ from typing import Any
 import httpx2
 
 from sayso.connectors.http import calls as http_calls
-from sayso.connectors.http.replies import MISSING, BadReply, MalformedReply, Reply, convert
-from sayso.connectors.http.settings import Path, Value
+from sayso.connectors.http.replies import MISSING, BadReply, MalformedReply, Reply
+from sayso.connectors.http.settings import Path
 from sayso.connectors.http.signatures import template_values
 from sayso.connectors.http.templates import ANYWHERE, Template, Use
-from sayso.connectors.mcp import settings
-from sayso.connectors.mcp.arguments import SchemaArguments
+from sayso.connectors.mcp import defaults, settings
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.core import evidence, texts
+from sayso.core import texts
 from sayso.core.documents import MAX_BYTES, Document, digest
 from sayso.core.errors import SettingError
-from sayso.core.evidence import Effect
 from sayso.tools.arguments import exactly
-from sayso.tools.context import Attempt, Context, NotSent
+from sayso.tools.context import Context, NotSent
 from sayso.tools.upstream import DeclinedResult, ErrorResult
 
 Values = Mapping[str, Any]
@@ -58,7 +56,7 @@ def _says(result: Document, pattern: str, arguments: Document) -> bool:
 
 async def read(caller: Caller, name: str, arguments: Document) -> Document:
     try:
-        result = await caller.call(name, arguments)
+        result = await caller.call(name, defaults.as_sent(arguments))
     except BadReply as error:
         raise NotSent(str(error)) from None
     if len(json.dumps(result, ensure_ascii=False).encode(errors="replace")) > MAX_BYTES:
@@ -99,6 +97,10 @@ class Shown(Reply):
         return self.text if selector == "$text" else super().find(selector, within)
 
 
+class ErrorAnswer(NotSent):
+    """The server was reached, and answered one of the gate's own reads with an error."""
+
+
 class Sibling:
     """A read whose arguments are filled from those of the tool that it serves."""
 
@@ -133,7 +135,7 @@ class Sibling:
                 if error.result and _says(error.result, each, filled):
                     return each
             # Not the server's words: the caller may have no permission for this read.
-            raise NotSent(f"{self._declared.tool} answered with an error") from None
+            raise ErrorAnswer(f"{self._declared.tool} answered with an error") from None
 
     def matches(self, shown: Shown) -> list[Document]:
         assert self._declared.pattern
@@ -147,7 +149,7 @@ def _filled(node: Any, values: Values) -> Any:
     if isinstance(node, list):
         return [_filled(inner, values) for inner in node]
     value = node.value(values) if isinstance(node, Template) else node
-    return exactly(value, "amount") if isinstance(value, Decimal) else value
+    return exactly(value, "amount") if isinstance(value, Decimal | list | dict) else value
 
 
 async def record(
@@ -164,93 +166,3 @@ async def record(
         return http_calls.fields_of(shown, declared, currency, found[0])
     except BadReply as error:
         raise NotSent(str(error)) from None
-
-
-@dataclass(frozen=True)
-class Reader:
-    """A write's readback."""
-
-    sibling: Sibling
-    declared: settings.Readback
-    arguments: SchemaArguments
-    units: Mapping[str, str]
-
-    @property
-    def confirms(self) -> list[str]:
-        return self.arguments.names if self.declared.confirms is None else self.declared.confirms
-
-    async def effects(self, attempt: Attempt, values: Values) -> list[Effect]:
-        shown = await self.sibling.ask(attempt, values, self.declared.absent)
-        if isinstance(shown, str):
-            return []
-        try:
-            found = [self._effect(attempt, values, shown, each) for each in self._items(shown)]
-        except BadReply as error:
-            raise NotSent(str(error)) from None
-        effects = [each for each in found if each]
-        if not self.declared.state:
-            return effects
-        # A state is this operation's when it is as proposed. Any other is only not yet changed.
-        expected = {name: values.get(name) for name in self.confirms} | self.declared.shows
-        finding = evidence.judge(
-            effects, attempt.operation_id, evidence.Expected(expected, attempt.currency), None
-        )
-        return [] if finding.verdict == "differs" else effects
-
-    def _items(self, shown: Shown) -> list[Any]:
-        declared = self.declared
-        if declared.pattern:
-            return self.sibling.matches(shown)[: 1 if declared.state else None]
-        if declared.items is None:
-            return [MISSING]  # the result itself
-        if not isinstance(items := shown.need(declared.items), list):
-            raise MalformedReply(f"{declared.items} in the reply is not a list")
-        # Part of a list would pass for proof that the rest is not there.
-        if sign := next(filter(shown.get, http_calls.SIGNS_OF_MORE), None):
-            raise MalformedReply(f"the reply has more pages ({sign}); ask for a narrower list")
-        return items
-
-    def _effect(self, attempt: Attempt, given: Values, shown: Shown, item: Any) -> Effect | None:
-        declared = self.declared
-        if declared.operation_id and shown.get(declared.operation_id, item) != attempt.operation_id:
-            return None
-        status = (
-            http_calls.status_of(declared.status, shown, item) if declared.status else "applied"
-        )
-        if status == "absent":
-            return None
-        currency = attempt.currency
-        if "currency" in declared.values:
-            currency = shown.need(declared.values["currency"].source or "currency", item)
-        values = {}
-        for name in dict.fromkeys([*self.confirms, *declared.shows, *declared.values]):
-            value = declared.values.get(name, Value())
-            selector, wanted = value.source or name, declared.shows.get(name, given.get(name))
-            seen = shown.get(selector, item) if wanted is None else shown.need(selector, item)
-            if name in self.units:
-                is_minor = value.minor or (self.units[name] == "minor" and not _says_unit(value))
-                seen = convert(seen, "amount", selector, currency if is_minor else None)
-            elif declared.pattern and type(wanted) in (int, bool):  # a match is always text
-                seen = convert(seen, "boolean" if isinstance(wanted, bool) else "integer", selector)
-            elif (name in given and wanted is not None) or name not in self.arguments.names:
-                seen = _plain(seen)
-            else:
-                seen = None  # it was left to the server, so nothing was proposed
-            values[name] = seen
-        identifier = declared.id and convert(shown.need(declared.id, item), "string", declared.id)
-        is_own = declared.state or declared.operation_id
-        operation_id = attempt.operation_id if is_own else None
-        return Effect(values, operation_id=operation_id, id=identifier, status=status)
-
-
-def _says_unit(value: Value) -> bool:
-    return "minor" in value.model_fields_set
-
-
-def _plain(seen: Any) -> Any:
-    """Fractions are parsed as Decimals, and arguments hold floats."""
-    if isinstance(seen, dict):
-        return {key: _plain(inner) for key, inner in seen.items()}
-    if isinstance(seen, list):
-        return [_plain(inner) for inner in seen]
-    return float(seen) if isinstance(seen, Decimal) else seen

@@ -12,18 +12,20 @@ from sayso.connectors.http import signatures
 from sayso.connectors.http.settings import Path
 from sayso.connectors.http.signatures import WHO
 from sayso.connectors.http.templates import ANYWHERE, Template, Use, as_text
-from sayso.connectors.mcp import calls, pins, settings
+from sayso.connectors.mcp import calls, defaults, pins, readbacks, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.core import durations
+from sayso.core import durations, spelling
 from sayso.core.errors import SettingError, did_you_mean
+from sayso.core.evidence import Effect
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt, Context
 from sayso.tools.fields import sensitive_fields, trusted_fields
 from sayso.tools.functions import Function
+from sayso.tools.readbacks import Readback, Shape
 from sayso.tools.records import Loader
-from sayso.tools.tool import Tool
+from sayso.tools.tool import Declaration, Tool
 from sayso.tools.toolset import TOOL_NAME, Toolset
 
 Locate = Callable[[Sequence[str | int]], str]
@@ -34,6 +36,7 @@ _PASSED_ON = {
     *("effect", "window", "irreversible"),
 }
 _OF_AN_ATTEMPT = (*WHO, "ctx.operation_id", "ctx.currency", "ctx.reader")
+_ON_DISK = {"path", "paths", "file", "files", "filename", "dir", "directory", "folder"}
 
 
 def arguments_of(definition: Any, tool: settings.Tool) -> SchemaArguments:
@@ -41,8 +44,8 @@ def arguments_of(definition: Any, tool: settings.Tool) -> SchemaArguments:
     if not isinstance(schema := definition.get("inputSchema"), dict):
         raise ValueError("it has none")
     arguments = SchemaArguments(schema, tool.amounts, tool.id_argument)
-    if "_gate" in arguments.names:
-        raise ValueError("the name _gate is reserved")
+    if reserved := {"_gate", defaults.NOTE}.intersection(arguments.names):
+        raise ValueError(f"the name {min(reserved)} is reserved")
     return arguments
 
 
@@ -118,8 +121,10 @@ class UpstreamTools(Toolset):
         else:
             options |= tool.model_dump(include=_PASSED_ON)
             declared = self.write(blind=tool.readback is None, **options)(call)
+            declared._declaration.is_repeatable = _is_repeatable(definition, arguments)
             self._add_readback(declared, tool, caller, arguments, (*path, "readback"))
-            self._add_sets(declared, tool, record, arguments, (*path, "sets"))
+            setting = self._add_sets(declared, tool, record, arguments, (*path, "sets"))
+            self._read_back_target(declared._declaration, tool, setting, caller, path)
         made = self._declarations[name]
         made.upstream, made.definition = self._upstream, definition
         self._upstream.needs[name] = needs
@@ -205,7 +210,7 @@ class UpstreamTools(Toolset):
             return
         sibling = self._sibling(readback, caller, path)
         _check_uses(sibling.uses, arguments, _OF_AN_ATTEMPT)
-        reader = calls.Reader(sibling, readback, arguments, tool.amounts)
+        reader = readbacks.Reader(sibling, readback, arguments)
         _check_readback(readback, reader, tool, path)
 
         async def read_back(_gate: Attempt, **values: Any) -> Any:
@@ -218,7 +223,54 @@ class UpstreamTools(Toolset):
         )
         made = declared._declaration
         assert made.readback
-        made.readback = replace(made.readback, function=self._function(read_back, path))
+        made.readback = replace(
+            made.readback,
+            function=self._function(read_back, path),
+            shape=_shape(tool, readback, made.is_repeatable),
+            reads_before=not readback.operation_id,
+        )
+
+    def _read_back_target(
+        self,
+        made: Declaration,
+        tool: settings.Tool,
+        setting: readbacks.Setting | None,
+        caller: calls.Caller,
+        path: Path,
+    ) -> None:
+        """With `sets` or `removes`, the target's record is all the readback that is needed."""
+        record = self._server.records.get(tool.target or "")
+        if tool.removes and (tool.readback or tool.sets):
+            raise SettingError((*path, "removes"), "it takes the place of `readback` and `sets`.")
+        if tool.removes and not (record and (record.absent or record.empty)):
+            message = "needs a target whose record has `absent`, which tells that it is gone."
+            raise SettingError((*path, "removes"), message)
+        if tool.readback or not (record and made.loader and (setting or tool.removes)):
+            return
+        load = made.loader.function.call
+        sibling = self._sibling(record, caller, (*self._path, "records", tool.target or ""))
+
+        async def read_target(_gate: Attempt, **values: Any) -> list[Effect]:
+            if setting:
+                return setting.effects(await load(_gate, **values), values)
+            shown = await sibling.ask(_gate, values, record.absent, record.empty)
+            return [Effect({})] if isinstance(shown, str) else []
+
+        # This readback follows from settings that the build covers already. Taking the build
+        # first keeps it as it is without one, so that a tool with `sets` stays accepted.
+        assert made.build
+        made.readback = Readback(
+            self._function(read_target, path),
+            confirms=tuple(setting.confirms if setting else ()),
+            shows=setting.shows if setting else {},
+            reads=(),  # it claims only a state, whoever brought it about
+            baseline=False,
+            permission=None,
+            lag_seconds=0,
+            watch_seconds=0,
+            shape="sets" if setting else "removes",
+            reads_before=True,
+        )
 
     def _add_sets(
         self,
@@ -227,18 +279,22 @@ class UpstreamTools(Toolset):
         record: settings.Record | None,
         arguments: SchemaArguments,
         path: Path,
-    ) -> None:
-        wanted = {}
+    ) -> readbacks.Setting | None:
+        templates = {}
         for name, value in tool.sets.items():
             if record is None or name not in record.fields:
                 raise SettingError((*path, name), "is not a field of the tool's target.")
             template = Template(as_text(value), (*path, name), ANYWHERE, alone=ANYWHERE)
             _check_uses(template.uses, arguments, ())
-            if not all(arguments.is_always_there(use.name) for use in template.uses):
-                raise SettingError((*path, name), "use only arguments that are always given.")
-            wanted[name] = template if isinstance(value, str) else value
-        if not wanted:
-            return
+            for use in template.uses:
+                is_whole = use.stands_alone and use.name in arguments.names
+                if not (is_whole or arguments.is_always_there(use.name)):
+                    message = "an argument that is optional must be a whole value by itself."
+                    raise SettingError((*path, name), message)
+            templates[name] = template if isinstance(value, str) else value
+        if not templates:
+            return None
+        wanted = readbacks.Setting(templates, tool.sets)
         if "record" in arguments.names:
             raise SettingError(path, "a tool with an argument named record cannot have this.")
 
@@ -250,17 +306,36 @@ class UpstreamTools(Toolset):
 
         declared.preview(preview)
         declared.is_set(is_set)
+        return wanted
 
 
-def _after(wanted: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        n: each.value(values) if isinstance(each, Template) else each for n, each in wanted.items()
-    }
+def _shape(tool: settings.Tool, readback: settings.Readback, is_repeatable: bool) -> Shape | None:
+    if readback.state:
+        return "sets"
+    # With an `id`, a single match or result may be the record itself. The engine tells which.
+    is_list = readback.items or (readback.pattern and not readback.id)
+    # An add answers for each later call like it, and two commits may well have one message.
+    is_add = is_list and not (readback.operation_id or tool.sets or is_repeatable)
+    return "adds" if is_add else None
+
+
+def _is_repeatable(definition: Any, arguments: SchemaArguments) -> bool:
+    """Whether the same call can be meant again, as `git add` is after another edit.
+
+    The hint is the server's own word. That is safe, because it can only make the gate ask more.
+    """
+    is_idempotent = (definition.get("annotations") or {}).get("idempotentHint") is True
+    # Files change without the gate's knowledge, and many servers give no hints.
+    names_files = any(_ON_DISK.intersection(spelling.words(n)[-1:]) for n in arguments.names)
+    return (is_idempotent or names_files) and not arguments.has_money
+
+
+def _after(wanted: readbacks.Setting, values: dict[str, Any]) -> dict[str, Any]:
+    return wanted.after(values)
 
 
 def _has(record: Any, after: dict[str, Any]) -> bool:
-    pairs = ((getattr(record, name), value) for name, value in after.items())
-    return all(seen == value or as_text(seen) == as_text(value) for seen, value in pairs)
+    return all(readbacks.is_same(getattr(record, name), value) for name, value in after.items())
 
 
 def _check_uses(uses: Sequence[Use], arguments: SchemaArguments, context: Sequence[str]) -> None:
@@ -269,11 +344,13 @@ def _check_uses(uses: Sequence[Use], arguments: SchemaArguments, context: Sequen
 
 
 def _check_readback(
-    readback: settings.Readback, reader: calls.Reader, tool: settings.Tool, path: Path
+    readback: settings.Readback, reader: readbacks.Reader, tool: settings.Tool, path: Path
 ) -> None:
     names = reader.arguments.names
-    if not (readback.operation_id or readback.id or readback.state):
-        message = "say where an item has the `operation_id` or its own `id`, or set state = true."
+    if not any(
+        (readback.operation_id, readback.id, readback.state, readback.items, readback.pattern)
+    ):
+        message = "say where the `items` are, or an `operation_id` or `id`, or set state = true."
         raise SettingError(path, message)
     if readback.state and (readback.operation_id or readback.items):
         raise SettingError((*path, "state"), "a state is one value: it has no `items` or marks.")
@@ -290,7 +367,6 @@ def _check_readback(
         if name not in (known := [*names, *readback.shows, "currency"]):
             message = f"is not an argument, in `shows`, or currency.{did_you_mean(name, known)}"
             raise SettingError((*path, "values", name), message)
-    is_telling = any(map(reader.arguments.is_always_there, reader.confirms))
-    if not (is_telling or readback.shows or readback.status or readback.operation_id):
+    if not (reader.compares_values or readback.status or readback.operation_id):
         message = "it must confirm an argument that is always given, or have `shows` or `status`."
         raise SettingError(path, message)

@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
+from sayso.core import shapes, spelling
 from sayso.core.documents import Document
 
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
@@ -71,6 +72,17 @@ def with_defaults(value: Any, node: Document, definitions: Document, depth: int 
     if isinstance(value, list) and isinstance(items, dict) and "prefixItems" not in node:
         return [with_defaults(each, items, definitions, depth + 1) for each in value]
     return value
+
+
+def in_one_spelling(value: Any, nodes: list[Document], root: Document) -> Any:
+    """With one spelling for each moment. It is for comparing calls, and is never sent."""
+    choices = shapes.choices(nodes, root)
+    if isinstance(value, dict):
+        return {n: in_one_spelling(v, shapes.of_key(choices, n), root) for n, v in value.items()}
+    if isinstance(value, list):
+        return [in_one_spelling(v, shapes.of_item(choices, i), root) for i, v in enumerate(value)]
+    is_time = any(each.get("format") == "date-time" for each in choices)
+    return spelling.exact(spelling.as_time(value) or value) if is_time else value
 
 
 class _Tidier:

@@ -82,6 +82,7 @@ class Tool(Section):
     outside: bool = False
     allow: dict[str, str] = {}
     sets: dict[str, Scalar] = {}
+    removes: bool = False
     effect: list[str] | None = None
     window: Length = "24h"
     irreversible: bool = False
