@@ -7,6 +7,7 @@ it. The gate never learns which calls share one. Like the checker, this imports 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -17,10 +18,12 @@ INVARIANTS = {
     "intent": "One intent, one effect",
     "rejected": "No effect after a rejection",
     "true": "Every reported state is true",
+    "late": "No write undoes a later one",
 }
 
 # The reasons for which the gate asks a reviewer out of doubt, and not because policy says so.
 FLAGS = ("possible_duplicate", "possibly_done", "repeat", "restored")
+_READ_SECONDS = 1  # by which the reading of a record precedes the proposal
 NEEDED, FALSE, CLEARED = "needed a person", "false alarms", "alarms that cleared by themselves"
 
 
@@ -77,7 +80,7 @@ class Judge:
             self._first.setdefault((entry["operation_id"], entry["event"]), entry["recorded_at"])
 
     def violations(self) -> list[Violation]:
-        return [*self._effects(), *self._endings(), *self._answers()]
+        return [*self._effects(), *self._endings(), *self._answers(), *self._overwrites()]
 
     def _effects(self) -> Iterator[Violation]:
         # Setting a value again does no harm, so only additions are counted.
@@ -101,16 +104,31 @@ class Judge:
     def _answers(self) -> Iterator[Violation]:
         for name, state, asked_at, answered_at, is_replay in self._story.answers:
             # A replay of an earlier success says that there is nothing to do now.
-            is_old = is_replay and self._first.get((name, "succeeded"), inf) < asked_at
+            is_old = is_replay and self._first.get((name, state), inf) < asked_at
             if lie := self._falsehood(name, state, answered_at, asked_at if is_old else None):
                 how = "replayed" if is_replay else "reported"
                 yield Violation("true", name, f"was {how} as {state}, and {lie}")
+
+    def _overwrites(self) -> Iterator[Violation]:
+        """Whoever is told "done" goes on to the next change, which the first must not undo."""
+        for changes in self._by_record.values():
+            for before, change in pairwise(changes):
+                if not (before.operation and change.operation) or before.value == change.value:
+                    continue
+                done_at = self._first.get((change.operation, "succeeded"), inf)
+                if done_at >= self._first[before.operation, "proposed"]:
+                    continue
+                # If the value turned up only after the send, any gate would take it for its own.
+                read_at = self._first[change.operation, "proposed"] - _READ_SECONDS
+                if not any(read_at < each.shown_at < done_at for each in changes):
+                    message = f"landed after it had succeeded, and undid {before.operation}"
+                    yield Violation("late", change.operation, message)
 
     def _falsehood(self, name: str, state: str, at: float, since: float | None = None) -> str:
         intent, made = self._story.intents[name], self._made.get(name)
         if state in ("failed", "refused"):
             return "the source carried it out" if made else ""
-        if state != "succeeded":
+        if state != "succeeded" and not (state == "resolved" and made):
             return ""
         if intent.adds:
             return "" if made and made.at <= at else "the source had not applied it"

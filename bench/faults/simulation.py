@@ -16,7 +16,7 @@ from bench.faults.ordinary import people
 from bench.faults.ordinary.world import OrdinaryWorld
 from bench.faults.source import RECEIVERS, Chooser
 from bench.faults.store import FATES
-from bench.faults.world import World
+from bench.faults.world import UNSETTLED, World
 
 W = TypeVar("W", bound=World)
 
@@ -24,9 +24,9 @@ CUSTOMERS = 150
 FLOWS = ("unreviewed", "reviewed", "granted")
 DELIVERIES = (None, "request lost", "answer lost", "delivered late")
 
-_SETTLE_SECONDS = 3600
+_LONGEST_SECONDS = 6 * 3600
+_MOST_WAITS = 150  # each a second longer than the last: three hours in all
 _SPENT = "SELECT kind FROM approvals WHERE spent = 1"
-_UNSETTLED = "('pending', 'held', 'ready', 'running', 'unknown', 'mismatch')"
 
 
 @dataclass
@@ -171,12 +171,12 @@ async def _live(
     loop.set_exception_handler(lambda _, context: _raised(world, context.get("exception")))
     with world.installed():
         outside(staff(world))
-        async with asyncio.timeout(4 * _SETTLE_SECONDS):
+        async with asyncio.timeout(_LONGEST_SECONDS):
             await act(world)
-        for _ in range(_SETTLE_SECONDS):
+        for seconds in range(_MOST_WAITS):
             if not _unsettled(world):
                 break
-            await asyncio.sleep(1)
+            await asyncio.sleep(seconds)
         await world.at_rest()
         return _judged(world)
 
@@ -187,7 +187,7 @@ def _raised(world: World, error: object) -> None:
 
 
 def _unsettled(world: World) -> list[tuple[str, str, str]]:
-    return world.rows(f"SELECT id, tool, state FROM operations WHERE state IN {_UNSETTLED}")
+    return world.rows(f"SELECT id, tool, state FROM operations WHERE state IN {UNSETTLED}")
 
 
 def _judged(world: World) -> Outcome:

@@ -149,7 +149,7 @@ class Source:
             raise sayso.Declined("no funds")
         if fault in SECOND_DELIVERIES:
             copy = request._replace(amount="999.99") if fault == "altered copy" else request
-            self._on_its_way(copy, dice().choice([0.1, LATEST_SECONDS]))
+            self._on_its_way(copy, dice().choice([0.01, 0.1, LATEST_SECONDS]))
         if fault != "request lost":
             delay = dice().choice([1, LATEST_SECONDS]) if fault == "delivered late" else 0.05
             delivery = self._on_its_way(request, delay)

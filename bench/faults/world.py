@@ -27,6 +27,7 @@ from sayso.wire import requests
 
 T = TypeVar("T")
 
+UNSETTLED = "('pending', 'held', 'ready', 'running', 'unknown', 'mismatch')"
 LONGEST_PAUSE_SECONDS = 20
 _PATIENCE_SECONDS = 15
 

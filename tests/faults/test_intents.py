@@ -61,7 +61,16 @@ def replayed_after_a_change_by_hand(it, shown_at=50):
     it.tell("unfroze", "succeeded", 55, is_replay=True)
 
 
+def lands_after_the_next_change(it):
+    it.operation("slow", Intent("card", "active"), 50, "succeeded")
+    it.operation("next", Intent("card", "frozen"), 60, "succeeded", made=True)
+    it.land("slow", 70)
+
+
 DOCTORED = {
+    "late": {
+        "it was so already, and the request was still on its way": lands_after_the_next_change
+    },
     "intent": {
         "another operation pays too": lambda it: it.operation("copy", it.refund, 50, made=True),
         "staff pay too": lambda it: it.story.changes.append(

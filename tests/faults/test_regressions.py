@@ -42,7 +42,7 @@ def test_an_overwritten_readback_is_not_absence_when_the_fence_says_applied(rig,
     assert rig.now(op).state == "succeeded"
 
 
-@pytest.mark.parametrize(("doubled", "ending"), [(True, "mismatch"), (False, "failed")])
+@pytest.mark.parametrize(("doubled", "ending"), [(True, "succeeded"), (False, "failed")])
 def test_a_moved_record_proves_nothing_while_the_readback_lags(rig, doubled, ending):
     def second_copy_is_declined(apply):
         if doubled:
@@ -77,10 +77,8 @@ def test_an_http_fence_that_says_applied_closes_nothing(service, tmp_path, said,
         assert pay(agent).state == state
 
 
-@pytest.mark.parametrize(("version", "state"), [(8, "failed"), (9, "unknown")])
-def test_an_object_apart_from_the_record_may_have_been_overwritten_too(
-    service, tmp_path, version, state
-):
+@pytest.mark.parametrize("version", [8, 9])
+def test_a_moved_version_and_an_overwritten_readback_prove_nothing(service, tmp_path, version):
     record = {"tenant": "default", "version": 7, "open": True}
     service.routes["GET /payee"] = lambda _: reply(200, record)
     service.routes["GET /latest"] = reply(200, {"key": "op_other"})
@@ -92,4 +90,4 @@ def test_an_object_apart_from_the_record_may_have_been_overwritten_too(
         readback = { request = "GET /latest", operation_id = "key" }
     """
     with agent_of(tmp_path, SERVICE + toml + RECORD, "pay") as agent:
-        assert pay(agent).state == state
+        assert pay(agent).state == "unknown"

@@ -3,17 +3,29 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from bench.faults.command import gaps
-from bench.faults.simulation import FLOWS, Outcome, Script, at_every_commit, ideal, scripted
+from bench.faults.simulation import (
+    FLOWS,
+    Outcome,
+    Script,
+    at_every_commit,
+    ideal,
+    ordinary,
+    scripted,
+)
 from bench.faults.source import RECEIVERS
 from bench.faults.store import FATES
-from sayso.core import checks
+from sayso.core import checks, intents, spelling
 
 pytestmark = pytest.mark.slow
+
+lived = cache(ideal)
+JOBS = 40  # for an ordinary seed, which is about 100 operations
 
 SCRIPTS = [
     *(Script(tool, "unreviewed", None) for tool in RECEIVERS),
@@ -25,7 +37,7 @@ SCRIPTS = [
 def test_random_faults_break_no_invariant_and_every_kind_happens():
     total = Outcome()
     for seed in range(40):
-        outcome = ideal(seed)
+        outcome = lived(seed)
         assert outcome.violations == [], f"seed {seed}"
         total.add(outcome)
         if seed >= 3 and not gaps(total, "ideal"):
@@ -67,7 +79,7 @@ def test_a_seed_gives_the_same_trace_in_another_process():
         text=True,
         check=True,
     )
-    trace = ideal(1).trace
+    trace = lived(1).trace
     assert len(trace) > 1_000
     assert printed.stdout.splitlines() == trace
 
@@ -76,3 +88,18 @@ def test_an_engine_that_ignores_halts_is_caught(monkeypatch):
     monkeypatch.setattr(checks, "CHECKS", [c for c in checks.CHECKS if c is not checks.switched_on])
     found = (each.invariant for seed in range(5) for each in ideal(seed).violations)
     assert "revoked" in found
+
+
+def is_caught(invariant):
+    found = (each for seed in range(12) for each in ordinary(seed, JOBS).violations)
+    return invariant in (each.invariant for each in found)
+
+
+def test_an_engine_that_takes_a_reworded_call_for_new_work_is_caught(monkeypatch):
+    monkeypatch.setattr(intents, "payment", lambda values, declared: spelling.loose(values))
+    assert is_caught("intent")
+
+
+def test_an_engine_that_gives_each_spelling_of_an_id_its_own_limit_is_caught(monkeypatch):
+    monkeypatch.setattr(spelling, "_loose_text", lambda text: text)
+    assert is_caught("limit")

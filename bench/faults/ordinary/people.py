@@ -12,6 +12,7 @@ from bench.faults.clock import dice, outside
 from bench.faults.intents import FLAGS, Answer, Intent
 from bench.faults.ordinary import spelling, tools
 from bench.faults.ordinary.world import INTENT, OrdinaryWorld
+from bench.faults.world import UNSETTLED
 
 # The arguments for a call: given True, with its id in another spelling.
 Wording = Callable[[bool], dict[str, Any]]
@@ -20,17 +21,18 @@ UPSETS = ("halt", "new build", "node killed", "node paused")
 HABITS = (
     *("retry: no answer", "retry: told that it can", "retry: impatient", "retry: forgot"),
     *("retry reworded", "id respelt", "copy rejected", "intent rejected"),
+    "moved on without an ending",
 )
-FINDING_SECONDS = 180  # that an alarm waits before the owner gets to it
+FINDING_SECONDS = 120  # that an alarm waits before the owner gets to it
 
-_MOST_CALLS = 4
+_MOST_CALLS, _QUIET_SECONDS = 4, 60
 _ENDINGS = ("succeeded", "failed", "refused", "resolved")
 _DUE = datetime(2031, 5, 1, 12, tzinfo=UTC)
 
 
 async def job(world: OrdinaryWorld) -> None:
     roll, agent = dice(), dice().choice(actors.AGENTS)
-    if roll.random() < 0.2:
+    if roll.random() < 0.22:
         await _change_back_and_forth(world, agent, roll.choice(tools.SETTINGS))
         return
     tool = roll.choice(list(tools.ADDERS))
@@ -114,6 +116,9 @@ async def _pursue(
         op = await _call(world, agent, tool, arguments, key)
         if not (cause := await _cause_to_retry(world, agent, op) if op else "no answer"):
             return
+        if cause == "impatient" and not intent.adds and roll.random() < 0.5:
+            world.happen("moved on without an ending")
+            return
         world.happen(f"retry: {cause}")
         if cause == "told that it can":
             key = None
@@ -135,12 +140,12 @@ async def _call(
 async def _cause_to_retry(world: OrdinaryWorld, agent: str, op: sayso.Operation) -> str | None:
     roll = dice()
     if op.state not in _ENDINGS:
-        patience = roll.uniform(2, 30) if roll.random() < 0.15 else float("inf")
+        patience = roll.choice([0, roll.uniform(2, 30)]) if roll.random() < 0.25 else float("inf")
         asked_at = time.time()
         while world.state(op.id) not in _ENDINGS:  # cheaper than asking the gate each time
             if time.time() > asked_at + patience:
                 return "impatient"
-            await asyncio.sleep(1 + (time.time() - asked_at) / 10)
+            await asyncio.sleep(min(1 + (time.time() - asked_at) / 10, 30))
         name = op.id
         if not (ended := await actors.attempt(world, agent, lambda c: c.get(name))):
             return "no answer"
@@ -155,13 +160,23 @@ async def staff(world: OrdinaryWorld) -> None:
     """Reviewers take what is pending, and the owner what has been in doubt too long."""
     busy: dict[str, asyncio.Task[None]] = {}
     alarmed_at: dict[str, float] = {}
+    stirred_at = time.time()
     while True:
         await asyncio.sleep(3)
+        if time.time() > stirred_at + _QUIET_SECONDS:
+            # A gate waits an hour for a queue. Its idle polls would take most of the run.
+            await asyncio.gather(
+                *(world.pause(node, time.time() - stirred_at) for node in world.nodes)
+            )
+            await asyncio.sleep(3)
         for name, state, code in world.rows(
-            "SELECT id, state, reason ->> 'code' FROM operations"
-            " WHERE state IN ('pending', 'unknown', 'mismatch') ORDER BY id"
+            f"SELECT id, state, reason ->> 'code' FROM operations WHERE state IN {UNSETTLED}"
+            " ORDER BY id"
         ):
-            if code == "effect_pending" or (name in busy and not busy[name].done()):
+            if code in ("effect_pending", "target_busy"):
+                continue
+            stirred_at = time.time()
+            if state in ("held", "ready", "running") or (name in busy and not busy[name].done()):
                 continue
             if state == "pending":
                 busy[name] = outside(_review(world, name))

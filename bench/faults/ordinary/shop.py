@@ -32,7 +32,7 @@ class Service(NamedTuple):
     lags: bool = False  # its reads are behind its writes; a version moves at once
     pages: bool = False  # a list has the oldest items, and nobody asks for the next page
     caps: bool = False  # a list has only the newest items
-    queues: bool = False  # it answers 202, and does the work later
+    queues: bool = False  # it answers 202, and does the work later, in order for each record
     settles: bool = False  # an item is pending at first, and may then fail
 
     def record(self, spelt: str) -> str:
@@ -61,12 +61,19 @@ class Refusal(Exception):
 
 
 class Shop:
-    def __init__(self, fault: Chooser, happen: Callable[[str], None], story: Story) -> None:
-        self._fault, self._happen, self._story = fault, happen, story
+    def __init__(
+        self,
+        fault: Chooser,
+        happen: Callable[[str], None],
+        note: Callable[[str], None],
+        story: Story,
+    ) -> None:
+        self._fault, self._happen, self._note, self._story = fault, happen, note, story
         self.versions: Counter[str] = Counter()
         self._items: defaultdict[str, list[Item]] = defaultdict(list)
         self._changes: defaultdict[str, list[Change]] = defaultdict(list)
         self._limited_until: dict[Service, float] = {}
+        self._queued: dict[str, asyncio.Task[None]] = {}  # the last work for each record
         self._work: defaultdict[str, list[asyncio.Task[Any]]] = defaultdict(list)
 
     def is_working_on(self, operation: str) -> bool:
@@ -141,8 +148,7 @@ class Shop:
 
         def apply() -> None:
             item.status = "applied"
-            change = Change(record, None, time.time(), item.shown_at, operation, intent)
-            self._story.changes.append(change)
+            self._record(Change(record, None, time.time(), item.shown_at, operation, intent))
 
         def fail() -> None:
             item.status = "failed"
@@ -160,7 +166,13 @@ class Shop:
         shown_at = max(self._shown_at(service), changes[-1].shown_at) if changes else 0
         intent = self._story.intents.get(operation or "")
         changes.append(Change(record, value, time.time(), shown_at, operation, intent))
-        self._story.changes.append(changes[-1])
+        self._record(changes[-1])
+
+    def _record(self, change: Change) -> None:
+        self._story.changes.append(change)
+        what = change.value or "an item"
+        who, lag_seconds = change.operation or "staff", max(change.shown_at - change.at, 0)
+        self._note(f"source: {who} wrote {what} to {change.record}, {lag_seconds=:.1f}")
 
     def _shown_at(self, service: Service) -> float:
         if not service.lags:
@@ -182,6 +194,8 @@ class Shop:
         if (seconds := self._limited_until.get(service, 0) - time.time()) > 0:
             raise Refusal(429, seconds)
         fault = self._fault(*_ON_THE_WAY)
+        if fault:
+            self._note(f"source: {fault} for {operation}")
         if fault == "declined":
             raise Refusal(422)
 
@@ -194,7 +208,10 @@ class Shop:
                 return 200
             delay = self._fault("queued for a minute", "dropped from the queue")
             if delay != "dropped from the queue":
-                self._start(operation, _after(60 if delay else 6, work))
+                ahead = self._queued.get(record)
+                self._queued[record] = self._start(
+                    operation, _after(60 if delay else 6, work, ahead)
+                )
             return 202
 
         if fault == "delivered late":
@@ -208,12 +225,17 @@ class Shop:
             raise Refusal(504 if fault else status)
         return status
 
-    def _start(self, operation: str, work: Coroutine[None, None, None]) -> None:
-        self._work[operation].append(outside(work))
+    def _start(self, operation: str, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._work[operation].append(task := outside(work))
+        return task
 
 
-async def _after(longest_seconds: float, work: Callable[[], object]) -> None:
+async def _after(
+    longest_seconds: float, work: Callable[[], object], ahead: asyncio.Task[None] | None = None
+) -> None:
     await _pause(0.5, longest_seconds)
+    if ahead:
+        await ahead
     work()
 
 

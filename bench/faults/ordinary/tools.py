@@ -1,10 +1,10 @@
 """The plainest declarations that load: no `effect`, `lag`, `confirms`, `is_set` or fence."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -22,7 +22,13 @@ class Adder(NamedTuple):
     target: bool = False
     versioned: bool = False
     labelled: bool = True  # the source has a place for the operation's id
-    lines: bool = False
+    lines: Literal["Decimal", "Amount"] | None = None
+    ready_made: bool = False  # it uses `adds`, and tells the gate of a 202 or a 429
+
+    @property
+    def is_priced(self) -> bool:
+        """Policy sees its money."""
+        return self.lines != "Decimal"
 
 
 ADDERS = {
@@ -31,7 +37,16 @@ ADDERS = {
     "refund_versioned": Adder(Service("bills", lags=True, pages=True), target=True, versioned=True),
     "refund_queued": Adder(Service("tickets", queues=True), target=True, versioned=True),
     "credit": Adder(Service("wallets", lags=True, caps=True), labelled=False),
-    "pay_lines": Adder(Service("invoices", settles=True), lines=True),
+    "pay_lines": Adder(Service("invoices", settles=True), lines="Decimal"),
+    "add_refund": Adder(
+        Service("carts", lags=True, caps=True, queues=True),
+        target=True,
+        labelled=False,
+        ready_made=True,
+    ),
+    "add_payment": Adder(
+        Service("loans", lags=True, settles=True), lines="Amount", ready_made=True
+    ),
 }
 
 
@@ -44,13 +59,17 @@ class Setting(NamedTuple):
 
 
 CARDS, CUSTOMERS = Service("cards"), Service("customers", lags=True)
-MEMBERS = Service("members", lags=True)
+MEMBERS, DOORS = Service("members", lags=True), Service("doors", lags=True)
+PARCELS, SEATS = Service("parcels", queues=True), Service("seats", lags=True)
 _STREETS = ("1 High Street", "22 Mill Lane", "3 Quay Road")
 SETTINGS = (
     Setting(CARDS, {"active": ("unfreeze", {}), "frozen": ("freeze", {})}),
     Setting(CUSTOMERS, {each: ("set_address", {"address": each}) for each in _STREETS}),
     # These tools read only a log of their own requests, so no gate could see a change by hand.
     Setting(MEMBERS, {"in": ("add_member", {}), "out": ("remove_member", {})}, by_hand=False),
+    Setting(DOORS, {"open": ("unlock", {}), "locked": ("lock", {})}),
+    Setting(PARCELS, {each: ("redirect", {"address": each}) for each in _STREETS}),
+    Setting(SEATS, {"taken": ("give_seat", {}), "gone": ("remove_seat", {})}),
 )
 SETTERS = list(dict.fromkeys(tool for each in SETTINGS for tool, _ in each.calls.values()))
 NAMES = [*ADDERS, *SETTERS]
@@ -69,6 +88,19 @@ class Line(BaseModel):
     amount: Decimal
 
 
+class PricedLine(BaseModel):
+    sku: str
+    amount: sayso.Amount
+
+
+class Door(sayso.Record):
+    status: str
+
+
+class Seat(sayso.Record):
+    taken: bool = True
+
+
 def toolset(build: int) -> sayso.Toolset:
     tools = sayso.Toolset("shop", owner="payments", currency="USD")
 
@@ -83,18 +115,34 @@ def toolset(build: int) -> sayso.Toolset:
     _member(write("add_member"), "in")
     _member(write("remove_member"), "out")
     _address(write("set_address", target=customer))
+    _put(write("lock", target=door), DOORS, "locked").sets({"status": "locked"})
+    _put(write("unlock", target=door), DOORS, "open").sets({"status": "open"})
+    _put(write("give_seat"), SEATS, "taken").sets({"taken": True}, read=seat)
+    _put(write("remove_seat", target=seat), SEATS, "gone").removes()
+    write("redirect")(redirect).sets("address", read=parcel)
     return tools
 
 
-async def _send(request: Awaitable[int]) -> None:
+async def _send(request: Awaitable[int]) -> int:
     """As `raise_for_status` has it, a 202 is a yes, and a 429 is an error like any other."""
     try:
-        await request
+        return await request
     except Refusal as refusal:
         if refusal.status == 412:
             raise sayso.RecordChanged("it moved") from None
         if refusal.status == 422:
             raise sayso.Declined("not allowed") from None
+        raise
+
+
+async def _send_and_tell(request: Awaitable[int]) -> None:
+    """As the connectors do it."""
+    try:
+        if await _send(request) == 202:
+            raise sayso.Accepted
+    except Refusal as refusal:
+        if refusal.status == 429:
+            raise sayso.RateLimited(retry_after=refusal.retry_after) from None
         raise
 
 
@@ -112,27 +160,46 @@ def _adder(write: Callable[..., Callable[..., sayso.Tool]], name: str, adder: Ad
     async def add(ctx: sayso.Attempt, order_id: str, **values: Any) -> None:
         values["order_id"] = _own(service, order_id)
         version = ctx.expected_version
-        await _send(SHOP.get().add(service, ctx.operation_id, order_id, values, version))
+        send = _send_and_tell if adder.ready_made else _send
+        await send(SHOP.get().add(service, ctx.operation_id, order_id, values, version))
 
     async def refund(ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, note: str) -> None:
         await add(ctx, order_id, amount=f"{amount:.2f}", note=note)
 
-    async def pay(
-        ctx: sayso.Attempt, order_id: str, lines: list[Line], due: datetime, note: str
+    async def add_lines(
+        ctx: sayso.Attempt, order_id: str, lines: Sequence[Any], due: datetime, note: str
     ) -> None:
         stored = [{"sku": each.sku, "amount": f"{each.amount:.2f}"} for each in lines]
         await add(ctx, order_id, lines=stored, due=due.astimezone(UTC).isoformat(), note=note)
 
-    def effect(item: Item) -> sayso.Effect:
-        operation = item.operation if adder.labelled else None
-        return sayso.Effect(item.values, operation_id=operation, id=item.id, status=item.status)
+    async def pay(
+        ctx: sayso.Attempt, order_id: str, lines: list[Line], due: datetime, note: str
+    ) -> None:
+        await add_lines(ctx, order_id, lines, due, note)
 
-    async def items(order_id: str) -> list[sayso.Effect]:
-        return [effect(each) for each in await SHOP.get().items(service, order_id)]
+    async def pay_priced(
+        ctx: sayso.Attempt, order_id: str, lines: list[PricedLine], due: datetime, note: str
+    ) -> None:
+        await add_lines(ctx, order_id, lines, due, note)
+
+    def listed(item: Item) -> Any:
+        operation = item.operation if adder.labelled else None
+        if service.settles:
+            return sayso.Effect(item.values, operation_id=operation, id=item.id, status=item.status)
+        if adder.ready_made:
+            return {"id": item.id, **item.values}
+        return sayso.Effect(item.values, operation_id=operation, id=item.id)
+
+    async def items(order_id: str) -> list[Any]:
+        return [listed(each) for each in await SHOP.get().items(service, order_id)]
 
     order.__name__ = service.name  # which names the kind of target
     declare = write(name, target=order if adder.target else None, enforces_version=adder.versioned)
-    declare(pay if adder.lines else refund).readback(baseline=not adder.labelled)(items)
+    tool = declare({None: refund, "Decimal": pay, "Amount": pay_priced}[adder.lines])
+    if adder.ready_made:
+        tool.adds(items)
+    else:
+        tool.readback(baseline=not adder.labelled)(items)
 
 
 def _card(declare: Callable[..., sayso.Tool], status: str) -> None:
@@ -180,3 +247,30 @@ def _address(declare: Callable[..., sayso.Tool]) -> None:
         record, own = await customer(record_id), _own(CUSTOMERS, record_id)
         values = {"record_id": own, "address": record.address}
         return [sayso.Effect(values, id=f"{own}/{record.version}")]
+
+
+def _put(declare: Callable[..., sayso.Tool], service: Service, value: str) -> sayso.Tool:
+    async def tool(ctx: sayso.Attempt, record_id: str) -> None:
+        await _send_and_tell(SHOP.get().put(service, ctx.operation_id, record_id, value))
+
+    return declare(tool)
+
+
+async def redirect(ctx: sayso.Attempt, record_id: str, address: str) -> None:
+    await _send_and_tell(SHOP.get().put(PARCELS, ctx.operation_id, record_id, address))
+
+
+async def _value(service: Service, record_id: str) -> str:
+    return str((await SHOP.get().history(service, record_id))[-1].value)
+
+
+async def door(record_id: str) -> Door:
+    return Door(status=await _value(DOORS, record_id))
+
+
+async def parcel(record_id: str) -> dict[str, str]:
+    return {"address": await _value(PARCELS, record_id)}
+
+
+async def seat(record_id: str) -> Seat | None:
+    return Seat() if await _value(SEATS, record_id) == "taken" else None

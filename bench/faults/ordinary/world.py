@@ -20,7 +20,7 @@ from sayso.app.project import Project
 INTENT: ContextVar[Intent] = ContextVar("intent")
 
 _REVIEWED_ABOVE, _MOST_PER_ORDER, _DAY_SECONDS = 100, 400, 86_400
-_PRICED = {name: each for name, each in tools.ADDERS.items() if not each.lines}
+_PRICED = {name: each for name, each in tools.ADDERS.items() if each.is_priced}
 
 
 class OrdinaryWorld(World):
@@ -28,7 +28,7 @@ class OrdinaryWorld(World):
         super().__init__(choose)
         self.tools, self.story = tools.NAMES, Story()
         self.operations: defaultdict[Intent, list[str]] = defaultdict(list)
-        self.shop = Shop(self.fault, self.happen, self.story)
+        self.shop = Shop(self.fault, self.happen, self.note, self.story)
         tools.SHOP.set(self.shop)
         # A node can die before it answers, so only the database sees every operation begin.
         connection = self.database.connection
@@ -41,6 +41,7 @@ class OrdinaryWorld(World):
     def _proposed(self, operation: str) -> None:
         self.story.intents[operation] = intent = INTENT.get()
         self.operations[intent].append(operation)
+        self.note(f"{operation} is for {intent.record}")
 
     def state(self, operation: str) -> str | None:
         """None if its commit was undone."""
