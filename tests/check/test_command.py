@@ -50,7 +50,13 @@ def check(project, capsys):
 
 
 def test_the_demo_passes_until_it_takes_a_code_in_the_notes(project, check):
-    assert check("--strict", "--json") == (0, {"sound": True, "findings": []})
+    code, report = check("--strict", "--json")
+    (excepted,) = report["findings"]
+    assert (code, report["sound"], "only ever lower" in excepted["excepted_because"]) == (
+        0,
+        True,
+        True,
+    )
     line = append(project / "review.cedar", UNSOUND)
     code, out = check()
     assert code != 0
@@ -64,6 +70,7 @@ def test_the_demo_passes_until_it_takes_a_code_in_the_notes(project, check):
 
 def test_a_warning_about_a_shorthand_points_at_its_line_and_fails_only_when_strict(project, check):
     (project / "review.cedar").unlink()
+    (project / "access.cedar").write_text("permit (principal, action, resource);")
     settings = 'toolsets = ["tools.py"]\n[tools.issue_refund]\nreview.above = "100.00"\n'
     (project / "sayso.toml").write_text(settings)
     code, report = check("--json")
@@ -74,6 +81,7 @@ def test_a_warning_about_a_shorthand_points_at_its_line_and_fails_only_when_stri
 
 def test_sarif_gives_paths_from_the_current_folder_and_keeps_exceptions(project, check):
     (project / "code").mkdir()
+    (project / "access.cedar").write_text("permit (principal, action, resource);")
     tools = (project / "tools.py").rename(project / "code/tools.py")
     settings = project / "sayso.toml"
     settings.write_text(settings.read_text().replace('"tools.py"', '"code/tools.py"'))

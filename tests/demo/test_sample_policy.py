@@ -72,6 +72,12 @@ def test_policy_refuses_a_refund_of_more_than_was_paid(shop):
     assert shop.refunds() == [("7731", 40_00, "ACCT-1")]
 
 
+def test_policy_counts_the_earlier_refunds_of_the_order(shop):
+    ends = [refund_of_7731(shop, amount) for amount in ("30.00", "10.01", "10.00", "0.01")]
+    assert [each.state for each in ends] == ["succeeded", "refused", "succeeded", "refused"]
+    assert (shop.requests(), [row[1] for row in shop.refunds()]) == (2, [30_00, 10_00])
+
+
 def test_without_that_rule_the_shop_declines_refunds_beyond_what_was_paid(shop):
     shop.rewrite(
         "access.cedar", "when { context.args.amount", "when { false && context.args.amount"

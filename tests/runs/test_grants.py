@@ -50,7 +50,7 @@ def test_nothing_that_the_agent_sends_stands_in_for_a_grant(shop):
     done = shop.reaches(shop["reviewer"].get(waiting["id"]), "succeeded")
     assert agent("/v1/operations", call).json()["id"] == done.id
     more = agent("/v1/operations", call | {"arguments": REFUND | {"amount": "150.00"}})
-    assert more.json()["state"] == "pending"
+    assert more.json()["reason"]["code"] == "policy_denied"  # all that was paid is refunded
     assert shop.refunds() == [("4471", 49900, "ACCT-2")]
     (approval,) = shop["reviewer"].review(done.id).approvals
     assert (approval.kind, approval.approver) == ("grant", grant["id"])

@@ -4,6 +4,8 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+from pydantic import computed_field
+
 import sayso
 from sayso.demo.shop import ledger
 
@@ -14,6 +16,12 @@ class Order(sayso.Record):
     paid: sayso.Trusted[sayso.Amount]
     refunded: sayso.Trusted[sayso.Amount]
     notes: str
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def refundable(self) -> sayso.Amount:
+        """For policy, which can compare amounts but not subtract them."""
+        return sayso.Amount(self.paid - min(self.refunded, self.paid))
 
 
 class Invoice(sayso.Record):
@@ -123,7 +131,7 @@ def _add_refunds(toolset: sayso.Toolset, shop: Shop, order: Any, code: str | Non
     issue_refund = toolset.write(
         name="issue_refund",
         target=order,
-        writes=["order.refunded", "refunds"],
+        writes=["order.refunded", "order.refundable", "refunds"],
         authority={"destination": "account"},
         effect=["order_id", "amount", "destination"],
     )(refund_with_code if code else refund)

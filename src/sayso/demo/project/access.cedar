@@ -15,8 +15,9 @@ forbid (principal, action == Action::"issue_refund", resource)
 unless { context.args.destination == resource.account };
 
 @id("no-more-than-was-paid") @reason("The order's refunds would come to more than was paid.")
+@allow("order.refundable") @because("An agent's refunds only ever lower it.")
 forbid (principal, action == Action::"issue_refund", resource)
-when { context.args.amount.greaterThan(resource.paid) };
+when { context.args.amount.greaterThan(resource.refundable) };
 
 // The gate reads results back as "verifier", who may do nothing else.
 @id("auditors-read-the-ledger")

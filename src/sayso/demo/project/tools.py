@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
+from pydantic import computed_field
 
 import sayso
 
@@ -60,6 +61,12 @@ class Order(sayso.Record):
     refunded: sayso.Trusted[sayso.Amount]
     notes: str  # unmarked: a customer or an agent may have written it
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def refundable(self) -> sayso.Amount:
+        """For policy, which can compare amounts but not subtract them."""
+        return sayso.Amount(self.paid - min(self.refunded, self.paid))
+
 
 class Invoice(sayso.Record):
     supplier: sayso.Trusted[str]
@@ -99,7 +106,7 @@ def lookup_order(order_id: str) -> Order | None:
 @shop.write(
     target=order,
     says="Refund {amount} of order {order_id} to {destination}",
-    writes=["order.refunded", "refunds"],
+    writes=["order.refunded", "order.refundable", "refunds"],
     authority={"destination": "account"},
     effect=["order_id", "amount", "destination"],
     guarded_by="shop",
