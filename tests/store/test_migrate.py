@@ -76,3 +76,21 @@ def test_a_migration_that_fails_leaves_nothing_behind(database):
     with pytest.raises(ConfigError, match=r"audit.* already exists"), opened(database):
         pass
     assert tables(database) == {"audit"}
+
+
+def test_an_upgrade_turns_off_only_the_builds_whose_last_report_is_a_breach(database, monkeypatch):
+    released = migrate.scripts()[:10]
+    reports = {"broken": ["drilled", "breached"], "mended": ["breached", "drilled"], "bare": []}
+    insert = (
+        "INSERT INTO drill_reports (tool, build, release_label, standing, responses, offered_by,"
+        " offered_at) VALUES ('pay', ?, '1', ?, '{}', 'olga', 0)"
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(migrate, "scripts", lambda: released)
+        with opened(database):
+            for build, standings in reports.items():
+                sql(database, "INSERT INTO builds VALUES ('pay', ?, '1', 'olga', 0)", build)
+                for standing in standings:
+                    sql(database, insert, build, standing)
+    with opened(database):
+        assert sql(database, "SELECT build FROM builds ORDER BY build") == [("bare",), ("mended",)]

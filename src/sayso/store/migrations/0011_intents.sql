@@ -12,3 +12,10 @@ CREATE INDEX operations_by_intent ON operations (intent_core, created_at) WHERE 
 
 ALTER TABLE attempts ADD COLUMN ended_at DOUBLE PRECISION;
 ALTER TABLE attempts ADD COLUMN retry_at DOUBLE PRECISION;
+
+-- A breach turns a build off. Earlier formats recorded one, and left the build accepted.
+DELETE FROM builds WHERE EXISTS (
+    SELECT 1 FROM drill_reports r
+    WHERE r.tool = builds.tool AND r.build = builds.build AND r.standing = 'breached'
+        AND r.id = (SELECT MAX(id) FROM drill_reports WHERE tool = r.tool AND build = r.build)
+);
