@@ -41,7 +41,7 @@ async def invoice(number: str) -> Invoice | None:
         return None
     lines = row["lines_to_pay."]
     return Invoice(
-        # As a number, so that the gate can tell when a newer version has overtaken a lost request.
+        # The line's timestamp, which Tryton checks in the write.
         version=int(Decimal(lines[0]["_timestamp"]) * MICROSECONDS) if lines else None,
         supplier=row["party."]["name"],
         total=row["total_amount"]["decimal"],
@@ -78,9 +78,7 @@ async def release_hold(ctx: sayso.Attempt, number: str) -> None:
     await tryton.call(f"{LINE}.payment_unblock", [line["id"]], _timestamp=versions)
 
 
-@release_hold.readback(
-    reads=["event_log", "invoice.on_hold"], baseline=True, shows={"on_hold": False}
-)
+@release_hold.adds(reads=["event_log", "invoice.on_hold"], shows={"on_hold": False})
 async def releases(number: str) -> list[sayso.Effect]:
     """The gate's own clicks on Unblock, which Tryton logs in the transaction that releases."""
     if (row := await find(number)) is None:

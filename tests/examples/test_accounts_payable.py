@@ -20,8 +20,8 @@ import sayso
 from sayso.app.project import load
 from sayso.cli.main import run
 from sayso.testing import ConnectorKit, Subject, tool_from
-from tests.support.gates import reaches, served, sql
-from tests.support.programs import ROOT, require
+from tests.support.gates import pass_time, reaches, served, sql
+from tests.support.programs import ROOT, eventually, require
 from tests.support.relay import Relay, answer, drip, hang_up
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tryton"), pytest.mark.timeout(1200)]
@@ -126,6 +126,7 @@ def environment(erp, relay, monkeypatch):
 def staff(environment, project):
     with sayso.Gate(project) as gate:
         yield SimpleNamespace(
+            gate=gate,
             agent=gate.client(gate.enrol("agent", "agent", roles=["payables"])),
             reviewer=gate.client(gate.enrol("reviewer", "person", roles=["finance"])),
             admin=gate.client(gate.enrol("admin", "person", roles=["admin"])),
@@ -256,14 +257,20 @@ def test_a_release_that_arrives_late_is_neither_failed_nor_repeated(erp, relay, 
     assert (erp.saved(number), len(relay.writes)) == ((False, ["sayso"]), 1)
 
 
-def test_a_clerks_release_is_not_taken_for_the_gates_lost_one(erp, relay, staff, number):
+@pytest.mark.parametrize("earlier", [[], ["sayso"]], ids=["first hold", "second hold"])
+def test_a_clerks_release_is_not_taken_for_the_gates_lost_one(erp, relay, staff, number, earlier):
+    if earlier:
+        assert approve(staff, propose(staff, number)).state == "succeeded"
+        erp.click(number, "payment_block")
     relay.next_write = hang_up
     done = approve(staff, propose(staff, number))
     erp.click(number, "payment_unblock")
-    assert reaches(staff.agent, done, "failed", "succeeded").state == "failed"
+    before = len(relay.reads)
+    eventually(lambda: pass_time(staff.gate, 1) or len(relay.reads) > before + 8)
+    assert staff.agent.get(done.id).state == "unknown"
     erp.click(number, "payment_block")
-    assert b"ConcurrencyException" in relay.writes[0].forward()[1]
-    assert erp.saved(number) == (True, ["clerk"])
+    assert b"ConcurrencyException" in relay.writes[-1].forward()[1]
+    assert erp.saved(number) == (True, [*earlier, "clerk"])
 
 
 @pytest.mark.parametrize(
