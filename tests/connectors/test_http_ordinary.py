@@ -13,7 +13,7 @@ from sayso.testing import ConnectorKit, Subject, tool_from
 from tests.support.gates import pass_time, sql
 from tests.support.programs import eventually
 from tests.support.store import MANUAL, Store
-from tests.support.web import Scripted, reply
+from tests.support.web import Scripted, agent_of, reply
 
 LIST = 'readback = { request = "GET /customers/{customer_id}/credits", items = "data" }'
 SETS = 'sets = { address = "{address}" }'
@@ -174,6 +174,18 @@ def test_a_page_that_cannot_be_reached_never_gives_failed(store, start, ann, mor
     assert all(each.target.startswith(f"/customers/{ann}") for each in store.server.seen)
 
 
+@pytest.mark.parametrize(
+    ("more", "result"), [(LINKS["nextRecordsUrl"], [1, 2]), (lambda link: {"NextToken": "a"}, None)]
+)
+def test_a_read_gives_the_whole_list_or_none(store, ann, tmp_path, more, result):
+    store.page_size, store.more = 1, more
+    store.add(ann, amount=1), store.add(ann, amount=2)
+    read = f'[http.store.reads.credits]\nrequest = "GET /customers/{ann}/credits"\nitems = "data"'
+    with agent_of(tmp_path, MANUAL + read, "credits") as agent:
+        items = agent.call("credits", {}, wait=60).result
+    assert (items and [each["amount"] for each in items]) == result
+
+
 def test_an_undeclared_link_is_not_followed_off_the_service(store, start, ann):
     with Scripted() as other:
         store.page_size, store.more = 1, lambda link: {"nextRecordsUrl": other.url + link}
@@ -296,6 +308,32 @@ def test_a_value_is_set_again_after_another_and_not_after_itself(store, start, a
         assert desk.call("set_address", address=address).state == "succeeded"
         assert store.customers[ann]["address"] == address
     assert len(store.server.asked("PATCH")) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "kept", "state"),
+    [
+        ("string", "12.50", 12.5, "succeeded"),
+        ("integer", 3, 3.0, "succeeded"),
+        ("date", "2031-02-03", "2031-02-03T00:00:00.000Z", "succeeded"),
+        ("integer", 3, 3.5, "unknown"),
+        ("date", "2031-02-03", "2031-02-03T23:00:00Z", "unknown"),
+    ],
+)
+def test_a_value_may_be_kept_in_another_form(store, start, ann, kind, value, kept, state):
+    store.on_write = lambda save: store.customers[ann].update(address=kept) or reply(204)
+    desk = start(*WAYS_TO_SET["a readback alone"], {'address = "string"': f'address = "{kind}"'})
+    assert desk.call("set_address", address=value).state == state
+
+
+def test_a_change_that_has_the_records_id_by_chance_is_not_the_record(store, start, ann):
+    old = {"customer_id": ann, "address": "2 New St"}
+    changes = [old | {"id": ann}, old | {"id": "other", "address": "1 Old St"}]
+    store.server.routes["GET /changes"] = lambda _: reply(200, {"data": changes})
+    store.on_write = lambda save: changes.append(old | {"id": "new"}) or save()
+    desk = start({SETS: 'readback = { request = "GET /changes", items = "data" }'})
+    done = desk.call("set_address", address="2 New St")
+    assert (done.state, [each["id"] for each in done.evidence]) == ("succeeded", ["new"])
 
 
 def test_an_amount_that_was_so_already_is_no_duplicate_payment(store, start, ann):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,8 @@ from sayso.core import amounts
 MISSING: Any = object()
 
 _HEADER = "header:"
+_WHOLE = re.compile(r"-?[0-9]{1,18}(\.0+)?")
+_MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?(Z|[+-][0-9:]{2,5})?\Z")  # how some keep a date
 
 
 class BadReply(Exception):
@@ -115,15 +118,15 @@ def convert(value: Any, kind: str, selector: str, minor_of: str | None = None) -
         if kind == "amount":
             return amounts.Amount(amounts.parse(value))
         if kind == "date":
-            return date.fromisoformat(value)
+            return date.fromisoformat(_MIDNIGHT.sub("", value))
     except (ValueError, TypeError, ArithmeticError):
         pass
-    if kind == "string" and type(value) in (str, int):
+    if kind == "string" and type(value) in (str, int, Decimal):
         return str(value)
     if kind == "integer" and type(value) is int:
         return value
-    if kind == "integer" and type(value) is str and re.fullmatch(r"-?[0-9]{1,18}", value):
-        return int(value)
+    if kind == "integer" and type(value) in (str, Decimal) and _WHOLE.fullmatch(str(value)):
+        return int(Decimal(value))
     if kind == "boolean" and type(value) in (bool, int, str):
         truth = {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower())
         if truth is not None:

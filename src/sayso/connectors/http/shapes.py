@@ -21,7 +21,7 @@ _CLASSES = {
     "observable": (("readback",), ("keyed_for", "guarded_by")),
     "blind": ((), ("readback", "removes", "fence", "keyed_for", "guarded_by")),
 }
-_LAST_PLACEHOLDER = re.compile(r"\{(\w+)\}[^/{]*/?\Z")
+_LAST_PLACEHOLDER = re.compile(r"\{\w+\}[^/{]*/?\Z")
 _WITHOUT_A_REQUEST = {"lag", "permission", "reads"}
 
 
@@ -68,10 +68,14 @@ def shape_of(tool: settings.Write, service: settings.Service) -> Shape | None:
 
 
 def edited_by(tool: settings.Write) -> str | None:
-    """The argument that names the record which a PUT or PATCH changes."""
-    last = _LAST_PLACEHOLDER.search(tool.request)
-    is_edit = tool.request.startswith(("PUT ", "PATCH "))
-    return last[1] if is_edit and last and last[1] in tool.arguments else None
+    """`card_id`, for `PATCH /cards/{card_id}` that is read back from `GET /cards`.
+
+    In any other list, such as one of changes, an item could have that id by chance.
+    """
+    assert tool.readback
+    listed = re.escape(tool.readback.request.partition(" ")[2].rstrip("/"))
+    edit = re.fullmatch(rf"(?:PUT|PATCH) {listed}/\{{(\w+)\}}/?", tool.request)
+    return edit[1] if edit else None
 
 
 def check(tool: settings.Write, shape: Shape | None, path: Path) -> None:
