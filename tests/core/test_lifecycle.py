@@ -17,8 +17,9 @@ def test_nothing_that_was_claimed_becomes_unsent_or_refused():
     assert reachable(State.RUNNING) == set(State) - UNSENT - {State.REFUSED}
 
 
-def test_a_finding_is_never_turned_into_success():
-    assert State.SUCCEEDED not in reachable(State.RESOLVED, State.UNVERIFIED, State.FAILED)
+def test_an_ending_becomes_a_success_only_by_way_of_a_new_reading_and_a_failure_never():
+    assert MOVES[State.RESOLVED] == MOVES[State.REFUSED] == {State.UNKNOWN}
+    assert (MOVES[State.UNVERIFIED], MOVES[State.FAILED]) == ({State.RESOLVED}, set())
 
 
 def test_the_page_shows_the_states_and_reasons_of_today():

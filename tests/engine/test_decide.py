@@ -238,7 +238,7 @@ def test_the_owners_finding_settles_a_doubt_without_verifying_it(rig, bank, appl
     settled = rig["owner"].resolve(op.id, **finding)
     assert (why(settled), settled.evidence) == (("resolved", "finding"), None)
     assert code_of(sayso.Conflict, rig["owner"].resolve, op.id, **finding) == "not_in_doubt"
-    assert (rig.pay().replayed, len(bank.entries)) == (applied, 0 if applied else 1)
+    assert (rig.pay().replayed, bank.entries) == (applied, [])
 
 
 def test_no_finding_is_taken_during_a_resend(rig, bank):

@@ -49,6 +49,9 @@ def test_each_person_gets_the_stopped_work_that_they_may_see_most_urgent_first(s
         "Next step Someone with the role admin lifts the halt. Owner admin"
         " By hand Add the note in the shop's back office."
     ) in words(reviewer)
+    # The agent may retry the rest, so no other item says how to make the change by hand.
+    assert "Retrying can help" in failed.summary
+    assert words(owner).count("back office") == 1
     actions = ("Check again", "Do it by hand", "Record a finding")
     offered = [
         [words(page).count(it) for it in actions] for page in (owner, reviewer, investigator)

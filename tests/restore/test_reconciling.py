@@ -10,7 +10,7 @@ import pytest
 
 import sayso
 from sayso.cli import main
-from sayso.engine import reconcile, relay
+from sayso.engine import forgotten, relay
 from sayso.engine.decide import grounds_of
 from sayso.server.inbox import timeline
 from sayso.store import schedule
@@ -288,6 +288,43 @@ def test_one_that_is_ended_before_the_gate_could_look_says_that_it_may_have_been
     ended = rig.now(op)
     assert ended.state == "refused"
     assert "may have made this change and forgotten it" in ended.summary
+    assert not ended.reason.retry
+    assert "by hand" not in ended.summary
+    assert "proposes it again" not in ended.summary
+
+
+def test_one_that_expires_while_the_source_is_down_invites_no_retry_and_is_found(rig, host):
+    op, backup = sent_after_the_backup(rig, host)
+    rig.bank.on_readback = down
+    host.restored(rig, backup)
+    rig.pass_time(2 * 86_400)
+    ended = rig.now(op)
+    assert (why(ended), ended.reason.retry) == (("refused", "request_expired"), False)
+    rig.bank.on_readback = lambda effects: effects
+    rig.pass_time(300)
+    assert (rig.now(op).state, len(rig.bank.paid)) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("ending", ["cancel", "take over"])
+def test_the_source_is_read_before_a_person_ends_it(rig, host, monkeypatch, ending):
+    op, backup = sent_after_the_backup(rig, host)
+    with monkeypatch.context() as patch:
+        patch.setattr(schedule, "next_due", lambda *ignored: None)  # the click comes first
+        host.restored(rig, backup)
+        with pytest.raises(sayso.Conflict, match="state is succeeded"):
+            ENDINGS[ending](rig, op)
+    assert len(rig.bank.paid) == 1
+
+
+def test_one_that_was_ended_is_found_when_a_source_that_lags_shows_it(rig, host):
+    op, backup = sent_after_the_backup(rig, host)
+    rig.bank.on_readback = lambda effects: []
+    host.restored(rig, backup)
+    assert "by hand" not in rig["fay"].take_over(op.id).summary
+    rig.pass_time(60)
+    rig.bank.on_readback = lambda effects: effects
+    rig.pass_time(120)
+    assert rig.now(op).state == "succeeded"
 
 
 def test_a_cancellation_does_not_wait_for_the_source_and_so_beats_the_send(rig, host):
@@ -329,14 +366,10 @@ def test_one_that_was_ended_is_still_looked_for_and_counted(rig, host, ending):
     rig.bank.on_readback = lambda effects: effects
     for _ in range(2):
         rig.pass_time(300)
-    assert (rig.now(op).state, times_found(rig, op)) == ("refused", 1)
-    assert rig.now(op).summary.startswith("Stopped.")
-    assert "Next: Do not make this change again." in rig.now(op).summary
+    assert (rig.now(op).state, times_found(rig, op)) == ("succeeded", 1)
     told = [each.text for each in timeline.of(rig["fay"].review(op.id))]
-    assert told[-2:] == [
-        "The source system shows this change, once.",
-        "The gate had sent it, and forgot that in a restore.",
-    ]
+    assert "The source system shows this change, once." in told
+    assert (told[-1], rig.pay(150).id) == ("Done.", op.id)
     rig["admin"].end_reconciliation("Compared.")
     assert why(rig.pay(60)) == ("pending", "limit_reached")
     assert rig.pay(50).state == "succeeded"
@@ -382,7 +415,7 @@ def test_two_looks_at_one_that_was_ended_count_it_once(rig, host):
     rig.pass_time(300)
 
     async def look_late(engine):
-        await reconcile.look_after_stop(engine, await engine.find(op.id))
+        await forgotten.look_after_stop(engine, await engine.find(op.id))
 
     rig.gates[-1]._block(look_late)
     assert times_found(rig, op) == 1

@@ -1,6 +1,6 @@
 """What people decide about an operation."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option, Typer
 
@@ -133,13 +133,18 @@ def resolve(
     evidence: Annotated[str, Option(metavar="TEXT", help="What you saw, and where.")],
     applied: Annotated[bool, Option("--applied", help="The change was made.")] = False,
     not_applied: Annotated[bool, Option("--not-applied", help="It was not.")] = False,
+    next_by: Annotated[
+        Literal["agent", "person"] | None,
+        Option(help="Who makes it now: the agent, or you by hand. Else a retry needs review."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Record what you found in the source system about a doubtful outcome."""
     if applied == not_applied:
         raise InvalidInput("Pass one of --applied and --not-applied.")
     with connect() as gate:
-        views.outcome(gate.resolve(operation_id, applied=applied, evidence=evidence), as_json)
+        found = gate.resolve(operation_id, applied=applied, evidence=evidence, next_by=next_by)
+        views.outcome(found, as_json)
 
 
 def _show(review: "Review", yes: bool, as_json: bool) -> Screen:

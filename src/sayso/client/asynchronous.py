@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pydantic_core
 
@@ -145,9 +145,22 @@ class AsyncClient:
         """Have the gate look at held or doubtful work now; `wait` ends when its state changes."""
         return await self._send(routes.RECHECK, id=operation_id, wait=wait)
 
-    async def resolve(self, operation_id: str, *, applied: bool, evidence: str) -> Operation:
-        """Record what the tool's owner found in the source system."""
-        return await self._send(routes.FINDING, id=operation_id, applied=applied, evidence=evidence)
+    async def resolve(
+        self,
+        operation_id: str,
+        *,
+        applied: bool,
+        evidence: str,
+        next_by: Literal["agent", "person"] | None = None,
+    ) -> Operation:
+        """Record what the tool's owner found in the source system.
+
+        If it was not applied, `next_by` says who makes the change: the agent by a retry, or this
+        person by hand. Without it, a retry waits for a reviewer.
+        """
+        return await self._send(
+            routes.FINDING, id=operation_id, applied=applied, evidence=evidence, next_by=next_by
+        )
 
     async def open_run(
         self,

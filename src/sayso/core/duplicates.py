@@ -35,6 +35,12 @@ class Twin:
         return self.claimed_at or (self.changed_at if self.standing == "applied" else 0.0)
 
     @property
+    def is_with_people(self) -> bool:
+        """A person took it over, or recorded a finding that does not leave it to the agent."""
+        is_taken_over = self.state is State.REFUSED and self.standing == "applied"
+        return is_taken_over or self.state is State.RESOLVED
+
+    @property
     def story(self) -> str:
         start = f"{self.id} has the same effect"
         if not self.is_same_effect:
@@ -45,6 +51,10 @@ class Twin:
             return f"{start}, and a person rejected it."
         if self.standing == "superseded":
             return f"{start}, and a person edited it into {self.superseded_by}."
+        if self.state is State.RESOLVED and self.standing == "applied":
+            return f"{start}, and a person found that it was made, or is making it by hand."
+        if self.state is State.RESOLVED:
+            return f"{start}, and a person recorded a finding. Staff may have done it by hand."
         if self.standing == "lapsed":
             return (
                 f"{start}, and ended after a hold or a restore."
@@ -100,7 +110,11 @@ def concern(
         known_until = operation.concern.raised_at if operation.concern else 0.0
         for twin in recent:
             overtook = twin.created_at > operation.created_at and twin.acted_at > known_until
-            if overtook and twin.standing in ("open", "applied"):
+            # Nor that a person has since taken on the change.
+            is_news = twin.changed_at > max(known_until, operation.created_at)
+            if (overtook and twin.standing in ("open", "applied")) or (
+                is_news and twin.is_with_people
+            ):
                 return Concern("possible_duplicate", twin.story, now)
         return None
     if operation.repeat_of:

@@ -25,7 +25,7 @@ MEANINGS = {
     State.READY: "Not yet claimed: just approved, or behind another write to its target.",
     State.RUNNING: "Claimed: being sent or read back.",
     State.SUCCEEDED: "The source system shows exactly the expected effect, once.",
-    State.REFUSED: "Never sent, unless its reason says that a restore left this in doubt.",
+    State.REFUSED: "Never sent, unless its next step says that it may have been made.",
     State.FAILED: "Claimed, and proven not applied.",
     State.UNKNOWN: "May have been applied, or is pending at the source. The gate keeps reading.",
     State.MISMATCH: "The source system contradicts the proposal or the receipt.",
@@ -54,9 +54,10 @@ MOVES: dict[State, frozenset[State]] = {
     State.MISMATCH: frozenset({State.SUCCEEDED, State.RESOLVED}),
     State.SUCCEEDED: frozenset({State.MISMATCH}),
     State.UNVERIFIED: frozenset({State.RESOLVED}),
-    State.REFUSED: frozenset(),
     State.FAILED: frozenset(),
-    State.RESOLVED: frozenset(),
+    # Only if the source turns out to have the write, under its operation id.
+    State.REFUSED: frozenset({State.UNKNOWN}),
+    State.RESOLVED: frozenset({State.UNKNOWN}),
 }
 
 

@@ -18,7 +18,8 @@ _MINE = attrgetter("id", "tenant", "initiator", "caller", "tool", "target")
 _ITS = attrgetter("operation", "tenant", "initiator", "caller", "tool", "target")
 
 # What an operation means for a later call with the same effect. None: nothing.
-# "lapsed": it was refused after a hold or a restore, so the change may have been made all the same.
+# "lapsed": it ended after a hold, a restore or a finding that names nobody to make the change,
+# so the change may have been made all the same.
 Standing = Literal["open", "applied", "rejected", "superseded", "lapsed"]
 
 # What came of one send. None: it is still out, or its node died.

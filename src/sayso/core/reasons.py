@@ -47,7 +47,7 @@ ADVICE = {
         "Another operation, or the source, has the same effect or nearly so.", _REVIEW
     ),
     "repeat": Advice("The caller asks to repeat an earlier operation.", _REVIEW),
-    "possibly_done": Advice("It was held, and may have been done by hand meanwhile.", _REVIEW),
+    "possibly_done": Advice("It may have been done by hand, after a hold or a finding.", _REVIEW),
     "restored": Advice("The gate was restored, and may have forgotten making it.", _REVIEW),
     "token_revoked": Advice("The token that proposed it has been revoked.", _REVIEW),
     "approval_expired": Advice("An approval ran out before the write.", _REVIEW),

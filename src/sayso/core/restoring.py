@@ -8,6 +8,13 @@ from sayso.core.principals import Halt
 from sayso.core.reasons import Reason
 
 DOUBT = "The gate was restored from a backup, and may have made this change and forgotten it."
+LOOK_FIRST = (
+    "Do not repeat it: it may have been made already. A person first looks in the source system."
+)
+WENT_BACK = (
+    "The gate's database went back in time: a source has a write that the gate had forgotten."
+    " It may have forgotten others, and revocations too."
+)
 
 
 def reconciliation(in_force: Sequence[Halt]) -> Halt | None:
@@ -32,10 +39,11 @@ def with_doubt(refusal: Reason) -> Reason:
     return replace(refusal, message=f"{refusal.message}{stop} {DOUBT}")
 
 
-def as_found(refusal: Reason) -> Reason:
-    """The message stays, because the audit log holds its digest."""
-    step = "Do not make this change again. The source system has since shown that it was sent."
-    return replace(refusal, next_step=step, retry=False)
+def without_invitation(refusal: Reason) -> Reason:
+    """For a write that may have been made: nobody is told to retry it or to make it by hand."""
+    if refusal.code in ("rejected", "superseded", "proposal_altered"):
+        return refusal  # these invite neither
+    return replace(refusal, next_step=LOOK_FIRST, retry=False)
 
 
 def concern(op: Operation, in_force: Sequence[Halt], now: float) -> Concern | None:

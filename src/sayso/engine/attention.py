@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sayso.core import restoring
 from sayso.core.lifecycle import IN_DOUBT, State
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity
@@ -21,6 +22,7 @@ class Item(NamedTuple):
     origins: list[replies.Origin]
     owner: str
     manual: str | None
+    may_be_made: bool  # and forgotten, when the database went back in time
     may_recheck: bool
     may_take_over: bool
     may_record_finding: bool
@@ -40,6 +42,8 @@ async def listing(
             [views.shown(replies.Origin, each) for each in op.origins],
             owner,
             tool.manual if tool else None,
+            may_be_made=restoring.is_doubted(op)
+            or bool(op.reason and op.reason.next_step == restoring.LOOK_FIRST),
             may_recheck=state not in _FINAL,
             may_take_over=state is State.HELD and has_a_say,
             may_record_finding=state in IN_DOUBT and person.holds(owner),

@@ -1,15 +1,15 @@
 """The ways in which people, and callers, end an operation that the gate cannot."""
 
-from sayso.core.errors import Conflict, Forbidden
-from sayso.core.lifecycle import IN_DOUBT, UNSENT, State, may_move
-from sayso.core.operations import Operation
-from sayso.core.principals import Identity
+from sayso.core.errors import Conflict, Forbidden, InvalidInput
+from sayso.core.lifecycle import IN_DOUBT, UNSENT, State
+from sayso.core.operations import Operation, Send, Standing
+from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import CALLER, reason
-from sayso.engine import credentials, follow, sight, views
+from sayso.engine import credentials, follow, forgotten, overdue, readback, sight, verify, views
 from sayso.engine.decide import too_late
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine
-from sayso.store import schedule
+from sayso.store import operations, schedule, trail
 from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
@@ -32,7 +32,11 @@ async def cancel(
         move(tx, engine, op, State.REFUSED, why, actor=who.caller.name)
         return op
 
-    return views.operation(await engine.change(await engine.find(request.id), withdraw))
+    op = await engine.find(request.id)
+    # One that is about to be sent is stopped at once, or the send could come first.
+    if op.state is not State.READY and sight.may_see(engine, identity, op):
+        await forgotten.look_before_stop(engine, op)
+    return views.operation(await engine.change(op, withdraw))
 
 
 async def take_over(
@@ -44,15 +48,21 @@ async def take_over(
             raise Forbidden("Its initiator, its reviewers or its owner may take it over.")
         if op.state not in UNSENT:
             raise too_late(op)
-        tool = engine.tools.get(op.tool)
-        step = f"{person.name} finishes it by hand. {(tool and tool.manual) or ''}".strip()
         message = _sentence(f"{person.name} took it over, and the gate will not send it", request)
-        why = reason("done_by_hand", message, owner, next_step=step)
+        why = reason("done_by_hand", message, owner, next_step=_by_hand(engine, op, person.name))
         # It counts as applied, so that a retry does not make the change a second time.
         move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="applied")
         return op
 
-    return views.operation(await engine.change(await engine.find(request.id), hand_over))
+    op = await engine.find(request.id)
+    if sight.may_see(engine, identity, op):
+        await forgotten.look_before_stop(engine, op)
+    return views.operation(await engine.change(op, hand_over))
+
+
+def _by_hand(engine: Engine, op: Operation, name: str) -> str:
+    tool = engine.tools.get(op.tool)
+    return f"{name} finishes it by hand. {(tool and tool.manual) or ''}".strip()
 
 
 def _sentence(start: str, request: requests.Closure) -> str:
@@ -62,28 +72,94 @@ def _sentence(start: str, request: requests.Closure) -> str:
 async def resolve(
     engine: Engine, identity: Identity, request: requests.Finding
 ) -> replies.Operation:
-    def record(tx: Tx, op: Operation) -> Operation:
+    if request.applied and request.next_by:
+        raise InvalidInput("is only for a change that was not applied.", field="next_by")
+
+    def finder(tx: Tx, op: Operation) -> Principal:
         person, owner = sight.person_acting(tx, engine, identity, op), engine.owner_of(op)
         if not person.holds(owner):
             raise Forbidden(f"Only the tool's owner, {owner}, may record a finding.")
-        if op.state is State.RESOLVED or not may_move(op.state, State.RESOLVED):
+        if op.state not in (*IN_DOUBT, State.UNVERIFIED):
             message = f"The operation's state is {op.state}, which takes no finding."
             raise Conflict(message, code="not_in_doubt")
         if op.lease_until and op.lease_until > tx.now:
             raise Conflict("The gate is sending it again right now.", code="in_flight")
+        if not request.applied and overdue.is_alive(tx, engine, op):
+            message = (
+                "The tool's call timed out, but is still running or has only just ended, so the"
+                " change may yet appear. Do not make it by hand. The gate keeps reading."
+            )
+            raise Conflict(message, code="in_flight")
+        return person
+
+    def check(tx: Tx) -> tuple[Operation, list[Send], float]:
+        current = operations.get(tx, stored.id)
+        finder(tx, current)
+        return current, trail.sends(tx, current.id), tx.now
+
+    def record(tx: Tx, op: Operation) -> Operation:
+        person = finder(tx, op)
+        if len(trail.sends(tx, op.id)) != len(sends):
+            raise Conflict("The gate has just sent it again. Look again.", code="in_flight")
         op.lease_until = None
-        what = "was applied" if request.applied else "was not applied"
-        message = f"{person.name} found that it {what}: {request.evidence}"
-        why = reason("finding", message, owner, retry=not request.applied)
-        move(
-            *(tx, engine, op, State.RESOLVED, why),
-            actor=person.name,
-            standing="applied" if request.applied else None,
-            applied=request.applied,
-        )
+        _record_finding(tx, engine, op, person.name, request)
         return op
 
-    return views.operation(await engine.change(await engine.find(request.id), record))
+    stored = await engine.find(request.id)
+    op, sends, now = await engine.store.read(check)
+    if not request.applied:
+        await _require_absence(engine, op, sends, now)
+    return views.operation(await engine.change(op, record))
+
+
+async def _require_absence(engine: Engine, op: Operation, sends: list[Send], now: float) -> None:
+    """What the person saw may be out of date. A source that cannot be read leaves it to them."""
+    tool, content = engine.tools.get(op.tool), op.content
+    if not (tool and tool.readback and content):
+        return
+    found = await readback.find(engine, tool, content, sends, op.evidence)
+    expected = readback.expected(tool, content)
+    # An effect with other values is not this change. One that is there twice is.
+    is_shown = found.basis != "respelt" and any(
+        each.status != "failed" and not expected.differences(each) for each in found.effects
+    )
+    if is_shown:
+        seen = verify.Look(op.state, sends, now, found)
+        await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
+        how = "taken and not finished" if found.verdict == "pending" else "made"
+        message = f"The source system shows this change as {how}. Do not make it again."
+        raise Conflict(message, code="source_shows_it")
+    if op.is_settling and found.verdict in ("absent", "unreadable"):
+        message = "The receiver has taken it and may yet finish. Do not make it again."
+        raise Conflict(message, code="in_flight")
+
+
+def _record_finding(
+    tx: Tx, engine: Engine, op: Operation, name: str, finding: requests.Finding
+) -> None:
+    """Its standing decides what a retry gets: this answer, a run by policy, or a reviewer."""
+    owner = engine.owner_of(op)
+    what = "was applied" if finding.applied else "was not applied"
+    message = f"{name} found that it {what}: {finding.evidence}"
+    standing: Standing | None
+    if finding.applied:
+        standing, why = "applied", reason("finding", message, owner)
+    elif finding.next_by == "person":
+        step = f"{_by_hand(engine, op, name)} The agent must not repeat it."
+        standing, why = "applied", reason("finding", message, owner, next_step=step)
+    elif finding.next_by == "agent":
+        step = "{Who} proposes it again. Nobody makes it by hand."
+        standing, why = None, reason("finding", message, CALLER, next_step=step, retry=True)
+    else:
+        step = "{Who} may propose it again. A reviewer then checks that nobody made it by hand."
+        standing, why = "lapsed", reason("finding", message, CALLER, next_step=step, retry=True)
+    move(
+        *(tx, engine, op, State.RESOLVED, why),
+        actor=name,
+        standing=standing,
+        applied=finding.applied,
+        next_by=finding.next_by,
+    )
 
 
 async def recheck(

@@ -3,15 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import replace
 from typing import Any
 
 from sayso.core import resending
 from sayso.core.checks import first_stop
 from sayso.core.errors import InvalidInput
 from sayso.core.lifecycle import UNSENT, State
-from sayso.core.operations import Operation, Outcome, Send
+from sayso.core.operations import Operation, Outcome, Reading, Send
 from sayso.core.reasons import CALLER, INITIATOR, Reason, reason
-from sayso.engine import cases, evaluate, nodes, origins, readback, sources, verify
+from sayso.engine import cases, evaluate, nodes, origins, overdue, readback, sources, verify
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, log
@@ -73,6 +74,11 @@ async def _send(engine: Engine, claim: Claim) -> Operation:
         asked_to_wait = _retry_after(error)
         if isinstance(error, ErrorResult) and (result := _receipt(error.result)) and op.run_id:
             learnt = origins.learnt(engine, content, result)
+    finally:
+        if (thread := engine.in_threads.pop(op.id, None)) and not thread.done():
+            overdue.watch(engine, op, send.number, thread)
+    if thread and not thread.done():
+        await overdue.renew(engine)  # before any node can see it as unknown
     now = send.ended_at = send.claimed_at + time.monotonic() - began
     send.retry_at = resending.earliest(claim.sends, asked_to_wait)
     # A guarded attempt is open to whoever redeems it, so one "no" does not close it.
@@ -117,16 +123,26 @@ def _classify(error: BaseException, tool: Declaration) -> tuple[Outcome, Reason 
     return "lost", None
 
 
-async def advance(engine: Engine, op: Operation, now: float) -> Sending:
-    """Take an unsent operation as far as it can go."""
+async def advance(
+    engine: Engine,
+    op: Operation,
+    now: float,
+    *,
+    failure: str | None = None,
+    already_there: bool = False,
+) -> Sending:
+    """Take an unsent operation as far as it can go. The options are from a look just taken."""
     tool, content = engine.tools.get(op.tool), op.content
-    misfit = _misfit(tool, op) if tool and content else None
+    unfit = misfit(tool, op) if tool and content else None
     expired = op.has_expired(now)
     awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
-    if content is None or tool is None or misfit or expired or awaits_people:
-        await engine.change(op, lambda tx, op: _without_reading(tx, engine, op, misfit))
+    if content is None or tool is None or unfit or expired or awaits_people:
+        await engine.change(op, lambda tx, op: _without_reading(tx, engine, op, unfit))
         return None
-    reading = await readback.before(engine, tool, content, now)
+    reading = Reading(now, failure=failure)
+    if failure is None:
+        reading = await readback.before(engine, tool, content, now)
+        reading = replace(reading, already_there=reading.already_there or already_there)
 
     def decide(tx: Tx) -> tuple[Operation, Claim | None]:
         current = operations.get(tx, op.id)
@@ -141,7 +157,7 @@ async def advance(engine: Engine, op: Operation, now: float) -> Sending:
     return (await commit(engine, decide, cases.locks(engine, op), ahead))[1]
 
 
-def _misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
+def misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
     """Why a new build cannot take the stored arguments as they are."""
     assert op.content
     arguments = op.content.arguments
@@ -157,12 +173,12 @@ def _misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
     return None
 
 
-def _without_reading(tx: Tx, engine: Engine, op: Operation, misfit: InvalidInput | None) -> None:
+def _without_reading(tx: Tx, engine: Engine, op: Operation, unfit: InvalidInput | None) -> None:
     nodes.require_current(tx, engine)
     if op.state not in UNSENT or evaluate.closed(tx, engine, op):
         return
-    if misfit:
-        move(tx, engine, op, *evaluate.no_longer_fits(misfit))
+    if unfit:
+        move(tx, engine, op, *evaluate.no_longer_fits(unfit))
     elif op.tool not in engine.tools:
         message = f"The gate has no tool named {op.tool} any more."
         step = "{Who} restores the tool, or cancels the operation."

@@ -7,7 +7,7 @@ from sayso.core.reasons import Reason
 from sayso.engine import notices
 from sayso.engine.runtime import Engine
 from sayso.policy.compiled import REQUEST_SECONDS
-from sayso.store import audit, operations, runs, schedule, trail
+from sayso.store import audit, operations, restores, runs, schedule, trail
 from sayso.store.base import Tx
 
 BY_HAND = "Someone may have made the change by hand."
@@ -40,10 +40,14 @@ def move(
     was_held = source is State.HELD or (op.concern and op.concern.code == "possibly_done")
     was_held = was_held or (op.concern and BY_HAND in op.concern.message)  # under an earlier code
     is_doubted = not is_new and restoring.is_doubted(op)
-    if state is State.REFUSED and (was_held or is_doubted):
+    may_be_made = is_doubted or may_be_forgotten(engine, op)
+    if state is State.REFUSED and (was_held or may_be_made):
         standing = standing or "lapsed"  # or cancelling and calling again would shed the doubt
-    if state is State.REFUSED and is_doubted and reason:
-        reason, due_in = restoring.with_doubt(reason), 0  # the gate has yet to look for it
+    if state is State.REFUSED and may_be_made and reason:
+        reason = restoring.with_doubt(reason) if is_doubted else reason
+        reason = restoring.without_invitation(reason)
+        if op.created_at <= engine.past.until or restores.was_in_a_backup(tx, op):
+            due_in = 0  # the gate goes on looking for it
     was_in_doubt, held_target = op.is_in_doubt, op.holds_target_until == FOREVER
     op.state, op.reason = state, reason
     if moved:
@@ -84,6 +88,13 @@ def move(
         engine.announce_work(tx)
 
 
+def may_be_forgotten(engine: Engine, op: Operation) -> bool:
+    """An unsent write is older than this node, and the source has yet to show that it lacks it."""
+    is_old = not op.is_new and op.created_at <= engine.past.until
+    tool = engine.tools.get(op.tool)
+    return bool(is_old and tool and tool.readback) and op.id not in engine.past.cleared
+
+
 def record_proposal(tx: Tx, op: Operation, actor: str | None) -> None:
     operations.add_proposal(tx, op)
     detail = {"tool": op.tool, "initiator": op.initiator, "digest": op.digest}
@@ -98,7 +109,7 @@ def _enter(tx: Tx, engine: Engine, op: Operation, standing: Standing | None) -> 
     if op.state in (State.PENDING, State.HELD):
         policy = engine.policy.tools.get(op.tool)
         op.expires_at = tx.now + (policy.request_seconds if policy else REQUEST_SECONDS)
-    if op.claimed_at and op.is_write and op.standing is None:
+    if op.claimed_at and op.is_write and op.standing in (None, "lapsed"):
         trail.release(tx, op.id)  # it was not applied, so it counts against no limit
 
 

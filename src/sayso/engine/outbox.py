@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sayso.core.lifecycle import IN_DOUBT, State
+from sayso.core.lifecycle import State
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import ADMIN, CALLER, INITIATOR
@@ -73,7 +73,7 @@ def is_current(op: Operation, about: Notice | Message, now: float) -> bool:
 
 
 def _schedule_next(tx: Tx, timing: Timing, op: Operation, done: Notice) -> None:
-    if done.stage == "first" and (op.expires_at or op.state in IN_DOUBT):
+    if done.stage == "first" and (op.expires_at or op.is_in_doubt):
         half = (op.expires_at - done.raised_at) / 2 if op.expires_at else timing.remind_seconds
         due_at = tx.now + min(timing.remind_seconds, half)
         due_at = min(due_at, _escalation_time(timing, op, done))

@@ -7,7 +7,7 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -46,6 +46,15 @@ class Timing:
     escalate_to: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class Past:
+    """What was stored before this node began to use its database. That may be an older copy."""
+
+    server: str | None = None
+    until: float = 0.0
+    cleared: set[str] = field(default_factory=set)  # unsent writes of which the source has no sign
+
+
 @dataclass(eq=False)
 class Engine:
     store: Store
@@ -59,6 +68,10 @@ class Engine:
     work_is_due: asyncio.Event = field(default_factory=asyncio.Event)
     news_is_due: asyncio.Event = field(default_factory=asyncio.Event)
     sending: set[str] = field(default_factory=set)
+    in_threads: dict[str, Future[Any]] = field(default_factory=dict)  # of those, the sync calls
+    # Calls that have timed out and still run, by operation and attempt.
+    overdue: dict[tuple[str, int], Future[Any]] = field(default_factory=dict)
+    past: Past = field(default_factory=Past)
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     key_sets: dict[object, tuple[float, Any]] = field(default_factory=dict)  # issuers' keys
     # A pool for each function, so that one which hangs cannot starve the others.

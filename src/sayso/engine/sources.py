@@ -61,6 +61,9 @@ async def invoke(
                 result = await function.call(**keywords)
             else:
                 queued = engine.threads[function.call].submit(tracing.carried(in_thread))
+                is_send = function is tool.function and tool.is_write
+                if is_send and (name := getattr(context, "operation_id", "")) in engine.sending:
+                    engine.in_threads[name] = queued
                 result = await asyncio.wrap_future(queued)
             if inspect.isawaitable(result):
                 result = await result

@@ -13,9 +13,11 @@ from sayso.core.operations import Operation, Send
 from sayso.engine import (
     cases,
     dispatch,
+    forgotten,
     keys,
     load,
     nodes,
+    overdue,
     reconcile,
     release,
     revocation,
@@ -83,6 +85,9 @@ class Worker:
         for pool in engine.threads.values():
             pool.shutdown(wait=False, cancel_futures=True)
         try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_SECONDS):
+                    await overdue.renew(engine, overdue.AFTER_A_STOP_SECONDS)
             if engine.joined:
                 with suppress(Unavailable, TimeoutError):  # without it, others only wait longer
                     async with asyncio.timeout(_IDLE_SECONDS):
@@ -94,6 +99,8 @@ class Worker:
         engine = self._engine
         revocation.catch_up(tx, engine)
         schedule.wake_all(tx, State.HELD)  # a restart is a common way to clear the cause
+        forgotten.note_server(tx, engine)
+        schedule.wake_all(tx, State.PENDING)  # to be looked for, before anyone decides them again
         if engine.development:
             new = ", ".join(release.accept_unseen(tx, engine))
             return [f"Development: new builds are accepted automatically ({new})."] if new else []
@@ -132,6 +139,7 @@ class Worker:
         engine = self._engine
         while True:
             await asyncio.sleep(LEASE_SECONDS / 3)
+            await overdue.renew(engine)
             ids = list(engine.sending)
             for start in range(0, len(ids), _BATCH):
                 batch = ids[start : start + _BATCH]
@@ -287,14 +295,18 @@ def _take(used: Counter[Scope], full: list[Scope], tx: Tx) -> tuple[list[Due], l
 
 async def _step(engine: Engine, operation_id: str) -> None:
     def read(tx: Tx) -> tuple[Operation, list[Send], float]:
-        return operations.get(tx, operation_id), trail.sends(tx, operation_id), tx.now
+        op = operations.get(tx, operation_id)
+        if op.state not in UNSENT:
+            return op, trail.sends(tx, operation_id), tx.now
+        forgotten.note_server(tx, engine)
+        return op, [], tx.now
 
     op, sends, now = await engine.store.read_briefly(read)
     sending = None
     if op.state in UNSENT:
-        sending = await reconcile.advance(engine, op, now)
-    elif op.state is State.REFUSED and op.due_at is not None:
-        await reconcile.look_after_stop(engine, op)
+        sending = await forgotten.advance(engine, op, now)
+    elif op.state in (State.REFUSED, State.RESOLVED) and op.due_at is not None:
+        await forgotten.look_after_stop(engine, op)
     elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
         seen = await verify.look(engine, op, sends, now)
         op = await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))

@@ -40,7 +40,7 @@ def render(engine: Engine, vitals: Vitals) -> bytes:
 
 def _of_the_database(engine: Engine, it: Vitals) -> Iterator[Metric]:
     # A series that is missing cannot be told from a gate that is silent, so zeros are sent too.
-    backlogs = {(tool, state.value): Backlog() for tool in engine.tools for state in OPEN} | it.open
+    backlogs = {(tool, state): Backlog() for tool in engine.tools for state in OPEN} | it.open
     sizes = {key: each.size for key, each in backlogs.items()}
     ages = {key: each.seconds for key, each in backlogs.items()}
     yield _gauges("open_operations", "Operations that are not settled.", sizes, "tool", "state")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sayso.core import duplicates, restoring
 from sayso.core.lifecycle import HOLDS_TARGET, UNSENT
-from sayso.core.operations import Concern, Operation
+from sayso.core.operations import FOREVER, Concern, Operation
 from sayso.core.principals import Halt
 from sayso.core.reasons import ADMIN
 from sayso.store import audit, authority, operations, trail
@@ -13,12 +13,26 @@ from sayso.store.base import Tx
 
 BY = "sayso restore"  # no principal's name has a space
 
+# Grants and sessions may have been used up or ended since, and are cheap to make again.
+_REVOKE = "SET revoked_at = ? WHERE revoked_at IS NULL AND expires_at > ?"
+
+
+def server(tx: Tx) -> str:
+    """Changes when another PostgreSQL server takes over, or the same one is started again."""
+    is_postgres = bool(tx.skip_locked)
+    query = "SELECT extract(epoch FROM pg_postmaster_start_time())::text"
+    return str(tx.rows(query)[0][0]) if is_postgres else ""
+
+
+def last_entry_at(tx: Tx) -> float:
+    """Entries commit with every change, so the last one dates the database itself."""
+    last = tx.row("SELECT recorded_at FROM audit ORDER BY id DESC LIMIT 1")
+    return float(last[0]) if last else 0.0
+
 
 def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, object]:
     """For a transaction that overlaps with no other. Returns what was done."""
-    # Entries commit with every change, so the last one dates the database itself.
-    last = tx.row("SELECT recorded_at FROM audit ORDER BY id DESC LIMIT 1")
-    until = datetime.fromtimestamp(last[0] if last else 0, UTC).isoformat(timespec="seconds")
+    until = datetime.fromtimestamp(last_entry_at(tx), UTC).isoformat(timespec="seconds")
     if earlier := restoring.reconciliation(authority.halts(tx)):
         forgotten = earlier.reason  # its gap is not closed yet, and began sooner
         authority.lift_halt(tx, earlier.id)
@@ -27,25 +41,45 @@ def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, o
     halt = Halt(halt_id, None, None, None, None, forgotten, BY, ADMIN, tx.now, home)
     authority.add_halt(tx, halt)
     authority.add_halt(tx, replace(halt, id=reconciliation_id, kind="reconciliation"))
-    found = (op for state in UNSENT | HOLDS_TARGET for op in operations.in_state(tx, state))
-    doubted = [op for op in found if op.is_write]
-    for op in doubted:
-        op.concern, op.due_at = _doubt(tx, op), tx.now
-        operations.update(tx, op)
-        audit.record(tx, op.tenant, None, "doubted", op.id)
-    # These may have been used up, revoked or signed out of since, and are cheap to make again.
-    live = "SET revoked_at = ? WHERE revoked_at IS NULL AND expires_at > ?"
-    grants = tx.run(f"UPDATE grants {live}", tx.now, tx.now).rowcount
-    sessions = tx.run(f"UPDATE tokens {live} AND purpose = 'session'", tx.now, tx.now).rowcount
+    doubted, grants = _doubt_open_writes(tx, FOREVER), _revoke_grants(tx)
+    sessions = tx.run(f"UPDATE tokens {_REVOKE} AND purpose = 'session'", tx.now, tx.now).rowcount
     for tenant in _tenants(tx, home):
         audit.record(tx, tenant, None, "restored", last_entry_at=until, halt=halt_id)
     return {
         "last_entry_at": until,
         "halt": halt_id,
-        "open_operations": len(doubted),
+        "open_operations": doubted,
         "grants_revoked": grants,
         "sessions_ended": sessions,
     }
+
+
+def discover(tx: Tx, home: str, reconciliation_id: str, before: float) -> None:
+    """As `mark`, for a running gate that finds out by itself. It went back some time `before`.
+
+    There is no halt: the evidence is one source's word, which must not stop every tenant's reads.
+    """
+    why = restoring.WENT_BACK
+    it = Halt(reconciliation_id, None, None, None, None, why, BY, ADMIN, tx.now, home)
+    authority.add_halt(tx, replace(it, kind="reconciliation"))
+    _doubt_open_writes(tx, before)
+    _revoke_grants(tx)
+    for tenant in _tenants(tx, home):
+        audit.record(tx, tenant, None, "restored", discovered=True)
+
+
+def _doubt_open_writes(tx: Tx, claimed_before: float) -> int:
+    found = (op for state in UNSENT | HOLDS_TARGET for op in operations.in_state(tx, state))
+    doubted = [op for op in found if op.is_write and (op.claimed_at or 0.0) <= claimed_before]
+    for op in doubted:
+        op.concern, op.due_at = _doubt(tx, op), tx.now
+        operations.update(tx, op)
+        audit.record(tx, op.tenant, None, "doubted", op.id)
+    return len(doubted)
+
+
+def _revoke_grants(tx: Tx) -> int:
+    return int(tx.run(f"UPDATE grants {_REVOKE}", tx.now, tx.now).rowcount)
 
 
 def _doubt(tx: Tx, op: Operation) -> Concern:

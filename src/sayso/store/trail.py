@@ -76,6 +76,19 @@ def update_send(tx: Tx, operation_id: str, send: Send) -> None:
     )
 
 
+def keep_call_alive(tx: Tx, operation_id: str, number: int, until: float) -> None:
+    tx.run(
+        "INSERT INTO overdue_calls (operation_id, number, alive_until) VALUES (?, ?, ?)"
+        " ON CONFLICT (operation_id, number) DO UPDATE SET alive_until = excluded.alive_until",
+        *(operation_id, number, until),
+    )
+
+
+def has_live_call(tx: Tx, operation_id: str) -> bool:
+    query = "SELECT 1 FROM overdue_calls WHERE operation_id = ? AND alive_until > ?"
+    return bool(tx.rows(query, operation_id, tx.now))
+
+
 def end_redemptions(tx: Tx, operation_id: str) -> None:
     tx.run("UPDATE attempts SET redeemable = 0 WHERE operation_id = ?", operation_id)
 

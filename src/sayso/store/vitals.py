@@ -6,7 +6,10 @@ from sayso.core.lifecycle import HOLDS_TARGET, UNSENT
 from sayso.store import seals
 from sayso.store.base import Tx
 
-OPEN = sorted(UNSENT | HOLDS_TARGET)
+_STATES = sorted(state.value for state in UNSENT | HOLDS_TARGET)
+# An unknown write that the source has taken and not finished. It needs nobody, so it is kept apart.
+SETTLING = "settling"
+OPEN = [*_STATES, SETTLING]
 
 
 class Backlog(NamedTuple):
@@ -20,11 +23,14 @@ def _backlog(tx: Tx, size: int, since: float | None) -> Backlog:
 
 def open_operations(tx: Tx) -> dict[tuple[str, str], Backlog]:
     """By tool and state."""
-    query = "SELECT tool, COUNT(*), MIN(changed_at) FROM operations WHERE state = ? GROUP BY tool"
+    query = (
+        "SELECT tool, CASE WHEN reason LIKE ? THEN 1 ELSE 0 END, COUNT(*), MIN(changed_at)"
+        " FROM operations WHERE state = ? GROUP BY 1, 2"
+    )
     return {
-        (tool, state.value): _backlog(tx, size, since)
-        for state in OPEN
-        for tool, size, since in tx.rows(query, state.value)
+        (tool, SETTLING if is_settling else state): _backlog(tx, size, since)
+        for state in _STATES
+        for tool, is_settling, size, since in tx.rows(query, '{"code":"effect_pending"%', state)
     }
 
 

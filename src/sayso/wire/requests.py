@@ -123,6 +123,11 @@ class Closure(One):
 class Finding(One):
     applied: bool
     evidence: Statement = Field(description="What was seen in the source system, and where.")
+    next_by: Literal["agent", "person"] | None = Field(
+        default=None,
+        description="Who makes a change that was not applied: the agent, by a retry, or this"
+        " person, by hand. If it is left out, a retry waits for a reviewer.",
+    )
 
 
 class Redemption(One):

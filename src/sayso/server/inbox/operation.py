@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import wraps
+from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
 
@@ -15,6 +16,13 @@ from sayso.server.web.visits import Visit
 from sayso.wire import replies, requests, routes
 
 Answer = Callable[[Visit], Awaitable[Response]]
+
+_FINDINGS: dict[str, dict[str, Any]] = {
+    "yes": {"applied": True},
+    "agent": {"applied": False, "next_by": "agent"},
+    "person": {"applied": False, "next_by": "person"},
+    "no": {"applied": False},
+}
 
 
 async def show(visit: Visit, form: str = "", error: SaysoError | None = None) -> Response:
@@ -117,8 +125,8 @@ async def cancel(visit: Visit) -> None:
 @form("finding")
 async def record_finding(visit: Visit) -> None:
     applied, evidence = visit.field("applied"), plain.typed(visit, "evidence")
-    if applied not in ("yes", "no"):
-        raise InvalidInput("Choose whether the change was made.")
+    if applied not in _FINDINGS:
+        raise InvalidInput("Choose whether the change was made and, if not, who makes it now.")
     if not evidence.strip():
         raise InvalidInput("Say what you saw, and where.")
-    await visit.ask(routes.FINDING, id=id_of(visit), applied=applied == "yes", evidence=evidence)
+    await visit.ask(routes.FINDING, id=id_of(visit), evidence=evidence, **_FINDINGS[applied])

@@ -5,8 +5,11 @@ from typing import Any
 
 from starlette.responses import Response
 
+from sayso.core import restoring
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError
 from sayso.core.lifecycle import State
+from sayso.core.operations import is_in_doubt
+from sayso.core.reasons import CALLER, Reason
 from sayso.core.sentences import label
 from sayso.server.web.visits import Visit
 from sayso.wire import replies, wording
@@ -51,6 +54,8 @@ def page(visit: Visit, name: str, error: SaysoError | None, /, **values: Any) ->
         wording=wording,
         label=label,
         standing=standing,
+        is_settling=is_settling,
+        is_for_staff=is_for_staff,
         time_left=time_left,
         **values,
     )
@@ -74,7 +79,20 @@ def typed(visit: Visit, name: str) -> str:
     return visit.field(name).replace("\r\n", "\n")
 
 
+def is_settling(op: replies.Operation) -> bool:
+    return op.state is State.UNKNOWN and not is_in_doubt(op.state, op.reason)
+
+
+def is_for_staff(why: Reason) -> bool:
+    """Whether to show its next step. One for the agent matters if it keeps staff from acting."""
+    return why.responsible != CALLER or why.retry or why.next_step == restoring.LOOK_FIRST
+
+
 def standing(op: replies.Operation) -> str:
+    if is_settling(op):
+        return "Taken, not finished"
+    if op.reason and op.reason.next_step == restoring.LOOK_FIRST:
+        return "Stopped, may have been made"
     return _ENDINGS.get(op.reason.code if op.reason else "") or _STATES[op.state]
 
 

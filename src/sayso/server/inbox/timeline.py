@@ -23,7 +23,7 @@ _EVENTS: dict[str, tuple[Lane, str]] = {
     "resent": ("Permission check", "The gate checked again, and sent the same change again."),
     "redeemed": ("Permission check", "{actor} asked the gate before acting, and was told yes."),
     "redemption_refused": ("Permission check", "{actor} asked the gate, and was told no."),
-    "found_sent": ("Source evidence", "The gate had sent it, and forgot that in a restore."),
+    "found_sent": ("Source evidence", "It had been sent after all, unknown to the gate."),
     "succeeded": ("Outcome", "Done."),
     "failed": ("Outcome", "The change was not made."),
     "unknown": ("Outcome", "The outcome is not known."),
@@ -75,6 +75,8 @@ def _moments(review: Review, entry: AuditEntry) -> Iterator[Moment]:
     lane, text = _EVENTS[entry.event]
     if actor and code in _ENDINGS:
         lane, text = _ENDINGS[code]
+    elif code == "effect_pending":
+        text = ADVICE[code].meaning
     elif code in ADVICE and code not in ("review_required", "finding"):
         text += f" {ADVICE[code].meaning}"
     details = [
