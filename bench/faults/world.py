@@ -1,6 +1,6 @@
 """Several real gates on one database, and what everyone was told.
 
-This file, ideal.py, projects.py and store.py are all that know the gate's internals.
+Only the worlds, projects.py and store.py know the gate's internals.
 """
 
 import asyncio

@@ -1,10 +1,13 @@
 """The world of the ordinary sources: its policy, and the intent behind each operation."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 from bench.faults import projects
 from bench.faults.checker import Violation, check
@@ -15,6 +18,7 @@ from bench.faults.ordinary.shop import Shop
 from bench.faults.source import Chooser
 from bench.faults.world import World
 from sayso.app.project import Project
+from sayso.engine import archivist
 
 # What the agent in this task is trying to do.
 INTENT: ContextVar[Intent] = ContextVar("intent")
@@ -37,6 +41,12 @@ class OrdinaryWorld(World):
             "CREATE TEMP TRIGGER intents AFTER INSERT ON operations"
             " BEGIN SELECT proposed(new.id); END"
         )
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        # Sealing the log every second would take an eighth of the run. The ideal world does it.
+        with super().installed(), patch.object(archivist, "SEAL_SECONDS", 60.0):
+            yield
 
     def _proposed(self, operation: str) -> None:
         self.story.intents[operation] = intent = INTENT.get()
