@@ -21,7 +21,7 @@ UPSETS = ("halt", "new build", "node killed", "node paused")
 HABITS = (
     *("retry: no answer", "retry: told that it can", "retry: impatient", "retry: forgot"),
     *("retry reworded", "id respelt", "copy rejected", "intent rejected"),
-    "moved on without an ending",
+    *("moved on without an ending", "finished by hand"),
 )
 FINDING_SECONDS = 120  # that an alarm waits before the owner gets to it
 
@@ -61,14 +61,12 @@ async def _pay(world: OrdinaryWorld, agent: str, tool: str, order: str) -> None:
         spelt = spelling.identifier(order) if respelt else order
         return {"order_id": spelt, **said, "note": spelling.note()}
 
-    async def add_by_hand() -> None:
+    async def interfere() -> None:
         await asyncio.sleep(dice().choice([0.2, 10]) * dice().random())
-        values = wording(False) | {"amount": "9.99", "lines": []}
-        world.shop.versions[record] += 1
-        world.shop.add_now(adder.service, record, values)
+        _add_by_hand(world, record)
 
     if world.fault("changed by hand"):
-        outside(add_by_hand())
+        outside(interfere())
     await _pursue(world, agent, tool, Intent(record), wording)
 
 
@@ -209,8 +207,24 @@ def _is_a_copy(world: OrdinaryWorld, name: str) -> bool:
 
 async def _record_finding(world: OrdinaryWorld, name: str) -> None:
     """The owner sees all that the source holds, and waits for whatever is still on its way."""
-    if not world.shop.is_working_on(name):
-        applied = any(each.operation == name for each in world.story.changes)
-        await actors.attempt(
-            world, "owner", lambda c: c.resolve(name, applied=applied, evidence="Back office")
-        )
+    if world.shop.is_working_on(name):
+        return
+    intent = world.story.intents[name]
+    made_by = [each.operation for each in world.story.changes if each.intent is intent]
+    if intent.adds and not made_by and dice().random() < 0.3:
+        world.happen("finished by hand", name)
+        _add_by_hand(world, intent.record, intent)
+        made_by.append(None)
+    finding: dict[str, Any] = {"applied": name in made_by, "evidence": "Back office"}
+    if name not in made_by and dice().random() < 0.5:  # else it does not say who goes on
+        finding["next_by"] = "person" if None in made_by else "agent"
+    await actors.attempt(world, "owner", lambda c: c.resolve(name, **finding))
+
+
+def _add_by_hand(world: OrdinaryWorld, record: str, intent: Intent | None = None) -> None:
+    """Its values are unlike any call's, so the gate learns nothing from the list."""
+    kind, _, order = record.partition("/")
+    service = next(each.service for each in tools.ADDERS.values() if each.service.name == kind)
+    values = {"order_id": order, "amount": "9.99", "lines": [], "due": None, "note": "By hand"}
+    world.shop.versions[record] += 1
+    world.shop.add_now(service, record, values, intent=intent)
