@@ -225,6 +225,12 @@ def _add_by_hand(world: OrdinaryWorld, record: str, intent: Intent | None = None
     """Its values are unlike any call's, so the gate learns nothing from the list."""
     kind, _, order = record.partition("/")
     service = next(each.service for each in tools.ADDERS.values() if each.service.name == kind)
-    values = {"order_id": order, "amount": "9.99", "lines": [], "due": None, "note": "By hand"}
+    values: dict[str, Any] = {
+        "order_id": order,
+        "amount": "9.99",
+        "lines": [],
+        "due": None,
+        "note": "By hand",
+    }
     world.shop.versions[record] += 1
     world.shop.add_now(service, record, values, intent=intent)
