@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from rich.text import Text
 from typer import Argument, Exit, Option, Typer
 
 from sayso.cli import host
@@ -69,7 +70,7 @@ def check_examples(
     else:
         screen = Screen()
         for name, place, verdict, misses in outcomes:
-            mark = text("FAIL  ", style="bold red") if misses else text("ok    ", style="green")
+            mark = Text("FAIL  ", "bold red") if misses else Text("ok    ", "green")
             screen.say(mark, name)
             if misses:
                 screen.hang(" " * 6, text(f"{place}: {' '.join(misses)} {verdict.why}"))
