@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 from contextlib import ExitStack
+from itertools import pairwise
 from types import SimpleNamespace
 from urllib.parse import parse_qs
 
@@ -17,7 +18,7 @@ from sayso.connectors import stripe
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import localstripe
-from tests.support.gates import pass_time, reaches
+from tests.support.gates import pass_time, reaches, sql
 from tests.support.mail import certificate
 from tests.support.programs import eventually
 from tests.support.relay import Relay, answer, drip, hang_up, pass_on
@@ -114,10 +115,10 @@ def in_time(shop, operation, state, step_seconds):
     return shop.agent.get(operation.id)
 
 
-def read_twice_more(shop, relay):
+def read_twice_more(shop, relay, step_seconds=1):
     """The first of two further readings has been acted on by the time that the second begins."""
     before = len(relay.reads)
-    eventually(lambda: pass_time(shop.gate, 1) or len(relay.reads) >= before + 2)
+    eventually(lambda: pass_time(shop.gate, step_seconds) or len(relay.reads) >= before + 2)
 
 
 def test_a_refund_is_made_once_under_the_operations_id(start, relay, charge):
@@ -216,8 +217,9 @@ def test_an_earlier_identical_refund_proves_nothing(start, relay, charge):
         exchange.reply(200, earlier._export() | {"metadata": metadata})
 
     relay.next_write = receipt_only
-    done = start().refund(charge)
-    assert (done.state, done.reason.code) == ("mismatch", "effect_missing")
+    shop = start()
+    done = in_time(shop, shop.refund(charge, wait=0), "mismatch", 1)
+    assert done.reason.code == "effect_missing"
 
 
 @pytest.mark.parametrize(
@@ -238,14 +240,58 @@ def test_pending_is_not_success(start, relay, charge, first, then, state):
     assert len(relay.writes) == 1
 
 
-def test_a_refund_that_fails_weeks_after_success_is_a_mismatch(start, relay, charge):
-    shop = start()
+def test_a_pending_refund_holds_no_other(start, relay, charge):
+    shop, relay.next_write = start(), with_status("pending")
+    first, second = shop.refund(charge), shop.refund(charge, "15.00")
+    assert (first.reason.code, second.state) == ("effect_pending", "succeeded")
+    assert sorted((each.amount, each.status) for each in saved()) == [
+        (1500, "succeeded"),
+        (4000, "pending"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("days_pending", "days_later", "status", "code"),
+    [
+        (0, 20, "failed", "effect_differs"),
+        (0, 45, "requires_action", "effect_reopened"),
+        (0, 75, "failed", "effect_differs"),
+        (31, 75, "failed", "effect_differs"),
+    ],
+)
+def test_a_step_back_long_after_success_is_reported(
+    start, relay, charge, days_pending, days_later, status, code
+):
+    shop, relay.next_write = start(), with_status("pending" if days_pending else "succeeded")
     done = shop.refund(charge)
-    assert done.state == "succeeded"
-    read_twice_more(shop, relay)
-    saved()[0].status = "failed"
-    pass_time(shop.gate, 20 * 86_400)
-    assert "failed" in in_time(shop, done, "mismatch", 300).reason.message
+    pass_time(shop.gate, days_pending * 86_400)
+    saved()[0].status = "succeeded"
+    in_time(shop, done, "succeeded", 300)
+    pass_time(shop.gate, days_later * 86_400)
+    read_twice_more(shop, relay, 300)  # so a watch that had run out is over
+    saved()[0].status = status
+    assert in_time(shop, done, "mismatch", 300).reason.code == code
+
+
+@pytest.mark.parametrize(
+    ("limited", "options", "pauses"),
+    [
+        (error(429, {"Retry-After": "20"}, code="rate_limit"), {}, [20, 20]),
+        (error(400, code="rate_limit"), {}, [1, 2]),
+        (answer(429, b"<html>"), {"keyed_for": None}, []),
+    ],
+)
+def test_a_rate_limit_is_heeded_and_then_fails_the_refund(
+    start, relay, charge, tmp_path, limited, options, pauses
+):
+    shop, relay.every_write = start(**options), limited
+    done = in_time(shop, shop.refund(charge, wait=0), "failed", 1)
+    assert (done.reason.retry, saved()) == (True, [])
+    sends = sql(tmp_path / "sayso.db", "SELECT claimed_at FROM attempts ORDER BY number")
+    waited = [later - earlier for (earlier,), (later,) in pairwise(sends)]
+    assert all(took >= least for took, least in zip(waited, pauses, strict=True))
+    relay.every_write = pass_on
+    assert (shop.refund(charge).state, len(saved())) == ("succeeded", 1)
 
 
 def test_a_dead_server_means_not_sent(start, relay, charge):
@@ -275,8 +321,6 @@ BAD_REPLIES = {
     "503": answer(503, b""),
     "409": error(409, code="idempotency_key_in_use"),
     "424": error(424),
-    "429": error(429, code="rate_limit"),
-    "old rate limit": error(400, code="rate_limit"),
     "key reused": error(400, type="idempotency_error"),
     "asks for a retry": error(400, {"Stripe-Should-Retry": "true"}),
     "a proxy's 404": answer(404, b"<html>"),
@@ -313,6 +357,7 @@ def endless_pages(exchange):
     [
         *bad_replies,
         pytest.param(error(404), id="404"),
+        pytest.param(error(429, code="rate_limit"), id="429"),
         pytest.param(answer(200, {"object": "list", "data": []}), id="no has_more"),
         pytest.param(answer(200, {"object": "list", "data": [], "has_more": True}), id="no page"),
         pytest.param(endless_pages, id="endless pages", marks=SLOW),
@@ -350,7 +395,7 @@ def test_a_server_that_ignores_keys_is_never_sent_to_twice(start, relay, charge)
     assert shop.owner.review(done.id).tool.guarantee == "observable"
 
 
-@pytest.mark.parametrize("spoil", ["429", "hang-up"])
+@pytest.mark.parametrize("spoil", ["503", "hang-up"])
 def test_a_resend_and_the_late_original_make_one_refund(start, relay, charge, spoil):
     shop, deliver = start(), honouring_keys()
     relay.next_write = BAD_REPLIES[spoil]

@@ -11,7 +11,7 @@ import httpx2
 import pytest
 import stripe as sdk
 
-from sayso.connectors import _mail_servers, stripe
+from sayso.connectors import _mail_servers, _stripe_refunds
 from sayso.connectors.mcp import calls, lines, link
 from tests.connectors.test_http_replies import OBSERVABLE, pay, saved
 from tests.files.page import at_and_past, most
@@ -67,20 +67,20 @@ def stripes_refunds(server, pages, size):
         return reply(200, padded(listed, size))
 
     server.routes["GET /v1/refunds"], key = page, "sk_test_1"
-    transport = stripe._Transport(key, 60)
+    transport = _stripe_refunds._Transport(key, 60)
     api = sdk.StripeClient(key, base_addresses={"api": server.url}, http_client=transport)
-    return asyncio.run(stripe._all_refunds(api.v1.refunds, "ch_1"))
+    return asyncio.run(_stripe_refunds._all_refunds(api.v1.refunds, "ch_1"))
 
 
 def test_stripes_pages(server, past):
     pages = most("A Stripe readback")
-    with refused_if(past, stripe.UnexpectedReply):
+    with refused_if(past, _stripe_refunds.UnexpectedReply):
         assert len(stripes_refunds(server, pages + past, 0)) == pages
     assert len(server.seen) == pages
 
 
 def test_the_size_of_a_stripe_page(server, past):
-    with refused_if(past, stripe.UnexpectedReply):
+    with refused_if(past, _stripe_refunds.UnexpectedReply):
         assert len(stripes_refunds(server, 1, most("A Stripe readback", 1) + past)) == 1
 
 

@@ -60,7 +60,7 @@ CONSTANTS = {
     "A proposal in Slack": "notify.slack.blocks _MOST_CHARACTERS _MOST_LINES",
     "A ticket in the lab": "lab.ladder LONGEST_TICKET",
     "An HTTP reply, or all pages of a readback": "connectors.http.endpoint MOST_REPLY_BYTES",
-    "A Stripe readback": "connectors.stripe _MOST_PAGES _MOST_BYTES",
+    "A Stripe readback": "connectors._stripe_refunds _MOST_PAGES _MOST_BYTES",
     "A mail server's replies": "connectors._mail_servers _MOST_SMTP_BYTES _MOST_IMAP_BYTES",
     "Copies of one mail in the sent folder": "connectors._mail_servers _MOST_COPIES",
     "An MCP server's list": "connectors.mcp.link _MOST_TOOLS _MOST_PAGES",

@@ -21,6 +21,7 @@ EXTRA_OF = {
     "adapters/openai_agents.py": "openai-agents",
     "adapters/pydantic_ai.py": "pydantic-ai",
     "connectors/stripe.py": "stripe",
+    "connectors/_stripe_refunds.py": "stripe",
     "testing/cases.py": "testing",
 }
 GROUPS = {None: PROJECT["dependencies"]} | {
