@@ -97,6 +97,7 @@ def test_a_delete_is_done_when_the_row_is_gone_or_never_was(books):
 @pytest.mark.parametrize(
     ("tool", "arguments", "statement"),
     [
+        ("comment", COMMENT, "DELETE FROM comments"),
         ("release_hold", INVOICE, HOLD),
         ("release_hold", INVOICE, "DELETE FROM invoices"),
         ("delete_invoice", INVOICE, TABLES[2]),
@@ -111,6 +112,25 @@ def test_a_row_that_changes_again_before_it_is_read_is_no_alarm(
     assert books.run("SELECT operation_id FROM sayso_applied WHERE state = 'applied'") == [
         (done.id,)
     ]
+
+
+def test_a_plain_readback_raises_no_alarm_and_replays_nothing_undone(books, monkeypatch):
+    query = "SELECT id AS invoice_id, on_hold FROM invoices WHERE id = :invoice_id"
+
+    @books.ledger.write(books.shop, readback=query, shows={"on_hold": False})
+    def release(tx: sql.Transaction, invoice_id: str):
+        tx.change("UPDATE invoices SET on_hold = FALSE WHERE id = :invoice_id")
+
+    after_the_commit(monkeypatch, books, HOLD)
+    assert books.call("release", INVOICE).state == "succeeded"
+    assert books.run("SELECT on_hold FROM invoices") == [(True,)]
+    assert books.call("release", INVOICE).state == "pending"
+
+
+def test_a_set_says_when_nothing_had_to_change(books):
+    books.run("UPDATE invoices SET on_hold = FALSE")
+    done = books.call("release_hold", INVOICE)
+    assert (done.state, done.evidence[0]["basis"]) == ("succeeded", "unchanged")
 
 
 def test_numbers_are_compared_as_numbers_also_in_a_list(books):

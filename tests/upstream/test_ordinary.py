@@ -28,6 +28,7 @@ arguments = { page_id = "{page_id}" }
 state = true
 confirms = ["page_id", "title", "archived"]
 """
+SETS_BOTH = 'sets = { title = "{title}", archived = "{archived}" }\n'
 PAGE = {"page_id": "1", "title": "Old", "archived": False}
 RENAME = {"page_id": "1", "title": "New"}
 LINE = {"sku": "a", "amount": 25, "due": "2031-02-03T10:00:00Z"}
@@ -89,6 +90,42 @@ def test_a_proposal_stored_with_its_defaults_is_sent_as_approved(project, wiki, 
         it.approve(op)
         assert it.agent.call("update_page", RENAME | {"most": 5}).id == op.id
     assert wiki.calls("update_page") == [RENAME | {"most": 5, "archived": True}]
+
+
+def test_giving_a_default_is_no_retry_of_leaving_it_out(project, wiki):
+    with unreviewed(project).running() as it:
+        call(it, "update_page", RENAME)
+        archiving = it.agent.call("update_page", RENAME | {"archived": True})
+        assert wiki.page("1")["archived"] is False
+        it.approve(archiving)
+        assert call(it, "update_page", RENAME | {"archived": True}).id == archiving.id
+    assert (wiki.page("1")["archived"], len(wiki.calls("update_page"))) == (True, 2)
+
+
+def test_a_set_does_not_expect_a_default_that_was_not_sent(project, wiki):
+    tools = TOOLS.replace("fields.title", 'fields.archived = "boolean"\nfields.title')
+    project.declare(REACH, tools + UPDATE + 'target = "page"\n' + SETS_BOTH)
+    with project.running() as it:
+        assert it.approve(it.agent.call("update_page", RENAME)).state == "succeeded"
+    assert wiki.page("1") == PAGE | RENAME
+
+
+def test_a_set_is_made_again_after_a_change_of_case(project, wiki):
+    with unreviewed(project).running() as it:
+        call(it, "rename_page", RENAME)
+        wiki.save("pages", PAGE | {"title": "NEW"})
+        call(it, "rename_page", RENAME)
+    assert wiki.page("1")["title"] == "New"
+
+
+def test_a_state_counts_for_a_send_that_has_no_earlier_reading(project, wiki, monkeypatch):
+    async def unread(engine, tool, content, reading):
+        return reading
+
+    monkeypatch.setattr("sayso.engine.readback._with_baseline", unread)  # as first released
+    with unreviewed(project, UPDATE + STATE).running() as it:
+        assert call(it, "update_page", RENAME).state == "succeeded"
+    assert wiki.page("1")["title"] == "New"
 
 
 def test_a_repeat_waits_only_where_it_can_be_meant(project, wiki):

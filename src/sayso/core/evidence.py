@@ -36,6 +36,8 @@ class Effect:
     operation_id: str | None = field(default=None, kw_only=True)
     id: str | None = field(default=None, kw_only=True)
     status: Status = field(default=cast(Status, _Assumed("applied")), kw_only=True)
+    # False where the source has a record that it saved these values, and holds others by now.
+    is_current: bool = field(default=True, kw_only=True)
 
     @property
     def has_status(self) -> bool:
@@ -107,7 +109,7 @@ def judge(
         if lacking := [name for name in expected.values if name not in effect.values]:
             return Finding("unreadable", f"the readback does not report {', '.join(lacking)}")
     matching = [effect for effect in unlabelled if not expected.differences(effect)]
-    basis: Basis = "operation_id"
+    basis: Basis = "unchanged" if expected.is_state and "set" in before.values() else "operation_id"
     if matching and not own:
         was = before.get(matching[0].id or "")
         basis = _BASES[was] if was else "state" if expected.is_state else "new_item"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sayso.core import duplicates
+from sayso.core import duplicates, intents
 from sayso.core.checks import out_of_scope
 from sayso.core.errors import Conflict, InvalidInput, did_you_mean
 from sayso.core.operations import Operation, Reading
@@ -175,6 +175,8 @@ def admit(
         return operations.get(tx, matched), None
     everyone, recent = cases.twins(tx, op, tool, new.reading)
     recent = [replace(twin, doubt=new.checked.get(twin.id)) for twin in recent]
+    if (twin := duplicates.retried(recent)) and _gives_more(tx, new, twin):
+        recent = [replace(each, is_same_call=False) for each in recent]
     is_keyless = (may_be_a_retry or not op.client_key) and not op.supersedes
     if is_keyless and (twin := duplicates.retried(recent)):
         earlier = operations.get(tx, twin.id)
@@ -191,3 +193,14 @@ def admit(
     op.created_at = tx.now
     op.concern = duplicates.concern(op, everyone, recent, tool.irreversible, tx.now)
     return op, stop_or_claim(tx, engine, op, new.reading, recent)
+
+
+def _gives_more(tx: Tx, new: Draft, twin: duplicates.Twin) -> bool:
+    """To a server, `archived: true` may be another call than one that leaves out that default."""
+    arguments, content = new.tool.arguments, new.operation.content
+    if arguments.are_complete or content is None:
+        return False
+    if arguments.has_money or intents.has_money(content.arguments):
+        return False  # the same payment is always a retry
+    earlier = operations.get(tx, twin.id).content
+    return bool(earlier and arguments.gives_more(content.arguments, earlier.arguments))

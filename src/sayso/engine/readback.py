@@ -80,7 +80,7 @@ async def _with_baseline(
         baseline = dict.fromkeys(baseline, "old")
     if tool.readback.is_state:
         is_gone = {"set", "alike"}.isdisjoint(baseline.values())
-        return replace(reading, baseline=baseline, undone=is_gone)
+        return replace(reading, baseline=baseline, undone=is_gone or reading.undone)
     standing = (each for each in shown if each.status != "failed" and not each.operation_id)
     is_there = only_adds and any(not wanted.differences(each) for each in standing)
     return replace(reading, baseline=baseline, already_there=is_there)
@@ -89,7 +89,12 @@ async def _with_baseline(
 def expected(tool: Declaration, content: Content) -> Expected:
     assert tool.readback
     proposed = tool.comparable(content)
-    values = {name: proposed.get(name) for name in tool.readback.confirms}
+    sent = tool.arguments.as_sent(proposed)
+    # A default that was not sent promises nothing, unless there is nothing else to go by.
+    names = [name for name in tool.readback.confirms if name in sent or name not in proposed]
+    values = {name: sent.get(name) for name in names}
+    if not (values or tool.readback.shows):
+        values = {name: proposed.get(name) for name in tool.readback.confirms}
     if tool.readback.shape == "sets":
         # An optional argument that was left out leaves its field alone, unless all of them were.
         always = tool.arguments_always_there
@@ -124,6 +129,8 @@ async def find_as(
             # What is new since then and bears no operation id may be a later operation's.
             ids = [each["id"] for each in known]
             shown = [each for each in shown if each.operation_id or each.id in ids]
+        if baseline is None and tool.readback and tool.readback.is_state:
+            baseline = {}  # a state counts whoever set it, also where none was read before the send
         return evidence.judge(shown, content.operation, expected(tool, content), baseline)
     except sources.FAULTS as error:
         return Finding("unreadable", sources.describe(error))

@@ -36,7 +36,8 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
         return "the record has changed since, and is as it was before"
     if earlier.state is State.SUCCEEDED and earlier.content and tool.readback:
         finding = await readback.find(engine, tool, earlier.content, sends, earlier.evidence)
-        if finding.verdict not in ("present", "unreadable"):
+        has_moved_on = not all(effect.is_current for effect in finding.effects)
+        if has_moved_on or finding.verdict not in ("present", "unreadable"):
             return "the source no longer shows it"
     elif tool.is_repeatable:
         return "the gate cannot see whether it still holds"

@@ -200,6 +200,14 @@ class Arguments:
             if name in given and not self._is_default(name, value)
         }
 
+    def as_sent(self, arguments: Document) -> Document:
+        """Without the defaults that are only shown, as an upstream server's are."""
+        return arguments
+
+    def gives_more(self, arguments: Document, earlier: Document) -> bool:
+        """Whether a call sends a default that an otherwise equal one only showed."""
+        return False
+
     def _is_default(self, name: str, value: object) -> bool:
         if value is None:
             return self.schema["properties"][name].get("default", ...) is None

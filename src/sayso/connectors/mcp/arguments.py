@@ -98,6 +98,12 @@ class SchemaArguments(Arguments):
         spelt: Document = schemas.in_one_spelling(chosen, [top], self.schema)
         return spelt
 
+    def as_sent(self, arguments: Document) -> Document:
+        return defaults.as_sent(arguments)
+
+    def gives_more(self, arguments: Document, earlier: Document) -> bool:
+        return not earlier.get(NOTE, {}).keys() <= arguments.get(NOTE, {}).keys()
+
     def _stand_in(self, arguments: Document) -> Document:
         return arguments | {self._id_argument: "op_"} if self._id_argument else arguments
 

@@ -14,7 +14,6 @@ from sayso.connectors.http.templates import Template, as_text
 from sayso.connectors.mcp import defaults, priced, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.calls import ErrorAnswer, Shown, Sibling, Values
-from sayso.core import spelling
 from sayso.core.evidence import Effect
 from sayso.tools.context import Attempt, NotSent
 
@@ -98,8 +97,6 @@ class Reader:
                 seen = _plain(seen)
             else:
                 seen = None  # it was left to the server, so nothing was proposed
-            if given.get(name) != sent.get(name) and spelling.same(wanted, seen, name):
-                seen = given[name]  # the engine expects the defaults too, which were not sent
             values[name] = seen
         return values
 

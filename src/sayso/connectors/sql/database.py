@@ -232,9 +232,12 @@ class Database:
         )
         receipt = call(transaction, **arguments)
         transaction._check_sound()
+        if "operation_id" in statements.parse(query).parameters and not compared.shape:
+            return receipt  # its rows are this operation's alone, so a change to them is an alarm
+        rows = compared.rows(session, query, attempt, arguments)
         if compared.shape:
-            rows = compared.rows(session, query, attempt, arguments)
             compared.check(before, rows, attempt, arguments)
+        if compared.holds(rows, attempt, arguments):
             self._record(session, compared.mark(attempt, arguments), "confirmed")
         return receipt
 
@@ -283,9 +286,10 @@ class Database:
             rows = compared.rows(session, query, attempt, arguments)
             if not is_applied:
                 return compared.present(rows, attempt, arguments)
-            has_moved_on = not compared.holds(rows, attempt, arguments) and compared.shape != "adds"
+            has_moved_on = not compared.holds(rows, attempt, arguments)
             if has_moved_on and self._state(session, compared.mark(attempt, arguments)):
-                return [Effect(compared.proposed(arguments), operation_id=attempt.operation_id)]
+                saved = compared.proposed(arguments)
+                return [Effect(saved, operation_id=attempt.operation_id, is_current=False)]
         return compared.committed(rows, attempt, arguments)
 
 

@@ -69,6 +69,8 @@ class Comparison:
         if self.shape == "removes":
             return not rows
         count = len(self.matching(rows, attempt, arguments))
+        if self.shape is None:
+            return count == len(rows) == 1
         return count > 0 and (self.shape == "adds" or count == len(rows))
 
     def mark(self, attempt: Attempt, arguments: Values) -> str:
