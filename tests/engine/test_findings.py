@@ -58,6 +58,26 @@ def test_the_reviewer_of_a_waiting_copy_hears_that_a_person_has_taken_the_change
     assert bank.paid == []
 
 
+def test_a_value_that_a_person_will_set_is_not_set_by_a_retry(rig):
+    tools, card, sent = sayso.Toolset("cards", owner="payments"), {"frozen": False}, []
+
+    @tools.write()
+    def freeze(card_id: str):
+        sent.append(card_id)
+        down()
+
+    def read_card(card_id: str):
+        return card
+
+    freeze.sets({"frozen": True}, read=read_card)
+    policy = {"freeze": {"callers": ["support"], "review": "never"}}
+    rig.start(toolsets=[tools], config={"tools": policy})
+    op = rig.reaches(rig["agent"].call("freeze", {"card_id": "7"}), "unknown")
+    not_applied(rig, op, "person")
+    again = rig["agent"].call("freeze", {"card_id": "7"})
+    assert (why(again), sent) == (("pending", "possibly_done"), ["7"])
+
+
 def test_only_a_change_that_was_not_applied_is_left_to_anyone(rig):
     op = lost(rig)
     with pytest.raises(sayso.InvalidInput, match="next_by"):
@@ -92,6 +112,17 @@ def test_it_is_refused_while_the_receiver_has_it_in_its_queue(rig, bank):
     assert code_of(sayso.Conflict, not_applied, rig, op, "agent") == "in_flight"
     rig.pass_time(2 * HOUR)
     assert not_applied(rig, op, "agent").state == "resolved"
+
+
+def test_a_write_that_turns_up_after_the_finding_answers_the_retry(rig, bank):
+    op = lost(rig)
+    not_applied(rig, op, "agent")
+    bank.enter("a", "40.00", op.id)
+    rig.pass_time(10)
+    again = rig.pay()
+    assert (again.id, again.state, len(bank.paid)) == (op.id, "succeeded", 1)
+    assert not rig["admin"].reconciliation().active
+    assert any("No entry." in each.detail for each in rig["owner"].review(op.id).observations)
 
 
 def timed_out(rig, **declared):

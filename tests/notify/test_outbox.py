@@ -235,3 +235,18 @@ def test_a_damaged_operation_holds_up_no_other_notice(rig, start, told, caplog):
     rig.pass_time(5 * HOUR)
     assert told() == {"Reminder. Waiting for approval": ["fay"]}
     assert f"Nobody can be told of {damaged.id}" in caplog.text
+
+
+def test_staff_hear_of_a_forgotten_write_that_turns_up(rig, start, told, postbox):
+    start()
+    op = rig.pay(500)
+    rig.bank.enter("a", "500.00", op.id)  # sent by a gate whose later records are lost
+    rig.bank.on_readback = down
+    start()
+    rig["fay"].take_over(op.id)
+    told()
+    rig.bank.on_readback = lambda effects: effects
+    rig.pass_time(300)
+    rig.delivered()
+    assert "its database went back in time" in mails(postbox)[0].get_body().get_content()
+    assert told() == {"Already sent, so do not repeat it": ["admin", "fay", "olga", "owner"]}

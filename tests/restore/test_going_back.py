@@ -111,6 +111,14 @@ def test_nobody_is_invited_to_make_one_that_cannot_be_read_back(rig, copies, end
     assert (rig.now(op).state, rig["admin"].reconciliation().active) == ("succeeded", True)
 
 
+def test_an_edit_of_one_that_cannot_be_read_back_does_not_run_alone(rig, copies):
+    op = paid_and_forgotten(rig, copies)
+    rig.bank.on_readback = down
+    rig.start()
+    edited = rig["fay"].edit(op.id, op.digest, {"amount": "90.00"}, wait=1)
+    assert (why(edited), len(rig.bank.paid)) == (("pending", "possibly_done"), 1)
+
+
 def test_a_source_without_operation_ids_puts_its_like_change_to_a_person(rig, copies):
     rig.bank.labels_entries = False
     declared = {"readback": {"baseline": True}}

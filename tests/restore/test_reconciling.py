@@ -453,6 +453,6 @@ def test_a_click_on_a_new_build_does_not_end_the_look_for_it(rig, host, monkeypa
         halt = host.restored(rig, backup, keyed_for="1d")
         if not is_halted:
             rig["admin"].resume(halt)
-        assert code_of(sayso.Conflict, rig.approve, op) == "stale_digest"
+        assert code_of(sayso.Conflict, rig.approve, op) == "not_pending"
     rig.pass_time(10)
     assert times_found(rig, op) == 1

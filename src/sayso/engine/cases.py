@@ -55,6 +55,8 @@ def twins(
         # To correct the spelling of a value is a change of its own.
         found = [twin for twin in found if twin.standing != "applied" or twin.is_same_effect]
     if reading.undone:
+        # What a person took on may simply not be done yet, so a retry must not run alone.
+        found = [replace(t, standing="lapsed") if t.is_with_people else t for t in found]
         # The record must have been read after the twin was applied to show that it was undone.
         found = [t for t in found if t.standing != "applied" or t.changed_at >= reading.started_at]
     return found, duplicates.in_force(found, tool.window_seconds, tx.now)

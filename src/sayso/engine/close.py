@@ -14,6 +14,7 @@ from sayso.store.base import Tx
 from sayso.wire import replies, requests
 
 _RECHECK_SECONDS = 2.0
+_FIRST_LOOK_SECONDS = 2.0
 
 
 async def cancel(
@@ -138,7 +139,7 @@ def _record_finding(
     tx: Tx, engine: Engine, op: Operation, name: str, finding: requests.Finding
 ) -> None:
     """Its standing decides what a retry gets: this answer, a run by policy, or a reviewer."""
-    owner = engine.owner_of(op)
+    owner, tool = engine.owner_of(op), engine.tools.get(op.tool)
     what = "was applied" if finding.applied else "was not applied"
     message = f"{name} found that it {what}: {finding.evidence}"
     standing: Standing | None
@@ -153,8 +154,10 @@ def _record_finding(
     else:
         step = "{Who} may propose it again. A reviewer then checks that nobody made it by hand."
         standing, why = "lapsed", reason("finding", message, CALLER, next_step=step, retry=True)
+    may_turn_up = not finding.applied and tool and tool.readback
     move(
         *(tx, engine, op, State.RESOLVED, why),
+        due_in=_FIRST_LOOK_SECONDS if may_turn_up else None,
         actor=name,
         standing=standing,
         applied=finding.applied,

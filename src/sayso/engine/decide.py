@@ -11,7 +11,7 @@ from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import CALLER, INITIATOR, reason
 from sayso.core.review import Approval
-from sayso.engine import cases, dispatch, evaluate, follow, nodes, propose, reconcile, sight, views
+from sayso.engine import cases, dispatch, evaluate, follow, forgotten, nodes, propose, sight, views
 from sayso.engine.evaluate import Claim
 from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, outcome_of
@@ -73,7 +73,7 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
         # Held work is evaluated afresh when its cause clears, and finds the approval gone.
         if op.state is not State.HELD and op.tool in engine.tools:
             evaluate.count_votes(tx, engine, op)
-            reconcile.keep_looking(tx, engine, op)
+            forgotten.keep_looking(tx, engine, op)
         return op, True
 
     op, withdrawn = await engine.change(await engine.find(request.id), take_back)
@@ -93,8 +93,8 @@ async def _on_this_build(engine: Engine, identity: Identity, operation_id: str) 
     tool = engine.tools.get(op.tool)
     is_stale = tool and op.content and op.content.build != tool.build
     if is_stale and op.state is State.PENDING and sight.may_see(engine, identity, op):
-        await dispatch.advance(engine, op, identity.checked_at)
-        await engine.change(op, lambda tx, op: reconcile.keep_looking(tx, engine, op))
+        await forgotten.advance(engine, op, identity.checked_at)
+        await engine.change(op, lambda tx, op: forgotten.keep_looking(tx, engine, op))
     return op
 
 
@@ -143,7 +143,7 @@ def _approve(
     detail = {"digest": op.digest, "role": role, **audit.naming(statement=request.comment)}
     audit.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
     evaluate.count_votes(tx, engine, op, case)
-    reconcile.keep_looking(tx, engine, op)
+    forgotten.keep_looking(tx, engine, op)
 
 
 def _reject(
@@ -188,6 +188,7 @@ async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> re
 
     old = await engine.find(request.id)
     await engine.store.read(lambda tx: editor(tx, old))
+    await forgotten.look_before_stop(engine, old)
     new = await _redraft(engine, old, request, identity)
 
     def supersede(tx: Tx) -> tuple[Operation, Claim | None]:

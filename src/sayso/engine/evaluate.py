@@ -13,7 +13,7 @@ from sayso.core.proposals import Content, Snapshot
 from sayso.core.reasons import CALLER, Stop, reason
 from sayso.core.review import Approval
 from sayso.engine import cases, origins, waivers
-from sayso.engine.moves import BY_HAND, backoff, move, record_proposal
+from sayso.engine.moves import BY_HAND, backoff, may_be_forgotten, move, record_proposal
 from sayso.engine.runtime import LEASE_SECONDS, Engine
 from sayso.store import audit, operations, runs, trail
 from sayso.store.base import Tx
@@ -114,6 +114,9 @@ def stop_or_claim(
         op.concern = revoking.doubt(op.concern, " ".join(told), tx.now)
     if edited and restoring.is_doubted(edited):  # its reconciliation may have ended since
         op.concern = restoring.doubt(op.concern, tx.now)
+    elif edited and may_be_forgotten(engine, edited):
+        message = f"It replaces {edited.id}, which may have been made already."
+        _raise(op, Concern("possibly_done", message, tx.now))
     if reading.already_there and not (op.concern and ALREADY_THERE in op.concern.message):
         _raise(op, Concern("possible_duplicate", ALREADY_THERE, tx.now))
     if op.is_write:

@@ -17,7 +17,7 @@ from sayso.core.evidence import Finding
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import FOREVER, Operation, Send
 from sayso.core.reasons import reason
-from sayso.engine import cases, dispatch, readback, sources, verify
+from sayso.engine import cases, dispatch, notices, readback, sources, verify
 from sayso.engine.evaluate import SOURCE_RETRY_SECONDS
 from sayso.engine.moves import backoff, may_be_forgotten, move
 from sayso.engine.runtime import Engine, Past, log, new_id
@@ -234,3 +234,4 @@ def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
     verify.settle(
         tx, engine, op, verify.Look(op.state, trail.sends(tx, op.id), tx.now, seen.finding)
     )
+    notices.note_found(tx, engine, op)

@@ -21,6 +21,13 @@ def note(tx: Tx, engine: Engine, op: Operation, source: State | None, actor: str
     engine.announce_news(tx)
 
 
+def note_found(tx: Tx, engine: Engine, op: Operation) -> None:
+    """The source has a write that people took for unmade. They hear of it, whatever its state."""
+    if engine.timing:
+        outbox.put_notice(tx, Notice(op.id, op.state.value, op.changed_at, "found", tx.now), tx.now)
+        engine.announce_news(tx)
+
+
 def _is_news(op: Operation, source: State | None, actor: str | None) -> bool:
     if op.state is State.REFUSED:
         # A caller that is refused at once has its answer, and a person who ends it knows.

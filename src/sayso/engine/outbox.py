@@ -9,7 +9,7 @@ from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import ADMIN, CALLER, INITIATOR
 from sayso.engine import cases, sight
 from sayso.engine.runtime import Engine, Timing, log, new_id, whereabouts
-from sayso.store import authority, operations, outbox
+from sayso.store import audit, authority, operations, outbox
 from sayso.store.base import NEWS_IS_DUE, Tx
 from sayso.store.outbox import Backlog, Message, Notice, Stage
 
@@ -62,7 +62,7 @@ def _address(
         outbox.add_message(tx, Message(new_id("msg"), to.channel, to.tenant, to.name, *about))
     if audience:
         tx.broadcast(NEWS_IS_DUE)
-    if not audience and notice.stage == "first":
+    if not audience and notice.stage in ("first", "found"):
         log.warning("%s is %s, and [notify] reaches nobody responsible for it.", op.id, op.state)
     _schedule_next(tx, engine.timing, op, notice)
 
@@ -73,7 +73,7 @@ def is_current(op: Operation, about: Notice | Message, now: float) -> bool:
 
 
 def _schedule_next(tx: Tx, timing: Timing, op: Operation, done: Notice) -> None:
-    if done.stage == "first" and (op.expires_at or op.is_in_doubt):
+    if done.stage in ("first", "found") and (op.expires_at or op.is_in_doubt):
         half = (op.expires_at - done.raised_at) / 2 if op.expires_at else timing.remind_seconds
         due_at = tx.now + min(timing.remind_seconds, half)
         due_at = min(due_at, _escalation_time(timing, op, done))
@@ -123,6 +123,10 @@ def _audience(
         responsible = op.reason.responsible if op.reason else owner
         stand_ins = (INITIATOR, owner, ADMIN) if responsible == CALLER else (owner, ADMIN)
         asked = first_of(responsible, *stand_ins)
+    if stage == "found":  # also whoever closed it, and may be making the change by hand
+        closers = {each.actor for each in audit.of_operations(tx, [op.id], ["refused", "resolved"])}
+        asked += [to for to in readers if to.is_person and to.name in closers]
+        asked += [to for each in (owner, INITIATOR, ADMIN) for to in named(each)]
     if stage == "escalation":
         asked += first_of(engine.timing.escalate_to or owner, owner, ADMIN)
     everything = [to for to in readers if not to.is_person and to.role is None]

@@ -7,7 +7,6 @@ from sayso.core.lifecycle import UNSENT
 from sayso.core.operations import Operation
 from sayso.core.principals import Identity, Principal
 from sayso.engine import forgotten, people, readback, sight, sources
-from sayso.engine.forgotten import keep_looking as keep_looking
 from sayso.engine.runtime import Engine
 from sayso.store import authority, restores
 from sayso.store.base import Tx

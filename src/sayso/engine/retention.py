@@ -44,7 +44,9 @@ def _erase_operation(tx: Tx, engine: Engine, op: Operation, keep_seconds: int) -
     """Returns when to look again, if it is too early."""
     # A declared watch outlasts retention. The one that the gate keeps unasked ends with it.
     readback = engine.tools[op.tool].readback if op.tool in engine.tools else None
-    is_unasked = op.state is State.SUCCEEDED and not (readback and readback.watch_seconds)
+    is_unasked = op.state is State.RESOLVED or (
+        op.state is State.SUCCEEDED and not (readback and readback.watch_seconds)
+    )
     if op.state not in SETTLED or (op.due_at is not None and not is_unasked):
         return tx.now + _LOOK_AGAIN_SECONDS
     if op.erased_at is not None and op.erased_at > op.changed_at:

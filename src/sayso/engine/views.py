@@ -69,7 +69,8 @@ def operation(op: Operation, *, replayed: bool = False) -> replies.Operation:
 
 def _summary(op: Operation, replayed: bool) -> str:
     parts = ["Done." if op.state is State.SUCCEEDED and not op.is_write else _HEADLINES[op.state]]
-    if op.state is State.REFUSED and op.reason and restoring.DOUBT in op.reason.message:
+    said = f"{op.reason.message} {op.reason.next_step}" if op.reason else ""
+    if op.state is State.REFUSED and (restoring.DOUBT in said or restoring.LOOK_FIRST in said):
         parts = ["Stopped."]
     elif op.is_settling:
         parts = ["The source system has taken it, and has not finished."]

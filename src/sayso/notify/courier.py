@@ -122,7 +122,7 @@ class Courier:
         op = operations.get(tx, message.operation_id)
         reader = to and outbox.reader(tx, self._engine, op, to)
         is_open = outbox.is_current(op, message, tx.now)
-        if not (to and reader and (is_open or message.stage == "first")):
+        if not (to and reader and (is_open or message.stage in ("first", "found"))):
             return None
         principal, is_sure = reader
         review = queries.review_of(tx, self._engine, principal, op)

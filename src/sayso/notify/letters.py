@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Protocol
 
+from sayso.core import restoring
 from sayso.core.lifecycle import State
 from sayso.engine.outbox import Recipient
 from sayso.store.outbox import Message
@@ -22,6 +23,11 @@ _HEADLINES = {
     State.MISMATCH: "The result does not match",
 }
 _STAGES = {"first": "", "reminder": "Reminder. ", "escalation": "Expires soon. "}
+_FORGOTTEN = (
+    "The source has this write, which the gate had forgotten: its database went back in time."
+)
+_AFTER_A_FINDING = "The source has this write, although a person found that it was not applied."
+_CHECK = "Check that nobody has made the change a second time."
 
 
 class Undelivered(Exception):
@@ -54,7 +60,12 @@ class Letter:
         """Nothing in it comes from an agent or a record."""
         if self.is_bare:
             return "Something may need you in Sayso"
-        headline, tool = _HEADLINES[State(self.message.state)], self.review.operation.tool
+        tool, why = self.review.operation.tool, self.review.operation.reason
+        if self.message.stage == "found":
+            return f"Already sent, so do not repeat it: {tool}"
+        headline = _HEADLINES[State(self.message.state)]
+        if why and why.next_step == restoring.LOOK_FIRST:
+            headline = "Stopped, may have been made"
         if not self.is_open:
             return f"{headline} earlier, and has moved on since: {tool}"
         return f"{_STAGES[self.message.stage]}{headline}: {tool}"
@@ -70,7 +81,11 @@ class Letter:
         else:  # where the values came from matters only to someone who decides
             lines += wording.arguments(self.review).values()
             lines += [*wording.in_all(self.review), *wording.facts(self.review)]
-        if not self.is_open:
+        if self.message.stage == "found":
+            was_forgotten = all(each.event != "resolved" for each in self.review.history)
+            cause = _FORGOTTEN if was_forgotten else _AFTER_A_FINDING
+            lines.append(Line("Why", [wording.words(f"{cause} {_CHECK}")]))
+        if not self.is_open or self.message.stage == "found":
             lines.append(Line("Now", [wording.words(op.summary)]))
         elif op.reason and op.state is not State.PENDING:
             lines.append(Line("Next", [wording.words(op.reason.next_step)]))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from sayso.store.base import Tx, marks
 
-Stage = Literal["first", "reminder", "escalation"]
+Stage = Literal["first", "found", "reminder", "escalation"]
 
 
 class Notice(NamedTuple):
