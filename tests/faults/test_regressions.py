@@ -6,6 +6,7 @@ import sayso
 from sayso.receiver import Entry
 from sayso.tools.tool import Tool
 from tests.connectors.test_http_replies import FENCE, READBACK, RECORD, SERVICE, pay
+from tests.support import plain
 from tests.support.bank import HOUR, down, lose_answer, why
 from tests.support.web import Scripted, agent_of, reply
 
@@ -91,3 +92,95 @@ def test_a_moved_version_and_an_overwritten_readback_prove_nothing(service, tmp_
     """
     with agent_of(tmp_path, SERVICE + toml + RECORD, "pay") as agent:
         assert pay(agent).state == "unknown"
+
+
+class Seat(sayso.Record):
+    taken: bool = True
+
+
+class Seats:
+    """`shown` is what reads see. It follows `saved` unless the source lags."""
+
+    def __init__(self, rig, taken):
+        self.saved = self.shown = taken
+        self.lags = self.is_down = self.loses_answers = False
+        tools = plain.toolset()
+
+        def seat(seat_id: str) -> Seat | None:
+            if self.is_down:
+                raise ConnectionError
+            return Seat() if self.shown else None
+
+        @tools.write
+        def give(seat_id: str):
+            self.save(True)
+
+        @tools.write(target=seat)
+        def remove(seat_id: str):
+            self.save(False)
+
+        @tools.write
+        def give_logged(ctx: sayso.Attempt, seat_id: str):
+            self.last = ctx.operation_id
+            self.save(True)
+
+        @give_logged.readback
+        def holder(seat_id: str):
+            effect = sayso.Effect({"seat_id": seat_id}, operation_id=self.last)
+            return [effect] if seat(seat_id) else []
+
+        give.sets({"taken": True}, read=seat)
+        remove.removes()
+        self.call = plain.start(rig, tools)
+
+    def save(self, taken):
+        self.saved = taken
+        self.shown = self.shown if self.lags else taken
+        if self.loses_answers:
+            raise ConnectionError
+
+
+@pytest.mark.parametrize("tool", ["give", "give_logged"])
+def test_a_success_is_not_replayed_while_the_source_cannot_be_read(rig, tool):
+    seats = Seats(rig, taken=False)
+    assert seats.call(tool, seat_id="s1").state == "succeeded"
+    seats.save(False)  # by hand
+    seats.is_down = True
+    again = seats.call(tool, seat_id="s1")
+    assert (again.replayed, again.state in ("held", "pending"), seats.saved) == (False, True, False)
+
+
+def test_a_finding_of_applied_is_not_replayed_once_the_value_is_gone(rig):
+    seats = Seats(rig, taken=False)
+    seats.lags = seats.loses_answers = True
+    first = seats.call("give_logged", seat_id="s1")
+    rig["owner"].resolve(first.id, applied=True, evidence="Back office")
+    seats.saved = False  # by hand
+    assert why(seats.call("give_logged", seat_id="s1")) == ("pending", "possible_duplicate")
+
+
+def test_a_value_that_was_so_already_does_not_settle_a_request_that_may_yet_land(rig):
+    seats = Seats(rig, taken=True)
+    seats.loses_answers = True
+    op = seats.call("give", seat_id="s1")
+    assert why(op) == UNKNOWN
+    assert rig["owner"].resolve(op.id, applied=False, evidence="Its log").state == "resolved"
+
+
+@pytest.mark.parametrize("is_a_replay", [False, True])
+def test_a_record_is_not_taken_for_gone_while_a_write_that_makes_it_is_unconfirmed(
+    rig, is_a_replay
+):
+    seats = Seats(rig, taken=is_a_replay)
+    if is_a_replay:
+        assert seats.call("remove", seat_id="s1").state == "succeeded"
+    seats.lags = seats.loses_answers = True
+    assert why(seats.call("give", seat_id="s1")) == UNKNOWN
+    removal = rig["agent"].call("remove", {"seat_id": "s1"}, wait=0)
+    assert (why(removal), seats.saved) == (("ready", "target_busy"), True)
+    seats.shown, seats.lags, seats.loses_answers = True, False, False
+    rig.pass_time(HOUR)
+    rig.pass_time(HOUR)
+    if is_a_replay:
+        rig.approve(rig.now(removal))
+    assert (rig.now(removal).state, seats.saved) == ("succeeded", False)

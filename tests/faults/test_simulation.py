@@ -90,6 +90,12 @@ def test_an_engine_that_ignores_halts_is_caught(monkeypatch):
     assert "revoked" in found
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_ordinary_sources_break_no_invariant(seed):
+    outcome = ordinary(seed, JOBS)
+    assert (outcome.violations, outcome.figures["intents carried out"] > JOBS) == ([], True)
+
+
 def is_caught(invariant):
     found = (each for seed in range(12) for each in ordinary(seed, JOBS).violations)
     return invariant in (each.invariant for each in found)

@@ -188,3 +188,8 @@ class Reading:
     nothing_to_remove: bool = False  # it is missing, and that is all that this call asks for
     failure: str | None = None
     drifted: bool = False  # the failure is that the tool's server differs from its pin
+
+    @property
+    def is_so_already(self) -> bool:
+        """The record was seen as the call wants it."""
+        return self.nothing_to_remove or "set" in (self.baseline or {}).values()

@@ -59,6 +59,10 @@ def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Pati
         case "present" | "pending" if outcomes <= {"declined", "not_sent"} and not is_explained:
             message = "The receiver declined it, yet the source shows the effect."
             return State.MISMATCH, reason("effect_differs", message, owner)
+        case "present" if could_undo_the_next(finding, sends):
+            message = "No answer came. The record had these values already, and the request may"
+            message += " yet land and undo a later change."
+            return State.UNKNOWN, reason("outcome_unknown", message, owner)
         case "present":
             return State.SUCCEEDED, None
         case "pending":
@@ -86,6 +90,13 @@ def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Pati
         message = "No answer came. The source does not show it, but it may have landed or yet land"
         message += f" ({finding.detail})." if finding.detail else "."
     return State.UNKNOWN, reason("outcome_unknown", message, owner)
+
+
+def could_undo_the_next(finding: Finding, sends: Sequence[Send]) -> bool:
+    """A record that had the values before the send does not show that the request has arrived."""
+    was_taken = any(send.outcome in ("acknowledged", "accepted") for send in sends)
+    is_closed = all(send.closed_at or send.never_ran for send in sends)
+    return finding.basis == "unchanged" and not (was_taken or is_closed)
 
 
 def _not_yet(sends: Sequence[Send], owner: str, patience: Patience) -> Verdict:

@@ -10,7 +10,7 @@ from sayso.core.principals import Principal
 from sayso.core.proposals import Content
 from sayso.core.reasons import INITIATOR, Reason, reason
 from sayso.core.review import Demand, Requesters, Requirement
-from sayso.engine import waivers
+from sayso.engine import replays, waivers
 from sayso.engine.runtime import Engine
 from sayso.policy.compiled import Review
 from sayso.policy.questions import Facts
@@ -116,7 +116,7 @@ def gather(
         waived_by=() if need else review.waived_by,
         grant=waivers.covering(tx, engine, op, content, need, cast) if allowed else None,
         votes=cast,
-        neighbours=_neighbours(tx, op, reading),
+        neighbours=[*_neighbours(tx, op, reading), *replays.unseen_writes(tx, engine, op, reading)],
         refusing_limit=refusing_limit,
     )
 

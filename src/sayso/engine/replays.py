@@ -4,6 +4,7 @@ Freeze a card, unfreeze it, freeze it: the third call looks like a retry of the 
 would be a falsehood. So an earlier answer is given again only while nothing speaks against it.
 """
 
+from sayso.core.checks import Neighbour
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation, Reading, Send
 from sayso.engine import readback
@@ -12,14 +13,16 @@ from sayso.store import operations, trail
 from sayso.store.base import Tx
 from sayso.tools.tool import Declaration
 
+_UNSEEN = "the gate cannot see whether it still holds"
+
 
 async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | None:
     """Why it may have been undone. `reading` was taken for the call that looks like its retry."""
     tool = engine.tools[earlier.tool]
-    shape = tool.readback and tool.readback.shape
-    if reading.nothing_to_remove or "set" in (reading.baseline or {}).values():
-        return None  # the record has just been seen as the call wants it
-    is_lasting = shape == "adds" or (tool.irreversible and not (tool.is_set or shape))
+    if reading.is_so_already:
+        unseen = await engine.store.read(lambda tx: unseen_writes(tx, engine, earlier, reading))
+        return "a later write may have undone it" if unseen else None
+    is_lasting = _is_lasting(tool)
     others = [] if is_lasting else _could_undo(engine, tool)
     neighbours = [name for name in others if engine.tools[name].toolset == tool.toolset]
 
@@ -30,18 +33,38 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
     was_followed, sends = await engine.store.read(look)
     if was_followed and not is_lasting:
         return "a later write may have undone it"
+    if reading.failure and not is_lasting:
+        return _UNSEEN
     if tool.is_set or (tool.irreversible and is_lasting and not was_followed):
         return None
     if not is_lasting and _went_back(earlier, reading):
         return "the record has changed since, and is as it was before"
-    if earlier.state is State.SUCCEEDED and earlier.content and tool.readback:
+    is_found_by_hand = earlier.state is State.RESOLVED and not is_lasting
+    if (earlier.state is State.SUCCEEDED or is_found_by_hand) and earlier.content and tool.readback:
         finding = await readback.find(engine, tool, earlier.content, sends, earlier.evidence)
         has_moved_on = not all(effect.is_current for effect in finding.effects)
-        if has_moved_on or finding.verdict not in ("present", "unreadable"):
+        if finding.verdict == "unreadable" and not has_moved_on:
+            return None if is_lasting else _UNSEEN
+        if has_moved_on or finding.verdict != "present":
             return "the source no longer shows it"
     elif tool.is_repeatable:
-        return "the gate cannot see whether it still holds"
+        return _UNSEEN
     return None
+
+
+def unseen_writes(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> list[Neighbour]:
+    """A source that lags can show "so already" when one of these has just changed the record."""
+    if not reading.is_so_already:
+        return []
+    tool = engine.tools[op.tool]
+    others = (engine.tools[name] for name in _could_undo(engine, tool))
+    names = [each.name for each in others if each.toolset == tool.toolset and not _is_lasting(each)]
+    return operations.under_way(tx, op, names, reading.started_at)
+
+
+def _is_lasting(tool: Declaration) -> bool:
+    shape = tool.readback and tool.readback.shape
+    return shape == "adds" or (tool.irreversible and not (tool.is_set or shape))
 
 
 def _could_undo(engine: Engine, tool: Declaration) -> list[str]:

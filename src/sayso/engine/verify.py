@@ -60,10 +60,11 @@ async def look(engine: Engine, op: Operation, sends: list[Send], now: float) -> 
     could_land = not all(send.closed_at for send in sends)
     was_taken = op.evidence or any(send.outcome in ("acknowledged", "accepted") for send in sends)
     closable = could_land and not was_taken and op.state in (State.RUNNING, State.UNKNOWN)
-    if not (finding.shows_nothing and closable):
+    is_unsettled = finding.shows_nothing or outcomes.could_undo_the_next(finding, sends)
+    if not (is_unsettled and closable):
         return Look(op.state, sends, now, finding)
     closed = await closing.close(engine, tool, op, content, sends)
-    if closed == "closed":
+    if closed == "closed" or (closed == "applied" and finding.basis == "unchanged"):
         now += time.monotonic() - began
         sends = [replace(send, closed_at=send.closed_at or now) for send in sends]
     if closed in ("closed", "applied"):  # it may have landed since that reading

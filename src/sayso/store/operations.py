@@ -15,6 +15,7 @@ from sayso.store import queue
 from sayso.store.base import Row, Tx, dump, load, marks
 
 _MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
+_RECENT_ENTRIES = 1_000  # of the log, among which are the writes that ended during a reading
 _MOST_ENTRIES_SEARCHED = 100_000  # for a later write. Beyond that, the gate assumes one.
 
 _TWINS = (
@@ -195,6 +196,24 @@ def twins(tx: Tx, op: Operation) -> list[Twin]:
             effect,
         ) in rows
     ]
+
+
+def under_way(tx: Tx, op: Operation, tools: Sequence[str], since: float) -> list[Neighbour]:
+    """Writes of these tools that name one of its ids, and had not been confirmed by `since`."""
+    names = [f"%{each}%" for each in (op.intent.names if op.intent else "").split()]
+    if not (names and tools):
+        return []
+    rows = tx.rows(
+        "SELECT id, state, holds_target_until FROM operations WHERE id IN ("
+        " SELECT id FROM operations WHERE state IN ('running', 'unknown', 'mismatch')"
+        " UNION SELECT operation_id FROM"
+        f" (SELECT operation_id FROM audit ORDER BY id DESC LIMIT {_RECENT_ENTRIES}) AS recent)"
+        f" AND holds_target_until >= ? AND id <> ? AND tenant = ? AND tool IN ({marks(tools)})"
+        f" AND ({' OR '.join(['intent_names LIKE ?'] * len(names))})",
+        *(since, op.id, op.tenant, *tools, *names),
+    )
+    # None counts as in doubt: nothing would wake a write that was held for another subject.
+    return [Neighbour(name, State(state), until == FOREVER, False) for name, state, until in rows]
 
 
 def was_followed(tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str]) -> bool:
