@@ -123,6 +123,13 @@ def test_a_retry_is_replayed_where_the_source_respells_and_not_after_a_change_of
     assert crm.call("update", customer_id="c1", address="2 New Road").state == "pending"
 
 
+def test_a_value_is_set_after_a_hold_with_no_question(rig, crm):
+    halt = rig["admin"].halt("Stop")
+    op = crm.call("freeze", customer_id="c1")
+    rig["admin"].resume(halt.id)
+    assert (why(rig.reaches(op, "pending", "succeeded")), crm.saved["c1"].frozen) == (DONE, True)
+
+
 def test_a_removal_is_confirmed_by_the_record_being_gone(rig, crm):
     op = crm.call("erase", customer_id="c1")
     assert (why(op), basis(op), "c1" in crm.saved) == (DONE, ["state"], False)

@@ -82,7 +82,9 @@ def test_a_queued_payment_waits_calmly_and_is_never_resent(rig, bank):
     rig.start(keyed_for="1d")
     bank.next(enqueue)
     op = rig.pay()
+    bank.on_readback = down
     rig.pass_time(HOUR / 2)
+    bank.on_readback = list
     assert (why(rig.now(op)), rig.pay(41).state) == (SETTLING, "succeeded")
     rig.pass_time(HOUR)
     assert (why(rig.now(op)), len(bank.requests)) == (("unknown", "outcome_unknown"), 2)

@@ -159,12 +159,15 @@ def test_a_finding_of_applied_is_not_replayed_once_the_value_is_gone(rig):
     assert why(seats.call("give_logged", seat_id="s1")) == ("pending", "possible_duplicate")
 
 
-def test_a_value_that_was_so_already_does_not_settle_a_request_that_may_yet_land(rig):
+def test_a_value_that_was_so_already_gives_a_request_without_an_answer_time_to_land(rig):
     seats = Seats(rig, taken=True)
     seats.loses_answers = True
     op = seats.call("give", seat_id="s1")
-    assert why(op) == UNKNOWN
-    assert rig["owner"].resolve(op.id, applied=False, evidence="Its log").state == "resolved"
+    later = rig["agent"].call("give", {"seat_id": "s1"}, repeat_of=op.id, wait=0)
+    rig.pass_time(30)
+    assert (why(rig.now(op)), rig.now(later).state) == (("unknown", "effect_pending"), "ready")
+    rig.pass_time(60)
+    assert (rig.reaches(op, "succeeded").evidence[0]["basis"], seats.saved) == ("unchanged", True)
 
 
 @pytest.mark.parametrize("is_a_replay", [False, True])

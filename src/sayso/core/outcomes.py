@@ -19,6 +19,8 @@ from sayso.core.reasons import CALLER, Reason, reason
 USUAL_LAG_SECONDS = 8.0
 # How long a receiver may keep a write in its queue before its owner hears of it.
 QUEUE_SECONDS = 3_600.0
+# How long a request that changes nothing is given to arrive, before the next write may follow it.
+_UNDER_WAY_SECONDS = 60.0
 
 Verdict = tuple[State, Reason | None]
 
@@ -29,6 +31,10 @@ class Patience(NamedTuple):
     waited: float
     lag: float  # declared, or else what this source is known to need
     is_deduplicated: bool = False  # the receiver applies an operation id at most once
+
+    @property
+    def is_on_its_way(self) -> bool:
+        return self.waited < max(self.lag, _UNDER_WAY_SECONDS)
 
     def lasts(self, sends: Sequence[Send]) -> bool:
         """Whether the write could be there, and simply not show yet."""
@@ -59,10 +65,10 @@ def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Pati
         case "present" | "pending" if outcomes <= {"declined", "not_sent"} and not is_explained:
             message = "The receiver declined it, yet the source shows the effect."
             return State.MISMATCH, reason("effect_differs", message, owner)
-        case "present" if could_undo_the_next(finding, sends):
-            message = "No answer came. The record had these values already, and the request may"
-            message += " yet land and undo a later change."
-            return State.UNKNOWN, reason("outcome_unknown", message, owner)
+        case "present" if could_undo_the_next(finding, sends) and patience.is_on_its_way:
+            message = "The record had these values already. The request may still be on its way,"
+            message += " so the next write to the record waits a minute."
+            return State.UNKNOWN, reason("effect_pending", message, owner)
         case "present":
             return State.SUCCEEDED, None
         case "pending":
@@ -94,9 +100,9 @@ def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Pati
 
 def could_undo_the_next(finding: Finding, sends: Sequence[Send]) -> bool:
     """A record that had the values before the send does not show that the request has arrived."""
-    was_taken = any(send.outcome in ("acknowledged", "accepted") for send in sends)
+    has_arrived = any(send.outcome == "acknowledged" for send in sends)
     is_closed = all(send.closed_at or send.never_ran for send in sends)
-    return finding.basis == "unchanged" and not (was_taken or is_closed)
+    return finding.basis == "unchanged" and not (has_arrived or is_closed)
 
 
 def _not_yet(sends: Sequence[Send], owner: str, patience: Patience) -> Verdict:

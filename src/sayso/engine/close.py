@@ -1,6 +1,5 @@
 """The ways in which people, and callers, end an operation that the gate cannot."""
 
-from sayso.core import outcomes
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
 from sayso.core.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.core.operations import Operation, Send, Standing
@@ -125,7 +124,7 @@ async def _require_absence(engine: Engine, op: Operation, sends: list[Send], now
     is_shown = found.basis != "respelt" and any(
         each.status != "failed" and not expected.differences(each) for each in found.effects
     )
-    if is_shown and not outcomes.could_undo_the_next(found, sends):
+    if is_shown:
         seen = verify.Look(op.state, sends, now, found)
         await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
         how = "taken and not finished" if found.verdict == "pending" else "made"

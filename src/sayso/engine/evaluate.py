@@ -92,6 +92,8 @@ def _propose_afresh(tx: Tx, op: Operation, tool: Declaration, reading: Reading) 
         record_proposal(tx, op, None)
     if before and moved:
         return f"{op.target} changed meanwhile"
+    if tool.readback and tool.readback.is_state:
+        return None  # to set a value or remove a record a second time does no harm
     if tool.loader is None or (after and (before is None or after.version is None)):
         return "there is no version of a record to compare"
     return None

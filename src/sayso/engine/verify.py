@@ -148,8 +148,12 @@ def _verdict(engine: Engine, op: Operation, seen: Look, sends: list[Send]) -> ou
         # A watch that nobody declared must not raise an alarm over a list that keeps only so much.
         may_forget = not (tool and tool.readback and tool.readback.watch_seconds)
         return outcomes.reconsider(finding, owner, may_forget=may_forget) or as_it_is
-    elif op.is_settling and op.evidence and finding.verdict == "unreadable":
-        return as_it_is  # the source has it, and an outage changes nothing about that
+    elif (
+        op.is_settling
+        and finding.verdict == "unreadable"
+        and (op.evidence or _patience(engine, op, seen, sends).lasts(sends))
+    ):
+        return as_it_is  # the source has taken it, and an outage changes nothing about that
     elif finding.verdict == "present" and _skipped_its_guard(tool, op, sends, finding):
         message = "The receiver applied it without asking the gate, so it is not guarded."
         step = "{Who} puts the guard on the receiver's route, and records a finding."
