@@ -119,7 +119,7 @@ GUARDS = [
         "engine/replays.py",
         never("no replay after a later write", "was_followed and not is_lasting", "a_change_that_a_later_write"),
         never("no replay after a change by hand", "not is_lasting and _went_back(earlier, reading)", "a_change_that_staff_undid"),
-        never("no replay of what is gone", 'finding.verdict != "present" or not all(each.is_current for each in finding.effects)', "a_change_that_the_readback"),
+        never("no replay of what is gone", 'has_moved_on or finding.verdict != "present"', "a_change_that_the_readback"),
     ),
     *guards(
         "engine/closing.py",
