@@ -80,6 +80,9 @@ def test_toml_is_valid_as_settings(text):
     for server in values.get("upstreams", {}).values():
         if "owner" not in server:  # a part of a server's section
             server |= {"owner": "operations", "command": ["server"]}
+    for service in values.get("http", {}).values():
+        if "owner" not in service:
+            service |= {"owner": "operations", "url": "http://127.0.0.1"}
     settings_of(values)
 
 
