@@ -98,7 +98,7 @@ GUARDS = [
     *guards(
         "engine/keys.py",
         never("prose is no part of a payment", "tool.arguments.has_money or intents.has_money(own)", "a_reworded_refund"),
-        ("a retry may drop an optional id", " if name in always}", "}", "an_optional_id"),
+        ("a retry may drop an optional id", " if n in always}", "}", "an_optional_id"),
         ("equal numbers are one call", "exact = spelling.exact(own)", "exact = chosen", "equal_numbers_and_times"),
         ("stored writes keep counting", "trail.reserve_also(tx, op.id, limit.bucket(cases.counted(op)))", "pass", "a_write_of_the_released_format"),
     ),

@@ -18,6 +18,14 @@ def _no_gate_from_the_environment(monkeypatch):
     monkeypatch.delenv("SAYSO_TOKEN", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_wait_for_a_source_that_never_lags(request, monkeypatch):
+    """After a start, and before a finding. Hundreds of tests would each spend 8 seconds on it."""
+    if not request.node.get_closest_marker("lagging"):
+        for module in ("forgotten", "close"):
+            monkeypatch.setattr(f"sayso.engine.{module}.USUAL_LAG_SECONDS", 0.0)
+
+
 @pytest.fixture(scope="session")
 def cluster():
     cluster = Cluster()

@@ -8,6 +8,11 @@ from hypothesis import strategies as st
 from sayso.core import intents
 from sayso.core.spelling import Unordered, exact, loose, same
 
+
+def payment(values):
+    return intents.total(values), intents.places(values, ())
+
+
 UUID = "123e4567-e89b-12d3-a456-426614174000"
 
 
@@ -94,24 +99,43 @@ def test_a_source_shows_a_value_or_another(expected, seen, name, is_same):
         ("payee", {"name": "Ann"}, {"name": "Bob"}, False),
         ("due", "2031-01-01", "2031-02-01", False),
         ("payee", "Ann Lee", "Bob Ray", False),
-        ("note_id", "a", "b", False),
+        ("line_item_id", "a", "b", False),
+        ("external_id", "b1", "b2", True),
+        ("customerTransactionId", "b1", "b2", True),
+        ("reason_id", 1, 2, True),
+        ("priority", 1, 2, True),
+        ("paid_at", "2031-01-01T10:00:00Z", "2031-01-01T10:00:05Z", True),
+        ("pay_date", "2031-1-5", "2031-01-05T00:00:00Z", True),
+        ("payee", "Acme Ltd.", "ACME Limited", True),
+        ("phone_number", "+14155550100", "+1 (415) 555-0100", True),
+        ("to", "ann@example.com", "Ann <ann@example.com>", True),
+        ("lines", [{"sku": "a", "amount": 20}], [{"sku": "a", "amount": 10}] * 2, True),
+        ("period", "2031-01", "2031-02", False),
+        ("username", "ann", "bob", False),
         ("quantity", 1, 2, False),
         ("currency", "USD", "EUR", False),
     ],
 )
 def test_prose_is_told_from_the_place_that_money_goes_to(name, one, other, is_one_intent):
-    read = [intents.payment({"order": "1", "amount": 5, name: it}, ()) for it in (one, other)]
+    read = [payment({"order": "1", "amount": 5, name: it}) for it in (one, other)]
     assert (read[0] == read[1]) == is_one_intent
 
 
-@pytest.mark.parametrize("name", ["bestellung", "request_id", "name"])
+@pytest.mark.parametrize("name", ["bestellung", "request_id", "name", "credit_note_id"])
 def test_where_no_name_says_which_record_is_meant_its_value_does(name):
     def read(record, note):
-        return intents.payment({name: record, "amount": 5, "grund": note}, ())
+        return payment({name: record, "amount": 5, "grund": note})
 
     assert read("B-1", "Kaputt") == read("b1", "Ware kaputt") != read("B-2", "Kaputt")
 
 
 def test_a_key_that_is_made_up_for_each_try_is_no_part_of_a_change():
     one, other = ({"to": "ann", "body": "Hi", "idempotency_key": each} for each in "12")
-    assert intents.change(one) == intents.change(other) != intents.change(one | {"body": "hi"})
+    assert intents.change(one) == intents.change(other) == intents.change(one | {"body": "hi."})
+    assert intents.change(one) != intents.change(one | {"body": "Hi again"})
+
+
+def test_a_value_beside_a_currency_is_money_and_a_version_is_no_id():
+    assert intents.has_money({"value": "50.00", "currency_code": "USD"})
+    assert not intents.has_money({"key": "retries", "value": "5"})
+    assert intents.change({"version": "1.1"}) != intents.change({"version": "1.10"})

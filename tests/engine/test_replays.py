@@ -1,5 +1,7 @@
 """An earlier answer is given again only while it is true."""
 
+import threading
+
 import pytest
 
 import sayso
@@ -45,7 +47,7 @@ def test_a_change_that_a_later_write_undid_is_not_replayed(rig, has_target):
     first = cards.call("freeze", card_id="c1")
     cards.call("unfreeze", card_id="c1")
     third = cards.call("freeze", card_id="c1")
-    assert (why(third), "later write" in third.reason.message) == (DUPLICATE, True)
+    assert (why(third), "a later write" in third.reason.message) == (DUPLICATE, True)
     assert (third.id != first.id, cards.call("freeze", card_id="c1").id) == (True, third.id)
     assert (rig.approve(third).state, cards.saved["c1"].frozen) == ("succeeded", True)
     assert (cards.call("freeze", card_id="c1").id, len(cards.freezes)) == (third.id, 2)
@@ -100,6 +102,72 @@ def test_a_blind_tool_that_names_no_record_is_not_replayed_after_another_of_its_
     assert call("checkout", branch="topic").id == first.id
     call("checkout", branch="main")
     assert (why(call("checkout", branch="topic")), branches) == (DUPLICATE, ["topic", "main"])
+
+
+def test_a_write_under_way_does_not_answer_for_a_call_behind_its_opposite(rig):
+    tools, states, go = plain.toolset(), [], threading.Event()
+
+    def card(card_id: str) -> Card:
+        return Card()
+
+    def freeze(card_id: str):
+        assert go.wait(60)
+        states.append("frozen")
+
+    def unfreeze(card_id: str):
+        states.append("open")
+
+    plain.logged(tools, freeze, target=card), plain.logged(tools, unfreeze, target=card)
+    plain.start(rig, tools)
+
+    def ask(tool):
+        return rig["agent"].call(tool, {"card_id": "c1"}, wait=0)
+
+    first = ask("freeze")
+    assert ask("freeze").id == first.id
+    ask("unfreeze")
+    third = ask("freeze")
+    go.set()
+    assert why(rig.reaches(third, "pending", "succeeded")) == DUPLICATE
+    assert (rig.approve(rig.now(third)).state, states) == (
+        "succeeded",
+        ["frozen", "open", "frozen"],
+    )
+
+
+def test_a_state_is_not_replayed_while_its_opposite_waits_for_a_reviewer(rig):
+    tools, saved = plain.toolset(), {"frozen": False}
+
+    @tools.write
+    def freeze(card_id: str):
+        saved["frozen"] = True
+
+    @tools.write
+    def unfreeze(card_id: str):
+        saved["frozen"] = False
+
+    freeze.sets({"frozen": True}, read=lambda: saved)
+    unfreeze.sets({"frozen": False}, read=lambda: saved)
+    callers = {"callers": ["support"]}
+    call = plain.start(
+        rig, tools, tools={"freeze": callers | {"review": "never"}, "unfreeze": callers}
+    )
+    ends = [call(tool, card_id="c1") for tool in ("freeze", "unfreeze", "freeze")]
+    assert [why(op) for op in ends[1:]] == [("pending", "review_required"), DUPLICATE]
+
+
+def test_a_payment_that_was_voided_through_the_gate_is_not_replayed(rig):
+    def load(card_id: str, amount: sayso.Amount): ...
+
+    def void(card_id: str):
+        loads.clear()
+
+    tools = plain.toolset()
+    loads = plain.logged(tools, load)
+    plain.logged(tools, void)
+    call = plain.start(rig, tools)
+    call("load", card_id="c1", amount=50), call("void", card_id="c1")
+    assert (why(call("load", card_id="c1", amount=50)), loads) == (DUPLICATE, [])
 
 
 def test_the_same_payment_is_a_retry_whatever_came_between(rig, bank):

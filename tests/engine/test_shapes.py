@@ -228,6 +228,39 @@ def test_an_item_that_staff_add_while_it_waits_sends_it_back(rig, bank):
     )
 
 
+@pytest.mark.parametrize(
+    ("said", "ending"),
+    [
+        ("paid", DONE),
+        ("FAILED", ("failed", "declined")),
+        ("in_transit", ("unknown", "effect_pending")),
+    ],
+)
+def test_a_payments_own_status_is_heeded_with_nothing_declared(rig, said, ending):
+    tools, saved = plain.toolset(), []
+
+    @tools.write
+    def pay(account: str, amount: sayso.Amount):
+        saved.append({"id": 1, "account": account, "amount": amount, "status": said})
+
+    pay.adds(lambda: saved)
+    assert why(plain.start(rig, tools)("pay", account="A1", amount=40)) == ending
+
+
+@pytest.mark.parametrize(
+    ("is_kept", "ending"), [(True, DONE), (False, ("mismatch", "effect_missing"))]
+)
+def test_a_value_that_only_looks_like_the_proposed_one_is_no_success(rig, is_kept, ending):
+    tools, saved = plain.toolset(), {"pin": "0042"}
+
+    @tools.write
+    def set_pin(pin: str):
+        saved.update({"pin": pin} if is_kept else {})
+
+    set_pin.sets("pin", read=lambda: saved)
+    assert why(plain.start(rig, tools)("set_pin", pin="42")) == ending
+
+
 def test_an_item_with_other_values_is_no_success(rig):
     tools, saved = plain.toolset(), []
 

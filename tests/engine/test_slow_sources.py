@@ -1,6 +1,7 @@
 """Sources that lag, queue, settle late and limit requests raise no false alarm, and pay once."""
 
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -51,8 +52,7 @@ def test_a_source_that_lags_longer_raises_one_alarm_and_no_more(rig, bank, monke
 
 def test_a_write_that_a_proxy_doubled_is_not_failed_by_its_own_copy(rig, bank):
     rig.start(enforces_version=True)
-    shown_at = time.monotonic() + 0.5
-    bank.on_readback = lambda effects: effects if time.monotonic() > shown_at else []
+    bank.on_readback = hidden_for(0.5)
     bank.next(lambda apply: (apply(), apply()))
     assert (rig.pay(wait=60).state, bank.paid) == ("succeeded", ONCE)
 
@@ -199,3 +199,33 @@ def test_being_turned_away_says_nothing_of_an_earlier_send(rig, bank):
     for _ in range(12):
         rig.pass_time(600)
     assert (why(rig.now(op)), len(bank.requests)) == (("unknown", "outcome_unknown"), 10)
+
+
+def hidden_for(seconds):
+    shown_at = time.monotonic() + seconds
+    return lambda effects: effects if time.monotonic() > shown_at else []
+
+
+@pytest.mark.lagging
+def test_a_finding_that_frees_a_retry_first_gives_the_source_its_time(rig, bank):
+    rig.start()
+    bank.next(lose_answer)
+    bank.on_readback = hidden_for(3)
+    op = rig.pay()
+    with pytest.raises(sayso.Conflict):
+        rig["owner"].resolve(op.id, applied=False, evidence="Not listed", next_by="agent")
+    assert (rig.pay().id, bank.paid) == (op.id, ONCE)
+
+
+@pytest.mark.lagging
+def test_a_payment_from_before_a_start_waits_until_the_source_could_show_it(rig, bank):
+    rig.start()
+    op = rig.pay(150)
+    rig.stop()
+    bank.enter("a", "150.00", op.id)  # as if by a later copy of the database, which is lost
+    bank.change("a", version=1)
+    bank.on_readback = hidden_for(3)
+    rig.start()
+    with suppress(sayso.Conflict):  # on a slow machine the gate has found it by now
+        rig.approve(op, wait=0)
+    assert (rig.reaches(op, "succeeded").id, bank.requests) == (op.id, [])

@@ -77,9 +77,10 @@ def retried(recent: Sequence[Twin]) -> Twin | None:
     """The operation that a call without a key is taken to be a retry of."""
     # Hearing "rejected" about a copy must not hide that the original was paid.
     order = ["open", "applied", "superseded", "rejected"]
-    if any(twin.doubt for twin in recent):
+    if any(twin.doubt for twin in recent):  # then an older copy may have been undone too
         order.remove("applied")
     same = [twin for twin in recent if twin.is_same_call and twin.standing in order]
+    same = [twin for twin in same if not twin.doubt]
     return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
 
 

@@ -1,13 +1,17 @@
 """What a readback shows of one operation."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, cast
 
-from sayso.core import spelling
+from sayso.core import naming, spelling
 from sayso.core.operations import Baseline, Before
 
 Status = Literal["applied", "pending", "failed"]
+STATUS_FIELDS = ("status", "state")
+_PENDING = {"pending", "processing", "queued", "in progress", "in transit", "requires action"}
+_FAILED = {"failed", "declined", "denied", "rejected", "returned", "reversed", "void", "voided"}
+_FAILED |= {"canceled", "cancelled", "error"}
 
 # Why an effect counts for an operation. Only the first shows that this operation caused it.
 Basis = Literal[
@@ -17,7 +21,12 @@ Basis = Literal[
     "unchanged",  # the record had them already
     "respelt",  # the record had them already in another spelling, and has kept that
 ]
-_BASES: dict[Before, Basis] = {"unset": "state", "set": "unchanged", "alike": "respelt"}
+_BASES: dict[Before, Basis] = {
+    "unset": "state",
+    "unlike": "state",
+    "set": "unchanged",
+    "alike": "respelt",
+}
 
 
 class _Assumed(str):
@@ -61,6 +70,16 @@ class Finding(NamedTuple):
         return self.verdict == "absent" or (self.verdict == "unreadable" and bool(self.effects))
 
 
+def with_own_status(effect: Effect) -> Effect:
+    """For a payment whose readback gives no status, though the source's item has one."""
+    said = next(filter(None, map(effect.values.get, STATUS_FIELDS)), None)
+    if effect.has_status or not isinstance(said, str):
+        return effect
+    word = " ".join(naming.words(said))
+    status: Status = "failed" if word in _FAILED else "pending" if word in _PENDING else "applied"
+    return replace(effect, status=status)
+
+
 @dataclass(frozen=True, slots=True)
 class Expected:
     """The values that the source must show, with numbers and times as such."""
@@ -89,7 +108,11 @@ def baseline(effects: Sequence[Effect], expected: Expected, own_ids: Collection[
         return {name: "unset"}
     if not (expected.is_state or spelling.loose(name) in own_ids):
         return {name: "old"}
-    return {name: "alike" if expected.differences(effect, loosely=False) else "set"}
+    respelt = [
+        spelling.could_be_respelt(expected.values[field], effect.values.get(field), field)
+        for field in expected.differences(effect, loosely=False)
+    ]
+    return {name: "set" if not respelt else "alike" if all(respelt) else "unlike"}
 
 
 def judge(
@@ -107,8 +130,15 @@ def judge(
     unlabelled = [effect for effect in unlabelled if before.get(effect.id or "") != "old"]
     for effect in own + unlabelled:
         if lacking := [name for name in expected.values if name not in effect.values]:
-            return Finding("unreadable", f"the readback does not report {', '.join(lacking)}")
-    matching = [effect for effect in unlabelled if not expected.differences(effect)]
+            advice = "`confirms` can leave out what the source does not keep"
+            return Finding(
+                "unreadable", f"the readback does not report {', '.join(lacking)}; {advice}"
+            )
+    matching = [
+        effect
+        for effect in unlabelled
+        if not expected.differences(effect, loosely=before.get(effect.id or "") != "unlike")
+    ]
     basis: Basis = "unchanged" if expected.is_state and "set" in before.values() else "operation_id"
     if matching and not own:
         was = before.get(matching[0].id or "")

@@ -27,9 +27,9 @@ Standing = Literal["open", "applied", "rejected", "superseded", "lapsed"]
 Outcome = Literal["acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
 
 # What an item was, before the send, to a source that stores no operation id. "old": somebody
-# else's. The rest are for the record itself, which had other values, the proposed ones, or those
-# in another spelling.
-Before = Literal["old", "unset", "set", "alike"]
+# else's. The rest are for the record itself, which had other values, the proposed ones, those in
+# another spelling, or values that only look like them.
+Before = Literal["old", "unset", "set", "alike", "unlike"]
 Baseline = dict[str, Before]  # by the item's id
 
 

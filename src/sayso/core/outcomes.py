@@ -93,7 +93,7 @@ def conclude(finding: Finding, sends: Sequence[Send], owner: str, patience: Pati
     elif "accepted" in outcomes:
         message = "The receiver accepted it, and the source has long failed to show it."
     else:
-        message = "No answer came. The source does not show it, but it may have landed or yet land"
+        message = "No clear answer came. The source does not show it, but it may yet turn up"
         message += f" ({finding.detail})." if finding.detail else "."
     return State.UNKNOWN, reason("outcome_unknown", message, owner)
 

@@ -15,31 +15,26 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
+from sayso.core import naming
+
 _NUMBER = re.compile(r"[+-]?(\d{1,3}(,\d{3}){1,9}|\d{1,40}|(?=\.\d))(\.\d{0,40})?(e[+-]\d{1,2})?")
 _TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d.{2,25}")
 _UUID = re.compile(r"\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?")
 _LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)")
 _AFTER_A_PREFIX = re.compile(r"(?<=[a-z])[-_#](?=\d)")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-# Lists with these names are sets in all but their type, and sources sort them as they like.
-_UNORDERED = frozenset(
-    {"ids", "uuids", "skus", "tags", "labels", "members", "users", "roles", "groups", "emails"}
-    | {"recipients", "assignees", "attendees", "permissions", "scopes", "files", "lines", "items"}
-)
+_NAMED_ADDRESS = re.compile(r"[^<>]{0,200}<([^<>]{1,254}@[^<>]{1,254})>")
+_PHONE = re.compile(r"\+[\d().-]{7,25}|\(\d{2,5}\)[\d.-]{5,20}|\d(\.\d{3}){2}\.\d{4}")
 
 
 class Unordered(list[Any]):
     """The members of a set."""
 
 
-def words(name: str) -> list[str]:
-    """`order_id` and `orderID` are both ["order", "id"]."""
-    return [word.lower() for word in _WORD.findall(name)]
-
-
-def is_unordered(name: str, value: object) -> bool:
-    return isinstance(value, Unordered) or not _UNORDERED.isdisjoint(words(name)[-1:])
+def is_unordered(name: str, members: list[Any]) -> bool:
+    """A set, a list that is named like one, or lines of money."""
+    lines = (each for each in members if isinstance(each, dict))
+    has_amounts = any(isinstance(value, Decimal) for line in lines for value in line.values())
+    return isinstance(members, Unordered) or naming.is_unordered(name) or has_amounts
 
 
 def in_order(values: list[Any]) -> list[Any]:
@@ -83,7 +78,11 @@ def _loose_text(text: str) -> str:
         text = "".join(map(_plain_character, unicodedata.normalize("NFKC", text)))
     if moment := as_time(text):
         return _moment(moment)
-    text = "".join(text.casefold().split()).lstrip("#")
+    text = "".join(text.casefold().split()).lstrip("#").rstrip(".,;")
+    if address := _NAMED_ADDRESS.fullmatch(text):
+        return address[1]
+    if _PHONE.fullmatch(text) and as_number(text) is None:
+        text = "".join(filter(str.isdigit, text))
     if (number := as_number(text)) is not None:
         return _digits(number)
     if _UUID.fullmatch(text):
@@ -158,6 +157,17 @@ def same(expected: Any, seen: Any, name: str = "", *, loosely: bool = True) -> b
     if (number := as_number(expected)) is not None:
         return number == as_number(seen)
     return bool(expected == seen) or (loosely and expected is None and seen == "")
+
+
+def could_be_respelt(expected: Any, seen: Any, name: str) -> bool:
+    """For values that are loosely equal: whether a source may have kept `seen` for `expected`.
+
+    A source may drop the zeros of an id. But the PIN 0042 is not 42, nor is version 1.10 1.1.
+    """
+    if not (isinstance(expected, str) and isinstance(seen, str)) or as_time(expected):
+        return True
+    one, other = (unicodedata.normalize("NFKC", it).casefold().split() for it in (expected, seen))
+    return one == other or naming.kind(name) not in ("prose", None)
 
 
 def _sorted_like(members: list[Any], proposed: list[Any]) -> list[Any]:

@@ -1,8 +1,11 @@
 """The ways in which people, and callers, end an operation that the gate cannot."""
 
+import asyncio
+
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
 from sayso.core.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.core.operations import Operation, Send, Standing
+from sayso.core.outcomes import USUAL_LAG_SECONDS
 from sayso.core.principals import Identity, Principal
 from sayso.core.reasons import CALLER, reason
 from sayso.engine import credentials, follow, forgotten, overdue, readback, sight, verify, views
@@ -109,8 +112,16 @@ async def resolve(
     stored = await engine.find(request.id)
     op, sends, now = await engine.store.read(check)
     if not request.applied:
+        if request.next_by:  # nobody will be asked before it is made again
+            await asyncio.sleep(_lag_left(sends, now))
         await _require_absence(engine, op, sends, now)
     return views.operation(await engine.change(op, record))
+
+
+def _lag_left(sends: list[Send], now: float) -> float:
+    """How long the source may still need to show a write that has only just been given up."""
+    ended_at = max((each.ended_at or 0.0 for each in sends if not each.closed_at), default=0.0)
+    return min(max(ended_at + USUAL_LAG_SECONDS - now, 0.0), USUAL_LAG_SECONDS)
 
 
 async def _require_absence(engine: Engine, op: Operation, sends: list[Send], now: float) -> None:

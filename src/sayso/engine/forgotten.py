@@ -16,6 +16,7 @@ from sayso.core.documents import Document
 from sayso.core.evidence import Finding
 from sayso.core.lifecycle import UNSENT, State
 from sayso.core.operations import FOREVER, Operation, Send
+from sayso.core.outcomes import USUAL_LAG_SECONDS
 from sayso.core.reasons import reason
 from sayso.engine import cases, dispatch, notices, readback, sources, verify
 from sayso.engine.evaluate import SOURCE_RETRY_SECONDS
@@ -77,10 +78,12 @@ async def advance(engine: Engine, op: Operation, now: float) -> dispatch.Sending
 
 def _is_too_soon(engine: Engine, op: Operation, now: float, is_unsure: bool) -> bool:
     """Whether to wait a little: for a source that lags, or for one that is starting up too."""
-    source = engine.tools[op.tool].readback
+    tool = engine.tools[op.tool]
+    source = tool.readback
     if op.state is State.PENDING or restoring.is_doubted(op) or not source:
         return False
-    if now < engine.past.until + min(source.lag_seconds or 0.0, _PATIENCE_SECONDS):
+    lag = source.lag_seconds or (USUAL_LAG_SECONDS if tool.irreversible else 0.0)
+    if now < engine.past.until + min(lag, _PATIENCE_SECONDS):
         return True
     # A hold can cost it its approval, because staff may make a held change by hand.
     waited = now - max(op.changed_at, engine.past.until)

@@ -180,7 +180,7 @@ def admit(
     is_keyless = (may_be_a_retry or not op.client_key) and not op.supersedes
     if is_keyless and (twin := duplicates.retried(recent)):
         earlier = operations.get(tx, twin.id)
-        if twin.standing == "applied" and twin.id not in new.checked:
+        if twin.id not in new.checked and replays.needs_a_look(tool, earlier):
             new.to_check.append(earlier)
             return earlier, None
         if retry_key:  # a resume may come after the twin has lapsed, or left the window

@@ -72,8 +72,7 @@ async def _with_baseline(
     reader = engine.policy.tools[tool.name].verifier or content.caller
     shown, wanted = await effects(engine, tool, content, reader), expected(tool, content)
     values = tool.comparable(content)
-    is_money = tool.arguments.has_money or intents.has_money(values)
-    only_adds = tool.readback.shape == "adds" or is_money
+    only_adds = tool.readback.shape == "adds" or _moves_money(tool, content)
     # Payment 7 of order 7 is a payment. Any other item with the call's own id is the record.
     baseline = evidence.baseline(shown, wanted, () if only_adds else intents.ids(values, ()))
     if tool.readback.shape == "adds":
@@ -153,7 +152,16 @@ async def effects(
         raise Unusable("an effect's status must be applied, pending or failed")
     wanted = (e for e in found if of_all or (e.operation_id or None) in (None, content.operation))
     plain = [_plain(each) for each in wanted]
+    # Where the call itself says what the status should be, that is a value like any other.
+    is_own = {*tool.arguments.names, *tool.readback.shows}.isdisjoint(evidence.STATUS_FIELDS)
+    has_any = any(name in each.values for each in plain for name in evidence.STATUS_FIELDS)
+    if has_any and is_own and not tool.readback.is_state and _moves_money(tool, content):
+        plain = [evidence.with_own_status(each) for each in plain]
     return _with_ids(plain, tool) if tool.readback.reads_before else plain
+
+
+def _moves_money(tool: Declaration, content: Content) -> bool:
+    return tool.arguments.has_money or intents.has_money(tool.comparable(content))
 
 
 def _plain(effect: Effect) -> Effect:

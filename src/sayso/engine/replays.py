@@ -16,23 +16,30 @@ from sayso.tools.tool import Declaration
 _UNSEEN = "the gate cannot see whether it still holds"
 
 
+def needs_a_look(tool: Declaration, earlier: Operation) -> bool:
+    """Of writes that wait for people, the people choose the order."""
+    is_under_way = earlier.standing == "open" and earlier.state not in (State.PENDING, State.HELD)
+    return earlier.standing == "applied" or (is_under_way and not _is_lasting(tool))
+
+
 async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | None:
     """Why it may have been undone. `reading` was taken for the call that looks like its retry."""
     tool = engine.tools[earlier.tool]
-    if reading.is_so_already:
-        unseen = await engine.store.read(lambda tx: unseen_writes(tx, engine, earlier, reading))
-        return "a later write may have undone it" if unseen else None
-    is_lasting = _is_lasting(tool)
-    others = [] if is_lasting else _could_undo(engine, tool)
+    is_lasting, others = _is_lasting(tool), _could_undo(engine, tool)
     neighbours = [name for name in others if engine.tools[name].toolset == tool.toolset]
+    # A record that is seen as the call wants it has outlived every write that has been made.
+    is_seen = reading.is_so_already and earlier.standing == "applied"
 
     def look(tx: Tx) -> tuple[bool, list[Send]]:
-        later = operations.was_followed(tx, earlier, others or [tool.name], neighbours)
-        return later, trail.sends(tx, earlier.id)
+        later = operations.was_followed(tx, earlier, others, neighbours, only_unsent=is_seen)
+        unseen = is_seen and unseen_writes(tx, engine, earlier, reading)
+        return bool(later or unseen), trail.sends(tx, earlier.id)
 
     was_followed, sends = await engine.store.read(look)
     if was_followed and not is_lasting:
-        return "a later write may have undone it"
+        return "a later write may undo it, or have done so"
+    if is_seen or earlier.standing != "applied":
+        return None
     if reading.failure and not is_lasting:
         return _UNSEEN
     if tool.is_set or (tool.irreversible and is_lasting and not was_followed):

@@ -216,18 +216,24 @@ def under_way(tx: Tx, op: Operation, tools: Sequence[str], since: float) -> list
     return [Neighbour(name, State(state), until == FOREVER, False) for name, state, until in rows]
 
 
-def was_followed(tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str]) -> bool:
-    """Whether one of these tools has since made a write that could concern the same record.
+def was_followed(
+    tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str], *, only_unsent: bool
+) -> bool:
+    """Whether one of these tools has a later write, made or not, that could concern its record.
 
     A write that names no record could concern any, if its tool is among the `neighbours`.
     """
     made = "event IN ('running', 'found_sent', 'refused')"  # the last, for a write taken over
-    query = (
-        f"SELECT MIN(id), (SELECT MAX(id) FROM audit) FROM audit WHERE operation_id = ? AND {made}"
+    ((since, made_at, latest),) = tx.rows(
+        f"SELECT MIN(id), MIN(CASE WHEN {made} THEN id END), (SELECT MAX(id) FROM audit)"
+        " FROM audit WHERE operation_id = ?",
+        op.id,
     )
-    ((since, latest),) = tx.rows(query, op.id)
     if since is None or latest - since > _MOST_ENTRIES_SEARCHED:
-        return True
+        return not only_unsent
+    is_later = "a.event = 'proposed' AND o.state IN ('pending', 'held', 'ready')"
+    if made_at and not only_unsent:
+        is_later += f" OR {made} AND a.id > ?"
     names = [f"%{each}%" for each in (op.intent.names if op.intent else "").split()]
     tests = ["o.intent_names LIKE ?"] * len(names)
     if neighbours or not names:
@@ -236,11 +242,12 @@ def was_followed(tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequen
         names += neighbours or tools
     query = (
         "SELECT 1 FROM audit a CROSS JOIN operations o"  # which makes SQLite begin with the log
-        f" WHERE a.id > ? AND a.tenant = ? AND {made} AND o.id = a.operation_id AND o.id <> ?"
+        f" WHERE a.id > ? AND a.tenant = ? AND o.id = a.operation_id AND ({is_later}) AND o.id <> ?"
         f" AND o.standing IN ('open', 'applied') AND o.tool IN ({marks(tools)})"
         f" AND ({' OR '.join(tests)}) AND o.effect_key <> ? LIMIT 1"
     )
-    return tx.row(query, since, op.tenant, op.id, *tools, *names, op.effect_key) is not None
+    after = [made_at] * is_later.count("?")
+    return tx.row(query, since, op.tenant, *after, op.id, *tools, *names, op.effect_key) is not None
 
 
 def without_intent(tx: Tx, after: tuple[float, str], most: int) -> list[Operation]:

@@ -16,7 +16,7 @@ from sayso.connectors.http.replies import (
 )
 from sayso.connectors.http.templates import Message
 from sayso.core import spelling
-from sayso.core.evidence import Effect
+from sayso.core.evidence import STATUS_FIELDS, Effect
 from sayso.tools.context import Attempt
 
 
@@ -103,6 +103,8 @@ def _effect(
     absent = [name for name in names if reply.find(_selector(tool, name), item) is MISSING]
     implied = _implied(tool, attempt, absent, given.get("id"))
     names = [name for name in names if name not in implied]
+    # The engine knows the usual words for a payment that is pending or has failed.
+    implied = {n: item[n] for n in STATUS_FIELDS if n in item and n not in names} | implied
     if is_own:
         values = {name: _value(tool, attempt, reply, item, name) for name in names}
         return Effect(values | implied, operation_id=attempt.operation_id, **given)

@@ -12,7 +12,7 @@ import httpx2
 from sayso.connectors.http import settings
 from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.replies import MorePages, Reply, convert
-from sayso.core import spelling
+from sayso.core import naming
 
 # A last page that still says one of these is not the last, whatever the declaration says.
 SIGNS_OF_MORE = (
@@ -45,6 +45,7 @@ def next_page(
     signs = {sign: value for sign in SIGNS_OF_MORE if (value := reply.get(sign))}
     if declared.items and not (declared.next or declared.cursor):
         signs |= dict(_signs(reply.document, reply.find(declared.items), ()))
+        signs |= _pages_left(reply)
         links = {link for name, value in signs.items() if (link := _link(name, value))}
         # Only a GET is certain to change nothing, wherever in the service the link leads.
         if len(links) == 1 and method == "GET":
@@ -61,7 +62,7 @@ def _signs(node: Any, items: Any, path: tuple[str, ...]) -> Iterator[tuple[str, 
             if isinstance(each, dict) and "next" in (each.get("rel"), each.get("relation")):
                 yield ".".join(path), each
     for name, value in node.items() if isinstance(node, dict) else ():
-        words = set(spelling.words(name))
+        words = set(naming.words(name))
         here = (*path, re.sub(r"[^A-Za-z_.@-]", "", name)[:40])  # it goes into a message
         if value is items or not value:
             continue
@@ -71,6 +72,17 @@ def _signs(node: Any, items: Any, path: tuple[str, ...]) -> Iterator[tuple[str, 
             yield from _signs(value, items, here)
 
 
+def _pages_left(reply: Reply) -> dict[str, Any]:
+    """As in `{"page": 1, "total_pages": 3}`."""
+    for wrapper in ("", "meta.", "pagination.", "meta.pagination."):
+        page = reply.get(f"{wrapper}page") or reply.get(f"{wrapper}current_page") or 1
+        for name in ("total_pages", "totalPages", "last_page"):
+            last = reply.get(wrapper + name)
+            if isinstance(page, int) and isinstance(last, int) and page < last:
+                return {wrapper + name: last}
+    return {}
+
+
 def _holds(node: Any, items: Any) -> bool:
     return isinstance(node, dict) and any(each is items for each in node.values())
 
@@ -78,5 +90,5 @@ def _holds(node: Any, items: Any) -> bool:
 def _link(name: str, sign: Any) -> str | None:
     if isinstance(sign, dict):
         sign = next(filter(None, map(sign.get, ("href", "url", "uri", "link"))), None)
-    is_token = not _TOKENS.isdisjoint(spelling.words(name)[-1:])  # base 64 may begin with a /
+    is_token = not _TOKENS.isdisjoint(naming.words(name)[-1:])  # base 64 may begin with a /
     return sign if isinstance(sign, str) and _LINK.match(sign) and not is_token else None

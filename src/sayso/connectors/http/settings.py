@@ -15,7 +15,7 @@ Kind = Literal["string", "integer", "boolean", "amount", "date"]
 Scalar = str | int | bool
 
 # A timeout or a conflict may follow a request that was applied.
-_DECLINED = [400, 401, 403, 404, 405, 410, 412, 413, 415, 422, 428]
+_DECLINED = [400, 401, 402, 403, 404, 405, 410, 412, 413, 415, 422, 428]
 
 
 def _short_for(key: str) -> BeforeValidator:

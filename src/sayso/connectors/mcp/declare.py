@@ -16,7 +16,7 @@ from sayso.connectors.mcp import calls, defaults, pins, readbacks, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.core import durations, spelling
+from sayso.core import durations, naming
 from sayso.core.errors import SettingError, did_you_mean
 from sayso.core.evidence import Effect
 from sayso.tools.arguments import Arguments
@@ -326,7 +326,7 @@ def _is_repeatable(definition: Any, arguments: SchemaArguments) -> bool:
     """
     is_idempotent = (definition.get("annotations") or {}).get("idempotentHint") is True
     # Files change without the gate's knowledge, and many servers give no hints.
-    names_files = any(_ON_DISK.intersection(spelling.words(n)[-1:]) for n in arguments.names)
+    names_files = any(_ON_DISK.intersection(naming.words(n)[-1:]) for n in arguments.names)
     return (is_idempotent or names_files) and not arguments.has_money
 
 

@@ -14,7 +14,7 @@ from sayso.connectors.http.templates import Template, as_text
 from sayso.connectors.mcp import defaults, priced, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.calls import ErrorAnswer, Shown, Sibling, Values
-from sayso.core.evidence import Effect
+from sayso.core.evidence import STATUS_FIELDS, Effect
 from sayso.tools.context import Attempt, NotSent
 
 
@@ -78,7 +78,9 @@ class Reader:
         operation_id = attempt.operation_id if declared.operation_id else None
         if status:
             return Effect(values, operation_id=operation_id, id=name, status=status)
-        return Effect(values, operation_id=operation_id, id=name)
+        # The engine knows the usual words for a payment that is pending or has failed.
+        own = {n: item[n] for n in STATUS_FIELDS if isinstance(item, dict) and n in item}
+        return Effect(own | values, operation_id=operation_id, id=name)
 
     def _values(self, attempt: Attempt, given: Values, shown: Shown, item: Any) -> dict[str, Any]:
         declared, currency, sent = self.declared, attempt.currency, defaults.as_sent(given)
