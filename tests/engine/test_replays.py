@@ -159,14 +159,14 @@ def test_a_state_is_not_replayed_while_its_opposite_waits_for_a_reviewer(rig):
 def test_a_payment_that_was_voided_through_the_gate_is_not_replayed(rig):
     def load(card_id: str, amount: sayso.Amount): ...
 
-    def void(card_id: str):
+    def void(load_id: str):
         loads.clear()
 
     tools = plain.toolset()
     loads = plain.logged(tools, load)
     plain.logged(tools, void)
     call = plain.start(rig, tools)
-    call("load", card_id="c1", amount=50), call("void", card_id="c1")
+    call("load", card_id="c1", amount=50), call("void", load_id="7")
     assert (why(call("load", card_id="c1", amount=50)), loads) == (DUPLICATE, [])
 
 
@@ -175,6 +175,16 @@ def test_the_same_payment_is_a_retry_whatever_came_between(rig, bank):
     first = rig.pay(40)
     rig.pay(50)
     assert (rig.pay(40).id, len(bank.paid)) == (first.id, 2)
+
+
+def test_a_payment_is_replayed_when_a_list_forgets_it_and_not_when_it_has_failed(rig, bank):
+    rig.start()
+    first = rig.pay(40)
+    rig.pay(50, "b")
+    bank.on_readback = lambda effects: []
+    assert rig.pay(40).id == first.id
+    bank.entries[0]["status"], bank.on_readback = "failed", list
+    assert (why(rig.pay(40)), len(bank.paid)) == (DUPLICATE, 2)
 
 
 def test_an_amount_that_is_a_setting_is_not_replayed_once_it_is_gone(rig):

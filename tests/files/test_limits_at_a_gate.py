@@ -62,7 +62,7 @@ def test_a_run_holds_only_so_many_grants(rig):
 def test_a_readback_that_is_too_long_proves_nothing(rig, more, state):
     other = sayso.Effect({"account_id": "a", "amount": "1.00"}, operation_id="op_other")
     rig.start()
-    rig.bank.on_readback = lambda own: own + [other] * (sources._MOST_EFFECTS + more - len(own))
+    rig.bank.on_readback = lambda own: own + [other] * (sources.MOST_EFFECTS + more - len(own))
     operation = rig.pay(wait=60)
     assert (operation.state, rig.bank.paid) == (state, [("a", "40.00")])
 

@@ -46,7 +46,7 @@ class Twin:
         if not self.is_same_effect:
             start += " but for its wording or spelling"
         if self.doubt:
-            return f"{start}, and {self.doubt}. It may have to be made again."
+            return f"{start}, and {self.doubt}. Check the source system before it is made again."
         if self.standing == "rejected":
             return f"{start}, and a person rejected it."
         if self.standing == "superseded":

@@ -98,6 +98,9 @@ class Source:
         except sources.FAULTS as error:
             raise _unreadable(sources.describe(error)) from None
         saved = [each for each in effects if each.status != "failed"]
+        if tool.readback.is_state:  # someone else's change to the record is no effect of this call
+            expected = readback.expected(tool, content)
+            return int(any(not expected.differences(each) for each in saved)), set()
         others = {each.id for each in saved if each.id and not each.operation_id}
         own = sum(each.operation_id == content.operation for each in saved)
         return own, others if tool.readback.reads_before else set()

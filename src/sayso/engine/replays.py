@@ -4,6 +4,9 @@ Freeze a card, unfreeze it, freeze it: the third call looks like a retry of the 
 would be a falsehood. So an earlier answer is given again only while nothing speaks against it.
 """
 
+from dataclasses import replace
+from functools import partial
+
 from sayso.core.checks import Neighbour
 from sayso.core.lifecycle import State
 from sayso.core.operations import Operation, Reading, Send
@@ -42,7 +45,7 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
         return None
     if reading.failure and not is_lasting:
         return _UNSEEN
-    if tool.is_set or (tool.irreversible and is_lasting and not was_followed):
+    if tool.is_set:
         return None
     if not is_lasting and _went_back(earlier, reading):
         return "the record has changed since, and is as it was before"
@@ -52,11 +55,22 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
         has_moved_on = not all(effect.is_current for effect in finding.effects)
         if finding.verdict == "unreadable" and not has_moved_on:
             return None if is_lasting else _UNSEEN
+        if finding.verdict == "absent" and tool.irreversible and is_lasting and not was_followed:
+            # Lists forget. Only another tool of the toolset, such as one that voids, is a cause.
+            rest = [name for name in neighbours if name != tool.name]
+            if not await engine.store.read(partial(_any_since, earlier, rest)):
+                return None
         if has_moved_on or finding.verdict != "present":
             return "the source no longer shows it"
     elif tool.is_repeatable:
         return _UNSEEN
     return None
+
+
+def _any_since(earlier: Operation, tools: list[str], tx: Tx) -> bool:
+    """Whatever record they name."""
+    nameless = replace(earlier, intent=None)
+    return bool(tools) and operations.was_followed(tx, nameless, tools, tools, only_unsent=False)
 
 
 def unseen_writes(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> list[Neighbour]:

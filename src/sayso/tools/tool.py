@@ -282,6 +282,7 @@ class Tool:
             function = self._function("the readback", read)
             # Code that is never told the operation id cannot have stored it.
             is_told = tool.function.context_name or function.context_name
+            knows_the_id = is_told or tool.guarded_by or tool.keyed_seconds
             tool.readback = Readback(
                 function,
                 confirmed,
@@ -291,7 +292,7 @@ class Tool:
                 permission,
                 tool.length("lag", lag),
                 tool.length("watch", watch),
-                reads_before=baseline or not is_told,
+                reads_before=baseline or not knows_the_id,
             )
             return read
 
