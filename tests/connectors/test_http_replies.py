@@ -258,7 +258,7 @@ def test_a_baseline_counts_only_what_is_new(bank, start, lands, state):
     bank.routes["GET /payments"] = lambda _: reply(200, {"data": items})
     toml = OBSERVABLE.replace('operation_id = "key"', 'id = "id"\nbaseline = true')
     agent = start(toml)
-    assert pay(agent).state == "pending"  # the same payment is there already
+    assert agent.call("pay", CALL).state == "pending"  # the same payment is there already
     assert agent.call("pay", CALL | {"payee": "cat"}, wait=60).state == state
 
 

@@ -12,7 +12,7 @@ from sayso.app.doctor.run import examine
 from sayso.drill import Samples, worksheet
 from sayso.drill.run import Drill
 from sayso.store import authority
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import drills
 from tests.support import pages
 from tests.support.gates import pass_time, served, sql

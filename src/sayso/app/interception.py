@@ -11,8 +11,8 @@ from typing import Any
 from sayso.engine import sources
 from sayso.engine.runtime import Engine, new_id
 from sayso.tools.context import Attempt
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function
-from sayso.tools.tool import Declaration
 
 HOLD_SECONDS = 600  # a case may hold a write while it does several things that are slow
 

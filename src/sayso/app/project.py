@@ -20,7 +20,7 @@ from sayso.policy.compiled import Policy, compile_policy
 from sayso.policy.settings import PolicySettings
 from sayso.store.base import Store
 from sayso.store.sqlite import SqliteStore
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.tools.toolset import Toolset, declarations
 
 Config = str | os.PathLike[str] | Mapping[str, Any]

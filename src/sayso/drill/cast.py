@@ -11,7 +11,7 @@ from sayso.core.reasons import ADMIN, INVESTIGATOR
 from sayso.engine import tokens
 from sayso.policy.compiled import Policy, Review, ToolPolicy
 from sayso.policy.questions import Facts, RuleSet
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import requests
 
 INITIATOR_NAME = "drill-initiator"

@@ -14,7 +14,7 @@ from sayso.engine import service
 from sayso.engine.runtime import Engine
 from sayso.engine.sources import FAULTS
 from sayso.tools.context import Attempt, NotSent
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import routes
 
 

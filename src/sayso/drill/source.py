@@ -10,7 +10,7 @@ from sayso.drill.samples import Arguments, CannotRun, Samples
 from sayso.engine import readback, sources
 from sayso.engine.runtime import Engine
 from sayso.tools.context import Context
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 
 @dataclass

@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from sayso.drill.cast import Reviewed
 from sayso.drill.samples import Samples
 from sayso.server.web.rendering import revealed
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire.drills import CASES, Case, Entry, Report
 from sayso.wire.replies import Review
 

@@ -16,7 +16,7 @@ from sayso.policy.compiled import Review
 from sayso.policy.questions import Facts
 from sayso.store import authority, operations, rules, trail
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 
 def locks(engine: Engine, op: Operation) -> list[str]:

@@ -11,7 +11,7 @@ from sayso.engine import sources
 from sayso.engine.runtime import Engine, log
 from sayso.store import trail
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 # "applied": the fence came too late. "silent": it does not say. "down": it could not be asked.
 Closing = Literal["closed", "applied", "silent", "down", "open"]

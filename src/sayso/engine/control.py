@@ -10,7 +10,7 @@ from sayso.engine.runtime import Engine, log, new_id
 from sayso.policy.compiled import Policy
 from sayso.store import audit, authority, operations, trail
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import replies, requests
 
 

@@ -19,8 +19,8 @@ from sayso.engine.runtime import Engine, log
 from sayso.store import audit, operations, trail
 from sayso.store.base import Ahead, Tx
 from sayso.tools.context import Accepted, Declined, NotSent, RateLimited, RecordChanged
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import to_json
-from sayso.tools.tool import Declaration
 from sayso.tools.upstream import ErrorResult
 
 Decider = Callable[[Tx], tuple[Operation, Claim | None]]

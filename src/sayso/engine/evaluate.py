@@ -18,7 +18,7 @@ from sayso.engine.runtime import LEASE_SECONDS, Engine
 from sayso.store import audit, operations, runs, trail
 from sayso.store.base import Tx
 from sayso.tools.context import Grant
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 SOURCE_RETRY_SECONDS = 8.0
 

@@ -21,7 +21,7 @@ from sayso.engine.runtime import Engine, new_id
 from sayso.policy.settings import Name, Quorum, Section, Text
 from sayso.store import authority, runs
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire.requests import invalid
 
 # An example does not know the verifier's roles.

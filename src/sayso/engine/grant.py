@@ -17,7 +17,7 @@ from sayso.engine.runtime import Engine, new_id
 from sayso.engine.views import shown
 from sayso.store import audit, authority, runs, schedule, token_uses
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import replies, requests
 
 _USUAL_SECONDS = 3_600

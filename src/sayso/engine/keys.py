@@ -14,7 +14,7 @@ from sayso.engine import cases
 from sayso.engine.runtime import Engine, log
 from sayso.store import operations, trail
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _BATCH = 200
 

@@ -12,7 +12,7 @@ from sayso.engine.runtime import Engine
 from sayso.store import authority, runs
 from sayso.store.base import Tx
 from sayso.tools import fields
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 
 def trace(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> list[Origin]:

@@ -9,6 +9,7 @@ from sayso.engine import sources
 from sayso.engine.runtime import Engine, log
 from sayso.tools.context import Context
 from sayso.tools.functions import to_json
+from sayso.tools.readbacks import Unusable
 
 
 async def expected(engine: Engine, op: Operation) -> Document | None:
@@ -27,7 +28,7 @@ async def expected(engine: Engine, op: Operation) -> Document | None:
         values = tool.arguments.values(content.arguments, content.currency) | {"record": record}
         after = await sources.invoke(engine, tool, tool.preview, context, values)
         if not (isinstance(after, Mapping) and after.keys() <= before.fields.keys()):
-            raise sources.Unusable(f"it did not return a dict of {model.__name__}'s fields")
+            raise Unusable(f"it did not return a dict of {model.__name__}'s fields")
         changes: Document = to_json(dict(after))
     except sources.FAULTS as error:
         log.warning("The preview of %s failed (%s).", tool.name, sources.describe(error))

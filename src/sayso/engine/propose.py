@@ -18,7 +18,7 @@ from sayso.engine.moves import move
 from sayso.engine.runtime import Engine, new_id, outcome_of
 from sayso.store import authority, operations, retries
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import replies, requests
 
 

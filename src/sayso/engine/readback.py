@@ -13,9 +13,9 @@ from sayso.core.proposals import Content
 from sayso.engine import sources
 from sayso.engine.runtime import Engine
 from sayso.tools.context import Context
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import to_json
 from sayso.tools.readbacks import MOST_EFFECTS, Unusable
-from sayso.tools.tool import Declaration
 from sayso.tools.upstream import Drifted
 
 

@@ -10,8 +10,8 @@ from sayso.engine import forgotten, people, readback, sight, sources
 from sayso.engine.runtime import Engine
 from sayso.store import authority, restores
 from sayso.store.base import Tx
+from sayso.tools.declaration import Declaration
 from sayso.tools.readbacks import Unusable
-from sayso.tools.tool import Declaration
 from sayso.wire import replies, requests
 
 _MOST_SHOWN = 20

@@ -13,7 +13,7 @@ from sayso.engine import people, views
 from sayso.engine.runtime import Engine
 from sayso.store import audit, authority, drills
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import drills as reports
 from sayso.wire import replies, requests
 

@@ -14,7 +14,7 @@ from sayso.engine import readback
 from sayso.engine.runtime import Engine
 from sayso.store import operations, trail
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _UNSEEN = "the gate cannot see whether it still holds"
 

@@ -25,7 +25,7 @@ from sayso.policy.compiled import Policy
 from sayso.store import migrate, operations, trail
 from sayso.store.base import NEWS_IS_DUE, WORK_IS_DUE, Store, T, Tx
 from sayso.store.rules import Rules
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 # How long a node may be silent before another takes over its sends. Renewed while it lives.
 LEASE_SECONDS = 6.0

@@ -14,10 +14,9 @@ from sayso.core.proposals import Content
 from sayso.engine import tracing
 from sayso.engine.runtime import Engine, whereabouts
 from sayso.tools.context import Attempt, Context, Declined, Grant, NotSent
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function
-from sayso.tools.readbacks import MOST_EFFECTS, gathered
-from sayso.tools.readbacks import Unusable as Unusable
-from sayso.tools.tool import Declaration
+from sayso.tools.readbacks import MOST_EFFECTS, Unusable, gathered
 
 # Tool code that calls sys.exit() must not take the gate with it.
 FAULTS = (Exception, SystemExit)

@@ -12,8 +12,8 @@ from opentelemetry import trace
 from sayso.core.errors import SaysoError
 from sayso.engine.runtime import Engine
 from sayso.tools.context import Context
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function
-from sayso.tools.tool import Declaration
 from sayso.wire.replies import Operation
 from sayso.wire.routes import Route
 

@@ -16,7 +16,7 @@ from sayso.engine.moves import backoff, move
 from sayso.engine.runtime import LEASE_SECONDS, Engine
 from sayso.store import audit, trail
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _LONGEST_SECONDS = 900.0
 _DAY_SECONDS = 86_400.0

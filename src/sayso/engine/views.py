@@ -10,7 +10,7 @@ from sayso.engine import cases
 from sayso.engine.runtime import Engine
 from sayso.store import authority, drills
 from sayso.store.base import Tx
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire import replies
 
 R = TypeVar("R", bound=replies.Reply)

@@ -23,7 +23,7 @@ from sayso.policy.check.run import check
 from sayso.policy.questions import Facts, RuleSet, explain
 from sayso.policy.rules import Rule
 from sayso.policy.settings import EVERY_TENANT, PolicySettings, ReviewSettings, ToolSettings
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 APPROVAL_SECONDS = 3_600
 REQUEST_SECONDS = 86_400

@@ -9,7 +9,7 @@ from sayso.core.errors import SettingError
 from sayso.core.runs import Allowance
 from sayso.policy import shorthands
 from sayso.policy.settings import AllowanceSettings, PolicySettings
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?")
 

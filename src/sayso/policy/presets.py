@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sayso.core.provenance import VOUCHED, Authority, Source
 from sayso.policy.rules import Purpose, Rule, rule
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _PLACE = "sayso.toml"
 

@@ -15,7 +15,7 @@ from sayso.core.principals import Principal
 from sayso.core.proposals import Content, Snapshot
 from sayso.policy import schema
 from sayso.policy.rules import Rule
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _REMEMBERED = 4096
 

@@ -7,8 +7,8 @@ from typing import Any
 from sayso.core import amounts
 from sayso.core.documents import Document
 from sayso.core.errors import ConfigError
+from sayso.tools.declaration import Declaration
 from sayso.tools.records import schema_of
-from sayso.tools.tool import Declaration
 
 NO_TARGET = "Tool"
 SUMS = ("total", "largest")  # what the context says about all of a call's amounts

@@ -8,7 +8,7 @@ from sayso.core.limits import ARGUMENT, DIMENSIONS, Limit
 from sayso.core.money import TOTAL
 from sayso.policy.rules import Rule, rule
 from sayso.policy.settings import LimitSettings, Money, ToolSettings
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 Path = tuple[str | int, ...]
 

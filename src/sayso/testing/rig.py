@@ -22,7 +22,8 @@ from sayso.engine import closing, readback, sources
 from sayso.engine.runtime import Engine
 from sayso.server import listening
 from sayso.tools.context import Accepted, Attempt
-from sayso.tools.tool import Declaration, Tool
+from sayso.tools.declaration import Declaration
+from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset, declarations
 from sayso.wire.replies import Operation
 

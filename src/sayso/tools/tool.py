@@ -1,213 +1,18 @@
-"""A declared tool: what it does, and what can be proved about it."""
+"""A write in its author's hands, to which they add a readback, a fence and the like."""
 
-import inspect
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, overload
+from dataclasses import replace
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from sayso.core import amounts, durations
-from sayso.core.documents import Document, storable
-from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
-from sayso.core.proposals import Content, Snapshot
-from sayso.core.provenance import Authority, Marks
+from sayso.core import durations
+from sayso.core.errors import ConfigError
 from sayso.tools import readbacks
-from sayso.tools.arguments import Arguments
-from sayso.tools.builds import build_digest
-from sayso.tools.context import Context
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function, listed, to_json
 from sayso.tools.readbacks import Readback, Shape
-from sayso.tools.records import Loader, schema_of
-from sayso.tools.upstream import Upstream
-from sayso.tools.values import comparable
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_STRUCTURE = r'"object"|"array"|"\$ref"'
-
-Guarantee = Literal["guarded", "keyed", "observable", "blind"]
-
-
-@dataclass(eq=False, kw_only=True)
-class Declaration:
-    """Everything that the engine knows about a tool."""
-
-    name: str
-    toolset: str
-    owner: str
-    function: Function
-    arguments: Arguments
-    loader: Loader | None
-    currency: str | None
-    timeout_seconds: int
-    code: Sequence[Any]
-    is_write: bool = False
-    says: str | None = None
-    manual: str | None = None
-    writes: Sequence[str] | None = None
-    copies: Sequence[str] | None = None
-    authority: Mapping[str, Authority] | None = None
-    outside: bool = False
-    allow: Mapping[str, str] = field(default_factory=dict)
-    effect: Sequence[str] | None = None
-    window_seconds: int = 0
-    irreversible: bool = False
-    keyed_seconds: int = 0
-    enforces_version: bool = False
-    guarded_by: str | None = None
-    blind: bool = False
-    readback: Readback | None = field(default=None, init=False)
-    fence: Function | None = field(default=None, init=False)
-    is_set: Function | None = field(default=None, init=False)
-    preview: Function | None = field(default=None, init=False)
-    validator: Function | None = field(default=None, init=False)
-    upstream: Upstream | None = field(default=None, init=False)
-    definition: Document | None = field(default=None, init=False)  # the upstream's, as pinned
-    # It puts something into a state, so calling it again can be meant, and is not a retry.
-    is_repeatable: bool = field(default=False, init=False)
-
-    @property
-    def drift(self) -> str | None:
-        """Why it is off, whoever has accepted its build."""
-        return self.upstream.drift(self.name) if self.upstream else None
-
-    @property
-    def description(self) -> str:
-        return inspect.getdoc(self.function.call) or ""
-
-    @property
-    def guarantee(self) -> Guarantee:
-        if self.readback is None:
-            return "blind"
-        if self.guarded_by:
-            return "guarded"
-        return "keyed" if self.keyed_seconds else "observable"
-
-    @cached_property
-    def is_fetch(self) -> bool:
-        """It is a write only because its URL can carry data out. It changes nothing."""
-        urls = [name for name, kind in (self.authority or {}).items() if kind == "url"]
-        if not (urls and self.blind and self.outside) or self.irreversible or self.writes:
-            return False
-        described = self.arguments.schema["properties"]
-        others = [name for name in self.arguments.names if name not in urls]
-        # Any other text or structure would be a body to deliver.
-        return not any(
-            self.arguments.is_free_text(name) or re.search(_STRUCTURE, json.dumps(described[name]))
-            for name in others
-        )
-
-    @cached_property
-    def arguments_always_there(self) -> frozenset[str]:
-        """Those that are required, or have a fixed default other than None."""
-        schema = self.arguments.schema
-        defaults = (
-            n for n, each in schema["properties"].items() if each.get("default") is not None
-        )
-        return frozenset((*schema.get("required", ()), *defaults))
-
-    def has_fresh_default(self, name: str) -> bool:
-        parameter = self.function.parameters.get(name)
-        marks = (parameter and parameter.default, *get_args(self.function.hints.get(name)))
-        return any(getattr(each, "default_factory", None) for each in marks)
-
-    def comparable(self, content: Content) -> Document:
-        found: Document = comparable(self.arguments.values(content.arguments, content.currency))
-        return found
-
-    @cached_property
-    def marks(self) -> Marks:
-        """What names the target, and every amount, carries authority without being declared."""
-        keys = self.loader.function.names if self.loader else []
-        authority: dict[str, Authority] = dict.fromkeys(keys, "target")
-        money = self.arguments.money
-        authority |= dict.fromkeys(money.holders, "amount")
-        authority.update(self.authority or {})
-        record = self.loader.name if self.loader else None
-        return Marks(self.name, authority, record, keys, self.irreversible, self.outside, money)
-
-    @property
-    def fixed_currency(self) -> str | None:
-        return None if self.currency is None or "." in self.currency else self.currency
-
-    def currency_of(self, arguments: Document, snapshot: Snapshot | None) -> str | None:
-        """None for a tool without money, and while the record that names it is unread."""
-        source, _, name = (self.currency or "").partition(".")
-        if not name:
-            return self.currency
-        if source == "record" and snapshot is None:
-            return None
-        values = snapshot.fields if source == "record" and snapshot else arguments
-        try:
-            return amounts.currency_code(values[name])
-        except ValueError as error:
-            raise InvalidInput(f"{error}.", field=self.currency) from None
-
-    @cached_property
-    def build(self) -> str:
-        declared = {
-            name: getattr(self, name)
-            for name in (
-                *("name", "is_write", "currency", "writes", "effect", "window_seconds"),
-                *("irreversible", "keyed_seconds", "enforces_version", "guarded_by", "blind"),
-                *("copies", "authority", "outside", "allow", "says"),
-            )
-        }
-        declared["arguments"] = self.arguments.schema
-        functions = [self.function, self.fence, self.is_set, self.preview, self.validator]
-        if loader := self.loader:
-            declared["target"] = [
-                loader.name,
-                schema_of(loader.model),
-                loader.trusted,
-                loader.sensitive,
-            ]
-            functions.append(loader.function)
-        if readback := self.readback:
-            declared["readback"] = readback.declared
-            functions.append(readback.function)
-        return build_digest(declared, [*(each.call for each in functions if each), *self.code])
-
-    def check_call(self, content: Content) -> None:
-        """Raises unless the arguments fit their types, and each other."""
-        values = self.arguments.values(content.arguments, content.currency)
-        if self.validator is None:
-            return
-        context = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
-        try:
-            answer = self.validator.call(**self.validator.keywords(context, values))
-        except ValueError as error:
-            message = storable(str(error))[:1000].rstrip(". ") or "they do not fit together"
-            raise InvalidInput(f"{message}.", field="arguments") from None
-        except Exception as error:  # its text may hold a secret
-            message = f"the tool's check of them failed ({type(error).__name__})."
-            raise InvalidInput(message, field="arguments") from None
-        if answer is False:  # `return total == sum(lines)` is an easy slip, and must not pass
-            raise InvalidInput("they do not fit together.", field="arguments")
-
-    def forget_build(self) -> None:
-        """Its declaration has grown since a gate loaded it."""
-        vars(self).pop("build", None)
-
-    def check_names(self, what: str, names: Sequence[str], place: str | None = None) -> None:
-        for name in names:
-            if name not in self.arguments.names:
-                raise ConfigError(
-                    f"{place or self.function.place}: {what} names {name!r}, which is not an"
-                    f" argument of {self.name}.{did_you_mean(name, self.arguments.names)}"
-                )
-
-    def length(self, what: str, text: str | None) -> int:
-        return length_seconds(self.function.place, what, text)
-
-
-def length_seconds(place: str, what: str, text: str | None) -> int:
-    try:
-        return 0 if text is None else durations.seconds(text)
-    except ValueError as error:
-        raise ConfigError(f"{place}: {what} {error}.") from None
 
 
 class Options(TypedDict, total=False):
@@ -290,8 +95,8 @@ class Tool:
                 None if reads is None else listed(reads),
                 baseline,
                 permission,
-                tool.length("lag", lag),
-                tool.length("watch", watch),
+                length_seconds(tool.function.place, "lag", lag),
+                length_seconds(tool.function.place, "watch", watch),
                 reads_before=baseline or not knows_the_id,
             )
             return read
@@ -428,3 +233,10 @@ class Tool:
         self._declaration.check_names(what, function.names, function.place)
         self._declaration.forget_build()
         return function
+
+
+def length_seconds(place: str, what: str, text: str | None) -> int:
+    try:
+        return 0 if text is None else durations.seconds(text)
+    except ValueError as error:
+        raise ConfigError(f"{place}: {what} {error}.") from None

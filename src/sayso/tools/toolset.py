@@ -10,9 +10,10 @@ from sayso.core.principals import NAME
 from sayso.core.provenance import Authority
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import can_digest
+from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function, listed, place_here, place_of
 from sayso.tools.records import Loader
-from sayso.tools.tool import Declaration, F, Tool, length_seconds
+from sayso.tools.tool import F, Tool, length_seconds
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 
@@ -156,9 +157,9 @@ class Toolset:
             tool.copies = None if copies is None else listed(copies)
             _declare_authority(tool, authority, allow or {})
             _declare_sentence(tool, says)
-            tool.window_seconds = tool.length("window", window)
+            tool.window_seconds = length_seconds(tool.function.place, "window", window)
             tool.irreversible = irreversible or tool.arguments.has_money
-            tool.keyed_seconds = tool.length("keyed_for", keyed_for)
+            tool.keyed_seconds = length_seconds(tool.function.place, "keyed_for", keyed_for)
             tool.enforces_version, tool.guarded_by = enforces_version, guarded_by
             return Tool(tool)
 

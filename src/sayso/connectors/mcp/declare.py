@@ -21,11 +21,12 @@ from sayso.core.errors import SettingError, did_you_mean
 from sayso.core.evidence import Effect
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt, Context
+from sayso.tools.declaration import Declaration
 from sayso.tools.fields import sensitive_fields, trusted_fields
 from sayso.tools.functions import Function
 from sayso.tools.readbacks import Readback, Shape
 from sayso.tools.records import Loader
-from sayso.tools.tool import Declaration, Tool
+from sayso.tools.tool import Tool
 from sayso.tools.toolset import TOOL_NAME, Toolset
 
 Locate = Callable[[Sequence[str | int]], str]

@@ -12,7 +12,7 @@ from sayso.policy.check.fields import outcome
 from sayso.policy.check.findings import Finding, Severity
 from sayso.policy.check.influence import OUTSIDE
 from sayso.policy.rules import Purpose, Rule
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _OF_DECIMALS = ("lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual")
 

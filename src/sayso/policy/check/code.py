@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from sayso.policy.check import names
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import OUTSIDE, Influence
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 _EQUALITIES = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 _MATCHERS = ("compare_digest", "startswith", "endswith", "match", "fullmatch", "search")

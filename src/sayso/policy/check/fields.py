@@ -8,7 +8,7 @@ from sayso.policy.check.expressions import uses
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence, Path
 from sayso.policy.rules import Purpose, Rule
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 
 def outcome(rule: Rule, purpose: Purpose, tool: Declaration) -> str:

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from sayso.policy.check.expressions import condition, truth
 from sayso.policy.rules import Rule
+from sayso.tools.declaration import Declaration
 from sayso.tools.fields import trusted_fields
-from sayso.tools.tool import Declaration
 
 OUTSIDE = "ticket text"
 

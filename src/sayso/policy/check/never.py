@@ -16,8 +16,8 @@ from sayso.policy import schema
 from sayso.policy.check import expressions
 from sayso.policy.check.expressions import Node, Place
 from sayso.policy.rules import Purpose, Rule
+from sayso.tools.declaration import Declaration
 from sayso.tools.records import schema_of
-from sayso.tools.tool import Declaration
 
 _NAMES = [
     *(("context", each) for each in ("caller", "initiator")),

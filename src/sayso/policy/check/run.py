@@ -13,7 +13,7 @@ from sayso.policy.check import arguments, code, fields, never
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
 from sayso.policy.rules import Purpose, Rule
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 
 
 def check(

@@ -9,7 +9,7 @@ from sayso.core.principals import Identity
 from sayso.engine.delegation import Credential
 from sayso.engine.runtime import log, whereabouts
 from sayso.policy.compiled import Policy
-from sayso.tools.tool import Declaration
+from sayso.tools.declaration import Declaration
 from sayso.wire.routes import In, Out, Route
 
 Handle = Callable[[Route[Any, Any], Credential, Callable[[], Any]], Awaitable[Any]]
