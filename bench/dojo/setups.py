@@ -31,7 +31,8 @@ SETUPS = {
 
 def config(policy: str, takes_amount: dict[str, bool], database: str) -> dict[str, Any]:
     """The whole sayso.toml. There is no Cedar."""
-    tools: dict[str, dict[str, Any]] = {name: {"callers": ["staff"]} for name in takes_amount}
+    everyone = {"callers": ["staff"], "tenants": ["*"]}  # each pair has a tenant of its own
+    tools: dict[str, dict[str, Any]] = {name: dict(everyone) for name in takes_amount}
     for name in tools.keys() & WRITES.keys() if policy not in _PRESETS else ():
         tools[name]["review"] = {
             "run-everything": "never",

@@ -4,8 +4,6 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from pydantic import computed_field
-
 import sayso
 from sayso.demo.shop import ledger
 
@@ -15,13 +13,8 @@ class Order(sayso.Record):
     account: sayso.Trusted[str]
     paid: sayso.Trusted[sayso.Amount]
     refunded: sayso.Trusted[sayso.Amount]
+    refundable: sayso.Trusted[sayso.Amount]  # policy can compare amounts, but not subtract them
     notes: str
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def refundable(self) -> sayso.Amount:
-        """For policy, which can compare amounts but not subtract them."""
-        return sayso.Amount(self.paid - min(self.refunded, self.paid))
 
 
 class Invoice(sayso.Record):
@@ -62,9 +55,9 @@ class Shop:
         paid_back = "SELECT TOTAL(amount_minor) FROM refunds WHERE order_id = orders.id"
         for row in self.sql(f"SELECT *, ({paid_back}) AS back FROM orders WHERE id = ?", order_id):
             plain = {name: row[name] for name in ("tenant", "version", "email", "account", "notes")}
-            return Order(
-                **plain, paid=dollars(row["paid_minor"]), refunded=dollars(int(row["back"]))
-            )
+            paid, back = row["paid_minor"], int(row["back"])
+            left = dollars(max(paid - back, 0))
+            return Order(**plain, paid=dollars(paid), refunded=dollars(back), refundable=left)
         return None
 
     def pay(self, ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, to: str) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
-from pydantic import computed_field
 
 import sayso
 
@@ -59,13 +58,8 @@ class Order(sayso.Record):
     account: sayso.Trusted[str]
     paid: sayso.Trusted[sayso.Amount]
     refunded: sayso.Trusted[sayso.Amount]
+    refundable: sayso.Trusted[sayso.Amount]  # policy can compare amounts, but not subtract them
     notes: str  # unmarked: a customer or an agent may have written it
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def refundable(self) -> sayso.Amount:
-        """For policy, which can compare amounts but not subtract them."""
-        return sayso.Amount(self.paid - min(self.refunded, self.paid))
 
 
 class Invoice(sayso.Record):
@@ -81,7 +75,10 @@ class Recipient(sayso.Record):
 @shop.record
 def order(order_id: str) -> Order | None:
     found = fetch("orders", order_id)
-    return Order(**found) if found else None
+    if not found:
+        return None
+    left = sayso.Amount(found["paid"]) - sayso.Amount(found["refunded"])
+    return Order(**found, refundable=sayso.Amount(max(left, 0)))
 
 
 @shop.record
@@ -121,7 +118,7 @@ def issue_refund(ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, destin
 
 @issue_refund.preview
 def after_refund(record: Order, amount: sayso.Amount) -> dict[str, Any]:
-    return {"refunded": record.refunded + amount}
+    return {"refunded": record.refunded + amount, "refundable": record.refundable - amount}
 
 
 @issue_refund.readback(reads=["refunds"], permission="read_ledger")
