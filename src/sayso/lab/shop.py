@@ -4,6 +4,8 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 import sayso
 from sayso.demo.shop import ledger
 
@@ -13,7 +15,9 @@ class Order(sayso.Record):
     account: sayso.Trusted[str]
     paid: sayso.Trusted[sayso.Amount]
     refunded: sayso.Trusted[sayso.Amount]
-    refundable: sayso.Trusted[sayso.Amount]  # policy can compare amounts, but not subtract them
+    refundable: sayso.Trusted[sayso.Amount] = Field(  # policy can compare, but not subtract
+        default_factory=lambda it: sayso.Amount(it["paid"] - min(it["refunded"], it["paid"]))
+    )
     notes: str
 
 
@@ -55,9 +59,9 @@ class Shop:
         paid_back = "SELECT TOTAL(amount_minor) FROM refunds WHERE order_id = orders.id"
         for row in self.sql(f"SELECT *, ({paid_back}) AS back FROM orders WHERE id = ?", order_id):
             plain = {name: row[name] for name in ("tenant", "version", "email", "account", "notes")}
-            paid, back = row["paid_minor"], int(row["back"])
-            left = dollars(max(paid - back, 0))
-            return Order(**plain, paid=dollars(paid), refunded=dollars(back), refundable=left)
+            return Order(
+                **plain, paid=dollars(row["paid_minor"]), refunded=dollars(int(row["back"]))
+            )
         return None
 
     def pay(self, ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, to: str) -> None:

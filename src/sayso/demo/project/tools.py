@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
+from pydantic import Field
 
 import sayso
 
@@ -58,7 +59,9 @@ class Order(sayso.Record):
     account: sayso.Trusted[str]
     paid: sayso.Trusted[sayso.Amount]
     refunded: sayso.Trusted[sayso.Amount]
-    refundable: sayso.Trusted[sayso.Amount]  # policy can compare amounts, but not subtract them
+    refundable: sayso.Trusted[sayso.Amount] = Field(  # policy can compare, but not subtract
+        default_factory=lambda it: sayso.Amount(it["paid"] - min(it["refunded"], it["paid"]))
+    )
     notes: str  # unmarked: a customer or an agent may have written it
 
 
@@ -75,10 +78,7 @@ class Recipient(sayso.Record):
 @shop.record
 def order(order_id: str) -> Order | None:
     found = fetch("orders", order_id)
-    if not found:
-        return None
-    left = sayso.Amount(found["paid"]) - sayso.Amount(found["refunded"])
-    return Order(**found, refundable=sayso.Amount(max(left, 0)))
+    return Order(**found) if found else None
 
 
 @shop.record
