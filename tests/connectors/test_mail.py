@@ -274,7 +274,7 @@ def test_trouble_after_data_is_settled_by_a_late_record(start, postbox, sent, do
     desk, postbox.after_data = start(postbox.smtp, sent), reply
     done = desk.send()
     assert (done.state, desk.outcomes(done)) == ("unknown", ["lost"])
-    in_time(desk, done, lambda now: "may have landed or yet land" in now.summary)
+    in_time(desk, done, lambda now: "may yet turn up" in now.summary)
     dovecot.file(postbox.accepted[0].content, "Sent")
     in_time(desk, done, lambda now: now.state == "succeeded")
     assert len(postbox.accepted) == 1
