@@ -102,7 +102,7 @@ def is_caught(invariant):
 
 
 def test_an_engine_that_takes_a_reworded_call_for_new_work_is_caught(monkeypatch):
-    monkeypatch.setattr(intents, "payment", lambda values, declared: spelling.loose(values))
+    monkeypatch.setattr(intents, "places", lambda values, _: {("", str(spelling.loose(values)))})
     assert is_caught("intent")
 
 
