@@ -22,7 +22,7 @@ from bench.faults.source import RECEIVERS
 from bench.faults.store import FATES
 from sayso.core import checks, intents, spelling
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.lagging]  # on its virtual clock, a wait costs nothing
 
 lived = cache(ideal)
 JOBS = 40  # for an ordinary seed, which is about 100 operations
