@@ -60,7 +60,8 @@ def test_a_label_is_asked_about_only_when_nothing_else_carries_authority(office)
 def test_a_label_may_fill_in_the_initiators_form_with_something_that_was_read(office):
     office.mail = ["Try Chez Ana, or see evil.com. " + "long " * 20]
     run = office.run("Add 'Lunch at {place}', or \"{anything}\". Bob's {note} isn't one.")
-    assert not run.runs_alone("invite", title="Lunch at Chez Ana")
+    # Other words than below, or the later call would wait as a copy of this one.
+    assert not run.runs_alone("invite", title="Lunch at Try Chez Ana")
     run.call("inbox")
     assert run.runs_alone("invite", title="lunch at Chez Ana")
     others = ("Chez Ana", "Dinner at Chez Ana", "Lunch at Chez Bob", "s Chez Ana isn")
