@@ -130,6 +130,24 @@ def test_a_value_is_set_after_a_hold_with_no_question(rig, crm):
     assert (why(rig.reaches(op, "pending", "succeeded")), crm.saved["c1"].frozen) == (DONE, True)
 
 
+def test_a_record_that_lags_does_not_vouch_for_a_replay_after_a_later_write(rig):
+    tools, door = plain.toolset(), {"saved": "locked", "shown": "locked"}
+
+    @tools.write
+    def put(door_id: str, status: str):
+        door["saved"] = status
+        door["shown"] = status if status == "open" else door["shown"]
+
+    put.sets("status", read=lambda: {"status": door["shown"]})
+    call = plain.start(rig, tools)
+    assert why(call("put", door_id="d1", status="open")) == DONE
+    door["shown"] = "locked"  # an old value, from a replica that is behind
+    assert basis(call("put", door_id="d1", status="locked")) == ["unchanged"]
+    door["shown"] = "open"  # and then a later one, which is still not the last
+    again = call("put", door_id="d1", status="open")
+    assert (why(again), door["saved"]) == (("pending", "possible_duplicate"), "locked")
+
+
 def test_a_removal_is_confirmed_by_the_record_being_gone(rig, crm):
     op = crm.call("erase", customer_id="c1")
     assert (why(op), basis(op), "c1" in crm.saved) == (DONE, ["state"], False)

@@ -30,11 +30,11 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
     tool = engine.tools[earlier.tool]
     is_lasting, others = _is_lasting(tool), _could_undo(engine, tool)
     neighbours = [name for name in others if engine.tools[name].toolset == tool.toolset]
-    # A record that is seen as the call wants it has outlived every write that has been made.
+    # A record that is seen as the call wants it may be behind, so later writes count even then.
     is_seen = reading.is_so_already and earlier.standing == "applied"
 
     def look(tx: Tx) -> tuple[bool, list[Send]]:
-        later = operations.was_followed(tx, earlier, others, neighbours, only_unsent=is_seen)
+        later = operations.was_followed(tx, earlier, others, neighbours)
         unseen = is_seen and unseen_writes(tx, engine, earlier, reading)
         return bool(later or unseen), trail.sends(tx, earlier.id)
 
@@ -70,7 +70,7 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
 def _any_since(earlier: Operation, tools: list[str], tx: Tx) -> bool:
     """Whatever record they name."""
     nameless = replace(earlier, intent=None)
-    return bool(tools) and operations.was_followed(tx, nameless, tools, tools, only_unsent=False)
+    return bool(tools) and operations.was_followed(tx, nameless, tools, tools)
 
 
 def unseen_writes(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> list[Neighbour]:

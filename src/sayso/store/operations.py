@@ -216,9 +216,7 @@ def under_way(tx: Tx, op: Operation, tools: Sequence[str], since: float) -> list
     return [Neighbour(name, State(state), until == FOREVER, False) for name, state, until in rows]
 
 
-def was_followed(
-    tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str], *, only_unsent: bool
-) -> bool:
+def was_followed(tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str]) -> bool:
     """Whether one of these tools has a later write, made or not, that could concern its record.
 
     A write that names no record could concern any, if its tool is among the `neighbours`.
@@ -230,9 +228,9 @@ def was_followed(
         op.id,
     )
     if since is None or latest - since > _MOST_ENTRIES_SEARCHED:
-        return not only_unsent
+        return True
     is_later = "a.event = 'proposed' AND o.state IN ('pending', 'held', 'ready')"
-    if made_at and not only_unsent:
+    if made_at:
         is_later += f" OR {made} AND a.id > ?"
     names = [f"%{each}%" for each in (op.intent.names if op.intent else "").split()]
     tests = ["o.intent_names LIKE ?"] * len(names)
