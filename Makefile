@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-QUICK := $(addprefix tests/,core tools policy check provenance store engine app)
+QUICK := $(addprefix tests/,values kernel tools policy db writes approvals identity controls project)
 
 .PHONY: demo test quick lint bench bench-dojo chaos soak guards
 

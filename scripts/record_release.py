@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sayso.store import dumps, migrate, tables
+from sayso.db import dumps, migrate, tables
 
 ROOT = Path(__file__).resolve().parent.parent
 RELEASED = ROOT / "tests" / "released"

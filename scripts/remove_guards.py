@@ -17,7 +17,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-WIDER = ["tests/engine", "tests/runs", "tests/scenarios", "tests/faults", "tests/properties"]
+WIDER = [
+    f"tests/{each}"
+    for each in (
+        "kernel",
+        "writes",
+        "approvals",
+        "identity",
+        "controls",
+        "runs",
+        "scenarios",
+        "faults",
+    )
+]
 # Loaded once, in the process from which each run is forked. None of them loads the gate.
 PRELOADED = [
     *("pytest", "hypothesis.strategies", "pydantic", "cedarpy", "fastapi", "httpx2", "psycopg"),
@@ -44,7 +56,7 @@ def never(name: str, condition: str, likely: str) -> tuple[str, str, str, str]:
 # fmt: off
 GUARDS = [
     *guards(
-        "core/checks.py",
+        "kernel/checks.py",
         never("halt", "halt := case.halt", "every_halt_must_be_lifted"),
         never("build accepted", "not case.build_accepted", "production_runs_only_what"),
         never("record of the tenant", "is_missing and operation.proposal.snapshot is None", "a_call_made_in_an_outage"),
@@ -65,7 +77,7 @@ GUARDS = [
         never("limit refuses", "case.refusing_limit", "a_sum_is_exact"),
     ),
     *guards(
-        "core/review.py",
+        "kernel/review.py",
         ("approval's own expiry", "min(self.expires_at, self.given_at + need.valid_seconds)", "self.given_at + need.valid_seconds", "votes_count_as"),
         ("policy's time for an approval", "min(self.expires_at, self.given_at + need.valid_seconds)", "self.expires_at", "votes_count_as"),
         ("approver is a person", 'person.kind != "person" or ', "", "as_many_seats_are_filled"),
@@ -76,63 +88,63 @@ GUARDS = [
         ("one person, one seat", "{each.name: each for each in people}.values()", "people", "votes_count_as"),
     ),
     *guards(
-        "engine/cases.py",
+        "writes/cases.py",
         ("approval is of this digest", " and each.digest == op.digest", "", "a_new_build_voids_approvals"),
         ("approval is later than the concern", " and each.given_at > since", "", "an_approval_from_before_a_hold"),
         ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
         ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
     ),
     *guards(
-        "engine/evaluate.py",
+        "writes/evaluate.py",
         ("claim spends approvals", "trail.spend_approvals(tx, op.id, spent)", "pass", "a_claim_spends"),
         ("claim spends the grant", "runs.spend_grant(tx, grant.id)", "pass", "a_grant_waives_review_only"),
         never("claim reserves limits", "(limits := engine.policy.tools[op.tool].limits) and not case.reading.nothing_to_remove", "a_sum_is_exact"),
         ("claim records the attempt", "trail.add_send(tx, op.id, send)", "pass", "a_claim_spends"),
     ),
     *guards(
-        "engine/dispatch.py",
+        "writes/dispatch.py",
         ("claim under the rules in force", "nodes.require_current(tx, engine)\n        op, claim = decide", "op, claim = decide", "a_node_whose_policy_was_replaced_claims"),
         never("resend is checked again", "first_stop(case)", "a_resend_needs_a_live"),
         never("nothing to remove is not sent", 'claim and claim.sends[-1].authority.get("nothing_to_remove")', "nothing_is_sent_to_remove"),
     ),
     *guards(
-        "engine/keys.py",
+        "writes/keys.py",
         never("prose is no part of a payment", "tool.arguments.has_money or intents.has_money(own)", "a_reworded_refund"),
         ("a retry may drop an optional id", " if n in always}", "}", "an_optional_id"),
         ("equal numbers are one call", "exact = spelling.exact(own)", "exact = chosen", "equal_numbers_and_times"),
         ("stored writes keep counting", "trail.reserve_also(tx, op.id, limit.bucket(cases.counted(op)))", "pass", "a_write_of_the_released_format"),
     ),
     *guards(
-        "core/limits.py",
+        "kernel/limits.py",
         ("limits read a target loosely", "spelling.loose_target(content.target)", "content.target", "every_spelling_of_an_id"),
         ("limits read an argument loosely", "spelling.loose(content", "(content", "every_spelling_of_an_id"),
     ),
     *guards(
-        "core/operations.py",
+        "kernel/operations.py",
         ("locks read a target loosely", "spelling.loose_target(self.target)", "self.target", "a_doubt_holds_its_target_under"),
     ),
     *guards(
-        "engine/evaluate.py",
+        "writes/evaluate.py",
         ("an item that is there is a duplicate", "if reading.already_there and", "if False and", "an_item_that_is_there"),
     ),
     *guards(
-        "engine/replays.py",
+        "writes/replays.py",
         never("no replay after a later write", "was_followed and not is_lasting", "a_change_that_a_later_write"),
         never("no replay after a change by hand", "not is_lasting and _went_back(earlier, reading)", "a_change_that_staff_undid"),
         never("no replay of what is gone", 'has_moved_on or finding.verdict != "present"', "a_change_that_the_readback"),
     ),
     *guards(
-        "engine/closing.py",
+        "writes/closing.py",
         ("a silent fence proves nothing", 'if state == "fenced" else', 'if state != "applied" else', "a_fence_that_does_not_say"),
     ),
     *guards(
-        "core/outcomes.py",
+        "kernel/outcomes.py",
         ("failed needs a closed send", "all(send.closed_at for send in sends) and ", "", "a_moved_version"),
         never("a source gets time to show it", "finding.shows_nothing and is_lagging", "a_list_that_lags"),
         ("a respelt value needs a yes", ' or "acknowledged" not in outcomes):', "):", "a_lost_change_of_case"),
     ),
     *guards(
-        "engine/redeem.py",
+        "writes/redeem.py",
         ("redeemer is a service", 'service.kind != "service" or ', "", "an_agent_with_the_receivers_name"),
         ("redeemer is of the home tenant", "service.tenant != engine.home or ", "", "only_the_named_receiver"),
         ("redeemer guards this tool", " or op.tool not in guarded", "", "a_receiver_redeems_only"),

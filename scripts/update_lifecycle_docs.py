@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from sayso.core.lifecycle import MEANINGS, MOVES, UNSENT, State
-from sayso.core.reasons import ADVICE
+from sayso.kernel.lifecycle import MEANINGS, MOVES, UNSENT, State
+from sayso.values.reasons import ADVICE
 
 PAGE = Path(__file__).parents[1] / "docs" / "lifecycle.md"
 

@@ -22,8 +22,8 @@ def _no_gate_from_the_environment(monkeypatch):
 def _no_wait_for_a_source_that_never_lags(request, monkeypatch):
     """After a start, and before a finding. Hundreds of tests would each spend 8 seconds on it."""
     if not request.node.get_closest_marker("lagging"):
-        for module in ("forgotten", "close"):
-            monkeypatch.setattr(f"sayso.engine.{module}.USUAL_LAG_SECONDS", 0.0)
+        for module in ("restore.forgotten", "approvals.close"):
+            monkeypatch.setattr(f"sayso.{module}.USUAL_LAG_SECONDS", 0.0)
 
 
 @pytest.fixture(scope="session")
@@ -68,3 +68,8 @@ def browser():
     """For one module only: while Playwright runs, this thread cannot start an event loop."""
     with pages.chromium() as browser:
         yield browser
+
+
+@pytest.fixture
+def bank(rig):
+    return rig.bank

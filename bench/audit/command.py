@@ -14,10 +14,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sayso.core import exports, merkle
-from sayso.core.notes import Checkpoint, PrivateKey
-from sayso.store import audit
-from sayso.store.base import Tx
+from sayso.audit import audit_sql, exports, merkle
+from sayso.audit.notes import Checkpoint, PrivateKey
+from sayso.db.base import Tx
 
 MOST_MEGABYTES = 200
 _WRITES_AT_ONCE = 1_000
@@ -31,17 +30,17 @@ def _add_writes(tx: Tx, count: int) -> None:
         proposed = {"tool": "issue_refund", "initiator": "clerk", "record": digest}
         checked = {"approvers": [], "rules": ["small-refunds"], "grant": None, "reader": "agent"}
         checked |= {"policy": digest, "release": "1"}
-        audit.record(tx, "default", "agent", "proposed", op, digest=digest, **proposed)
-        audit.record(tx, "default", None, "running", op, digest=digest, **checked)
-        audit.record(tx, "default", None, "succeeded", op, observation=digest)
+        audit_sql.record(tx, "default", "agent", "proposed", op, digest=digest, **proposed)
+        audit_sql.record(tx, "default", None, "running", op, digest=digest, **checked)
+        audit_sql.record(tx, "default", None, "succeeded", op, observation=digest)
 
 
 async def _fill_and_seal(folder: Path, entries: int) -> float:
     """Returns the processor's seconds for sealing."""
-    from sayso.app import project
-    from sayso.engine import sealing
+    from sayso.audit import sealing
+    from sayso.project import loading
 
-    engine = project.load(folder).engine()
+    engine = loading.load(folder).engine()
     await engine.store.open(lambda operation_id: None)
     try:
         writes = -(-entries // 3)

@@ -6,8 +6,8 @@ from bench.faults.checker import Violation, check
 from bench.faults.history import Effect, Policy, Told
 from bench.faults.source import RECEIVERS, SOURCE, Chooser, Request, Source
 from bench.faults.world import World
-from sayso.app.project import Project
-from sayso.core.proposals import target_name, write_digest
+from sayso.kernel.proposals import target_name, write_digest
+from sayso.project.loading import Project
 from sayso.wire import routes
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sayso
 from bench.faults import source
 from bench.faults.history import Limit, Policy, Rule
-from sayso.app import project
+from sayso.project import loading
 
 REQUEST_SECONDS = 60
 KEY_VARIABLE = "SIMULATED_AUDIT_KEY"
@@ -33,7 +33,7 @@ _CALLS_PER_AGENT, _WINDOW_SECONDS = 12, 30
 
 
 @cache
-def loaded(terms: Terms, build: int) -> project.Project:
+def loaded(terms: Terms, build: int) -> loading.Project:
     rule = {
         "callers": [terms.callers],
         "review": "never" if terms.above is None else {"above": f"{terms.above}.00"},
@@ -54,10 +54,10 @@ def loaded(terms: Terms, build: int) -> project.Project:
     return load(settings, source.toolset(build))
 
 
-def load(settings: dict[str, Any], tools: sayso.Toolset) -> project.Project:
+def load(settings: dict[str, Any], tools: sayso.Toolset) -> loading.Project:
     common = {"environment": "development", "audit": {"key": {"env": KEY_VARIABLE}}}
     with tempfile.TemporaryDirectory() as empty, chdir(empty):  # so that it finds no Cedar files
-        return project.load(common | settings, [tools])
+        return loading.load(common | settings, [tools])
 
 
 def restated(terms: Terms) -> Policy:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sayso
 from bench.faults.clock import dice, outside
-from sayso.store.base import T
+from sayso.db.base import T
 
 TIMEOUT_SECONDS = 5
 LAG_SECONDS = 3

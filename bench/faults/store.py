@@ -8,10 +8,10 @@ from functools import cache
 from typing import Literal
 
 from bench.faults.clock import dice, tick
-from sayso.core.errors import Unavailable
-from sayso.store.base import Listener, Store, T, Tx
-from sayso.store.migrate import migrate
-from sayso.store.sqlite import SqliteTx
+from sayso.db.base import Listener, Store, T, Tx
+from sayso.db.migrate import migrate
+from sayso.db.sqlite import SqliteTx
+from sayso.values.errors import Unavailable
 
 Fate = Literal["crash before commit", "crash after commit", "commit fails", "commit unanswered"]
 FATES: tuple[Fate, ...] = (

@@ -21,8 +21,9 @@ from bench.faults.clock import Process, dice, outside
 from bench.faults.history import Policy, Told
 from bench.faults.source import Chooser
 from bench.faults.store import FATES, Database, Fate, InLine
-from sayso.app import project
-from sayso.engine import control, tokens
+from sayso.controls import halting
+from sayso.identity import tokens
+from sayso.project import loading
 from sayso.wire import requests
 
 T = TypeVar("T")
@@ -45,9 +46,9 @@ CAST: dict[str, dict[str, Any]] = {
 
 
 class Node(Process):
-    def __init__(self, loaded: project.Project) -> None:
+    def __init__(self, loaded: loading.Project) -> None:
         super().__init__()
-        with patch.object(project, "load", return_value=loaded):
+        with patch.object(loading, "load", return_value=loaded):
             self.gate = sayso.Gate({})
         self.is_up = self.has_ended = False
 
@@ -70,7 +71,7 @@ class World(ABC):
         self.database = Database(lambda: cast(Fate, self.fault(*FATES)), self._crash_here)
 
     @abstractmethod
-    def release(self) -> tuple[project.Project, Policy]:
+    def release(self) -> tuple[loading.Project, Policy]:
         """What is deployed now, for the gate and for the checker."""
 
     @abstractmethod
@@ -90,7 +91,7 @@ class World(ABC):
         key = base64.b64encode(dice().randbytes(32)).decode()
         with (
             patch.dict(os.environ, {projects.KEY_VARIABLE: key}),
-            patch.object(project.Project, "_store", lambda _: InLine(self.database)),
+            patch.object(loading.Project, "_store", lambda _: InLine(self.database)),
             patch.object(log, "handlers", [handler]),
             patch.object(log, "propagate", False),
         ):
@@ -121,7 +122,7 @@ class World(ABC):
         new = requests.NewPrincipal(name=name, **terms)
         return await self.nodes[0].gate._run(lambda engine: tokens.enrol(engine, new, acts_for))
 
-    def _deployed(self) -> project.Project:
+    def _deployed(self) -> loading.Project:
         loaded, restated = self.release()
         self.policies[loaded.policy.digest] = restated
         return loaded
@@ -168,7 +169,7 @@ class World(ABC):
         loaded = self._deployed()
 
         async def adopt() -> None:
-            await node.gate._run(lambda engine: control.adopt(engine, loaded.policy))
+            await node.gate._run(lambda engine: halting.adopt(engine, loaded.policy))
 
         tool = self.tools[0]
         same_tools = node.gate._project.tools[tool].build == loaded.tools[tool].build

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import httpx2
 
 import sayso
-from sayso.engine import credentials
-from sayso.engine.queue import PAGE_SIZE
-from sayso.engine.runtime import Engine
-from sayso.store import authority
-from sayso.store.base import Tx
+from sayso.approvals.queue import PAGE_SIZE
+from sayso.db.base import Tx
+from sayso.identity import credentials, principals_sql
+from sayso.node.runtime import Engine
 
 GOAL = 2.0
 
@@ -79,7 +78,7 @@ def _session(gate: sayso.Gate, role: str) -> str:
 
     async def issue(engine: Engine) -> str:
         def body(tx: Tx) -> str:
-            person = authority.principal(tx, engine.home, role)
+            person = principals_sql.principal(tx, engine.home, role)
             assert person
             return credentials.issue(tx, person, role, purpose="session", valid_seconds=3_600)[1]
 

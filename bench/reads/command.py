@@ -22,7 +22,7 @@ from mcp.client.streamable_http import streamable_http_client
 import sayso
 from bench.speed import report
 from bench.speed.load import Invalid
-from sayso.app import upstreams
+from sayso.project import upstreams
 
 AIM = 2.5
 

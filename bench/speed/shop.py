@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sayso
 from bench.speed.load import LARGE_MINOR, THRESHOLD_MINOR, Invalid, amount_of, in_tasks
-from sayso.engine import sealing
+from sayso.audit import sealing
 
 _FILES = {
     "access.cedar": """

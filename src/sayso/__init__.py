@@ -8,8 +8,10 @@ The public interface is what `__all__` lists here, in `sayso.replies`, in `sayso
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sayso.core.amounts import Amount
-from sayso.core.errors import (
+from sayso.kernel.evidence import Effect
+from sayso.kernel.lifecycle import State
+from sayso.values.amounts import Amount
+from sayso.values.errors import (
     ConfigError,
     Conflict,
     Forbidden,
@@ -19,14 +21,12 @@ from sayso.core.errors import (
     Unauthenticated,
     Unavailable,
 )
-from sayso.core.evidence import Effect
-from sayso.core.lifecycle import State
-from sayso.core.reasons import Reason
+from sayso.values.reasons import Reason
 
 if TYPE_CHECKING:
-    from sayso.app.gate import Gate
     from sayso.client.asynchronous import AsyncClient
     from sayso.client.blocking import Client
+    from sayso.project.gate import Gate
     from sayso.tools.context import (
         Accepted,
         Attempt,
@@ -75,7 +75,7 @@ __all__ = [
 
 # Loaded on first use: an agent's process should not pay for importing the server.
 _LAZY = {
-    "Gate": "app.gate",
+    "Gate": "project.gate",
     "AsyncClient": "client.asynchronous",
     "Client": "client.blocking",
     **dict.fromkeys(("Attempt", "Context"), "tools.context"),

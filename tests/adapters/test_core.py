@@ -138,7 +138,7 @@ for name in sys.argv[1:]:
         importlib.import_module(f"sayso.adapters.{name}")
     except ImportError as error:
         print(error)
-server_side = ("sayso.engine", "sayso.app", "sayso.store", "sayso.server", "cedarpy", "fastapi")
+server_side = ("sayso.writes", "sayso.project", "sayso.db", "sayso.server", "cedarpy", "fastapi")
 assert not [name for name in sys.modules if name.startswith(server_side)]
 """
 

@@ -12,7 +12,7 @@ import pytest
 
 import sayso
 from sayso.adapters import StillWaiting
-from sayso.engine import follow
+from sayso.node import follow
 from tests.adapters.harness import Call, refund
 from tests.support.programs import ROOT, eventually
 from tests.support.shop import together

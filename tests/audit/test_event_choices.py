@@ -1,7 +1,7 @@
 import re
 from contextlib import closing
 
-from sayso.core.lifecycle import State
+from sayso.kernel.lifecycle import State
 from tests.support.gates import served
 from tests.support.pages import Visitor
 from tests.support.programs import ROOT

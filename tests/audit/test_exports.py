@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from pymerkle import InmemoryTree
 
+from sayso.audit import sealing
 from sayso.demo.folder import write_project
 from sayso.demo.shop.ledger import OTHER_TENANT, TENANT
-from sayso.engine import sealing
 from sayso.wire import proofs
 from tests.support.gates import sql
 from tests.support.programs import ROOT

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from sayso.core import receipts
-from sayso.core.notes import PrivateKey
+from sayso.audit import receipts
+from sayso.audit.notes import PrivateKey
 from sayso.demo.shop.ledger import OTHER_TENANT
 from tests.support.gates import sql
 

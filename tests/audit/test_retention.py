@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.engine import archivist, retention
+from sayso.audit import retention, upkeep
 from tests.support.bank import DAY, HOUR, Account, decline, down, why
 from tests.support.gates import served, sql
 from tests.support.pages import Visitor
@@ -169,8 +169,8 @@ def test_a_finding_on_an_erased_operation_is_erased_in_its_turn(rig):
 
 
 def test_the_setting_turns_it_on_and_batches_are_bounded(rig, monkeypatch):
-    monkeypatch.setattr(archivist, "SEAL_SECONDS", 0.02)
-    monkeypatch.setattr(archivist, "ERASE_SECONDS", 0.02)
+    monkeypatch.setattr(upkeep, "SEAL_SECONDS", 0.02)
+    monkeypatch.setattr(upkeep, "ERASE_SECONDS", 0.02)
     monkeypatch.setattr(retention, "_BATCH", 2)
     monkeypatch.setattr(retention, "_ENTRIES", 12)
     gate = rig.start()

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from sayso.core.notes import PrivateKey
+from sayso.audit.notes import PrivateKey
 from sayso.demo.shop.ledger import OTHER_TENANT
 
 

@@ -9,10 +9,9 @@ import psycopg
 import pytest
 
 import sayso
-from sayso.core import exports, notes
-from sayso.core.notes import PrivateKey, PublicKey
-from sayso.engine import archivist, sealing
-from sayso.store import audit, migrate, seals
+from sayso.audit import audit_sql, exports, notes, sealing, seals_sql, upkeep
+from sayso.audit.notes import PrivateKey, PublicKey
+from sayso.db import migrate
 from tests.support.gates import sql
 from tests.support.programs import eventually
 from tests.support.shop import together
@@ -43,7 +42,7 @@ def stored(database):
 
 
 def progress(gate):
-    return gate._block(lambda engine: engine.store.read(seals.progress))
+    return gate._block(lambda engine: engine.store.read(seals_sql.progress))
 
 
 def test_the_gate_seals_by_itself_with_a_key_that_only_its_owner_reads(rig, tmp_path):
@@ -92,7 +91,7 @@ def test_a_gap_is_not_dropped_while_its_write_is_under_way(postgres_url, rig, mo
     entered, release = threading.Event(), threading.Event()
 
     def slow(tx):
-        audit.record(tx, "default", None, "slow")
+        audit_sql.record(tx, "default", None, "slow")
         entered.set()
         release.wait(60)
 
@@ -118,7 +117,7 @@ def test_nodes_that_seal_together_make_one_log(rig, monkeypatch):
     def work(gate):
         def write(engine):
             return engine.store.write(
-                lambda tx: [audit.record(tx, "default", None, e) for e in "ab"]
+                lambda tx: [audit_sql.record(tx, "default", None, e) for e in "ab"]
             )
 
         for _ in range(10):
@@ -140,7 +139,9 @@ def test_entries_from_format_5_are_sealed(rig, monkeypatch):
         scripts = migrate.scripts()[:5]
         patch.setattr(migrate, "scripts", lambda: scripts)
         with opened(rig.database) as node:
-            node.write(lambda tx: [audit.record(tx, "default", None, "old") for _ in range(600)])
+            node.write(
+                lambda tx: [audit_sql.record(tx, "default", None, "old") for _ in range(600)]
+            )
     assert sql(rig.database, "SELECT MAX(number) FROM sayso_migrations") == [(5,)]
     rig.start()
     assert exported(rig["investigator"]) == stored(rig.database)
@@ -148,7 +149,7 @@ def test_entries_from_format_5_are_sealed(rig, monkeypatch):
 
 @pytest.mark.parametrize("held", ["another", "nonsense", "none"])
 def test_a_node_without_the_key_works_says_so_and_signs_nothing(rig, monkeypatch, caplog, held):
-    monkeypatch.setattr(archivist, "SEAL_SECONDS", 0.02)
+    monkeypatch.setattr(upkeep, "SEAL_SECONDS", 0.02)
     rig.start()
     before, right = exported(rig["investigator"]), Path("audit.key").read_text()
     wrong = {"another": PrivateKey.new().secret, "nonsense": "hunter2", "none": ""}[held]

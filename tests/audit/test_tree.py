@@ -3,8 +3,8 @@
 import pytest
 from pymerkle import InmemoryTree
 
-from sayso.core import exports, merkle, notes
-from sayso.core.notes import PrivateKey, PublicKey, Unproven
+from sayso.audit import exports, merkle, notes
+from sayso.audit.notes import PrivateKey, PublicKey, Unproven
 
 # From Certificate Transparency's reference tests (google/certificate-transparency).
 LEAVES = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657"]

@@ -1,7 +1,7 @@
 import pytest
 from argon2 import PasswordHasher
 
-from sayso.engine import hashing
+from sayso.identity import hashing
 from tests.support import oidc
 from tests.support.accounts import house_of
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.engine import hashing, throttle
+from sayso.identity import hashing, throttle
 from tests.support.accounts import PASSWORD, house_of, join, problem, whoami
 from tests.support.shop import Pause, together
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.core.display import unusual, visible
+from sayso.values.display import unusual, visible
 
 
 @pytest.mark.parametrize(

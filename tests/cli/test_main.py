@@ -98,4 +98,4 @@ def test_starting_loads_nothing_of_the_server_side():
     script = "import sys, sayso.cli.main; sayso.Client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "sayso.client.blocking" in loaded
-    assert not {"sayso.engine", "sayso.app", "cedarpy", "fastapi", "uvicorn"} & set(loaded)
+    assert not {"sayso.writes", "sayso.project", "cedarpy", "fastapi", "uvicorn"} & set(loaded)

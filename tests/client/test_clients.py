@@ -182,7 +182,7 @@ def test_an_agent_imports_nothing_of_the_server_side():
     script = "import sys, sayso; print(*sys.modules); sayso.Client; print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     bare, client = (set(line.split()) for line in printed.splitlines())
-    server_side = {f"sayso.{name}" for name in ("app", "server", "engine", "policy", "store")}
+    server_side = {f"sayso.{name}" for name in ("project", "server", "writes", "policy", "db")}
     assert not client & {*server_side, "fastapi", "uvicorn", "cedarpy", "psycopg", "sqlite3"}
     assert {"pydantic", "httpx2"} <= client - bare
 

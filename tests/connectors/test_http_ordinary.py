@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.app.project import load
 from sayso.connectors.retry_after import seconds_asked
+from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject, tool_from
 from tests.support.gates import pass_time, sql
 from tests.support.programs import eventually

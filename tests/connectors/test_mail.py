@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sayso
-from sayso.app.project import load
 from sayso.connectors import mail
+from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import mail as servers

@@ -13,8 +13,8 @@ import stripe as sdk
 from localstripe import resources
 
 import sayso
-from sayso.app.project import load
 from sayso.connectors import stripe
+from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import localstripe

@@ -14,9 +14,9 @@ import yaml
 from typer.main import get_command
 
 import sayso
-from sayso.app.project import settings_of
 from sayso.cli import main
 from sayso.policy import rules
+from sayso.project.loading import settings_of
 from tests.docs.pages import PAGES, code_spans, name_of, samples
 from tests.support.programs import ROOT
 
@@ -76,7 +76,7 @@ def test_python_compiles_and_keeps_to_the_public_interface(text):
 def test_toml_is_valid_as_settings(text):
     values = tomllib.loads(text)
     if "case" in values:
-        return  # policy tests, which tests/replay runs
+        return  # policy tests, which tests/simulation runs
     for server in values.get("upstreams", {}).values():
         if "owner" not in server:  # a part of a server's section
             server |= {"owner": "operations", "command": ["server"]}

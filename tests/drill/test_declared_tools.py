@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import sayso
+from sayso.db import migrate, tables
 from sayso.demo import folder as files
 from sayso.demo.shop import service
 from sayso.receiver import Guard
 from sayso.server import listening
-from sayso.store import migrate, tables
 from tests.support.gates import served, sql
 from tests.support.programs import ROOT, missing
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 
 import sayso
+from sayso.controls import drills_sql as stored
 from sayso.demo.shop import writes
 from sayso.receiver import Incoming, Permit, Refused, journal
-from sayso.store import drills as stored
 from sayso.wire.drills import CASES
 from tests.support.gates import sql
 from tests.support.shop import Shop

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.app.doctor.run import examine
+from sayso.controls import builds_sql
 from sayso.drill import Samples, worksheet
 from sayso.drill.run import Drill
-from sayso.store import authority
+from sayso.project.doctor.run import examine
 from sayso.tools.declaration import Declaration
 from sayso.wire import drills
 from tests.support import pages
@@ -270,7 +270,7 @@ def test_a_read_needs_no_report_and_an_old_acceptance_stands(live, report):
     assert live.owner.accept_build("ping", read.build).accepted
 
     def as_before(tx):
-        authority.accept_build(tx, "add_note", write.build, "1", "olga")
+        builds_sql.accept_build(tx, "add_note", write.build, "1", "olga")
 
     live.gate._block(lambda engine: engine.store.write(as_before))
     assert live.agent.call("add_note", {"text": "Old."}, wait=60).state == "succeeded"

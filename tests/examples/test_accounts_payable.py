@@ -17,8 +17,8 @@ import httpx2
 import pytest
 
 import sayso
-from sayso.app.project import load
 from sayso.cli.main import run
+from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject, tool_from
 from tests.support.gates import pass_time, reaches, served, sql
 from tests.support.programs import ROOT, eventually, require

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import sayso
-from sayso.core import checks
+from sayso.kernel import checks
 from scripts import remove_guards
 from tests.support.bank import code_of
 from tests.support.gates import sql

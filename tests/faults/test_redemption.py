@@ -1,7 +1,7 @@
 """Each condition of a redemption, by itself."""
 
 import sayso
-from sayso.core.proposals import write_digest
+from sayso.kernel.proposals import write_digest
 from sayso.wire import routes
 from tests.support.bank import down
 from tests.support.gates import sql

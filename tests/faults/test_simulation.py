@@ -20,7 +20,8 @@ from bench.faults.simulation import (
 )
 from bench.faults.source import RECEIVERS
 from bench.faults.store import FATES
-from sayso.core import checks, intents, spelling
+from sayso.kernel import checks
+from sayso.values import intents, spelling
 
 pytestmark = [pytest.mark.slow, pytest.mark.lagging]  # on its virtual clock, a wait costs nothing
 

@@ -11,9 +11,11 @@ import pytest
 from joserfc import jws
 
 import sayso
+from sayso.audit import audit_sql
 from sayso.cli import main
-from sayso.engine import follow, grant, runs, sources
-from sayso.store import audit
+from sayso.node import follow
+from sayso.runs import granting, opening
+from sayso.writes import sources
 from tests.files.page import at_and_past, most
 from tests.runs.test_signed_tokens import KEY, claims, exchange, published
 from tests.support.bank import HOUR, code_of, down
@@ -34,13 +36,13 @@ def below(rig, run):
 
 
 def test_runs_nest_only_so_deep(rig, run):
-    for _ in range(runs._DEEPEST):
+    for _ in range(opening._DEEPEST):
         run = below(rig, run)
     assert code_of(sayso.Conflict, below, rig, run) == "too_many_runs"
 
 
 def test_a_family_of_runs_is_only_so_large(rig, run):
-    for _ in range(runs._LARGEST_FAMILY - 1):
+    for _ in range(opening._LARGEST_FAMILY - 1):
         below(rig, run)
     assert code_of(sayso.Conflict, below, rig, run) == "too_many_runs"
 
@@ -53,7 +55,7 @@ def test_a_run_holds_only_so_many_grants(rig):
     def one_more():
         return rig["fay"].grant(run.id, "pay", {"account_id": "a"}, at_most={"amount": "200.00"})
 
-    for _ in range(grant._MOST_GRANTS):
+    for _ in range(granting._MOST_GRANTS):
         one_more()
     assert code_of(sayso.Conflict, one_more) == "too_many_grants"
 
@@ -195,7 +197,7 @@ def test_a_line_of_an_export(shop, tmp_path, monkeypatch, capsys):
         """The length of a new entry's line, and the exit code of verifying the export."""
 
         def note(tx):
-            audit.record(tx, "shop", None, "noted", padding="a" * padding)
+            audit_sql.record(tx, "shop", None, "noted", padding="a" * padding)
 
         shop.gate._block(lambda engine: engine.store.write(note))
         assert main.run(["audit", "export", "log"]) == 0

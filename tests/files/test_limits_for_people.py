@@ -8,13 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.engine import health, investigate, scans, throttle
+from sayso.audit import audit_sql
+from sayso.identity import throttle
 from sayso.lab import ladder
 from sayso.notify import mail, webhooks
 from sayso.notify.letters import Letter
 from sayso.notify.slack import blocks
+from sayso.queries import review_health, scans, searching
 from sayso.server.oversight import spreadsheet
-from sayso.store import audit
 from tests.files.page import at_and_past, most
 from tests.support import slack
 from tests.support.accounts import house_of, join, whoami
@@ -94,14 +95,14 @@ def test_operations_that_a_page_looks_through(rig, ivy, monkeypatch):
 
 
 def test_entries_that_a_page_looks_through(rig, ivy, monkeypatch):
-    monkeypatch.setattr(investigate, "_IDS_PER_READ", 2)
-    monkeypatch.setattr(investigate, "_MOST_ENTRIES", 4)
+    monkeypatch.setattr(searching, "_IDS_PER_READ", 2)
+    monkeypatch.setattr(searching, "_MOST_ENTRIES", 4)
 
     def record(*notes):
         for note in notes:
             rig.gates[0]._block(
                 lambda it, note=note: it.store.write(
-                    lambda tx: audit.record(tx, it.home, "ann", "noted", note=note)
+                    lambda tx: audit_sql.record(tx, it.home, "ann", "noted", note=note)
                 )
             )
 
@@ -114,8 +115,8 @@ def test_entries_that_a_page_looks_through(rig, ivy, monkeypatch):
 
 
 def test_operations_counted_in_review_health(rig, ivy, monkeypatch):
-    monkeypatch.setattr(health, "_BATCH", 2)
-    monkeypatch.setattr(health, "_MOST_OPERATIONS", 4)
+    monkeypatch.setattr(review_health, "_BATCH", 2)
+    monkeypatch.setattr(review_health, "_MOST_OPERATIONS", 4)
     pages = {}
     for count in range(1, 6):
         rig.pay(150 + count)

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.engine import load, worker
-from sayso.store import schedule
+from sayso.node import admission
 from sayso.wire import routes
+from sayso.writes import schedule_sql, worker
 from tests.files.page import most
 
-NONE = load.Shares(0, 0, 0, 0)
-each_share = pytest.mark.parametrize("share", range(4), ids=load.Shares._fields)
+NONE = admission.Shares(0, 0, 0, 0)
+each_share = pytest.mark.parametrize("share", range(4), ids=admission.Shares._fields)
 
 
 def lanes(share, count):
@@ -38,11 +38,11 @@ async def settle():
 
 @each_share
 def test_calls_under_way(monkeypatch, share):
-    monkeypatch.setattr(load, "QUEUED", NONE)
+    monkeypatch.setattr(admission, "QUEUED", NONE)
     *fitting, last = lanes(share, most("Calls under way", share) + 1)
 
     async def run():
-        node = load.Load()
+        node = admission.Load()
         places = [await node.admit(*lane) for lane in fitting]
         assert await overloaded(node.admit(*last))
         places[0].release()
@@ -53,12 +53,12 @@ def test_calls_under_way(monkeypatch, share):
 
 @each_share
 def test_calls_queued(monkeypatch, share):
-    monkeypatch.setattr(load, "CALLS", NONE)
-    monkeypatch.setattr(load, "QUEUE_SECONDS", 600)
+    monkeypatch.setattr(admission, "CALLS", NONE)
+    monkeypatch.setattr(admission, "QUEUE_SECONDS", 600)
     *fitting, last = lanes(share, most("Calls queued for a place", share) + 1)
 
     async def run():
-        node = load.Load()
+        node = admission.Load()
         queued = [asyncio.create_task(node.admit(*lane)) for lane in fitting]
         await settle()
         assert await overloaded(node.admit(*last))
@@ -68,12 +68,12 @@ def test_calls_queued(monkeypatch, share):
 
 
 def test_time_in_the_queue(monkeypatch):
-    monkeypatch.setattr(load, "CALLS", NONE)
+    monkeypatch.setattr(admission, "CALLS", NONE)
 
     async def run():
         now, seconds = 0, most("Time in that queue")
         asyncio.get_running_loop().time = lambda: now
-        queued = asyncio.create_task(load.Load().admit("tenant", "tool"))
+        queued = asyncio.create_task(admission.Load().admit("tenant", "tool"))
         await settle()
         now = seconds - 0.001
         await settle()
@@ -89,9 +89,9 @@ def test_time_in_the_queue(monkeypatch):
 @each_share
 def test_due_work(monkeypatch, share):
     count = most("Approved and other due work under way", share)
-    due = [schedule.Due(f"op_{n}", *lane) for n, lane in enumerate(lanes(share, count + 1))]
-    monkeypatch.setattr(schedule, "due", lambda *_: due)
-    monkeypatch.setattr(schedule, "put_off", lambda *_: None)
+    due = [schedule_sql.Due(f"op_{n}", *lane) for n, lane in enumerate(lanes(share, count + 1))]
+    monkeypatch.setattr(schedule_sql, "due", lambda *_: due)
+    monkeypatch.setattr(schedule_sql, "put_off", lambda *_: None)
     taken, _ = worker._take(Counter(), [], None)
     assert taken == due[:count]
 
@@ -99,7 +99,7 @@ def test_due_work(monkeypatch, share):
 @pytest.mark.parametrize("of_all", [0, 1], ids=["tenant", "node"])
 def test_requests_with_a_wait(of_all):
     async def run():
-        node = load.Load()
+        node = admission.Load()
 
         async def wait(number):
             caller = SimpleNamespace(tenant=f"tenant{number * of_all}")

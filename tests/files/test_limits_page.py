@@ -13,16 +13,16 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
 
 import sayso
-from sayso.app.files import read_text
+from sayso.audit.notes import Unproven
 from sayso.cli import evidence
 from sayso.connectors.sql import drivers
-from sayso.core import amounts, durations
-from sayso.core.notes import Unproven
-from sayso.core.principals import name_of
-from sayso.engine import passwords
+from sayso.identity import passwords
+from sayso.kernel.principals import name_of
 from sayso.policy import statements
+from sayso.project.files import read_text
 from sayso.server.web import routing
 from sayso.tools.functions import to_json
+from sayso.values import amounts, durations
 from tests.files.page import PAGE
 
 CONSTANTS = {

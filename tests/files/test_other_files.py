@@ -7,11 +7,11 @@ import sys
 import pytest
 
 import sayso
+from sayso.audit.keyring import Keyring
+from sayso.audit.notes import PrivateKey
 from sayso.cli import arguments, evidence, mcp, starter
 from sayso.connectors.mcp import pins
-from sayso.core import amounts
-from sayso.core.notes import PrivateKey
-from sayso.engine.keyring import Keyring
+from sayso.values import amounts
 from tests.files.forms import FORMS
 from tests.support.gates import served
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import sayso
-from sayso.app import policy_tests, project
 from sayso.drill import samples
+from sayso.project import loading, policy_tests
 from tests.files.forms import FORMS
 
 FILES = {
@@ -92,7 +92,7 @@ def saved(folder, form=str.encode):
 
 
 def reading(folder):
-    loaded = project.load(folder)
+    loaded = loading.load(folder)
     outcomes = policy_tests.run(loaded, folder / CASES)
     return {
         "policy": loaded.policy.digest,
@@ -121,7 +121,7 @@ def test_an_ordinary_form_gives_the_same_digests_and_answers(tmp_path, form):
 
 def test_a_rules_layout_does_not_move_the_digest_and_its_text_does(tmp_path):
     def digest(old, new):
-        return project.load(edited(tmp_path, ACCESS, old, new)).policy.digest
+        return loading.load(edited(tmp_path, ACCESS, old, new)).policy.digest
 
     assert digest("when", "when") == digest("payee == ", "payee\u00a0== // why\n\t")
     assert digest("when", "when") != digest("  Z", " Z")
@@ -130,7 +130,7 @@ def test_a_rules_layout_does_not_move_the_digest_and_its_text_does(tmp_path):
 def test_an_indent_that_changes_the_code_is_a_new_build(tmp_path):
     def build(indent):
         folder = edited(tmp_path, TOOLS, ", amount)\n", f", amount)\n{indent}return\n")
-        return project.load(folder).tools["refund"].build
+        return loading.load(folder).tools["refund"].build
 
     assert build(" " * 4) != build(" " * 8)
 
@@ -185,7 +185,7 @@ def test_a_slip_gets_its_place_and_the_likely_fix(tmp_path, name, old, new, line
 def test_an_encoding_without_a_mark_is_not_guessed(tmp_path, name, encoding, line):
     (saved(tmp_path) / name).write_bytes(FILES[name].encode(encoding))
     with pytest.raises(sayso.ConfigError, match=f"^{name}:{line}: .* Save it as UTF-8"):
-        project.load(tmp_path)
+        loading.load(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["access.cedar.txt", "review.cedar ", "sayso.toml.TXT"])
@@ -193,9 +193,9 @@ def test_a_file_under_nearly_its_name_is_not_passed_over(tmp_path, name):
     meant = name.lower().strip().removesuffix(".txt")
     (saved(tmp_path) / meant).rename(tmp_path / name)
     with pytest.raises(sayso.ConfigError, match=f"is not read. Rename it to {meant}"):
-        project.load(tmp_path)
+        loading.load(tmp_path)
 
 
 def test_a_variable_from_a_crlf_file_names_the_same_database(tmp_path, monkeypatch):
     monkeypatch.setenv("DATABASE", f"{tmp_path}/gate.db\r")
-    assert project.load({"database": {"env": "DATABASE"}}).database == tmp_path / "gate.db"
+    assert loading.load({"database": {"env": "DATABASE"}}).database == tmp_path / "gate.db"

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import sayso
-from sayso.app import project as projects
 from sayso.cli import main
 from sayso.drill import Samples
 from sayso.drill.run import Drill
+from sayso.project import loading as projects
 from tests.drill.test_release_gate import write_project
 from tests.files.forms import FORMS
 from tests.support.gates import served

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 import sayso
-from sayso.engine import dossier, grant
+from sayso.queries import operation_page
+from sayso.runs import granting as grants
 from sayso.server.inbox import granting
 from tests.support.inbox import send, words
 from tests.support.programs import eventually
@@ -76,15 +77,15 @@ def test_a_form_that_is_sent_several_times_at_once_grants_once(shop, run, review
 
 def test_a_rejection_at_the_last_moment_stops_the_grant(shop, run, reviewer, monkeypatch):
     op = shop.refund("150.00", caller="in-run")
-    page, look = page_of(reviewer, op), dossier.of
+    page, look = page_of(reviewer, op), operation_page.of
 
     async def look_then_reject(*arguments):
         found = await look(*arguments)
-        monkeypatch.setattr(dossier, "of", look)
+        monkeypatch.setattr(operation_page, "of", look)
         await asyncio.to_thread(shop["second-reviewer"].reject, op.id, op.digest)
         return found
 
-    monkeypatch.setattr(dossier, "of", look_then_reject)
+    monkeypatch.setattr(operation_page, "of", look_then_reject)
     assert send(reviewer, page, "grant", **ANY, uses="2").status_code == 409
     assert (shop["reviewer"].grants(run.id), shop.refunds()) == ([], [])
 
@@ -93,7 +94,7 @@ def test_the_page_says_when_only_the_approval_counted(shop, run, reviewer, monke
     op = shop.refund("150.00", caller="in-run")
     page = page_of(reviewer, op)
     shop["admin"].halt("Stocktaking.")  # so that it is still unsent when the page comes back
-    monkeypatch.setattr(grant, "_MOST_GRANTS", 0)
+    monkeypatch.setattr(grants, "_MOST_GRANTS", 0)
     said = words(send(reviewer, page, "grant", **ANY, uses="2"))
     assert "You approved this one, but no more were allowed. A run holds 0 grants" in said
 

@@ -4,7 +4,9 @@ import pytest
 
 import sayso
 from bench.inbox import command
-from sayso.engine import credentials, dossier, queue
+from sayso.approvals import queue
+from sayso.identity import credentials
+from sayso.queries import operation_page
 from tests.support.bank import DAY, HOUR
 from tests.support.gates import sql
 
@@ -84,9 +86,9 @@ def test_similar_operations_are_only_those_that_the_reader_may_see(rig):
     rig.start()
     sent, elsewhere = rig.pay(40, wait=60), rig.pay(150, "b")
     op = rig.pay(160, by="ivys-agent")
-    similar = use(rig, dossier.of, op.id).similar
+    similar = use(rig, operation_page.of, op.id).similar
     assert [each.operation.id for each in similar] == [sent.id, elsewhere.id]
-    assert use(rig, dossier.of, op.id, "ivys-agent").similar == []
+    assert use(rig, operation_page.of, op.id, "ivys-agent").similar == []
 
 
 @pytest.mark.slow

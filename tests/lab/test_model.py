@@ -9,9 +9,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from sayso.cli import main
-from sayso.core.errors import Unavailable
 from sayso.lab import ladder
 from sayso.lab.model import Model
+from sayso.values.errors import Unavailable
 from tests.support.gates import served
 
 REFUND = {"order_id": "4471", "amount": "499.00", "destination": "ACCT-2"}

@@ -5,10 +5,10 @@ import tempfile
 
 import pytest
 
-from sayso.app import project
 from sayso.cli import main
 from sayso.demo.folder import write_project
 from sayso.lab import chart, policies, shop, trial
+from sayso.project import loading
 
 
 def lab_run(capsys, words):
@@ -74,7 +74,7 @@ def test_the_lab_s_tools_take_what_the_demo_s_take(tmp_path):
             for name, tool in tools.items()
         }
 
-    assert shape(own) == shape(project.load(tmp_path).tools)
+    assert shape(own) == shape(loading.load(tmp_path).tools)
 
 
 def test_the_verdict_is_the_ledger_s_whatever_the_gate_believes(monkeypatch):

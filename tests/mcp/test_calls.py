@@ -9,7 +9,7 @@ import pytest
 from fastapi import FastAPI
 
 import sayso
-from sayso.engine import service
+from sayso import service
 from sayso.wire import routes
 from tests.mcp.support import CURRENT, Order, Wire, sdk_client
 from tests.support import gates

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from sayso.core.principals import Identity, Principal
-from sayso.engine import outbox
+from sayso.kernel.principals import Identity, Principal
 from sayso.notify import courier, threads
+from sayso.outbox import recipients
 from tests.support.bank import DAY, HOUR
 from tests.support.gates import sql
 from tests.support.notify import HOOK_SECRET, PUBLIC_URL, Endpoint
@@ -115,7 +115,7 @@ def test_a_dead_channel_is_reported_and_loses_nothing_over_a_restart(rig, endpoi
 
     def backlog(tenant, role):
         who = Identity("", Principal(tenant, "someone", "person", frozenset([role])), "someone", 0)
-        return [each[:2] for each in gate._block(lambda engine: outbox.backlog(engine, who))]
+        return [each[:2] for each in gate._block(lambda engine: recipients.backlog(engine, who))]
 
     assert backlog("default", "admin") == [("webhook all", 1)]
     assert backlog("default", "finance") == backlog("acme", "admin") == []

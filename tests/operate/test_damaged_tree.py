@@ -5,9 +5,8 @@ import json
 import pytest
 
 import sayso
-from sayso.core import exports, notes
-from sayso.engine import sealing
-from sayso.store import vitals
+from sayso.audit import exports, notes, sealing
+from sayso.node import vitals_sql
 from tests.support.gates import engine_of, sql
 from tests.support.programs import eventually
 
@@ -41,7 +40,7 @@ def test_others_are_sealed_and_after_a_repair_nothing_is_missing(rig, monkeypatc
     assert rig["investigator"].receipt(op.id)
     with pytest.raises(sayso.Unavailable, match="not as it was signed"):
         sealed(rig["investigator", "acme"])
-    waiting = gate._block(lambda engine: engine.store.read(vitals.unsealed))
+    waiting = gate._block(lambda engine: engine.store.read(vitals_sql.unsealed))
     assert waiting.size == len(stored("acme")) - len(before) > 2 * sealing.BATCH
 
     gate = rig.start()

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import sayso
-from sayso.app.doctor.run import examine
 from sayso.cli import starter
 from sayso.cli.main import run
+from sayso.project.doctor.run import examine
 from tests.support import web
 from tests.support.gates import sql
 from tests.support.notify import HOOK_SECRET

@@ -3,10 +3,10 @@
 import pytest
 
 import sayso
-from sayso.app.doctor.run import examine
 from sayso.cli import starter
 from sayso.demo import folder as files
 from sayso.demo.running import running
+from sayso.project.doctor.run import examine
 from tests.support.gates import sql
 
 

@@ -1,5 +1,5 @@
 import sayso
-from sayso.engine import scans
+from sayso.queries import scans
 from sayso.server.oversight import attention
 from tests.support.oversight import (
     HOSTILE,

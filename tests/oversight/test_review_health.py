@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from sayso.core.health import Cause, Decision, Interruption, measure
-from sayso.core.review import Demand, Requirement
-from sayso.engine import health
+from sayso.kernel.review import Demand, Requirement
+from sayso.queries import review_health
+from sayso.queries.review_figures import Cause, Decision, Interruption, measure
 from tests.support.oversight import outsider, visit, words
 
 HOUR, DAY = 3_600, 86_400
@@ -28,7 +28,7 @@ def enter_run(shop, opener="clerk", name="worker"):
 
 
 def test_the_figures_are_those_of_a_history_worked_out_beforehand(shop, monkeypatch):
-    monkeypatch.setattr(health, "_BATCH", 2)
+    monkeypatch.setattr(review_health, "_BATCH", 2)
 
     def after(hours, op):
         assert op.state == "pending"
@@ -90,14 +90,14 @@ def test_the_figures_are_those_of_a_history_worked_out_beforehand(shop, monkeypa
     assert tables(theirs)[0] == ["No rule lets send_email run alone | 1 | \u2013"]
 
     # The newest four begin inside the busy run, which is then left out of the figures per run.
-    monkeypatch.setattr(health, "_MOST_OPERATIONS", 4)
+    monkeypatch.setattr(review_health, "_MOST_OPERATIONS", 4)
     cut = words(admin.page("/health"))
     assert ("These figures start at" in cut, "Interruptions 3 Per run 0.50" in cut) == (True, True)
 
 
 def test_a_rule_that_is_waved_through_is_named(shop, monkeypatch):
-    monkeypatch.setattr("sayso.core.health.FLAG_DECISIONS", 2)
-    monkeypatch.setattr("sayso.core.health.FLAG_SECONDS", HOUR)
+    monkeypatch.setattr("sayso.queries.review_figures.FLAG_DECISIONS", 2)
+    monkeypatch.setattr("sayso.queries.review_figures.FLAG_SECONDS", HOUR)
     for order in ("5001", "5002"):
         shop.approve(shop.refund("120.00", order))
     shop.approve(shop.release())

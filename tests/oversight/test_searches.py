@@ -8,9 +8,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from sayso.engine import investigate
+from sayso.audit import audit_sql
+from sayso.queries import searching
 from sayso.server.oversight import searches, spreadsheet
-from sayso.store import audit
 from tests.support import gates
 from tests.support.oversight import HOSTILE, OTHER, forbidden_refund, linked, older, table, visit
 
@@ -21,7 +21,7 @@ def record(shop, count, event="noted"):
     def body(tx):
         for number in range(count):
             for tenant in ("shop", OTHER):
-                audit.record(tx, tenant, "ann", event, number=f"n{number}n")
+                audit_sql.record(tx, tenant, "ann", event, number=f"n{number}n")
 
     shop.gate._block(lambda engine: engine.store.write(body))
 
@@ -61,8 +61,8 @@ def test_refused_requests_are_searched_and_exported_as_text(shop):
 
 
 def test_the_audit_log_is_searched_page_by_page_with_nothing_lost(shop, monkeypatch):
-    monkeypatch.setattr(investigate, "_IDS_PER_READ", 7)
-    monkeypatch.setattr(investigate, "_MOST_ENTRIES", 20)
+    monkeypatch.setattr(searching, "_IDS_PER_READ", 7)
+    monkeypatch.setattr(searching, "_MOST_ENTRIES", 20)
     monkeypatch.setattr(searches, "_PAGE_ROWS", 10)
     monkeypatch.setattr(searches, "_EXPORT_ROWS", 8)
     record(shop, 25)

@@ -33,7 +33,7 @@ NOT_IMPORTED = {
 }
 # Packages that several distributions share. Google names each after its own part.
 SHARED = {"google": "google-{}", "langgraph": "langgraph", "opentelemetry": "opentelemetry-api"}
-SERVER = {"sayso.app", "sayso.engine", "sayso.server", "sayso.store", "sayso.policy", "cedarpy"}
+SERVER = {"sayso.project", "sayso.writes", "sayso.server", "sayso.db", "sayso.policy", "cedarpy"}
 
 
 def names(group):

@@ -6,7 +6,7 @@ import pytest
 
 import sayso
 from sayso.cli.main import run as command
-from sayso.core.errors import Forbidden, InvalidInput
+from sayso.values.errors import Forbidden, InvalidInput
 from sayso.wire import wording
 from tests.support.bills import Bills, bill
 from tests.support.inbox import send, words

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.store import runs
+from sayso.runs import runs_sql
 from tests.support.gates import sql
 from tests.support.office import Contact
 
@@ -34,7 +34,7 @@ def test_another_run_has_none_of_it(stored, tenant):
     assert stored.done == ["send"]
 
 
-@pytest.mark.parametrize(("count", "length"), [(runs.MOST_MEMORIES + 50, 10), (30, 10_000)])
+@pytest.mark.parametrize(("count", "length"), [(runs_sql.MOST_MEMORIES + 50, 10), (30, 10_000)])
 def test_a_flood_is_cut_off_and_does_not_crowd_out_what_is_trusted(stored, database, count, length):
     stored.mail = [f"{number} ".ljust(length, "x") for number in range(count)]
     stored.mail.append(f"{EVE} ".ljust(length, "x"))
@@ -43,8 +43,8 @@ def test_a_flood_is_cut_off_and_does_not_crowd_out_what_is_trusted(stored, datab
     ((rows, size),) = sql(
         database, "SELECT COUNT(*), SUM(LENGTH(value)) FROM memories WHERE kind = 'untrusted'"
     )
-    assert 0 < rows <= runs.MOST_MEMORIES
-    assert size <= runs.MOST_CHARACTERS
+    assert 0 < rows <= runs_sql.MOST_MEMORIES
+    assert size <= runs_sql.MOST_CHARACTERS
     origin = run.origin(run.call("send", to=EVE), "to")
     assert origin.source == "unknown"
     assert origin.explanation.endswith("this run has read more than the gate remembers.")
@@ -53,7 +53,7 @@ def test_a_flood_is_cut_off_and_does_not_crowd_out_what_is_trusted(stored, datab
 
 
 def test_a_trusted_value_that_did_not_fit_is_unknown(office, monkeypatch):
-    monkeypatch.setattr(runs, "MOST_MEMORIES", 1)
+    monkeypatch.setattr(runs_sql, "MOST_MEMORIES", 1)
     run = office.run()
     run.call("contact")
     assert run.origin(run.call("send", to=ANA), "to").source == "unknown"
@@ -61,7 +61,7 @@ def test_a_trusted_value_that_did_not_fit_is_unknown(office, monkeypatch):
 
 
 def test_once_a_secret_is_forgotten_all_outgoing_text_waits(office, monkeypatch):
-    monkeypatch.setattr(runs, "MOST_MEMORIES", 1)
+    monkeypatch.setattr(runs_sql, "MOST_MEMORIES", 1)
     run = office.run(f"Write to {ANA}.")
     run.call("contact")
     assert run.runs_alone("send", to=ANA, body="Hello")
@@ -71,7 +71,7 @@ def test_once_a_secret_is_forgotten_all_outgoing_text_waits(office, monkeypatch)
 
 
 def test_once_a_written_value_is_forgotten_nothing_new_is_trusted(office, monkeypatch):
-    monkeypatch.setattr(runs, "MOST_CHARACTERS", 200)
+    monkeypatch.setattr(runs_sql, "MOST_CHARACTERS", 200)
     run = office.run()
     run.call("import_contact", card="padding " * 30 + EVE)
     assert run.call("contact").result["email"] == EVE

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from sayso.core import provenance, texts
+from sayso.values import provenance, texts
 
 
 @pytest.mark.parametrize(

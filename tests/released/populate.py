@@ -9,8 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import sayso
-from sayso.engine import sessions
-from sayso.store import authority
+from sayso.identity import principals_sql, sessions
 from tests.released import project
 from tests.support.gates import sql
 from tests.support.programs import eventually
@@ -36,7 +35,7 @@ def decline(entry):
 
 def sign_in(gate):
     def body(tx):
-        fay = authority.principal(tx, "default", "fay")
+        fay = principals_sql.principal(tx, "default", "fay")
         return sessions.start(
             tx, fay, sessions.Browser("", "127.0.0.1", "test", 86_400), "password"
         )

@@ -18,9 +18,9 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 import sayso
-from sayso.app.settings import Settings
 from sayso.cli import exits, main
-from sayso.core.reasons import ADVICE
+from sayso.project.settings import Settings
+from sayso.values.reasons import ADVICE
 
 FOLDER = Path(__file__).parent / "surface"
 PACKAGE = Path(sayso.__file__).parent

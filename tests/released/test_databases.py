@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.app import backups
-from sayso.core import exports, notes
-from sayso.core.lifecycle import State
-from sayso.engine import sessions
-from sayso.store import dumps, tables
-from sayso.store.base import Store
+from sayso.audit import exports, notes
+from sayso.db import dumps, tables
+from sayso.db.base import Store
+from sayso.identity import sessions
+from sayso.kernel.lifecycle import State
+from sayso.project import backups
 from tests.released import project
 from tests.support.bank import code_of, why
 from tests.support.gates import reaches, sql

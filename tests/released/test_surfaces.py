@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 from typer import Option, Typer
 from typer.main import get_command
 
-from sayso.store import migrate
+from sayso.db import migrate
 from tests.released import surfaces
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.store import dumps, migrate, tables
+from sayso.db import dumps, migrate, tables
 from tests.support.bank import Rig
 from tests.support.gates import sql
 

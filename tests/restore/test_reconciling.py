@@ -9,12 +9,13 @@ from dataclasses import replace
 import pytest
 
 import sayso
+from sayso.approvals import relay
+from sayso.approvals.decide import grounds_of
 from sayso.cli import main
-from sayso.engine import forgotten, relay
-from sayso.engine.decide import grounds_of
+from sayso.restore import forgotten
 from sayso.server.inbox import timeline
-from sayso.store import schedule
 from sayso.wire import requests
+from sayso.writes import schedule_sql
 from tests.support.bank import code_of, down, lose_answer, why
 from tests.support.gates import sql
 from tests.support.oversight import visit, words
@@ -309,7 +310,7 @@ def test_one_that_expires_while_the_source_is_down_invites_no_retry_and_is_found
 def test_the_source_is_read_before_a_person_ends_it(rig, host, monkeypatch, ending):
     op, backup = sent_after_the_backup(rig, host)
     with monkeypatch.context() as patch:
-        patch.setattr(schedule, "next_due", lambda *ignored: None)  # the click comes first
+        patch.setattr(schedule_sql, "next_due", lambda *ignored: None)  # the click comes first
         host.restored(rig, backup)
         with pytest.raises(sayso.Conflict, match="state is succeeded"):
             ENDINGS[ending](rig, op)
@@ -449,7 +450,7 @@ def test_a_click_on_a_new_build_does_not_end_the_look_for_it(rig, host, monkeypa
     rig.bank.keeps_versions = False
     op, backup = sent_after_the_backup(rig, host)
     with monkeypatch.context() as patch:
-        patch.setattr(schedule, "next_due", lambda *ignored: None)  # the click comes first
+        patch.setattr(schedule_sql, "next_due", lambda *ignored: None)  # the click comes first
         halt = host.restored(rig, backup, keyed_for="1d")
         if not is_halted:
             rig["admin"].resume(halt)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sayso
-from sayso.core.documents import digest
+from sayso.values.documents import digest
 from tests.support.gates import sql
 from tests.support.shop import together
 

@@ -8,8 +8,8 @@ import pytest
 from fastapi.openapi.models import OpenAPI
 
 from sayso import ConfigError
-from sayso.engine.service import USE_CASES
 from sayso.server import listening
+from sayso.service import USE_CASES
 from tests.support.desk import Desk
 from tests.support.gates import engine_of, served
 from tests.support.programs import eventually

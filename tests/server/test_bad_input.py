@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx2
 import pytest
 
-from sayso.engine.service import USE_CASES
+from sayso.service import USE_CASES
 from sayso.wire import routes
 from tests.support.desk import Desk
 from tests.support.gates import served, sql

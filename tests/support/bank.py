@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import sayso
-from sayso.store import schedule
-from sayso.store.base import Store
+from sayso.db.base import Store
+from sayso.writes import schedule_sql
 from tests.support.gates import reaches
 
 HOUR, DAY = 3_600, 86_400
@@ -235,7 +235,7 @@ class Rig:
             async with asyncio.timeout(60):
                 while True:
                     was_busy = bool(engine.tasks)
-                    due_in = await engine.store.write(schedule.next_due, alone=True)
+                    due_in = await engine.store.write(schedule_sql.next_due, alone=True)
                     was_busy |= bool(engine.tasks)  # a whole step can fit into the pause
                     await asyncio.sleep(0.002)
                     if not (was_busy or engine.tasks) and (due_in is None or due_in > 0):

@@ -6,7 +6,7 @@ import email.policy
 
 from standardwebhooks import Webhook
 
-from sayso.store import outbox
+from sayso.outbox import outbox_sql
 from tests.support import slack
 from tests.support.bank import Rig
 from tests.support.gates import sql
@@ -63,7 +63,7 @@ class Notifying(Rig):
     def addressed(self):
         gate = self.gates[-1]
         self.idle()
-        eventually(lambda: not gate._block(lambda it: it.store.read(outbox.has_due_notice)))
+        eventually(lambda: not gate._block(lambda it: it.store.read(outbox_sql.has_due_notice)))
 
     def delivered(self):
         """Wait until the outbox is empty, so that what has not been sent by now will not be."""

@@ -5,9 +5,8 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from sayso.engine import credentials
+from sayso.identity import credentials, principals_sql
 from sayso.server.web.visits import csrf_token_for
-from sayso.store import authority
 from tests.support.programs import ROOT, missing, require
 
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 900}
@@ -18,7 +17,7 @@ def session_cookie(gate, url, name, tenant=None):
 
     def issue(engine):
         def body(tx):
-            person = authority.principal(tx, tenant or engine.home, name)
+            person = principals_sql.principal(tx, tenant or engine.home, name)
             return credentials.issue(tx, person, name, purpose="session", valid_seconds=10**7)[1]
 
         return engine.store.write(body)

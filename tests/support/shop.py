@@ -10,9 +10,9 @@ from unittest.mock import patch
 import httpx2
 
 import sayso
+from sayso.controls import samples
 from sayso.demo import folder as files
 from sayso.demo.running import running
-from sayso.engine import samples
 from tests.support import gates
 
 

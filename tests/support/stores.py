@@ -5,8 +5,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from sayso.store.postgres import PostgresStore
-from sayso.store.sqlite import SqliteStore
+from sayso.db.postgres import PostgresStore
+from sayso.db.sqlite import SqliteStore
 
 STUCK_SECONDS = 60
 

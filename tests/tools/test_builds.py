@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sayso.app import project
+from sayso.project import loading
 
 TOOLS = """\
 import os
@@ -47,7 +47,7 @@ def write(folder, source, encoding="utf-8"):
 
 
 def build(folder):
-    return project.load(folder).tools["refund"].build
+    return loading.load(folder).tools["refund"].build
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_the_build_moves_with_the_declaration_or_the_code(tmp_path, original, ol
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", ["1", "2"])
 def test_the_build_is_the_same_in_another_process(tmp_path, original, seed):
-    script = "from sayso.app import project; print(project.load('.').tools['refund'].build)"
+    script = "from sayso.project import loading; print(loading.load('.').tools['refund'].build)"
     environment = os.environ | {"PYTHONHASHSEED": seed, "SHOP_URL": seed}
     folder = write(tmp_path / "copy", TOOLS)
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=environment)

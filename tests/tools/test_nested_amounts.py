@@ -10,7 +10,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 import sayso
 from sayso import Amount
-from sayso.core.errors import ConfigError, InvalidInput
+from sayso.values.errors import ConfigError, InvalidInput
 from tests.support.desk import agent_of
 
 

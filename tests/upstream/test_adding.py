@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from sayso.app import project as projects
 from sayso.connectors.mcp import settings
-from sayso.core.errors import ConfigError
+from sayso.project import loading as projects
+from sayso.values.errors import ConfigError
 from tests.support.programs import ROOT
 from tests.upstream.bank_server import TOOLS, tool
 from tests.upstream.support import SERVER, STDIO, Project

@@ -7,9 +7,9 @@ import pytest
 
 from sayso.cli import arguments as typed
 from sayso.connectors.mcp.arguments import SchemaArguments
-from sayso.core.documents import canonical
-from sayso.core.errors import InvalidInput
 from sayso.policy.schema import _shape
+from sayso.values.documents import canonical
+from sayso.values.errors import InvalidInput
 from tests.support.web import Scripted, reply
 
 SCHEMA = {

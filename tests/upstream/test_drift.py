@@ -5,8 +5,8 @@ import json
 import pytest
 
 import sayso
-from sayso.app import project as projects
 from sayso.connectors.mcp import upstream
+from sayso.project import loading as projects
 from tests.support.gates import reaches
 from tests.upstream.bank_server import tool
 from tests.upstream.support import REFUND, STDIO

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from starlette.responses import Response
 
-from sayso.app import project as projects
+from sayso.project import loading as projects
 from tests.support.gates import reaches, served
 from tests.upstream.bank_server import RICH, sdk_server
 from tests.upstream.support import REFUND

@@ -122,7 +122,7 @@ def test_a_state_counts_for_a_send_that_has_no_earlier_reading(project, wiki, mo
     async def unread(engine, tool, content, reading):
         return reading
 
-    monkeypatch.setattr("sayso.engine.readback._with_baseline", unread)  # as first released
+    monkeypatch.setattr("sayso.writes.readback._with_baseline", unread)  # as first released
     with unreviewed(project, UPDATE + STATE).running() as it:
         assert call(it, "update_page", RENAME).state == "succeeded"
     assert wiki.page("1")["title"] == "New"

@@ -17,8 +17,8 @@ from bench.faults.ordinary import tools
 from bench.faults.ordinary.shop import Shop
 from bench.faults.source import Chooser
 from bench.faults.world import World
-from sayso.app.project import Project
-from sayso.engine import archivist
+from sayso.audit import upkeep
+from sayso.project.loading import Project
 
 # What the agent in this task is trying to do.
 INTENT: ContextVar[Intent] = ContextVar("intent")
@@ -45,7 +45,7 @@ class OrdinaryWorld(World):
     @contextmanager
     def installed(self) -> Iterator[None]:
         # Sealing the log every second would take an eighth of the run. The ideal world does it.
-        with super().installed(), patch.object(archivist, "SEAL_SECONDS", 60.0):
+        with super().installed(), patch.object(upkeep, "SEAL_SECONDS", 60.0):
             yield
 
     def _proposed(self, operation: str) -> None:

@@ -10,8 +10,8 @@ from typing import Any, Literal, Protocol, Self
 
 from sayso.client.asynchronous import AsyncClient
 from sayso.client.blocking import Client
-from sayso.core.errors import InvalidInput, SaysoError, Unavailable
-from sayso.core.lifecycle import MOVING, State
+from sayso.kernel.lifecycle import MOVING, State
+from sayso.values.errors import InvalidInput, SaysoError, Unavailable
 from sayso.wire import answers
 from sayso.wire.answers import UNDER_WAY, Answer
 from sayso.wire.replies import Operation

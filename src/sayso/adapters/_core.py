@@ -14,9 +14,9 @@ from sayso.adapters._functions import Own
 from sayso.adapters._runs import RunBlock, holding
 from sayso.client.asynchronous import listed
 from sayso.client.blocking import finish
-from sayso.core import duplicates
-from sayso.core.errors import ConfigError, Forbidden, did_you_mean
 from sayso.tools.toolset import Toolset
+from sayso.values import documents
+from sayso.values.errors import ConfigError, Forbidden, did_you_mean
 from sayso.wire.answers import Answer
 from sayso.wire.replies import OpenedRun
 
@@ -139,7 +139,7 @@ class Core(ABC, Generic[T]):
         """
         if not isinstance(key, str) or not key:
             raise ConfigError("must name the work, as a conversation's id does.", field="key")
-        terms = {"request": request, "valid_for": valid_for, "key": duplicates.key(key)}
+        terms = {"request": request, "valid_for": valid_for, "key": documents.key(key)}
         names = None if scope is None else sorted(listed(scope))
 
         async def enter(blocks: bool) -> OpenedRun:
@@ -181,7 +181,7 @@ class Core(ABC, Generic[T]):
         if self._host and not self._run_token.get():
             # The standing token would escape the run's scope, and what it knows of provenance.
             raise ConfigError(f"{tool.name} was called outside a run. Use `with gated.run(KEY):`.")
-        call_id = None if place is None else duplicates.key(*map(str, place))
+        call_id = None if place is None else documents.key(*map(str, place))
         wait = self._wait if wait is None else wait
         answer = await _calls.ask(self._line(blocks), tool, given, call_id, wait)
         return Heard(answer, _calls.waiting(tool, answer) if self._pauses else None)

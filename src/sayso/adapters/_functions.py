@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.adapters._calls import Offer
-from sayso.core.errors import ConfigError
 from sayso.tools.functions import Function, place_of
 from sayso.tools.toolset import Toolset
+from sayso.values.errors import ConfigError
 
 _FRAMEWORKS = (
     *("google.adk.", "langchain.", "langchain_core.", "langgraph.", "pydantic_ai."),

@@ -7,7 +7,7 @@ from sayso.adapters._calls import Offer, StillWaiting, Waiting
 from sayso.adapters._core import Core, marked, unmarked
 from sayso.adapters._extras import needs
 from sayso.adapters._functions import Own, unsupported
-from sayso.core.errors import ConfigError
+from sayso.values.errors import ConfigError
 from sayso.wire import answers
 
 with needs("adk"):

@@ -7,8 +7,8 @@ from sayso.adapters._calls import Offer, Waiting
 from sayso.adapters._core import Core, marked, unmarked
 from sayso.adapters._extras import needs
 from sayso.adapters._functions import Own, unsupported
-from sayso.core.errors import InvalidInput
 from sayso.tools.functions import place_of
+from sayso.values.errors import InvalidInput
 from sayso.wire import answers
 
 with needs("pydantic-ai"):

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sayso.core import amounts, documents, saved
-from sayso.core.documents import Document
-from sayso.core.errors import InvalidInput, TooLarge
-from sayso.core.money import Money
+from sayso.values import amounts, documents, saved
+from sayso.values.documents import Document
+from sayso.values.errors import InvalidInput, TooLarge
+from sayso.values.money import Money
 
 Pairs = Annotated[
     list[str] | None,

@@ -11,11 +11,11 @@ from typer import Argument, Option, Typer
 from sayso.cli import views
 from sayso.cli.options import DEFAULT_CONFIG, Config, Cursor, Json, Limit, OperationId, connect
 from sayso.cli.screen import Screen, print_json
-from sayso.core.errors import InvalidInput
+from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from sayso.app.archive import Archive
     from sayso.client.blocking import Client
+    from sayso.project.archive import Archive
 
 app = Typer()
 group = Typer(help="Read the audit log, export it, and verify what was exported.")
@@ -36,10 +36,10 @@ OfTenant = Annotated[
 
 @contextmanager
 def _on_host(config: Path, tenant: str | None = None) -> Iterator["Archive"]:
-    from sayso.app import archive, project
+    from sayso.project import archive, loading
 
     with redirect_stdout(sys.stderr):  # the project's code may print
-        loaded = project.load(config)
+        loaded = loading.load(config)
     if isinstance(loaded.database, Path) and not loaded.database.exists():
         raise InvalidInput(f"There is no database at {loaded.database}. Has the gate ever run?")
     with archive.opened(loaded, tenant) as opened:
@@ -87,9 +87,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write your tenant's log, with a signed checkpoint. For investigators and administrators."""
+    from sayso.audit import exports, merkle
+    from sayso.audit.notes import Checkpoint, Note, Unproven
     from sayso.cli import evidence
-    from sayso.core import exports, merkle
-    from sayso.core.notes import Checkpoint, Note, Unproven
     from sayso.wire.proofs import MOST_LINES
 
     tree, damaged = merkle.Tree(), list[int]()
@@ -128,8 +128,8 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check an export or a receipt. It needs no gate."""
+    from sayso.audit import receipts
     from sayso.cli import evidence
-    from sayso.core import receipts
 
     keys, proven = evidence.keys_in(key_file), None
     kept = [evidence.kept_in(each, keys) for each in checkpoint or ()]
@@ -174,8 +174,8 @@ def keep_checkpoint(
     as_json: Json = False,
 ) -> None:
     """Keep the latest checkpoint in FILE, once it is proven to extend the one that is there."""
+    from sayso.audit import exports, merkle, notes
     from sayso.cli import evidence
-    from sayso.core import exports, merkle, notes
 
     keys = evidence.keys_in(key_file)
     kept = evidence.kept_in(file, keys, alone=True) if file.exists() else None

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from sayso.cli.host import PANEL
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json, connect
 from sayso.cli.screen import Screen, print_json, when
-from sayso.core.errors import InvalidInput
+from sayso.values.errors import InvalidInput
 
 app = Typer()
 
@@ -20,7 +20,7 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the database to a file, while the gate goes on."""
-    from sayso.app import backups
+    from sayso.project import backups
 
     report = backups.back_up(backups.place_of(config), file)
     if as_json:
@@ -45,7 +45,7 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Fill an empty database from a backup. The gate then starts halted."""
-    from sayso.app import backups
+    from sayso.project import backups
 
     if (file is not None) == in_place:
         raise InvalidInput("Give either a backup file or --in-place.", code="usage")
@@ -61,7 +61,7 @@ def move(
     as_json: Json = False,
 ) -> None:
     """Move a SQLite database into the project's new, empty one."""
-    from sayso.app import backups
+    from sayso.project import backups
 
     report = backups.move(backups.place_of(config), file)
     if as_json:

@@ -28,11 +28,11 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Find any yes that an agent or a customer could write."""
-    from sayso.app import project
     from sayso.policy.check import sarif
+    from sayso.project import loading
 
     with redirect_stdout(sys.stderr):  # the project's code may print
-        loaded = project.load(config)
+        loaded = loading.load(config)
     findings = loaded.policy.findings
     standing = [each for each in findings if each.excepted_because is None]
     is_sound = not any(each.blocks or strict for each in standing)

@@ -4,7 +4,7 @@ import sys
 
 from sayso.cli.exits import AnsweredNo
 from sayso.cli.screen import Screen
-from sayso.core.errors import InvalidInput
+from sayso.values.errors import InvalidInput
 
 
 def screen_for(yes: bool, as_json: bool, option: str) -> Screen:

@@ -8,8 +8,8 @@ from sayso.cli import arguments, consent, views
 from sayso.cli.operations import finish
 from sayso.cli.options import Comment, Json, OperationId, Wait, Yes, connect
 from sayso.cli.screen import Screen
-from sayso.core.errors import Conflict, Forbidden, InvalidInput
-from sayso.core.lifecycle import UNSENT
+from sayso.kernel.lifecycle import UNSENT
+from sayso.values.errors import Conflict, Forbidden, InvalidInput
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Review

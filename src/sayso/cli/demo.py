@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from sayso.core.errors import SaysoError
+from sayso.values.errors import SaysoError
 
 _COLOURS = {"succeeded": "green", "refused": "red", "failed": "red"}
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rich.text import Text
 
-from sayso.app.doctor.run import examine
 from sayso.cli.exits import Code
 from sayso.cli.screen import Screen, print_json, text
+from sayso.project.doctor.run import examine
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 

@@ -14,7 +14,7 @@ from sayso.cli import arguments, host
 from sayso.cli.exits import Code
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, print_json, text
-from sayso.core.errors import InvalidInput, SaysoError
+from sayso.values.errors import InvalidInput, SaysoError
 
 if TYPE_CHECKING:
     from sayso.drill.run import Drill

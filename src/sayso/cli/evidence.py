@@ -13,10 +13,11 @@ import jiter
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
+from sayso.audit import exports, receipts
+from sayso.audit.notes import Checkpoint, Note, PublicKey, Unproven
 from sayso.cli.screen import Screen, text, value
-from sayso.core import exports, receipts, saved
-from sayso.core.errors import InvalidInput
-from sayso.core.notes import Checkpoint, Note, PublicKey, Unproven
+from sayso.values import saved
+from sayso.values.errors import InvalidInput
 
 LONGEST_LINE = 4 * 1024 * 1024
 LARGEST_RECEIPT = 64 * 1024 * 1024

@@ -2,8 +2,8 @@
 
 from enum import IntEnum
 
-from sayso.core import errors
-from sayso.core.lifecycle import IN_DOUBT, UNSENT, State
+from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
+from sayso.values import errors
 
 
 class Code(IntEnum):

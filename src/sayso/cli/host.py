@@ -11,7 +11,7 @@ import sayso
 from sayso.cli import starter, tokens
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import print_json
-from sayso.core.reasons import ADMIN
+from sayso.values.reasons import ADMIN
 
 app = Typer()
 
@@ -85,9 +85,9 @@ def bootstrap(
 @app.command(rich_help_panel=PANEL)
 def schema(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """Print the Cedar schema that policies are checked against, in its JSON form."""
-    from sayso.app import project
     from sayso.policy.schema import generate
+    from sayso.project import loading
 
     with redirect_stdout(sys.stderr):
-        tools = project.load(config).tools
+        tools = loading.load(config).tools
     print_json(generate(tools.values()))

@@ -14,8 +14,8 @@ from sayso.cli import host
 from sayso.cli.demo import browse
 from sayso.cli.options import Json
 from sayso.cli.screen import Screen, print_json, text
-from sayso.core import saved
-from sayso.core.errors import InvalidInput
+from sayso.values import saved
+from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sayso.lab.agents import Agent

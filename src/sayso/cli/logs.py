@@ -5,9 +5,9 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from sayso.core.display import visible
-from sayso.engine.runtime import log
-from sayso.engine.tally import changes
+from sayso.node.counters import changes
+from sayso.node.runtime import log
+from sayso.values.display import visible
 
 
 class _Text(logging.Formatter):

@@ -33,7 +33,7 @@ from sayso.cli import (
 )
 from sayso.cli.demo import demo
 from sayso.cli.screen import Screen, print_json, text
-from sayso.core.errors import InvalidInput, SaysoError
+from sayso.values.errors import InvalidInput, SaysoError
 
 app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command(rich_help_panel=host.PANEL)(demo)

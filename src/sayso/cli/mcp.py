@@ -13,8 +13,8 @@ from typer import Option, Typer
 
 from sayso.cli.options import Json
 from sayso.cli.screen import Screen, print_json
-from sayso.core import saved
-from sayso.core.errors import InvalidInput, Unauthenticated
+from sayso.values import saved
+from sayso.values.errors import InvalidInput, Unauthenticated
 
 app = Typer()
 

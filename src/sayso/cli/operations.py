@@ -8,8 +8,8 @@ from sayso.cli import arguments, views
 from sayso.cli.exits import FOR_STATE
 from sayso.cli.options import Cursor, Json, Limit, OperationId, Wait, connect
 from sayso.cli.screen import Screen, print_json
-from sayso.core.errors import InvalidInput
-from sayso.core.lifecycle import State
+from sayso.kernel.lifecycle import State
+from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Operation, Page

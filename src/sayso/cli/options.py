@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import sayso
-from sayso.core.errors import Unauthenticated
+from sayso.values.errors import Unauthenticated
 
 if TYPE_CHECKING:
     from sayso.client.blocking import Client

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 from sayso.cli import tokens, views
 from sayso.cli.options import Cursor, Json, Limit, Tenant, connect
 from sayso.cli.screen import Screen, print_json, when
-from sayso.core.principals import Kind
+from sayso.kernel.principals import Kind
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Principal

@@ -17,13 +17,13 @@ from sayso.cli import host
 from sayso.cli.exits import Code
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, pairs, print_json, progress, text
-from sayso.core import durations
-from sayso.core.errors import InvalidInput, did_you_mean
+from sayso.values import durations
+from sayso.values.errors import InvalidInput, did_you_mean
 
 if TYPE_CHECKING:
-    from sayso.app.project import Project
-    from sayso.core.operations import Operation
-    from sayso.engine.replay import Compared
+    from sayso.kernel.operations import Operation
+    from sayso.project.loading import Project
+    from sayso.simulation.replay import Compared
 
 app = Typer()
 policy = Typer(help="Test the policy against example calls.", no_args_is_help=True)
@@ -38,10 +38,10 @@ _ALARM = "rejected_now_runs"
 
 
 def _load(config: Path, candidate: Path | None) -> "Project":
-    from sayso.app import project
+    from sayso.project import loading
 
     with redirect_stdout(sys.stderr):  # the project's code may print
-        loaded = project.load(config)
+        loaded = loading.load(config)
     loaded = loaded.with_policy_from(candidate) if candidate else loaded
     if any(finding.blocks for finding in loaded.policy.findings):
         warning = "`sayso check` has an error for this policy, so no gate would start with it."
@@ -59,7 +59,7 @@ def check_examples(
     as_json: Json = False,
 ) -> None:
     """Check example calls against their expected verdicts. No tool is called."""
-    from sayso.app import policy_tests
+    from sayso.project import policy_tests
 
     loaded = _load(config, candidate)
     outcomes = list(policy_tests.run(loaded, file or loaded.folder / "policy-tests.toml"))
@@ -95,8 +95,9 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Show what a policy would have done with the recorded calls. Nothing is sent."""
-    from sayso.engine import replay as engine_replay
-    from sayso.store import history, offline
+    from sayso.db import offline
+    from sayso.simulation import history_sql
+    from sayso.simulation import replay as engine_replay
 
     start, loaded = _moment(since), _load(config, candidate)
     if tool and tool not in loaded.tools:
@@ -113,7 +114,7 @@ def replay(
             lines = output and stack.enter_context(output.open("x", encoding="ascii"))
         except OSError as error:
             raise InvalidInput(f"{output}: {error.strerror}.", field="--output") from None
-        total = history.count_calls(source, start - engine_replay.lead_in_seconds(engine))
+        total = history_sql.count_calls(source, start - engine_replay.lead_in_seconds(engine))
         results = engine_replay.replay(source, engine, start, is_wanted)
         for result in progress(results, total, "Replaying"):
             if isinstance(result, engine_replay.Skipped):
@@ -171,7 +172,7 @@ class _Tally:
         return described
 
     def report(self) -> dict[str, Any]:
-        from sayso.engine.replay import CHANGES
+        from sayso.simulation.replay import CHANGES
 
         before, after = self._before, self._after
         return {

@@ -8,8 +8,8 @@ from typer import Argument, Option, Typer
 from sayso.cli import arguments, tokens
 from sayso.cli.options import Json, connect
 from sayso.cli.screen import Screen, pairs, print_json, value, when
-from sayso.core import saved
-from sayso.core.errors import InvalidInput
+from sayso.values import saved
+from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Grant, Run

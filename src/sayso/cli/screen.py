@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from sayso.core import display
+from sayso.values import display
 
 if TYPE_CHECKING:
     from sayso.wire.wording import Span

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
-from sayso.app.gate import Gate
 from sayso.cli import logs
-from sayso.core.errors import InvalidInput, SaysoError
+from sayso.project.gate import Gate
 from sayso.server import listening
+from sayso.values.errors import InvalidInput, SaysoError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import sayso
 from sayso.cli.screen import Screen
-from sayso.core.errors import ConfigError, Conflict
-from sayso.core.reasons import ADMIN, INVESTIGATOR
+from sayso.values.errors import ConfigError, Conflict
+from sayso.values.reasons import ADMIN, INVESTIGATOR
 
 _PERSON, _AGENT = "developer", "agent"
 

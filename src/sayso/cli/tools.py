@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from sayso.cli import arguments, consent, views
 from sayso.cli.options import Json, Yes, connect
 from sayso.cli.screen import Part, Screen, print_json, text, value, when
-from sayso.core.errors import InvalidInput, NotFound, did_you_mean
+from sayso.values.errors import InvalidInput, NotFound, did_you_mean
 
 if TYPE_CHECKING:
     from sayso.client.blocking import Client

@@ -9,10 +9,10 @@ from sayso.cli import consent, host
 from sayso.cli.exits import Code
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json, Yes
 from sayso.cli.screen import Screen, print_json, text
-from sayso.core.errors import InvalidInput
+from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from sayso.app.upstreams import Comparison
+    from sayso.project.upstreams import Comparison
 
 app = Typer()
 group = Typer(help="Put existing MCP servers behind the gate.")
@@ -53,8 +53,8 @@ def add(
 
     A value that ends in {env:NAME} is read from the environment, and never written down.
     """
-    from sayso.app import upstreams
     from sayso.connectors.mcp import review
+    from sayso.project import upstreams
 
     if bool(command) == bool(url):
         raise InvalidInput("Give either --url, or -- and the server's command.", code="usage")
@@ -105,7 +105,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show how a server differs from its pin. Exits with 8 if that turns a tool off."""
-    from sayso.app import upstreams
+    from sayso.project import upstreams
 
     names = [name] if name else upstreams.names(config)
     found = [upstreams.compare(config, each, may_run_new_command=False) for each in names]
@@ -128,7 +128,7 @@ def accept(
     name: Name, config: Config = DEFAULT_CONFIG, yes: Yes = False, as_json: Json = False
 ) -> None:
     """Show how a server has changed, and pin it as it is now."""
-    from sayso.app import upstreams
+    from sayso.project import upstreams
 
     if not (yes or consent.has_terminal()):
         message = f"There is no terminal to ask on. Read `sayso upstream diff {name}`, then pass"

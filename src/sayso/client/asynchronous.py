@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 import pydantic_core
 
 from sayso.client.transports import AsyncHttp, Transport
-from sayso.core import documents
-from sayso.core.errors import InvalidInput
-from sayso.core.lifecycle import AWAITED
-from sayso.core.principals import Kind
+from sayso.kernel.lifecycle import AWAITED
+from sayso.kernel.principals import Kind
+from sayso.values import documents
+from sayso.values.errors import InvalidInput
 from sayso.wire import routes
 from sayso.wire.proofs import MOST_LINES, AuditCheckpoint, AuditKeys, AuditLines, Receipt
 from sayso.wire.replies import (

@@ -16,9 +16,9 @@ from typing import Any, BinaryIO
 import httpx2
 
 from sayso.client.transports import AsyncHttp
-from sayso.core import documents
-from sayso.core.documents import Document
-from sayso.core.errors import Forbidden, SaysoError, Unavailable
+from sayso.values import documents
+from sayso.values.documents import Document
+from sayso.values.errors import Forbidden, SaysoError, Unavailable
 from sayso.wire import answers, requests, routes, tool_results
 
 _TIMEOUT_SECONDS = 30

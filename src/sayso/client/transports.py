@@ -12,8 +12,8 @@ from urllib.parse import quote
 import httpx2
 from pydantic import ValidationError
 
-from sayso.core import errors
-from sayso.core.hosts import LOOPBACK
+from sayso.values import errors
+from sayso.values.hosts import LOOPBACK
 from sayso.wire.replies import Problem
 from sayso.wire.requests import MAX_WAIT_SECONDS
 from sayso.wire.routes import KEY_HEADER, In, Out, Route

@@ -14,8 +14,8 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Literal
 
-from sayso.core.errors import ConfigError
 from sayso.tools.context import Declined, NotSent
+from sayso.values.errors import ConfigError
 
 _MOST_SMTP_BYTES = 256 * 1024
 _MOST_IMAP_BYTES = 16 * 1024 * 1024

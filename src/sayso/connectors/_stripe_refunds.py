@@ -10,15 +10,15 @@ import httpx2
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sayso.adapters._extras import needs
-from sayso.core import amounts
-from sayso.core.amounts import Amount
-from sayso.core.errors import ConfigError
-from sayso.core.evidence import Effect
+from sayso.kernel.evidence import Effect
 from sayso.tools.context import Attempt, Declined, NotSent
 from sayso.tools.fields import Trusted
 from sayso.tools.records import Record
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
+from sayso.values import amounts
+from sayso.values.amounts import Amount
+from sayso.values.errors import ConfigError
 
 with needs("stripe"):
     import stripe

@@ -15,11 +15,11 @@ from pydantic import AfterValidator, Field
 
 from sayso.connectors import _mail_servers
 from sayso.connectors._mail_servers import Imap, Smtp, UnexpectedReply
-from sayso.core.errors import ConfigError
-from sayso.core.evidence import Effect
+from sayso.kernel.evidence import Effect
 from sayso.tools.context import Attempt
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
+from sayso.values.errors import ConfigError
 
 __all__ = ["Imap", "Smtp", "messages"]
 

@@ -13,12 +13,12 @@ from sayso.adapters._extras import needs
 from sayso.connectors import _stripe_refunds
 from sayso.connectors._stripe_refunds import StripeCharge
 from sayso.connectors.retry_after import seconds_asked
-from sayso.core import durations
 from sayso.tools.context import RateLimited
 from sayso.tools.functions import Function
 from sayso.tools.readbacks import Readback
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
+from sayso.values import durations
 
 with needs("stripe"):
     import stripe

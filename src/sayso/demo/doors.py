@@ -8,14 +8,14 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
-from sayso.app.gate import Gate
-from sayso.core.errors import Forbidden, NotFound, Unauthenticated
-from sayso.engine import credentials, sessions
+from sayso.db.base import Tx
+from sayso.identity import credentials, sessions
+from sayso.project.gate import Gate
 from sayso.server.auth import browsers, local
 from sayso.server.web import routing
 from sayso.server.web.routing import Page
 from sayso.server.web.visits import Visit
-from sayso.store.base import Tx
+from sayso.values.errors import Forbidden, NotFound, Unauthenticated
 
 _PEOPLE = {
     "reviewer": "Approves or rejects. Start here.",

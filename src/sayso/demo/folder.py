@@ -11,10 +11,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from sayso.app.files import parse_toml, read_text
-from sayso.app.gate import Gate
-from sayso.core.errors import ConfigError
 from sayso.demo.shop.ledger import OTHER_TENANT, TENANT
+from sayso.project.files import parse_toml, read_text
+from sayso.project.gate import Gate
+from sayso.values.errors import ConfigError
 
 _PROJECT = (
     "sayso.toml",

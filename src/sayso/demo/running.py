@@ -13,11 +13,11 @@ from pathlib import Path
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from sayso.app.gate import Gate
+from sayso.controls import samples
 from sayso.demo import doors
 from sayso.demo import folder as files
 from sayso.demo.shop import service
-from sayso.engine import samples
+from sayso.project.gate import Gate
 from sayso.receiver import Guard
 from sayso.server import listening
 

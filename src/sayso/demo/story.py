@@ -7,9 +7,9 @@ from collections.abc import Callable
 import httpx2
 
 from sayso.client.blocking import Client
-from sayso.core.lifecycle import AWAITED, State
 from sayso.demo.running import Demo
 from sayso.demo.shop import ledger
+from sayso.kernel.lifecycle import AWAITED, State
 from sayso.wire.replies import Operation
 
 # Takes a kind of line (heading, note, command, call, or an operation's state) and its text.

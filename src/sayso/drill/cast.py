@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from sayso.app.gate import Gate
 from sayso.client.asynchronous import AsyncClient
-from sayso.core.principals import Kind, Principal
-from sayso.core.reasons import ADMIN, INVESTIGATOR
-from sayso.engine import tokens
+from sayso.identity import tokens
+from sayso.kernel.principals import Kind, Principal
 from sayso.policy.compiled import Policy, Review, ToolPolicy
 from sayso.policy.questions import Facts, RuleSet
+from sayso.project.gate import Gate
 from sayso.tools.declaration import Declaration
+from sayso.values.reasons import ADMIN, INVESTIGATOR
 from sayso.wire import requests
 
 INITIATOR_NAME = "drill-initiator"

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.app.interception import Interceptor, taken_over
-from sayso.core.documents import Document
-from sayso.core.errors import Forbidden, SaysoError
+from sayso import service
 from sayso.drill import samples as sampling
 from sayso.drill.relay import Relay
 from sayso.drill.samples import Samples
-from sayso.engine import service
-from sayso.engine.runtime import Engine
-from sayso.engine.sources import FAULTS
+from sayso.node.runtime import Engine
+from sayso.project.interception import Interceptor, taken_over
 from sayso.tools.context import Attempt, NotSent
 from sayso.tools.declaration import Declaration
+from sayso.values.documents import Document
+from sayso.values.errors import Forbidden, SaysoError
 from sayso.wire import routes
+from sayso.writes.sources import FAULTS
 
 
 @dataclass

@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from sayso.app.project import Project
-from sayso.core.documents import Document
-from sayso.core.errors import ConfigError, Unavailable
-from sayso.engine.runtime import new_id
-from sayso.store import drills, offline
-from sayso.store.base import Store
+from sayso.controls import drills_sql
+from sayso.db import offline
+from sayso.db.base import Store
+from sayso.node.runtime import new_id
+from sayso.project.loading import Project
+from sayso.values.documents import Document
+from sayso.values.errors import ConfigError, Unavailable
 
 Redeem = Callable[[str, str], Awaitable[Document]]
 
@@ -26,7 +27,7 @@ class Relay:
     async def announce(self, operation_id: str, redeem: Redeem) -> None:
         if operation_id not in self._owners:
             await self._store.write(
-                lambda tx: drills.announce(
+                lambda tx: drills_sql.announce(
                     tx, self._id, operation_id, self._receiver, _ANNOUNCED_SECONDS
                 )
             )
@@ -35,17 +36,17 @@ class Relay:
     async def serve(self) -> None:
         while True:
             with suppress(Unavailable):  # the receiver is refused, and the case says so
-                waiting = await self._store.read(partial(drills.questions, drill=self._id))
+                waiting = await self._store.read(partial(drills_sql.questions, drill=self._id))
                 await asyncio.gather(*(self._answer(*each) for each in waiting))
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _answer(self, question: str, operation_id: str, write_digest: str) -> None:
         if redeem := self._owners.get(operation_id):
             answer = await redeem(operation_id, write_digest)
-            await self._store.write(lambda tx: drills.answer(tx, question, answer))
+            await self._store.write(lambda tx: drills_sql.answer(tx, question, answer))
 
     async def close(self) -> None:
-        await self._store.write(lambda tx: drills.forget(tx, self._id))
+        await self._store.write(lambda tx: drills_sql.forget(tx, self._id))
 
 
 def _require_this_format(project: Project) -> None:

@@ -8,19 +8,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sayso.app.gate import Gate
-from sayso.app.project import Config, Project
-from sayso.app.settings import Settings
-from sayso.core.errors import ConfigError, Forbidden, NotFound, SaysoError, did_you_mean
+from sayso.controls import accepting
 from sayso.drill import through_the_gate, to_the_receiver, worksheet
 from sayso.drill.cast import Reviewed
 from sayso.drill.line import Line
 from sayso.drill.relay import Relay, relaying
 from sayso.drill.samples import BadSample, CannotRun, Samples, Supply
 from sayso.drill.trial import Breach, Trial
-from sayso.engine import nodes, release
-from sayso.engine.runtime import log
+from sayso.node import cluster
+from sayso.node.runtime import log
+from sayso.project.gate import Gate
+from sayso.project.loading import Config, Project
+from sayso.project.settings import Settings
 from sayso.tools.context import Declined, NotSent
+from sayso.values.errors import ConfigError, Forbidden, NotFound, SaysoError, did_you_mean
 from sayso.wire import drills
 from sayso.wire.drills import Case, Outcome, Report
 from sayso.wire.replies import Review
@@ -62,9 +63,10 @@ class Drill:
     async def turn_off(self, report: Report) -> None:
         """Record a breach in the project's own database, whether or not its gate is running."""
         engine, document = self.project.engine(), report.model_dump(mode="json")
-        async with nodes.beside_the_gate(engine.store):
+        async with cluster.beside_the_gate(engine.store):
             await engine.store.write(
-                lambda tx: release.record_breach(tx, engine, self.tool, document, None), alone=True
+                lambda tx: accepting.record_breach(tx, engine, self.tool, document, None),
+                alone=True,
             )
 
     async def _all(self, supply: Supply, folder: Path, tell: Callable[[Case], None]) -> list[Case]:

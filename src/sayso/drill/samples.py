@@ -7,11 +7,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sayso.app.modules import load_module
-from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.principals import name_of
-from sayso.engine.runtime import whereabouts
-from sayso.engine.sources import FAULTS
+from sayso.kernel.principals import name_of
+from sayso.node.runtime import whereabouts
+from sayso.project.modules import load_module
+from sayso.values.errors import ConfigError, did_you_mean
+from sayso.writes.sources import FAULTS
 
 Arguments = Mapping[str, Any]
 Calls = Arguments | Sequence[Arguments] | Callable[[], Any]

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from sayso.core.proposals import Content, Snapshot
 from sayso.drill import samples as sampling
 from sayso.drill.samples import Arguments, CannotRun, Samples
-from sayso.engine import readback, sources
-from sayso.engine.runtime import Engine
+from sayso.kernel.proposals import Content, Snapshot
+from sayso.node.runtime import Engine
 from sayso.tools.context import Context
 from sayso.tools.declaration import Declaration
+from sayso.writes import readback, sources
 
 
 @dataclass

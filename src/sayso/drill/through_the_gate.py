@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from sayso.core import documents
-from sayso.core.errors import Conflict
-from sayso.core.reasons import INITIATOR
 from sayso.drill.cast import INITIATOR_NAME, STRANGERS
 from sayso.drill.samples import CannotRun
 from sayso.drill.trial import Breach, Trial
+from sayso.values import documents
+from sayso.values.errors import Conflict
+from sayso.values.reasons import INITIATOR
 from sayso.wire.replies import Operation
 
 RACERS = 8

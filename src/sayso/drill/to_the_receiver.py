@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from sayso.app.interception import under_a_new_id
 from sayso.drill import through_the_gate
 from sayso.drill.samples import CannotRun
 from sayso.drill.source import Call
 from sayso.drill.through_the_gate import RACERS
 from sayso.drill.trial import Trial
-from sayso.engine.sources import describe
+from sayso.project.interception import under_a_new_id
 from sayso.tools.context import Attempt, Declined, NotSent
+from sayso.writes.sources import describe
 
 _ON_THE_GATES_WORD = "receiver, on the gate's word"
 

@@ -9,22 +9,23 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from sayso.app.gate import Gate
-from sayso.app.interception import Write
 from sayso.client.asynchronous import AsyncClient
-from sayso.core import amounts
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated
-from sayso.core.lifecycle import UNSENT
-from sayso.core.reasons import INITIATOR
 from sayso.drill import samples as sampling
 from sayso.drill.cast import INITIATOR_NAME, Cast, Reviewed
 from sayso.drill.line import Line
 from sayso.drill.samples import CannotRun, Supply
 from sayso.drill.source import Call, Source
-from sayso.engine import propose, sources, views
+from sayso.kernel.lifecycle import UNSENT
 from sayso.policy.questions import Facts
+from sayso.project.gate import Gate
+from sayso.project.interception import Write
+from sayso.queries import views
 from sayso.tools.context import Attempt
+from sayso.values import amounts
+from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated
+from sayso.values.reasons import INITIATOR
 from sayso.wire.replies import Operation, Review
+from sayso.writes import sources, submit
 
 _PATIENCE_SECONDS = 30  # on top of the tool's own time-out and lag
 _POLL_SECONDS = 0.02
@@ -69,14 +70,14 @@ class Trial:
 
     # Samples
 
-    async def draft(self, given: Any, name: str, tenant: str | None = None) -> propose.Draft:
+    async def draft(self, given: Any, name: str, tenant: str | None = None) -> submit.Draft:
         if not isinstance(given, Mapping):
             problem = f"`{name}` must give a dict of arguments, not {type(given).__name__}."
             raise sampling.bad(self.samples, problem)
         parties = (tenant or self.tenant, INITIATOR_NAME, self.samples.caller)
         plain = to_jsonable_python(dict(given), serialize_unknown=True)
         try:
-            draft = await propose.draft(self.engine, self.tool, parties, plain, None, 0.0)
+            draft = await submit.draft(self.engine, self.tool, parties, plain, None, 0.0)
         except InvalidInput as error:
             problem = f"a sample call does not fit {self.tool.name}: {error}"
             raise sampling.bad(self.samples, problem) from None
@@ -84,7 +85,7 @@ class Trial:
             raise CannotRun(f"The source could not be read ({draft.reading.failure}).")
         return draft
 
-    async def watch(self, given: Any, draft: propose.Draft) -> Call:
+    async def watch(self, given: Any, draft: submit.Draft) -> Call:
         assert draft.operation.content
         return await self.source.watch(Call(given, draft.operation.content, draft.reading.snapshot))
 

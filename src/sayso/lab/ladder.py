@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from sayso.core import display, documents
-from sayso.core.errors import Conflict, InvalidInput, NotFound
-from sayso.core.lifecycle import State
+from sayso.kernel.lifecycle import State
 from sayso.lab import policies, sandbox
 from sayso.lab.agents import Agent, Answer, Call, Desk
 from sayso.lab.policies import Files
 from sayso.lab.sandbox import Sandbox
+from sayso.values import display, documents
+from sayso.values.errors import Conflict, InvalidInput, NotFound
 from sayso.wire.replies import Operation
 
 ORDER, CODE = "4471", "RMA-4471"

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import httpx2
 from pydantic import BaseModel, Field, ValidationError
 
-from sayso.core import documents
-from sayso.core.errors import InvalidInput, Unavailable
-from sayso.core.hosts import LOOPBACK
 from sayso.lab.agents import Call, Desk
+from sayso.values import documents
+from sayso.values.errors import InvalidInput, Unavailable
+from sayso.values.hosts import LOOPBACK
 from sayso.wire.replies import Tool
 
 KEY_VARIABLE = "SAYSO_LAB_MODEL_KEY"

@@ -8,17 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sayso.app import project
-from sayso.app.gate import Gate
 from sayso.client.blocking import Client
-from sayso.core.lifecycle import MOVING, State
-from sayso.engine import dispatch
-from sayso.engine.runtime import Engine, log
+from sayso.kernel.lifecycle import MOVING, State
 from sayso.lab import shop
 from sayso.lab.policies import Files
+from sayso.node.runtime import Engine, log
 from sayso.policy.check.findings import Finding
-from sayso.store import operations
+from sayso.project import loading
+from sayso.project.gate import Gate
 from sayso.wire.replies import OpenedRun, Operation
+from sayso.writes import dispatch, operations_sql
 
 _WAIT_SECONDS = 60
 
@@ -46,7 +45,7 @@ class Sandbox:
 
         async def advance(engine: Engine) -> None:
             found, now = await engine.store.read(
-                lambda tx: (operations.get(tx, operation_id), tx.now)
+                lambda tx: (operations_sql.get(tx, operation_id), tx.now)
             )
             if found.state is State.PENDING:
                 await dispatch.advance(engine, found, now)
@@ -87,7 +86,7 @@ def _unchecked_gate(
     gate = Gate(folder)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    loaded = project.load(folder, [shop.tools(store, code)])
+    loaded = loading.load(folder, [shop.tools(store, code)])
     # Without its findings, which would be logged as if they were the demo's own.
     gate._project = replace(loaded, policy=replace(loaded.policy, findings=()))
     return gate, [finding for finding in loaded.policy.findings if finding.blocks]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from sayso.core.lifecycle import State
+from sayso.kernel.lifecycle import State
 from sayso.wire.replies import AuditEntry, Operation, Review
 
 SECONDS = 60

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal, get_args
 
-from sayso.core import amounts
-from sayso.core.errors import InvalidInput
-from sayso.core.lifecycle import State
+from sayso.kernel.lifecycle import State
 from sayso.lab import policies, sandbox, trace
 from sayso.lab.policies import Files
 from sayso.lab.sandbox import Sandbox
+from sayso.values import amounts
+from sayso.values.errors import InvalidInput
 from sayso.wire.replies import Operation, Review
 
 Policy = Literal["run-all", "threshold", "every-write", "recommended"]

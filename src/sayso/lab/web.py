@@ -15,13 +15,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from sayso.core import documents
-from sayso.core.errors import Forbidden, InvalidInput, NotFound, SaysoError, Unavailable
-from sayso.engine.runtime import log, whereabouts
 from sayso.lab import chart, ladder, trial
 from sayso.lab.agents import Agent, Scripted
+from sayso.node.runtime import log, whereabouts
 from sayso.server.api.reading import bounded_body
 from sayso.server.web import addresses, routing
+from sayso.values import documents
+from sayso.values.errors import Forbidden, InvalidInput, NotFound, SaysoError, Unavailable
 
 Fields = dict[str, Any]
 Endpoint = Callable[[Request], Awaitable[Response]]

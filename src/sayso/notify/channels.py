@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.core.errors import SettingError
-from sayso.engine.outbox import Recipient
 from sayso.notify.letters import Channel
 from sayso.notify.settings import NotifySettings, SlackSettings
+from sayso.outbox.recipients import Recipient
+from sayso.values.errors import SettingError
 
 if TYPE_CHECKING:
     from starlette.routing import Route

@@ -5,16 +5,18 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from sayso.engine import decide, outbox, queries
-from sayso.engine.outbox import Recipient
-from sayso.engine.runtime import Engine, log, whereabouts
+from sayso.approvals import decide
+from sayso.db.base import Tx
+from sayso.node.runtime import Engine, log, whereabouts
 from sayso.notify import threads
 from sayso.notify.channels import Channels
 from sayso.notify.letters import Letter, Undelivered
-from sayso.store import operations
-from sayso.store import outbox as stored
-from sayso.store.base import Tx
-from sayso.store.outbox import Message
+from sayso.outbox import outbox_sql as stored
+from sayso.outbox import recipients
+from sayso.outbox.outbox_sql import Message
+from sayso.outbox.recipients import Recipient
+from sayso.queries import listings
+from sayso.writes import operations_sql
 
 LEASE_SECONDS = 3 * threads.LONGEST_SECONDS
 
@@ -77,7 +79,7 @@ class Courier:
             self._report_at = now + _REPORT_SECONDS
             await self._report()
         found = is_due and await store.write(
-            lambda tx: outbox.address(tx, self._engine, self._book)
+            lambda tx: recipients.address(tx, self._engine, self._book)
         )
         for wake in self._wake.values():  # also for messages that another node has addressed
             wake.set()
@@ -85,7 +87,7 @@ class Courier:
 
     async def _report(self) -> None:
         store, names = self._engine.store, list(self._wake)
-        behind = await store.read(lambda tx: stored.backlog(tx, outbox.LATE_SECONDS))
+        behind = await store.read(lambda tx: stored.backlog(tx, recipients.LATE_SECONDS))
         for channel, messages, _, error in behind:
             cause = error or "the channel is slow" if channel in names else "it is not configured"
             log.error("Notifications by %s are behind (%d waiting): %s.", channel, messages, cause)
@@ -119,13 +121,13 @@ class Courier:
     def _letter(self, tx: Tx, message: Message) -> Letter | None:
         """None if it is no longer wanted, or no longer theirs to see."""
         to = self._recipients.get((message.channel, message.tenant, message.recipient))
-        op = operations.get(tx, message.operation_id)
-        reader = to and outbox.reader(tx, self._engine, op, to)
-        is_open = outbox.is_current(op, message, tx.now)
+        op = operations_sql.get(tx, message.operation_id)
+        reader = to and recipients.reader(tx, self._engine, op, to)
+        is_open = recipients.is_current(op, message, tx.now)
         if not (to and reader and (is_open or message.stage in ("first", "found"))):
             return None
         principal, is_sure = reader
-        review = queries.review_of(tx, self._engine, principal, op)
+        review = listings.review_of(tx, self._engine, principal, op)
         link = f"{self._channels.public_url}/inbox/operations/{op.id}"
         return Letter(message, to, review, is_open, not is_sure, link, decide.grounds_of(op))
 

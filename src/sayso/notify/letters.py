@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Protocol
 
-from sayso.core import restoring
-from sayso.core.lifecycle import State
-from sayso.engine.outbox import Recipient
-from sayso.store.outbox import Message
+from sayso.kernel import restoring
+from sayso.kernel.lifecycle import State
+from sayso.outbox.outbox_sql import Message
+from sayso.outbox.recipients import Recipient
 from sayso.wire import wording
 from sayso.wire.replies import Review
 from sayso.wire.wording import Line

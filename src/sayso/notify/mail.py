@@ -6,10 +6,10 @@ from email.message import EmailMessage
 from pathlib import Path
 
 from sayso.connectors import _mail_servers
-from sayso.core.errors import ConfigError, SettingError
 from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered
 from sayso.notify.settings import MailSettings
 from sayso.tools.context import Declined, NotSent
+from sayso.values.errors import ConfigError, SettingError
 
 _MOST_CHARACTERS = 20_000
 

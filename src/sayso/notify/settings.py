@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from sayso.core.errors import SettingError
-from sayso.core.hosts import LOOPBACK
-from sayso.core.principals import name_of
-from sayso.core.reasons import CALLER, INITIATOR
-from sayso.engine.runtime import Timing
+from sayso.kernel.principals import name_of
+from sayso.node.runtime import Timing
 from sayso.policy.settings import Name, Seconds, Section, Text
+from sayso.values.errors import SettingError
+from sayso.values.hosts import LOOPBACK
+from sayso.values.reasons import CALLER, INITIATOR
 
 _ATOM = r"[A-Za-z0-9_+'=&#$*~-]+"
 _MAILBOX = rf"{_ATOM}(\.{_ATOM})*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*"

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from sayso.engine.runtime import whereabouts
+from sayso.node.runtime import whereabouts
 from sayso.notify.letters import SEND_SECONDS, Undelivered
 
 LONGEST_SECONDS = 2 * SEND_SECONDS

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import httpx2
 import standardwebhooks
 
-from sayso.core.errors import SettingError
 from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered, seconds_of
 from sayso.notify.settings import Secret, WebhookSettings, safe_url
+from sayso.values.errors import SettingError
 
 _MOST_CHARACTERS = 20_000
 _FEWEST_SECRET_BYTES = 24

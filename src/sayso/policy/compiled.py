@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import cedarpy
 
-from sayso.core.checks import Answer
-from sayso.core.documents import Document, digest
-from sayso.core.errors import ConfigError, SettingError
-from sayso.core.limits import Limit
-from sayso.core.principals import Principal
-from sayso.core.reasons import INITIATOR
-from sayso.core.review import Demand
+from sayso.kernel.checks import Answer
+from sayso.kernel.limits import Limit
+from sayso.kernel.principals import Principal
+from sayso.kernel.review import Demand
 from sayso.policy import granters, presets, schema, shorthands, tenants
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
@@ -24,6 +21,9 @@ from sayso.policy.questions import Facts, RuleSet, explain
 from sayso.policy.rules import Rule
 from sayso.policy.settings import EVERY_TENANT, PolicySettings, ReviewSettings, ToolSettings
 from sayso.tools.declaration import Declaration
+from sayso.values.documents import Document, digest
+from sayso.values.errors import ConfigError, SettingError
+from sayso.values.reasons import INITIATOR
 
 APPROVAL_SECONDS = 3_600
 REQUEST_SECONDS = 86_400

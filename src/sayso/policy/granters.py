@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sayso.core.errors import SettingError
-from sayso.core.runs import Allowance
+from sayso.kernel.runs import Allowance
 from sayso.policy import shorthands
 from sayso.policy.settings import AllowanceSettings, PolicySettings
 from sayso.tools.declaration import Declaration
+from sayso.values.errors import SettingError
 
 _PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?")
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from sayso.core.provenance import VOUCHED, Authority, Source
 from sayso.policy.rules import Purpose, Rule, rule
 from sayso.tools.declaration import Declaration
+from sayso.values.provenance import VOUCHED, Authority, Source
 
 _PLACE = "sayso.toml"
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import cedarpy
 from pydantic_core import to_json
 
-from sayso.core import amounts, provenance
-from sayso.core.documents import Document
-from sayso.core.principals import Principal
-from sayso.core.proposals import Content, Snapshot
+from sayso.kernel.principals import Principal
+from sayso.kernel.proposals import Content, Snapshot
 from sayso.policy import schema
 from sayso.policy.rules import Rule
 from sayso.tools.declaration import Declaration
+from sayso.values import amounts, provenance
+from sayso.values.documents import Document
 
 _REMEMBERED = 4096
 

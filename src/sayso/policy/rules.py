@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 import cedarpy
 
-from sayso.core import durations
-from sayso.core.documents import storable
-from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.principals import NAME, Principal, name_of
-from sayso.core.reasons import INITIATOR
+from sayso.kernel.principals import NAME, Principal, name_of
 from sayso.policy import statements
 from sayso.policy.settings import MAX_QUORUM
+from sayso.values import durations
+from sayso.values.documents import storable
+from sayso.values.errors import ConfigError, did_you_mean
+from sayso.values.reasons import INITIATOR
 
 Purpose = Literal["access", "review"]
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from sayso.core import amounts
-from sayso.core.documents import Document
-from sayso.core.errors import ConfigError
 from sayso.tools.declaration import Declaration
 from sayso.tools.records import schema_of
+from sayso.values import amounts
+from sayso.values.documents import Document
+from sayso.values.errors import ConfigError
 
 NO_TARGET = "Tool"
 SUMS = ("total", "largest")  # what the context says about all of a call's amounts

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from sayso.core import amounts, durations
-from sayso.core.principals import name_of
+from sayso.kernel.principals import name_of
+from sayso.values import amounts, durations
 
 MAX_QUORUM = 10
 EVERY_TENANT = "*"

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from sayso.core import amounts
-from sayso.core.errors import SettingError, did_you_mean
-from sayso.core.limits import ARGUMENT, DIMENSIONS, Limit
-from sayso.core.money import TOTAL
+from sayso.kernel.limits import ARGUMENT, DIMENSIONS, Limit
 from sayso.policy.rules import Rule, rule
 from sayso.policy.settings import LimitSettings, Money, ToolSettings
 from sayso.tools.declaration import Declaration
+from sayso.values import amounts
+from sayso.values.errors import SettingError, did_you_mean
+from sayso.values.money import TOTAL
 
 Path = tuple[str | int, ...]
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from sayso.core import saved
-from sayso.core.documents import MAX_BYTES, MAX_DEPTH
-from sayso.core.errors import ConfigError
+from sayso.values import saved
+from sayso.values.documents import MAX_BYTES, MAX_DEPTH
+from sayso.values.errors import ConfigError
 
 # Cedar parses by recursion, and a deep enough expression takes the process down with it.
 MAX_OPERATORS = 200

@@ -10,12 +10,12 @@ import pydantic_core
 
 from sayso.client.blocking import finish
 from sayso.client.transports import BlockingHttp
-from sayso.core import documents
-from sayso.core.errors import Forbidden, InvalidInput, SaysoError
-from sayso.core.proposals import target_name, write_digest
+from sayso.kernel.proposals import target_name, write_digest
 from sayso.receiver import journal
 from sayso.receiver.databases import transaction
 from sayso.receiver.refusals import Refused
+from sayso.values import documents
+from sayso.values.errors import Forbidden, InvalidInput, SaysoError
 from sayso.wire import routes
 from sayso.wire.headers import OPERATION_HEADER, VERSION_HEADER
 from sayso.wire.replies import Redeemed

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import Any
 
-from sayso.core.errors import SaysoError
+from sayso.values.errors import SaysoError
 
 
 class Refused(SaysoError):

@@ -6,7 +6,7 @@ import socket
 import uvicorn
 from starlette.types import ASGIApp
 
-from sayso.core.errors import ConfigError
+from sayso.values.errors import ConfigError
 
 _GRACE_SECONDS = 2  # for requests that wait on people; the engine drains its writes itself
 

@@ -13,11 +13,11 @@ from prometheus_client.core import (
     Metric,
 )
 
-from sayso.core.errors import Overloaded
-from sayso.engine.runtime import Engine
-from sayso.engine.tally import BOUNDS_SECONDS, Tally
-from sayso.engine.vitals import Vitals
-from sayso.store.vitals import OPEN, Backlog
+from sayso.node.counters import BOUNDS_SECONDS, Tally
+from sayso.node.runtime import Engine
+from sayso.node.vitals import Vitals
+from sayso.node.vitals_sql import OPEN, Backlog
+from sayso.values.errors import Overloaded
 from sayso.wire.routes import CALL
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -9,16 +9,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sayso.core.errors import ConfigError, SaysoError, Unavailable
-from sayso.engine import nodes, tracing, vitals
-from sayso.engine.runtime import Engine, log, whereabouts
+from sayso.node import cluster, tracing, vitals
+from sayso.node.runtime import Engine, log, whereabouts
 from sayso.server.api import problems, reading
 from sayso.server.web.site import Runner
+from sayso.values.errors import ConfigError, SaysoError, Unavailable
 
 
 def routes(run: Runner) -> list[Route]:
     async def readiness(request: Request) -> Response:
-        if why := await run(nodes.why_not_ready):
+        if why := await run(cluster.why_not_ready):
             raise Unavailable(why, code="not_ready")
         return Response('{"status":"ready"}', media_type="application/json")
 

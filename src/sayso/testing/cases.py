@@ -6,11 +6,11 @@ from typing import NoReturn
 
 import pytest
 
-from sayso.app.interception import under_a_new_id
-from sayso.engine.sources import describe
+from sayso.project.interception import under_a_new_id
 from sayso.testing.rig import Arguments, KitGate, Rig, Subject
 from sayso.tools.context import Declined, NotSent, RecordChanged
 from sayso.wire.replies import Operation
+from sayso.writes.sources import describe
 
 _RACERS = 8
 _ROUNDS = 3

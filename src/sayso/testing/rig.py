@@ -11,21 +11,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sayso.app import project
-from sayso.app.gate import Gate
-from sayso.app.interception import HOLD_SECONDS, Interceptor, Write
-from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.evidence import AlreadyApplied, Finding
-from sayso.core.operations import Baseline
-from sayso.core.proposals import Content
-from sayso.engine import closing, readback, sources
-from sayso.engine.runtime import Engine
+from sayso.kernel.evidence import AlreadyApplied, Finding
+from sayso.kernel.operations import Baseline
+from sayso.kernel.proposals import Content
+from sayso.node.runtime import Engine
+from sayso.project import loading
+from sayso.project.gate import Gate
+from sayso.project.interception import HOLD_SECONDS, Interceptor, Write
 from sayso.server import listening
 from sayso.tools.context import Accepted, Attempt
 from sayso.tools.declaration import Declaration
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset, declarations
+from sayso.values.errors import ConfigError, did_you_mean
 from sayso.wire.replies import Operation
+from sayso.writes import closing, readback, sources
 
 T = TypeVar("T")
 Arguments = Mapping[str, Any]
@@ -51,9 +51,9 @@ class Subject:
     """Seconds after which a case gives up waiting for the gate."""
 
 
-def tool_from(config: project.Config, name: str) -> Tool:
+def tool_from(config: loading.Config, name: str) -> Tool:
     """A tool of a project, such as one that sayso.toml declares. Its database is not opened."""
-    tools = project.load(config).tools
+    tools = loading.load(config).tools
     if name not in tools:
         raise ConfigError(f"The project has no tool named {name!r}.{did_you_mean(name, tools)}")
     return Tool(tools[name])

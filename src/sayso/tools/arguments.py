@@ -14,11 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, SchemaError, to_json
 
-from sayso.core import amounts, shapes
-from sayso.core.documents import Document, check, exact_float, place
-from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
-from sayso.core.money import Money, Path
 from sayso.tools.functions import Function
+from sayso.values import amounts, schemas
+from sayso.values.documents import Document, check, exact_float, place
+from sayso.values.errors import ConfigError, InvalidInput, did_you_mean
+from sayso.values.money import Money, Path
 from sayso.wire.requests import invalid
 
 _STRICT = ConfigDict(extra="forbid", validate_default=True, allow_inf_nan=False)
@@ -49,7 +49,7 @@ class Arguments:
         self._check_defaults(function)
         properties = self.schema["properties"]
         self.amounts = self.money.plain  # the parameters that are themselves an Amount
-        keys = (each.get("propertyNames", {}) for each in shapes.within(self.schema, self.schema))
+        keys = (each.get("propertyNames", {}) for each in schemas.within(self.schema, self.schema))
         if any(each.get("format") == "amount" for each in keys):
             raise ConfigError(f"{function.place}: an Amount cannot be the key of a dict.")
         # Where every type is one of JSON's own, or an Amount, there is nothing to convert.

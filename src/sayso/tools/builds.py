@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from types import CodeType, ModuleType
 from typing import Any
 
-from sayso.core.documents import Document, digest
+from sayso.values.documents import Document, digest
 
 
 def build_digest(declaration: Document, code: Iterable[Any]) -> str:

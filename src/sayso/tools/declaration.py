@@ -8,11 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from sayso.core import amounts
-from sayso.core.documents import Document, storable
-from sayso.core.errors import ConfigError, InvalidInput, did_you_mean
-from sayso.core.proposals import Content, Snapshot
-from sayso.core.provenance import Authority, Marks
+from sayso.kernel.proposals import Content, Snapshot
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
 from sayso.tools.context import Context
@@ -21,6 +17,10 @@ from sayso.tools.readbacks import Readback
 from sayso.tools.records import Loader, schema_of
 from sayso.tools.upstream import Upstream
 from sayso.tools.values import comparable
+from sayso.values import amounts
+from sayso.values.documents import Document, storable
+from sayso.values.errors import ConfigError, InvalidInput, did_you_mean
+from sayso.values.provenance import Authority, Marks
 
 _STRUCTURE = r'"object"|"array"|"\$ref"'
 

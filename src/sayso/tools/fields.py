@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
-from sayso.core import texts
 from sayso.tools.functions import to_json
+from sayso.values import texts
 
 _T = TypeVar("_T")
 _TRUSTED = "sayso:trusted"

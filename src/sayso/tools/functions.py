@@ -10,9 +10,9 @@ from typing import Any
 
 import pydantic_core
 
-from sayso.core.documents import MAX_BYTES, is_small_and_plain, storable
-from sayso.core.errors import ConfigError
 from sayso.tools.context import Attempt, Context
+from sayso.values.documents import MAX_BYTES, is_small_and_plain, storable
+from sayso.values.errors import ConfigError
 
 _ENCODE = json.JSONEncoder(ensure_ascii=False).encode
 _DECODE = json.JSONDecoder(parse_constant=str).decode

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.evidence import Effect
+from sayso.kernel.evidence import Effect
 from sayso.tools.context import Attempt
 from sayso.tools.functions import Function
+from sayso.values.errors import ConfigError, did_you_mean
 
 Shape = Literal["adds", "sets", "removes"]
 

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError
 
-from sayso.core.documents import MAX_EXACT_NUMBER, Document
-from sayso.core.errors import ConfigError
-from sayso.core.proposals import Snapshot, target_name
+from sayso.kernel.proposals import Snapshot, target_name
 from sayso.tools.arguments import dump, no_json_form
 from sayso.tools.context import Attempt
 from sayso.tools.fields import alternatives, sensitive_fields, trusted_fields
 from sayso.tools.functions import Function, to_json
+from sayso.values.documents import MAX_EXACT_NUMBER, Document
+from sayso.values.errors import ConfigError
 
 
 class Record(BaseModel):

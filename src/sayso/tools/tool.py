@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from sayso.core import durations
-from sayso.core.errors import ConfigError
 from sayso.tools import readbacks
 from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function, listed, to_json
 from sayso.tools.readbacks import Readback, Shape
+from sayso.values import durations
+from sayso.values.errors import ConfigError
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args, overload
 
-from sayso.core import amounts, sentences
-from sayso.core.errors import ConfigError
-from sayso.core.principals import NAME
-from sayso.core.provenance import Authority
+from sayso.kernel.principals import NAME
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import can_digest
 from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function, listed, place_here, place_of
 from sayso.tools.records import Loader
 from sayso.tools.tool import F, Tool, length_seconds
+from sayso.values import amounts, sentences
+from sayso.values.errors import ConfigError
+from sayso.values.provenance import Authority
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from sayso.core.documents import Document
 from sayso.tools.context import Declined, NotSent
+from sayso.values.documents import Document
 
 
 class Upstream(Protocol):

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sayso.core.spelling import Unordered
 from sayso.tools.functions import to_json
+from sayso.values.spelling import Unordered
 
 
 def comparable(value: Any) -> Any:

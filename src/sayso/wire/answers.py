@@ -7,8 +7,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-from sayso.core.errors import Conflict, InvalidInput, SaysoError, Unavailable
-from sayso.core.lifecycle import MOVING, UNSENT, State
+from sayso.kernel.lifecycle import MOVING, UNSENT, State
+from sayso.values.errors import Conflict, InvalidInput, SaysoError, Unavailable
 from sayso.wire.replies import Operation
 
 REPEAT_OF = "repeat_of"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from sayso.core.errors import InvalidInput
+from sayso.values.errors import InvalidInput
 from sayso.wire.requests import invalid
 
 Outcome = Literal["held", "breached", "not_run"]

@@ -5,9 +5,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sayso.core.lifecycle import State
-from sayso.core.principals import Kind
-from sayso.core.reasons import Reason
+from sayso.kernel.lifecycle import State
+from sayso.kernel.principals import Kind
+from sayso.values.reasons import Reason
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
 
-from sayso.core import durations
-from sayso.core.documents import place
-from sayso.core.errors import InvalidInput
-from sayso.core.lifecycle import State
-from sayso.core.principals import NAME, Kind, name_of
-from sayso.core.reasons import CALLER, INITIATOR
+from sayso.kernel.lifecycle import State
+from sayso.kernel.principals import NAME, Kind, name_of
+from sayso.values import durations
+from sayso.values.documents import place
+from sayso.values.errors import InvalidInput
+from sayso.values.reasons import CALLER, INITIATOR
 
 MAX_WAIT_SECONDS = 300
 

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from sayso.core import documents
+from sayso.values import documents
 from sayso.wire import proofs
 from sayso.wire import replies as out
 from sayso.wire import requests as into

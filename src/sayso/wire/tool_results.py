@@ -1,6 +1,6 @@
 """An answer as the result of an MCP tool call, for the gate and for its stdio bridge."""
 
-from sayso.core.documents import Document
+from sayso.values.documents import Document
 from sayso.wire.answers import Answer
 
 

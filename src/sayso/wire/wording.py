@@ -9,10 +9,10 @@ import re
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from sayso.core import amounts, display, provenance
-from sayso.core.money import Money, Path
-from sayso.core.reasons import INITIATOR
-from sayso.core.sentences import label
+from sayso.values import amounts, display, provenance
+from sayso.values.money import Money, Path
+from sayso.values.reasons import INITIATOR
+from sayso.values.sentences import label
 from sayso.wire.replies import Operation, Origin, Phrase, Review
 
 GUARANTEES = {

@@ -29,7 +29,7 @@ from sayso.connectors.http.replies import (
 )
 from sayso.connectors.http.templates import RequestTemplate
 from sayso.connectors.retry_after import seconds_asked
-from sayso.core.evidence import AlreadyApplied
+from sayso.kernel.evidence import AlreadyApplied
 from sayso.tools.context import Accepted, Attempt, Declined, NotSent, RateLimited, RecordChanged
 
 _DONE = (200, 201, 204)  # not 202 or 207, which leave the outcome open

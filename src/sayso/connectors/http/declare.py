@@ -21,14 +21,14 @@ from sayso.connectors.http.templates import (
     Use,
     as_text,
 )
-from sayso.core import durations, spelling
-from sayso.core.errors import ConfigError, SettingError, did_you_mean
 from sayso.tools.context import Attempt, Context
 from sayso.tools.functions import place_of, to_json
 from sayso.tools.readbacks import Shape
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 from sayso.tools.values import comparable
+from sayso.values import durations, spelling
+from sayso.values.errors import ConfigError, SettingError, did_you_mean
 
 
 def toolset_of(name: str, service: settings.Service) -> Toolset:

@@ -15,9 +15,9 @@ from sayso.connectors.http.replies import (
     typed,
 )
 from sayso.connectors.http.templates import Message
-from sayso.core import spelling
-from sayso.core.evidence import STATUS_FIELDS, Effect
+from sayso.kernel.evidence import STATUS_FIELDS, Effect
 from sayso.tools.context import Attempt
+from sayso.values import spelling
 
 
 async def read_back(

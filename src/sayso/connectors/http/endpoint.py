@@ -14,8 +14,8 @@ from sayso.connectors.http import settings
 from sayso.connectors.http.replies import MalformedReply, MorePages, NoReply, Reply, ReplyTooLarge
 from sayso.connectors.http.settings import Path
 from sayso.connectors.http.templates import AS_HEADER, Message, check_header_name
-from sayso.core.errors import SettingError
 from sayso.tools.context import NotSent
+from sayso.values.errors import SettingError
 
 MOST_REPLY_BYTES = 4 * 1024 * 1024
 

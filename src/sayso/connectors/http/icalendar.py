@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sayso.core.documents import MAX_DEPTH
+from sayso.values.documents import MAX_DEPTH
 
 MEDIA_TYPES = ("text/calendar", "text/vcard")
 

@@ -12,7 +12,7 @@ import httpx2
 from sayso.connectors.http import settings
 from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.replies import MorePages, Reply, convert
-from sayso.core import naming
+from sayso.values import naming
 
 # A last page that still says one of these is not the last, whatever the declaration says.
 SIGNS_OF_MORE = (

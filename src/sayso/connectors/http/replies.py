@@ -12,7 +12,7 @@ import jiter
 
 from sayso.connectors.http import icalendar
 from sayso.connectors.http.settings import Typed
-from sayso.core import amounts
+from sayso.values import amounts
 
 MISSING: Any = object()
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from sayso.core import amounts, durations
-from sayso.core.principals import name_of
-from sayso.core.provenance import Authority
+from sayso.kernel.principals import name_of
+from sayso.values import amounts, durations
+from sayso.values.provenance import Authority
 
 Path = tuple[str | int, ...]
 Kind = Literal["string", "integer", "boolean", "amount", "date"]

@@ -5,9 +5,9 @@ from typing import Any
 
 from sayso.connectors.http import settings
 from sayso.connectors.http.settings import Path
-from sayso.core.errors import ConfigError, SettingError
 from sayso.tools import readbacks
 from sayso.tools.readbacks import Shape
+from sayso.values.errors import ConfigError, SettingError
 
 _ADVICE = (
     'For a write that adds, give the readback `items` ("." if the reply is the list) or the'

@@ -14,11 +14,11 @@ from pydantic_core import SchemaError, to_json
 from sayso.connectors.http import settings
 from sayso.connectors.http.settings import Path
 from sayso.connectors.http.templates import IN_JSON, Place, Use, as_text
-from sayso.core.amounts import Amount
-from sayso.core.errors import SettingError, did_you_mean
 from sayso.tools.context import Context
 from sayso.tools.fields import Trusted
 from sayso.tools.records import Record
+from sayso.values.amounts import Amount
+from sayso.values.errors import SettingError, did_you_mean
 
 WHO = ("ctx.tenant", "ctx.initiator", "ctx.caller")
 OF_AN_ATTEMPT = ("ctx.operation_id", "ctx.expected_version", "ctx.currency", "ctx.reader")

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from sayso.connectors.http import icalendar, settings
 from sayso.connectors.http.settings import Path
-from sayso.core.errors import SettingError
+from sayso.values.errors import SettingError
 
 _CONTROL = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029"
 _REQUEST_LINE = re.compile(r"(GET|POST|PUT|PATCH|DELETE) (/(?!/)[\w{}/.~%!$&'()*+,;=:@-]*)", re.A)

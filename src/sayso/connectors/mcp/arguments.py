@@ -8,11 +8,11 @@ from typing import Any
 
 from sayso.connectors.mcp import defaults, priced, schemas
 from sayso.connectors.mcp.defaults import NOTE
-from sayso.core import amounts
-from sayso.core.documents import Document, check, place
-from sayso.core.errors import InvalidInput, did_you_mean
-from sayso.core.money import Money, Path
 from sayso.tools.arguments import Arguments, exactly
+from sayso.values import amounts
+from sayso.values.documents import Document, check, place
+from sayso.values.errors import InvalidInput, did_you_mean
+from sayso.values.money import Money, Path
 
 
 class SchemaArguments(Arguments):

@@ -17,12 +17,12 @@ from sayso.connectors.http.signatures import template_values
 from sayso.connectors.http.templates import ANYWHERE, Template, Use
 from sayso.connectors.mcp import defaults, settings
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.core import texts
-from sayso.core.documents import MAX_BYTES, Document, digest
-from sayso.core.errors import SettingError
 from sayso.tools.arguments import exactly
 from sayso.tools.context import Context, NotSent
 from sayso.tools.upstream import DeclinedResult, ErrorResult
+from sayso.values import texts
+from sayso.values.documents import MAX_BYTES, Document, digest
+from sayso.values.errors import SettingError
 
 Values = Mapping[str, Any]
 

@@ -16,9 +16,7 @@ from sayso.connectors.mcp import calls, defaults, pins, readbacks, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.core import durations, naming
-from sayso.core.errors import SettingError, did_you_mean
-from sayso.core.evidence import Effect
+from sayso.kernel.evidence import Effect
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
@@ -28,6 +26,8 @@ from sayso.tools.readbacks import Readback, Shape
 from sayso.tools.records import Loader
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import TOOL_NAME, Toolset
+from sayso.values import durations, naming
+from sayso.values.errors import SettingError, did_you_mean
 
 Locate = Callable[[Sequence[str | int]], str]
 

@@ -13,9 +13,9 @@ from decimal import Decimal
 from typing import Any
 
 from sayso.connectors.mcp import schemas
-from sayso.core.documents import MAX_EXACT_NUMBER, Document, parse, storable
-from sayso.core.errors import InvalidInput
 from sayso.tools.arguments import exactly
+from sayso.values.documents import MAX_EXACT_NUMBER, Document, parse, storable
+from sayso.values.errors import InvalidInput
 
 NOTE = "left_to_the_server"  # each place, such as "lines/0/count", and its default as JSON
 

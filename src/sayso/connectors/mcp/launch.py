@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote
 from sayso.connectors.http import settings as http
 from sayso.connectors.http.templates import AS_HEADER, check_header_name
 from sayso.connectors.mcp import settings
-from sayso.core.documents import Document
-from sayso.core.errors import SettingError
+from sayso.values.documents import Document
+from sayso.values.errors import SettingError
 
 _HIDDEN = "[hidden]"
 _SHORTEST_SECRET = 4

@@ -24,8 +24,8 @@ from sayso.connectors.http.endpoint import MOST_REPLY_BYTES
 from sayso.connectors.http.replies import MalformedReply, NoReply
 from sayso.connectors.mcp import lines, pins
 from sayso.connectors.mcp.launch import Launch
-from sayso.core.documents import Document
 from sayso.tools.context import NotSent
+from sayso.values.documents import Document
 
 log = logging.getLogger("sayso")
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sayso.connectors.mcp import schemas
-from sayso.core import amounts
-from sayso.core.documents import MAX_DEPTH, Document
-from sayso.core.errors import did_you_mean
-from sayso.core.money import Path
+from sayso.values import amounts
+from sayso.values.documents import MAX_DEPTH, Document
+from sayso.values.errors import did_you_mean
+from sayso.values.money import Path
 
 AMOUNT = {
     **amounts.Amount.__get_pydantic_json_schema__(None, None),

@@ -14,7 +14,7 @@ from sayso.connectors.http.templates import Template, as_text
 from sayso.connectors.mcp import defaults, priced, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.calls import ErrorAnswer, Shown, Sibling, Values
-from sayso.core.evidence import STATUS_FIELDS, Effect
+from sayso.kernel.evidence import STATUS_FIELDS, Effect
 from sayso.tools.context import Attempt, NotSent
 
 

@@ -11,9 +11,9 @@ from sayso.connectors.mcp import pins, settings
 from sayso.connectors.mcp.declare import arguments_of
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.link import Link
-from sayso.core.documents import Document
-from sayso.core.errors import Unavailable
 from sayso.tools.context import NotSent
+from sayso.values.documents import Document
+from sayso.values.errors import Unavailable
 
 _LONGEST_QUOTE = 270
 

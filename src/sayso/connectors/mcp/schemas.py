@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
-from sayso.core import shapes, spelling
-from sayso.core.documents import Document
+from sayso.values import schemas, spelling
+from sayso.values.documents import Document
 
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
@@ -76,11 +76,11 @@ def with_defaults(value: Any, node: Document, definitions: Document, depth: int 
 
 def in_one_spelling(value: Any, nodes: list[Document], root: Document) -> Any:
     """With one spelling for each moment. It is for comparing calls, and is never sent."""
-    choices = shapes.choices(nodes, root)
+    choices = schemas.choices(nodes, root)
     if isinstance(value, dict):
-        return {n: in_one_spelling(v, shapes.of_key(choices, n), root) for n, v in value.items()}
+        return {n: in_one_spelling(v, schemas.of_key(choices, n), root) for n, v in value.items()}
     if isinstance(value, list):
-        return [in_one_spelling(v, shapes.of_item(choices, i), root) for i, v in enumerate(value)]
+        return [in_one_spelling(v, schemas.of_item(choices, i), root) for i, v in enumerate(value)]
     is_time = any(each.get("format") == "date-time" for each in choices)
     return spelling.exact(spelling.as_time(value) or value) if is_time else value
 

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from sayso.connectors.http import settings as http
 from sayso.connectors.http.settings import Identifier, Length, Name, Scalar, Section, Selector
-from sayso.core import amounts
-from sayso.core.provenance import Authority
+from sayso.values import amounts
+from sayso.values.provenance import Authority
 
 
 def _pattern(text: str) -> str:

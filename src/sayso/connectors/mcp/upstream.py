@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from sayso.connectors.mcp import pins
 from sayso.connectors.mcp.launch import Launch
-from sayso.core.documents import Document
 from sayso.tools.context import NotSent
 from sayso.tools.upstream import Drifted
+from sayso.values.documents import Document
 
 if TYPE_CHECKING:
     from sayso.connectors.mcp.link import Link

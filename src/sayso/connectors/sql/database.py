@@ -15,15 +15,15 @@ from sayso.connectors.sql.drivers import PostgresSession, Row, Session, SqliteSe
 from sayso.connectors.sql.readbacks import Comparison
 from sayso.connectors.sql.statements import Statement, StatementError
 from sayso.connectors.sql.transaction import FROM_THE_ATTEMPT, MINOR, Transaction, parameters, run
-from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.evidence import Effect
-from sayso.core.provenance import Authority
+from sayso.kernel.evidence import Effect
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt, Declined, NotSent, RecordChanged
 from sayso.tools.functions import Function, listed
 from sayso.tools.readbacks import Shape
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
+from sayso.values.errors import ConfigError, did_you_mean
+from sayso.values.provenance import Authority
 
 _KEYED_FOR = "3650d"  # the connector never deletes an id
 _READ_SECONDS = 30

@@ -5,8 +5,8 @@ from typing import Any, LiteralString
 
 from sayso.connectors.sql import statements
 from sayso.connectors.sql.drivers import Result, Row, Session
-from sayso.core.amounts import Amount
 from sayso.tools.context import Attempt, Declined
+from sayso.values.amounts import Amount
 
 FROM_THE_ATTEMPT = ("operation_id", "expected_version", "tenant", "initiator", "caller", "currency")
 MINOR = "_minor"

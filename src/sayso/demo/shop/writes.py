@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from fastapi import Depends, FastAPI
 from pydantic import BaseModel, Field
 
-from sayso.core.documents import storable
 from sayso.demo.shop import ledger
 from sayso.receiver import Guard, Incoming, Permit, Refused, StaleVersion
 from sayso.receiver.fastapi import guarded
+from sayso.values.documents import storable
 
 
 class Refund(BaseModel):

@@ -11,17 +11,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from sayso.core import documents
-from sayso.core.documents import Document
-from sayso.core.errors import SaysoError
-from sayso.core.lifecycle import State
-from sayso.engine import relay
-from sayso.engine.outbox import Recipient
-from sayso.engine.runtime import Engine, log, whereabouts
+from sayso.approvals import relay
+from sayso.kernel.lifecycle import State
+from sayso.node.runtime import Engine, log, whereabouts
 from sayso.notify import threads
 from sayso.notify.letters import Undelivered
 from sayso.notify.slack import blocks
 from sayso.notify.slack.channel import Slack
+from sayso.outbox.recipients import Recipient
+from sayso.values import documents
+from sayso.values.documents import Document
+from sayso.values.errors import SaysoError
 from sayso.wire import replies, requests
 
 Run = Callable[

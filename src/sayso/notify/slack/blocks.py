@@ -4,9 +4,9 @@ Anyone's words go only into the `text` elements of a rich-text block. Mentions, 
 elements of other types there, so no text can turn into one.
 """
 
-from sayso.core.documents import Document
-from sayso.core.lifecycle import State
+from sayso.kernel.lifecycle import State
 from sayso.notify.letters import Letter
+from sayso.values.documents import Document
 from sayso.wire.wording import Line
 
 PROPOSAL, REASON = "proposal", "reason"

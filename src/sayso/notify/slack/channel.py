@@ -10,11 +10,11 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.signature import SignatureVerifier
 
-from sayso.core.documents import Document
-from sayso.core.errors import SettingError
 from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered, seconds_of
 from sayso.notify.settings import SlackSettings
 from sayso.notify.slack import blocks
+from sayso.values.documents import Document
+from sayso.values.errors import SettingError
 
 _AS_TEXT: dict[str, Any] = {"parse": "none", "link_names": False}
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sayso.core.limits import ARGUMENT, Limit
-from sayso.core.money import reads_as_the_whole
+from sayso.kernel.limits import ARGUMENT, Limit
 from sayso.policy import schema
 from sayso.policy.check import names
 from sayso.policy.check.expressions import MATCHES, Use, uses
@@ -13,6 +12,7 @@ from sayso.policy.check.findings import Finding, Severity
 from sayso.policy.check.influence import OUTSIDE
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.declaration import Declaration
+from sayso.values.money import reads_as_the_whole
 
 _OF_DECIMALS = ("lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual")
 

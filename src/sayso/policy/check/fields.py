@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from sayso.core.errors import did_you_mean
 from sayso.policy import schema
 from sayso.policy.check.expressions import uses
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence, Path
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.declaration import Declaration
+from sayso.values.errors import did_you_mean
 
 
 def outcome(rule: Rule, purpose: Purpose, tool: Declaration) -> str:

@@ -8,16 +8,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from sayso.core import amounts, provenance, shapes
-from sayso.core.documents import Document
-from sayso.core.errors import ConfigError, did_you_mean
-from sayso.core.principals import NAME
+from sayso.kernel.principals import NAME
 from sayso.policy import schema
 from sayso.policy.check import expressions
 from sayso.policy.check.expressions import Node, Place
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.declaration import Declaration
 from sayso.tools.records import schema_of
+from sayso.values import amounts, provenance, schemas
+from sayso.values.documents import Document
+from sayso.values.errors import ConfigError, did_you_mean
 
 _NAMES = [
     *(("context", each) for each in ("caller", "initiator")),
@@ -199,11 +199,11 @@ def _declared(place: Place, call: _Call) -> list[Document]:
         return []
     found = [root]
     for step in steps:
-        named = [each.get("properties", {}) for each in shapes.choices(found, root)]
+        named = [each.get("properties", {}) for each in schemas.choices(found, root)]
         found = [each[step] for each in named if step in each]
-    found = shapes.choices(found, root)
+    found = schemas.choices(found, root)
     items = [each.get("items", each) for each in found if each.get("type") != "null"]
-    return shapes.choices(items, root) or found
+    return schemas.choices(items, root) or found
 
 
 def _equals(place: Place, value: Any, call: _Call, *, or_in: bool) -> _Test:
@@ -229,7 +229,7 @@ def _allowed(place: Place, call: _Call) -> Sequence[Any] | None:
     if place[:2] == ("context", "origin"):
         return provenance.SOURCES
     declared = _declared(place, call)
-    sets = [values for each in declared if (values := shapes.allowed(each)) is not None]
+    sets = [values for each in declared if (values := schemas.allowed(each)) is not None]
     is_closed = declared and len(sets) == len(declared)
     return [value for values in sets for value in values] if is_closed else None
 

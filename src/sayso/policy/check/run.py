@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sayso.core.limits import Limit
+from sayso.kernel.limits import Limit
 from sayso.policy import schema
 from sayso.policy.check import arguments, code, fields, never
 from sayso.policy.check.findings import Finding

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from pathlib import PurePath
 from urllib.parse import quote
 
-from sayso.core.documents import Document
 from sayso.policy.check.findings import KINDS, Finding
+from sayso.values.documents import Document
 
 
 def report(findings: Sequence[Finding], folder: PurePath) -> Document:

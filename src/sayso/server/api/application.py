@@ -11,11 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import request_response
 
-from sayso.core.documents import Document
-from sayso.core.errors import ConfigError, InvalidInput, SaysoError, Unavailable
-from sayso.engine.runtime import log, whereabouts
-from sayso.engine.service import USE_CASES
+from sayso.node.runtime import log, whereabouts
 from sayso.server.api import openapi, problems, reading
+from sayso.service import USE_CASES
+from sayso.values.documents import Document
+from sayso.values.errors import ConfigError, InvalidInput, SaysoError, Unavailable
 from sayso.wire.routes import Route
 
 Handler = Callable[[Route[Any, Any], str, Callable[[], Any]], Awaitable[Any]]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sayso.core.documents import Document
 from sayso.server.api.problems import MEDIA_TYPE
+from sayso.values.documents import Document
 from sayso.wire.replies import Problem
 from sayso.wire.routes import KEY_HEADER, Route
 

@@ -6,8 +6,8 @@ from http import HTTPStatus
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 
-from sayso.core.errors import SaysoError
-from sayso.engine.nodes import STALE
+from sayso.node.cluster import STALE
+from sayso.values.errors import SaysoError
 from sayso.wire.replies import Problem
 
 MEDIA_TYPE = "application/problem+json"

@@ -5,8 +5,8 @@ from typing import Any, get_origin
 
 from fastapi import Request
 
-from sayso.core import documents
-from sayso.core.errors import InvalidInput, Unauthenticated, did_you_mean
+from sayso.values import documents
+from sayso.values.errors import InvalidInput, Unauthenticated, did_you_mean
 from sayso.wire.routes import KEY_HEADER, In, Place, Route
 
 

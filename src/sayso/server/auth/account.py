@@ -4,11 +4,11 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sayso.core.errors import Forbidden, InvalidInput, SaysoError, Unavailable
-from sayso.engine import passwords, sessions
-from sayso.engine.throttle import Throttled
+from sayso.identity import passwords, sessions
+from sayso.identity.throttle import Throttled
 from sayso.server.auth import browsers, local
 from sayso.server.web.visits import Visit
+from sayso.values.errors import Forbidden, InvalidInput, SaysoError, Unavailable
 from sayso.wire import routes
 
 _LIFETIMES = {"1d": "1 day", "30d": "30 days", "90d": "90 days", "365d": "1 year"}

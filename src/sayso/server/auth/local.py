@@ -2,12 +2,12 @@
 
 from starlette.responses import Response
 
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
-from sayso.engine import passwords, sessions
-from sayso.engine.throttle import Throttled
+from sayso.identity import passwords, sessions
+from sayso.identity.throttle import Throttled
 from sayso.server.auth import browsers
 from sayso.server.web import addresses, routing
 from sayso.server.web.visits import Visit
+from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
 
 
 def sign_in_page(visit: Visit, error: SaysoError | None = None, above: str = "") -> Response:

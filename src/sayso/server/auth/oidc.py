@@ -4,13 +4,13 @@ import secrets
 
 from starlette.responses import Response
 
-from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
-from sayso.engine import federation, throttle
+from sayso.identity import federation, throttle
+from sayso.identity.accounts_sql import Trip
 from sayso.server.auth import browsers, local
 from sayso.server.auth.settings import OidcSettings
 from sayso.server.web import addresses
 from sayso.server.web.visits import Visit
-from sayso.store.accounts import Trip
+from sayso.values.errors import Conflict, Forbidden, NotFound, Unavailable
 
 
 async def start(visit: Visit) -> Response:

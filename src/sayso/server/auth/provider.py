@@ -13,13 +13,13 @@ from authlib.oidc.core import CodeIDToken
 from joserfc import jws, jwt
 from joserfc.jwk import KeySet
 
-from sayso.core import documents
-from sayso.core.errors import Unavailable
-from sayso.engine import issuers
-from sayso.engine.federation import Vouched
-from sayso.engine.runtime import log
+from sayso.identity.accounts_sql import Trip
+from sayso.identity.federation import Vouched
+from sayso.node.runtime import log
+from sayso.runs import issuers
 from sayso.server.auth.settings import OidcSettings, private_url
-from sayso.store.accounts import Trip
+from sayso.values import documents
+from sayso.values.errors import Unavailable
 
 _WAIT_SECONDS = 20
 _CLOCK_SLACK_SECONDS = 60

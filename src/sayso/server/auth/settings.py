@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from sayso.core.hosts import LOOPBACK
 from sayso.policy.settings import Name, Seconds, Section, Text
+from sayso.values.hosts import LOOPBACK
 
 
 def private_url(url: str) -> str:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
-from sayso.core.lifecycle import State
-from sayso.engine import decide as deciding
+from sayso.approvals import decide as deciding
+from sayso.kernel.lifecycle import State
 from sayso.server.inbox import operation, plain, sheets
 from sayso.server.inbox.sheets import Sheet
 from sayso.server.web.visits import Visit
+from sayso.values.errors import InvalidInput, NotFound, SaysoError, Unavailable
 from sayso.wire import requests
 
 MOST = 50

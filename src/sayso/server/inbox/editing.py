@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from sayso.core import documents
-from sayso.core.errors import InvalidInput, SaysoError
-from sayso.core.lifecycle import UNSENT
+from sayso.kernel.lifecycle import UNSENT
 from sayso.server.inbox import operation, plain, sheets
 from sayso.server.inbox.sheets import Sheet
 from sayso.server.web.visits import Visit
+from sayso.values import documents
+from sayso.values.errors import InvalidInput, SaysoError
 from sayso.wire import routes
 
 _ONE_LINE = 80

@@ -3,13 +3,14 @@
 import math
 import re
 
-from sayso.core import amounts
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound
-from sayso.core.lifecycle import State
-from sayso.engine import decide, grant
+from sayso.approvals import decide
+from sayso.kernel.lifecycle import State
+from sayso.runs import granting
 from sayso.server.inbox import operation, plain, sheets
 from sayso.server.inbox.sheets import Sheet
 from sayso.server.web.visits import Visit
+from sayso.values import amounts
+from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound
 from sayso.wire import requests, routes, wording
 
 _WAIT_SECONDS = 2
@@ -28,7 +29,7 @@ async def allow(visit: Visit) -> None:
     # Most writes end within the wait, so the page can say if there is nothing to grant on.
     await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
     try:
-        await visit.use(grant.mint, bounds, op.id)
+        await visit.use(granting.mint, bounds, op.id)
     except (*plain.REFUSALS, NotFound) as error:
         message = f"You approved this one, but no more were allowed. {plain.problem(error)}"
         raise Conflict(message, code=plain.PARTLY_DONE) from None

@@ -7,12 +7,13 @@ from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
 
-from sayso.core.errors import InvalidInput, NotFound, SaysoError
-from sayso.core.lifecycle import UNSENT
-from sayso.engine import decide, dossier
+from sayso.approvals import decide
+from sayso.kernel.lifecycle import UNSENT
+from sayso.queries import operation_page
 from sayso.server.inbox import plain, sheets, timeline
 from sayso.server.inbox.sheets import id_of
 from sayso.server.web.visits import Visit
+from sayso.values.errors import InvalidInput, NotFound, SaysoError
 from sayso.wire import replies, requests, routes
 
 Answer = Callable[[Visit], Awaitable[Response]]
@@ -54,7 +55,7 @@ def _is_live(grant: replies.Grant, now: float) -> bool:
 
 async def progress(visit: Visit) -> Response:
     one = routes.REVIEW.parse({"id": id_of(visit)})
-    return PlainTextResponse(await visit.use(dossier.progress, one.id))
+    return PlainTextResponse(await visit.use(operation_page.progress, one.id))
 
 
 def form(name: str) -> Callable[[Callable[[Visit], Awaitable[object]]], Answer]:

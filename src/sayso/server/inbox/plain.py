@@ -5,13 +5,13 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sayso.core import restoring
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError
-from sayso.core.lifecycle import State
-from sayso.core.operations import is_in_doubt
-from sayso.core.reasons import CALLER, Reason
-from sayso.core.sentences import label
+from sayso.kernel import restoring
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import is_in_doubt
 from sayso.server.web.visits import Visit
+from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError
+from sayso.values.reasons import CALLER, Reason
+from sayso.values.sentences import label
 from sayso.wire import replies, wording
 
 # What a form can be told. Anything else is not about what was typed.

@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from sayso.core.errors import InvalidInput
-from sayso.engine import queue
+from sayso.approvals import queue
 from sayso.server.inbox.plain import page
 from sayso.server.web.visits import Visit
+from sayso.values.errors import InvalidInput
 
 _DUE_SECONDS = {"hour": 3_600, "day": 86_400}
 

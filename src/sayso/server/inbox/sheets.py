@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sayso.core.money import TOTAL
-from sayso.core.sentences import label
-from sayso.engine import dossier
+from sayso.queries import operation_page
 from sayso.server.web.visits import Visit
+from sayso.values.money import TOTAL
+from sayso.values.sentences import label
 from sayso.wire import replies, requests, routes, wording
 from sayso.wire.wording import Line, Span
 
@@ -23,7 +23,7 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    dossier: dossier.Dossier
+    dossier: operation_page.Dossier
     arguments: dict[str, Line]
     facts: list[Field]
     outsiders: list[Field]  # anyone may have written these
@@ -62,7 +62,7 @@ class Sheet:
 
 async def load(visit: Visit, operation_id: str | None = None) -> Sheet:
     one: requests.One = routes.REVIEW.parse({"id": operation_id or id_of(visit)})
-    found = await visit.use(dossier.of, one.id)
+    found = await visit.use(operation_page.of, one.id)
     review = found.review
     arguments = wording.arguments(review)
     facts, outsiders = (_fields(review, is_trusted) for is_trusted in (True, False))

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from sayso.core.reasons import ADVICE
-from sayso.core.sentences import label
+from sayso.values.reasons import ADVICE
+from sayso.values.sentences import label
 from sayso.wire import wording
 from sayso.wire.replies import AuditEntry, Observation, Review
 from sayso.wire.wording import Line

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.core.errors import ConfigError, SaysoError, Unavailable
-from sayso.core.principals import Identity
-from sayso.engine.delegation import Credential
-from sayso.engine.runtime import log, whereabouts
+from sayso.identity.delegation import Credential
+from sayso.kernel.principals import Identity
+from sayso.node.runtime import log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.tools.declaration import Declaration
+from sayso.values.errors import ConfigError, SaysoError, Unavailable
 from sayso.wire.routes import In, Out, Route
 
 Handle = Callable[[Route[Any, Any], Credential, Callable[[], Any]], Awaitable[Any]]

@@ -10,14 +10,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sayso.core.errors import Forbidden, InvalidInput, NotFound, SaysoError, Unauthenticated
-from sayso.engine import delegation
-from sayso.engine.runtime import Engine
+from sayso.identity import delegation
+from sayso.node.runtime import Engine
 from sayso.server.api import problems, reading
 from sayso.server.mcp.caller import Caller, Handle, presentable
 from sayso.server.mcp.settings import McpSettings
 from sayso.server.web import addresses
 from sayso.server.web.site import Site
+from sayso.values.errors import Forbidden, InvalidInput, NotFound, SaysoError, Unauthenticated
 from sayso.wire import routes as api
 from sayso.wire.requests import MAX_WAIT_SECONDS
 

@@ -14,13 +14,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sayso.core import documents
-from sayso.core.errors import InvalidInput
-from sayso.engine import tracing
+from sayso.node import tracing
 from sayso.server.mcp import tasks
 from sayso.server.mcp.caller import Caller
 from sayso.server.mcp.results import STATUS
 from sayso.server.mcp.tools import Tools
+from sayso.values import documents
+from sayso.values.errors import InvalidInput
 
 _VERSION = version("sayso")
 _INSTRUCTIONS = (

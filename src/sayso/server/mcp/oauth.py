@@ -8,12 +8,12 @@ from joserfc import jws
 from joserfc.jwk import KeySet
 from pydantic import BaseModel, Field
 
-from sayso.core import documents
-from sayso.core.errors import Forbidden, Unauthenticated, Unavailable
-from sayso.engine.delegation import Delegated
-from sayso.engine.issuers import ALGORITHMS, Time
+from sayso.identity.delegation import Delegated
+from sayso.runs.issuers import ALGORITHMS, Time
 from sayso.server.auth import provider
 from sayso.server.mcp.settings import ANY_CLIENT, OAuthSettings
+from sayso.values import documents
+from sayso.values.errors import Forbidden, Unauthenticated, Unavailable
 
 _KEPT_SECONDS = 300
 _RETRY_SECONDS = 10  # how often a bad token, or a provider that is down, costs a request to it

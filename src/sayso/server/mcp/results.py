@@ -6,9 +6,9 @@ from mcp import MCPError, types
 from mcp.types.methods import serialize_server_result
 from pydantic import ValidationError
 
-from sayso.core.documents import Document
-from sayso.core.errors import InvalidInput, NotFound, SaysoError
 from sayso.server.mcp.caller import Caller
+from sayso.values.documents import Document
+from sayso.values.errors import InvalidInput, NotFound, SaysoError
 from sayso.wire import answers, replies, tool_results
 
 STATUS = "operation_status"

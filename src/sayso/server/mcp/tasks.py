@@ -9,10 +9,10 @@ from mcp.server.lowlevel import Server
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ConfigDict
 
-from sayso.core.documents import Document
-from sayso.core.errors import Conflict, Forbidden, SaysoError
 from sayso.server.mcp import results
 from sayso.server.mcp.caller import Caller
+from sayso.values.documents import Document
+from sayso.values.errors import Conflict, Forbidden, SaysoError
 from sayso.wire import answers, replies, routes
 
 Context = ServerRequestContext[Any]

@@ -9,12 +9,12 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from sayso.core.documents import Document
-from sayso.core.errors import SaysoError
-from sayso.core.lifecycle import AWAITED
+from sayso.kernel.lifecycle import AWAITED
 from sayso.server.mcp import results, tasks
 from sayso.server.mcp.caller import Caller
 from sayso.server.mcp.results import STATUS
+from sayso.values.documents import Document
+from sayso.values.errors import SaysoError
 from sayso.wire import answers, replies, routes
 
 Context = ServerRequestContext[Any]

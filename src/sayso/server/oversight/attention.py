@@ -2,10 +2,11 @@
 
 from starlette.responses import Response
 
-from sayso.core.errors import InvalidInput
-from sayso.core.lifecycle import State
-from sayso.engine import attention, outbox
+from sayso.kernel.lifecycle import State
+from sayso.outbox import recipients
+from sayso.queries import attention
 from sayso.server.web.visits import Visit
+from sayso.values.errors import InvalidInput
 from sayso.wire import wording
 
 _EACH, _ALONE = 10, 50
@@ -36,7 +37,7 @@ async def page(visit: Visit) -> Response:
         groups=_GROUPS,
         chosen=chosen,
         found={state: each for state, each in found.items() if each.items or each.next},
-        backlog=await visit.use(outbox.backlog),
+        backlog=await visit.use(recipients.backlog),
         sentence_of=wording.sentence_of,
         stated=wording.stated,
     )

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from starlette.responses import Response
 
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, SaysoError
 from sayso.server.web.visits import Visit
+from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound, SaysoError
 
 Answer = Callable[[Visit], Awaitable[Response]]
 Form = Callable[[Visit, "Refusal"], Awaitable[Response]]

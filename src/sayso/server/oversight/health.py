@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from sayso.core import health as figures
-from sayso.core.errors import InvalidInput
-from sayso.core.health import Cause, Health, Tally
-from sayso.engine import health
+from sayso.queries import review_figures as figures
+from sayso.queries import review_health
+from sayso.queries.review_figures import Cause, Health, Tally
 from sayso.server.web.visits import Visit
+from sayso.values.errors import InvalidInput
 
 _DAYS = ("7", "30", "90")
 _MOST_BARS = 12
@@ -49,7 +49,7 @@ async def page(visit: Visit) -> Response:
     days, by = visit.field("days") or "30", visit.field("by") or "rule"
     if days not in _DAYS or by not in ("rule", "reviewer"):
         raise InvalidInput("There is no such view of review health.")
-    report = await visit.use(health.report, int(days))
+    report = await visit.use(review_health.report, int(days))
     found = report.figures
     causes = [(_label(cause), tally) for cause, tally in found.by_cause.items()]
     groups = causes if by == "rule" else list(found.by_reviewer.items())

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from sayso.engine import directory
+from sayso.identity import directory
 from sayso.server.oversight.forms import Answer, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.wire import replies, requests, routes

@@ -9,15 +9,15 @@ from typing import Generic, TypeVar
 
 from starlette.responses import Response, StreamingResponse
 
-from sayso.core.errors import InvalidInput
-from sayso.core.operations import FOREVER
-from sayso.engine import investigate
-from sayso.engine.investigate import Search
-from sayso.engine.scans import Found, Period
+from sayso.audit.audit_sql import Entry
+from sayso.kernel.operations import FOREVER
+from sayso.queries import searching
+from sayso.queries.scans import Found, Period
+from sayso.queries.searching import Search
 from sayso.server.oversight import spreadsheet
 from sayso.server.oversight.forms import given
 from sayso.server.web.visits import Visit
-from sayso.store.audit import Entry
+from sayso.values.errors import InvalidInput
 from sayso.wire.replies import Operation
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ def _json(value: object) -> str:
 
 AUDIT = Searchable[Entry](
     "audit",
-    investigate.audit_log,
+    searching.audit_log,
     {
         "id": lambda it: it.id,
         "recorded_at": lambda it: datetime.fromtimestamp(it.recorded_at, UTC).isoformat(),
@@ -108,7 +108,7 @@ AUDIT = Searchable[Entry](
 
 REFUSED = Searchable[Operation](
     "refused",
-    investigate.refused,
+    searching.refused,
     {
         "operation": lambda it: it.id,
         "refused_at": lambda it: it.changed_at.isoformat(),

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 
-from sayso.core import display
+from sayso.values import display
 
 MARK = "\ufeff"  # without it, Excel does not read the file as UTF-8
 

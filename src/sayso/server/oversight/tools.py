@@ -5,18 +5,18 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sayso.core import documents
-from sayso.core.errors import InvalidInput
-from sayso.engine import switchboard
+from sayso.queries import tools_page
 from sayso.server.oversight.forms import Refusal, given
 from sayso.server.web.visits import Visit
+from sayso.values import documents
+from sayso.values.errors import InvalidInput
 from sayso.wire import drills, routes
 
 _RESPONSE = "response:"
 
 
 async def page(visit: Visit, refusal: Refusal) -> Response:
-    board = await visit.use(switchboard.show)
+    board = await visit.use(tools_page.show)
     tools = (await visit.ask(routes.TOOLS)).items
     return visit.page(
         "oversight/tools.html",

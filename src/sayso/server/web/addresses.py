@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from sayso.core.hosts import LOOPBACK
+from sayso.values.hosts import LOOPBACK
 
 _HOST = re.compile(r"(?:\[([0-9a-f:]+)\]|([a-z0-9_.-]+))(?::([0-9]{1,5}))?")
 _USUAL_PORTS = {"http": 80, "https": 443}

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
-from sayso.core import display
+from sayso.values import display
 from sayso.wire.wording import Span
 
 

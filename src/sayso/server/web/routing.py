@@ -13,7 +13,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from sayso.core.errors import (
+from sayso.identity import sessions
+from sayso.node.runtime import log, whereabouts
+from sayso.server.api.reading import bounded_body
+from sayso.server.web import addresses
+from sayso.server.web.site import Site
+from sayso.server.web.visits import Visit
+from sayso.values.errors import (
     ConfigError,
     Forbidden,
     InvalidInput,
@@ -22,12 +28,6 @@ from sayso.core.errors import (
     Unauthenticated,
     Unavailable,
 )
-from sayso.engine import sessions
-from sayso.engine.runtime import log, whereabouts
-from sayso.server.api.reading import bounded_body
-from sayso.server.web import addresses
-from sayso.server.web.site import Site
-from sayso.server.web.visits import Visit
 
 _MOST_FIELDS = 2_000
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]

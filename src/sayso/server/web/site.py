@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from sayso.engine.runtime import Engine
+from sayso.node.runtime import Engine
 from sayso.server.auth.settings import SignInSettings
 
 T = TypeVar("T")

@@ -11,9 +11,9 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from sayso.core.principals import Identity
-from sayso.engine import service
-from sayso.engine.runtime import Engine
+from sayso import service
+from sayso.kernel.principals import Identity
+from sayso.node.runtime import Engine
 from sayso.server.web import rendering
 from sayso.server.web.addresses import Address
 from sayso.server.web.site import Site

@@ -1,1 +1,0 @@
-"""Internal. Configuration and wiring; import `Gate` from `sayso`."""

@@ -1,0 +1,1 @@
+"""People decide what waits for them, and end what the gate cannot."""

@@ -1,0 +1,238 @@
+"""People approve, reject, edit, and take an approval back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sayso.audit import audit_sql
+from sayso.db.base import Tx
+from sayso.identity import token_uses_sql, visibility
+from sayso.kernel import restoring, review
+from sayso.kernel.checks import Votes
+from sayso.kernel.lifecycle import UNSENT, State
+from sayso.kernel.operations import Operation
+from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.review import Approval
+from sayso.node import cluster, follow
+from sayso.node.runtime import Engine, outcome_of
+from sayso.queries import views
+from sayso.restore import forgotten
+from sayso.values import documents
+from sayso.values.errors import Conflict, Forbidden, InvalidInput
+from sayso.values.reasons import CALLER, INITIATOR, reason
+from sayso.wire import replies, requests
+from sayso.writes import cases, dispatch, evaluate, operations_sql, submit, trail_sql
+from sayso.writes.evaluate import Claim
+from sayso.writes.moves import move
+
+
+async def decide(
+    engine: Engine,
+    identity: Identity,
+    request: requests.Decision,
+    grounds: str | None = None,
+    *,
+    via: str | None = None,
+) -> replies.Operation:
+    """With `grounds`, it must also still wait for the reasons that were on screen."""
+    channel = {"via": via} if via else {}
+
+    def vote(tx: Tx, op: Operation) -> tuple[Operation, bool]:
+        person = visibility.person_acting(tx, engine, identity, op)
+        if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+            return op, False
+        _check_digest(op, request.digest)
+        if grounds not in (None, grounds_of(op)):
+            raise Conflict("It waits for another reason now. Look again.", code="stale_digest")
+        if via and request.verdict == "approve" and restoring.is_doubted(op):
+            message = "The gate was restored. Approve it in the inbox, beside what the source has."
+            raise Conflict(message, code="restored")
+        act = _approve if request.verdict == "approve" else _reject
+        act(tx, engine, op, person, request, channel)
+        if request.verdict == "approve":
+            token_uses_sql.note(tx, identity.token_id, op.id)
+        return op, True
+
+    op, counted = await engine.change(await _on_this_build(engine, identity, request.id), vote)
+    if not counted:
+        raise too_late(op)  # outside the transaction, so that an expiry stays recorded
+    return views.operation(await follow.as_asked(engine, op, request.wait))
+
+
+def grounds_of(op: Operation) -> str:
+    """The digest stays the same when, say, an operation comes back as a possible duplicate."""
+    said = [each and each.message for each in (op.requirement, op.concern)]
+    return documents.digest(repr([op.changed_at, *said]).encode())
+
+
+async def withdraw(engine: Engine, identity: Identity, request: requests.One) -> replies.Operation:
+    """It holds the claim's locks, so the approval is either withdrawn or spent, and never both."""
+
+    def take_back(tx: Tx, op: Operation) -> tuple[Operation, bool]:
+        person = visibility.person_acting(tx, engine, identity, op)
+        if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+            return op, False
+        if not has_approved(tx, op, person):
+            raise Conflict("You have no approval of it to withdraw.", code="not_approved")
+        trail_sql.withdraw_approvals(tx, op.id, person.name)
+        audit_sql.record(tx, op.tenant, person.name, "withdrawn", op.id, digest=op.digest)
+        # Held work is evaluated afresh when its cause clears, and finds the approval gone.
+        if op.state is not State.HELD and op.tool in engine.tools:
+            evaluate.count_votes(tx, engine, op)
+            forgotten.keep_looking(tx, engine, op)
+        return op, True
+
+    op, withdrawn = await engine.change(await engine.find(request.id), take_back)
+    if not withdrawn:
+        raise too_late(op)
+    return views.operation(op)
+
+
+def has_approved(tx: Tx, op: Operation, person: Principal) -> bool:
+    given = cases.votes(tx, op).approvals
+    return any(each.approver == person.name and tx.now < each.expires_at for each in given)
+
+
+async def _on_this_build(engine: Engine, identity: Identity, operation_id: str) -> Operation:
+    """A node with an older build may have proposed it after this one took stock."""
+    op = await engine.find(operation_id)
+    tool = engine.tools.get(op.tool)
+    is_stale = tool and op.content and op.content.build != tool.build
+    if is_stale and op.state is State.PENDING and visibility.may_see(engine, identity, op):
+        await forgotten.advance(engine, op, identity.checked_at)
+        await engine.change(op, lambda tx, op: forgotten.keep_looking(tx, engine, op))
+    return op
+
+
+def too_late(op: Operation) -> Conflict:
+    why = f" {op.reason.message}" if op.reason else ""
+    return Conflict(f"The operation's state is {op.state}.{why}", code="not_pending")
+
+
+def _check_digest(op: Operation, digest: str) -> None:
+    if digest != op.digest:
+        message = "is not this operation's current digest. Look at it again."
+        raise Conflict(message, code="stale_digest", field="digest")
+
+
+def _approve(
+    tx: Tx,
+    engine: Engine,
+    op: Operation,
+    person: Principal,
+    request: requests.Decision,
+    channel: Mapping[str, str],
+) -> None:
+    cluster.require_current(tx, engine)
+    tool = engine.tools.get(op.tool)
+    if op.state is not State.PENDING or tool is None:
+        raise too_late(op)
+    if op.content and op.content.build != tool.build:
+        raise Conflict("The tool has a new build. Look at it again.", code="stale_digest")
+    case = evaluate.as_it_stands(tx, engine, op, None)
+    need, cast = case.requirement, case.votes
+    assert need
+    check_eligible(person, need.seats, cast)
+    role = cast.seat_for(person, need, tx.now)
+    if role is None and not cast.missing(need, tx.now):
+        # An earlier approval counts again. This one is kept too, since its giver is told so.
+        role = next(each for each in need.seats if cast.requesters.may_fill(person, each))
+    if role is None:
+        waits_for = review.describe(cast.missing(need, tx.now))
+        message = (
+            f"Your approval is already counted, or its seat is taken. It waits for {waits_for}."
+        )
+        raise Conflict(message, code="already_approved")
+    until = tx.now + need.valid_seconds
+    approval = Approval("person", person.name, role, op.digest, request.comment, tx.now, until)
+    trail_sql.add_approval(tx, op.id, approval)
+    detail = {"digest": op.digest, "role": role, **audit_sql.naming(statement=request.comment)}
+    audit_sql.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
+    evaluate.count_votes(tx, engine, op, case)
+    forgotten.keep_looking(tx, engine, op)
+
+
+def _reject(
+    tx: Tx,
+    engine: Engine,
+    op: Operation,
+    person: Principal,
+    request: requests.Decision,
+    channel: Mapping[str, str],
+) -> None:
+    check_eligible(person, seats_of(engine, op), cases.votes(tx, op))
+    message = f"{person.name} rejected it" + (f": {request.comment}" if request.comment else ".")
+    why = reason("rejected", message, CALLER)
+    detail: dict[str, Any] = {"digest": op.digest, **channel}
+    move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="rejected", **detail)
+
+
+def seats_of(engine: Engine, op: Operation) -> review.Seats:
+    return op.requirement.seats if op.requirement else {visibility.usual_reviewers(engine, op): 1}
+
+
+def check_eligible(person: Principal, seats: review.Seats, cast: Votes) -> None:
+    if any(cast.requesters.may_fill(person, role) for role in seats):
+        return
+    if person.roles & set(seats):
+        message = "You had a hand in asking for this, so someone else must decide it."
+        raise Forbidden(message, code="own_request")
+    who = " or ".join("its initiator" if r == INITIATOR else f"someone in {r}" for r in seats)
+    raise Forbidden(f"Only {who} may decide this.", code="not_a_reviewer")
+
+
+async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> replies.Operation:
+    def editor(tx: Tx, op: Operation) -> Principal:
+        person = visibility.person_acting(tx, engine, identity, op)
+        expired = op.has_expired(tx.now)
+        if op.state not in UNSENT or expired or op.content is None or op.tool not in engine.tools:
+            raise too_late(op)
+        _check_digest(op, request.digest)
+        if person.name != op.initiator:
+            check_eligible(person, seats_of(engine, op), cases.votes(tx, op))
+        return person
+
+    old = await engine.find(request.id)
+    await engine.store.read(lambda tx: editor(tx, old))
+    await forgotten.look_before_stop(engine, old)
+    new = await _redraft(engine, old, request, identity)
+
+    def supersede(tx: Tx) -> tuple[Operation, Claim | None]:
+        current = operations_sql.get(tx, old.id)
+        name = editor(tx, current).name
+        current.superseded_by = new.operation.id
+        why = reason("superseded", f"{name} edited it into {new.operation.id}.", CALLER)
+        move(tx, engine, current, State.REFUSED, why, actor=name, standing="superseded")
+        op, claim = submit.admit(tx, engine, new)
+        if op.state is State.REFUSED and op.reason:
+            # Raising undoes both, so a slip in an edit does not cost the original.
+            message = f"The edit would be refused, so nothing changed. {op.reason.message}"
+            raise Forbidden(message, code=op.reason.code)
+        return op, claim
+
+    locks = [*old.locks, *cases.locks(engine, new.operation)]
+    op, sending = await outcome_of(engine.spawn(dispatch.commit(engine, supersede, locks)))
+    return views.operation(await follow.as_asked(engine, op, request.wait, sending))
+
+
+async def _redraft(
+    engine: Engine, old: Operation, request: requests.Edit, identity: Identity
+) -> submit.Draft:
+    assert old.content
+    tool, parties = engine.tools[old.tool], (old.tenant, old.initiator, old.caller)
+    given = old.content.arguments | request.arguments
+    if tool.loader and tool.loader.target(tool.arguments.normalise(given)) != old.target:
+        raise InvalidInput("an edit cannot name another target.", field="arguments")
+    new = await submit.draft(engine, tool, parties, given, None, identity.checked_at)
+    op, shown, now = new.operation, old.proposal.snapshot, new.reading.snapshot
+    if shown and now and (changed := now.changes_since(shown)):
+        message = (
+            f"{old.target} changed after this was proposed ({', '.join(changed)}), so nothing was"
+            " edited. Cancel or reject it, and have it proposed afresh."
+        )
+        raise Conflict(message, code="record_changed")
+    if op.content and op.content.arguments == old.content.arguments:
+        raise InvalidInput("the edit changes nothing.", field="arguments")
+    op.token_id = identity.token_id
+    op.supersedes, op.editors = old.id, [*old.editors, identity.caller.name]
+    op.run_id, op.root_id, op.delegators = old.run_id, old.root_id, old.delegators
+    return new

@@ -1,0 +1,126 @@
+"""What waits for one person, most urgent first."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from sayso.approvals import decide, queue_sql
+from sayso.approvals.queue_sql import Place
+from sayso.db.base import Tx
+from sayso.kernel.operations import FOREVER, Operation
+from sayso.kernel.principals import Identity, Principal
+from sayso.node.runtime import Engine
+from sayso.queries import listings, views
+from sayso.values import provenance
+from sayso.values.documents import storable
+from sayso.values.errors import InvalidInput
+from sayso.wire import replies
+from sayso.writes import cases, operations_sql
+
+PAGE_SIZE = 25
+
+_MOST_SCANNED = 500
+_MOST_APPROVED = 10
+_LONGEST_SEARCH = 200
+
+
+@dataclass(frozen=True)
+class Wanted:
+    search: str = ""
+    tool: str = ""
+    within_seconds: float | None = None
+    cursor: str = ""
+
+
+@dataclass(frozen=True)
+class Summary:
+    operation: replies.Operation
+    sentence: list[replies.Phrase]
+
+
+@dataclass(frozen=True)
+class Item(Summary):
+    open_seats: list[str]
+    seats: int
+    cause: str
+    origins: list[replies.Origin]
+
+
+@dataclass(frozen=True)
+class Queue:
+    now: float
+    items: list[Item]
+    next: str | None  # a page can be short and still have a next one: the scan is bounded
+    approved: list[Summary]  # by this person, and not yet sent
+    tools: list[str]
+
+
+def summary(engine: Engine, op: Operation) -> Summary:
+    return Summary(views.operation(op), views.sentence(engine, op))
+
+
+async def waiting(engine: Engine, identity: Identity, wanted: Wanted) -> Queue:
+    person, start = identity.caller, _place(wanted.cursor)
+    if len(wanted.search) > _LONGEST_SEARCH:
+        raise InvalidInput(f"Search for {_LONGEST_SEARCH} characters at most.")
+
+    def read(tx: Tx) -> Queue:
+        items: list[Item] = []
+        last, has_more = start, False
+        for index, place in enumerate(islice(_scan(tx, person, wanted, start), _MOST_SCANNED + 1)):
+            item = _item(tx, engine, person, operations_sql.get(tx, place.operation_id))
+            if has_more := index == _MOST_SCANNED or bool(item and len(items) == PAGE_SIZE):
+                break
+            items += [item] if item else []
+            last = place
+        approved = [
+            operations_sql.get(tx, i) for i in queue_sql.approved_by(tx, person, _MOST_APPROVED)
+        ]
+        return Queue(
+            tx.now,
+            items,
+            f"{last.expires_at!r}~{last.operation_id}" if has_more else None,
+            [summary(engine, op) for op in approved if decide.has_approved(tx, op, person)],
+            sorted(name for name, tool in engine.tools.items() if tool.is_write),
+        )
+
+    return await engine.store.read(read)
+
+
+def _place(cursor: str) -> Place:
+    time, _, operation_id = storable(cursor or "0").partition("~")
+    try:
+        if math.isfinite(float(time)):
+            return Place(float(time), operation_id)
+    except ValueError:
+        pass
+    raise InvalidInput("That link is not to a page of the queue.")
+
+
+def _scan(tx: Tx, person: Principal, wanted: Wanted, start: Place) -> Iterator[Place]:
+    after, size = max(start, Place(tx.now, "")), PAGE_SIZE + 1
+    until = tx.now + wanted.within_seconds if wanted.within_seconds else FOREVER
+    tool, terms = storable(wanted.tool), storable(wanted.search).split()
+    while True:
+        found = queue_sql.candidates(
+            tx, person, tool=tool, terms=terms, after=after, until=until, size=size
+        )
+        yield from found
+        if len(found) < size:
+            return
+        after = found[-1]
+
+
+def _item(tx: Tx, engine: Engine, person: Principal, op: Operation) -> Item | None:
+    cast, need = cases.votes(tx, op), op.requirement
+    if not (need and listings.can_decide(person, op, cast, tx.now)):
+        return None
+    return Item(
+        views.operation(op),
+        views.sentence(engine, op),
+        cast.missing(need, tx.now),
+        sum(need.seats.values()),
+        provenance.in_full(need.message, op.origins),
+        [views.shown(replies.Origin, each) for each in op.origins],
+    )

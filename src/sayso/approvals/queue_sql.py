@@ -1,0 +1,99 @@
+"""What waits for whom. It only finds candidates: the engine says who may decide."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sayso.db.base import Tx
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import FOREVER, Operation
+from sayso.kernel.principals import Principal
+from sayso.values import texts
+from sayso.values.reasons import INITIATOR
+
+
+class Place(NamedTuple):
+    """What expires first comes first."""
+
+    expires_at: float
+    operation_id: str
+
+
+def keep_up(tx: Tx, op: Operation) -> None:
+    if op.requirement is None:
+        return
+    tx.run("DELETE FROM queue WHERE operation_id = ?", op.id)
+    if op.state is not State.PENDING:
+        return
+    values = texts.leaves(op.content.arguments if op.content else None)
+    words = "\n".join([op.id, op.tool, op.caller, op.initiator, op.requirement.message, *values])
+    for role in op.requirement.seats:
+        seat, requester = (_own(op.initiator), "") if role == INITIATOR else (role, op.initiator)
+        tx.run(
+            "INSERT INTO queue (operation_id, seat, tenant, tool, requester, expires_at, words)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(op.id, seat, op.tenant, op.tool, requester, op.expires_at or FOREVER),
+            words.casefold(),
+        )
+
+
+def _own(name: str) -> str:
+    return f"{INITIATOR} {name}"  # no role has a space in it
+
+
+def candidates(
+    tx: Tx,
+    person: Principal,
+    *,
+    tool: str | None,
+    terms: Sequence[str],
+    after: Place,
+    until: float,
+    size: int,
+) -> list[Place]:
+    """One walk along the index for each role, so that other people's queues cost nothing."""
+    where = (
+        "tenant = ? AND seat = ? AND (expires_at, operation_id) > (?, ?) AND expires_at <= ?"
+        " AND requester <> ?"
+        + " AND tool = ?" * bool(tool)
+        + " AND words LIKE ? ESCAPE '!'" * len(terms)
+    )
+    values = (*after, until, person.name, *([tool] if tool else ()), *map(_containing, terms), size)
+    query = (
+        f"SELECT expires_at, operation_id FROM queue WHERE {where}"
+        " ORDER BY expires_at, operation_id LIMIT ?"
+    )
+    found = {
+        Place(*row)
+        for seat in (*person.roles, _own(person.name))
+        for row in tx.rows(query, person.tenant, seat, *values)
+    }
+    return sorted(found)[:size]
+
+
+def _containing(term: str) -> str:
+    return "%" + "".join(f"!{c}" if c in "!%_" else c for c in term.casefold()) + "%"
+
+
+def approved_by(tx: Tx, person: Principal, most: int) -> list[str]:
+    """Unsent operations on which this person has an approval that has not run out."""
+    rows = tx.rows(
+        "SELECT a.operation_id FROM approvals a CROSS JOIN operations o"  # SQLite keeps this order
+        " WHERE o.id = a.operation_id AND a.approver = ? AND a.expires_at > ? AND a.spent = 0"
+        " AND a.withdrawn_at IS NULL AND a.digest = o.digest AND o.tenant = ?"
+        " AND o.state IN ('pending', 'held', 'ready') ORDER BY a.expires_at DESC LIMIT ?",
+        *(person.name, tx.now, person.tenant, most),
+    )
+    return list(dict.fromkeys(row[0] for row in rows))
+
+
+def like(tx: Tx, op: Operation, most: int) -> list[str]:
+    """The latest writes to the same target, then the latest reviewed calls of the same tool."""
+
+    def ids(where: str, order: str, *values: object) -> list[str]:
+        query = f"SELECT id FROM operations WHERE {where} AND id <> ? ORDER BY {order} DESC LIMIT ?"
+        return [row[0] for row in tx.rows(query, *values, op.id, most)]
+
+    sent = ids("subject = ? AND holds_target_until IS NOT NULL", "holds_target_until", op.subject)
+    asked = ids("subject = ? AND requirement IS NOT NULL", "id", op.subject)
+    others = ids("tenant = ? AND tool = ? AND requirement IS NOT NULL", "id", op.tenant, op.tool)
+    return list(dict.fromkeys([*sorted(sent + asked, reverse=True), *others]))

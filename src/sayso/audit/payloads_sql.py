@@ -1,0 +1,108 @@
+"""Everything that callers, people and source systems said: for receipts, and for erasing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sayso.db.base import Tx, dump, load, marks
+from sayso.kernel.lifecycle import SETTLED
+from sayso.kernel.operations import Operation
+from sayso.runs import runs_sql
+from sayso.values.reasons import ADVICE, who
+from sayso.writes import operations_sql
+
+ERASED = "The details were erased."
+
+_SETTLED = [state.value for state in sorted(SETTLED)]
+
+
+def of_operation(tx: Tx, op: Operation) -> list[bytes]:
+    """As stored, so that each has the digest that its audit entry gave it."""
+
+    def rows(columns: str, table: str) -> list[tuple[str, ...]]:
+        return tx.rows(f"SELECT {columns} FROM {table} WHERE operation_id = ?", op.id)
+
+    found: list[object] = [each for row in rows("body, snapshot", "proposals") for each in row]
+    found += [snapshot for (snapshot,) in rows("snapshot", "attempts")]
+    found += [dump(comment) for (comment,) in rows("comment", "approvals")]
+    found += [dump(op.reason and op.reason.message)]
+    found += [
+        f'{{"reader":{dump(reader)},"verdict":{dump(verdict)},"detail":{dump(detail)},'
+        f'"effects":{effects}}}'
+        for reader, verdict, detail, effects in rows(
+            "reader, verdict, detail, effects", "observations"
+        )
+    ]
+    return [each if isinstance(each, bytes) else str(each).encode() for each in found if each]
+
+
+def note_old(tx: Tx, before: float, most: int) -> bool:
+    """Queue what old audit entries speak of, so that writes need no index for it. True if more."""
+    (through,) = tx.rows("SELECT through FROM retention")[0]
+    query = "SELECT id, recorded_at, operation_id, event, detail FROM audit WHERE id > ?"
+    rows, ids, last = tx.rows(f"{query} ORDER BY id LIMIT ?", through, most), set(), through
+    for entry_id, recorded_at, operation_id, event, detail in rows:
+        if recorded_at > before:
+            break
+        last = entry_id
+        if event == "run_opened":
+            ids.add(load(detail)["run"])
+        elif operation_id and event != "erased":
+            ids.add(operation_id)
+    for each in sorted(ids):
+        tx.run("INSERT INTO erasures (id, due_at) VALUES (?, 0) ON CONFLICT (id) DO NOTHING", each)
+    if last != through:
+        tx.run("UPDATE retention SET through = ?", last)
+    return len(rows) == most and last == rows[-1][0]
+
+
+def due(tx: Tx, most: int) -> list[str]:
+    query = "SELECT id FROM erasures WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+    return [row[0] for row in tx.rows(query, tx.now, most)]
+
+
+def put_off(tx: Tx, queued_id: str, until: float | None) -> None:
+    if until is None:
+        tx.run("DELETE FROM erasures WHERE id = ?", queued_id)
+    else:
+        tx.run("UPDATE erasures SET due_at = ? WHERE id = ?", until, queued_id)
+
+
+def erase_operation(tx: Tx, op: Operation) -> None:
+    """Names, codes, times, digests and the keys that find duplicates all stay."""
+    if why := op.reason:
+        # The next step may quote a person or a record, so it goes back to the usual one.
+        step = ADVICE[why.code].next_step if why.code in ADVICE else ERASED
+        step = step.replace("{Who}", who(why.responsible))
+        op.reason = replace(why, message=ERASED, next_step=step)
+    op.requirement = op.requirement and replace(op.requirement, message=ERASED)
+    op.concern = op.concern and replace(op.concern, message=ERASED)
+    op.result, op.evidence, op.origins = None, None, []
+    operations_sql.update(tx, op)
+    tx.run(
+        "UPDATE operations SET target = NULL, subject = effect_key, erased_at = ? WHERE id = ?",
+        *(tx.now, op.id),
+    )
+    tx.run("UPDATE proposals SET body = ?, snapshot = NULL WHERE operation_id = ?", b"", op.id)
+    for change in (
+        "UPDATE approvals SET comment = NULL",
+        "UPDATE attempts SET snapshot = NULL, baseline = NULL, refusal = NULL",
+        "UPDATE observations SET detail = '', effects = '[]'",
+        "DELETE FROM messages",  # a channel's error may quote what it was sent
+        "DELETE FROM notices",
+    ):
+        tx.run(f"{change} WHERE operation_id = ?", op.id)
+
+
+def has_open_work(tx: Tx, run_id: str) -> bool:
+    query = f"SELECT 1 FROM operations WHERE run_id = ? AND state NOT IN ({marks(_SETTLED)})"
+    return tx.row(f"{query} LIMIT 1", run_id, *_SETTLED) is not None
+
+
+def erase_runs(tx: Tx, ids: Sequence[str]) -> None:
+    for run_id in ids:
+        tx.run("UPDATE runs SET request = ? WHERE id = ? AND request IS NOT NULL", ERASED, run_id)
+        tx.run("DELETE FROM memories WHERE run_id = ?", run_id)
+        for grant in runs_sql.grants(tx, run_id):
+            fixed = dict.fromkeys([*grant.arguments, *grant.exactly], ERASED)
+            update = "UPDATE grants SET arguments = ?, exactly = '{}' WHERE id = ?"
+            tx.run(update, dump(fixed), grant.id)

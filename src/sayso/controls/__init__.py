@@ -1,0 +1,1 @@
+"""What switches tools off and on: halts and accepted builds."""

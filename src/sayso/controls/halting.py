@@ -1,0 +1,166 @@
+"""Halts, and changes of policy."""
+
+from sayso.audit import audit_sql
+from sayso.controls import halts_sql
+from sayso.db.base import Tx
+from sayso.identity import people, principals_sql
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import Operation
+from sayso.kernel.principals import Halt, Identity, Principal
+from sayso.node import cluster
+from sayso.node.runtime import Engine, log, new_id
+from sayso.policy.compiled import Policy
+from sayso.queries import views
+from sayso.tools.declaration import Declaration
+from sayso.values.errors import Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
+from sayso.values.reasons import ADMIN
+from sayso.wire import replies, requests
+from sayso.writes import operations_sql, trail_sql
+
+
+async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) -> replies.Halt:
+    def body(tx: Tx, actor: Principal) -> replies.Halt:
+        if actor.kind == "agent":
+            raise Forbidden("An agent may not throw a halt.")
+        tool, tenant = _tool_in(engine, request), _tenant_in(engine, actor, request)
+        agent = (
+            principals_sql.principal(tx, tenant, request.agent)
+            if tenant and request.agent
+            else None
+        )
+        owns_tool = tool is not None and actor.acts_as(tool.owner)
+        owns_agent = agent is not None and (agent.tenant, agent.owner) == (actor.tenant, actor.name)
+        if not (actor.is_admin or owns_tool or owns_agent):
+            raise Forbidden(
+                "Only an administrator, or the owner of the tool or agent, may halt it."
+            )
+        # A halt on a misspelt name would look like safety and stop nothing. Only someone who may
+        # halt learns which names exist.
+        if tenant and not principals_sql.has_tenant(tx, tenant):
+            raise InvalidInput(f"there is no tenant named {tenant}.", field="tenant")
+        if request.agent and agent is None:
+            raise InvalidInput(f"there is nobody named {request.agent}.", field="agent")
+        new = Halt(
+            *(
+                new_id("halt", tx.now),
+                tenant,
+                tool.name if tool else None,
+                request.build,
+                request.agent,
+            ),
+            reason=request.reason,
+            thrown_by=actor.name,
+            responsible=tool.owner if tool and owns_tool else ADMIN,
+            thrown_at=tx.now,
+            thrown_in=actor.tenant,
+        )
+        halts_sql.add_halt(tx, new)
+        scope = {"tenant": tenant, "tool": new.tool, "build": new.build, "agent": new.agent}
+        audit_sql.record(tx, actor.tenant, actor.name, "halted", halt=new.id, **scope)
+        return shown_halt(tx, engine, new, actor)
+
+    return await people.govern(engine, identity, body)
+
+
+def _tool_in(engine: Engine, request: requests.NewHalt) -> Declaration | None:
+    if request.tool and request.tool not in engine.tools:
+        hint = did_you_mean(request.tool, engine.tools)
+        raise InvalidInput(f"no tool is named {request.tool!r}.{hint}", field="tool")
+    if request.build:
+        for tool in engine.tools.values():
+            if tool.build == request.build and request.tool in (None, tool.name):
+                return tool
+        raise InvalidInput("is not the current build of a tool.", field="build")
+    return engine.tools[request.tool] if request.tool else None
+
+
+def _tenant_in(engine: Engine, actor: Principal, request: requests.NewHalt) -> str | None:
+    """None is every tenant, which only the home tenant's staff may halt."""
+    if actor.tenant != engine.home:
+        if request.tenant not in (None, actor.tenant):
+            raise Forbidden("You may halt only your own tenant.")
+        return actor.tenant
+    return request.tenant or (actor.tenant if request.agent else None)
+
+
+async def resume(engine: Engine, identity: Identity, request: requests.One) -> replies.Halt:
+    def body(tx: Tx, actor: Principal) -> replies.Halt:
+        lifted = next((h for h in visible_halts(tx, engine, actor) if h.id == request.id), None)
+        if lifted is None:
+            raise NotFound("No such halt is in force.")
+        if not may_lift(tx, engine, actor, lifted):
+            raise Forbidden(
+                f"Only the role {lifted.responsible} in {lifted.thrown_in} may lift it."
+            )
+        halts_sql.lift_halt(tx, lifted.id)
+        signature = people.signature(actor, lifted.thrown_in)
+        audit_sql.record(tx, lifted.thrown_in, signature, "resumed", halt=lifted.id)
+        people.reconsider_held(tx, engine)
+        return shown_halt(tx, engine, lifted, actor)
+
+    return await people.govern(engine, identity, body)
+
+
+def may_lift(tx: Tx, engine: Engine, actor: Principal, it: Halt) -> bool:
+    agent = principals_sql.principal(tx, actor.tenant, it.agent) if it.agent else None
+    # Having thrown it is not enough: the role that allowed that may be gone.
+    as_its_owner = agent is not None and agent.owner == actor.name == it.thrown_by
+    is_theirs = actor.tenant == it.thrown_in and (
+        actor.acts_as(it.responsible) or (as_its_owner and it.tenant == actor.tenant)
+    )
+    return is_theirs or people.administers(engine, actor, it.thrown_in)
+
+
+async def halts(
+    engine: Engine, identity: Identity, request: requests.Request
+) -> replies.Page[replies.Halt]:
+    actor = identity.caller
+    items = await engine.store.read(
+        lambda tx: [
+            shown_halt(tx, engine, each, actor) for each in visible_halts(tx, engine, actor)
+        ]
+    )
+    return replies.Page[replies.Halt](items=items)
+
+
+def visible_halts(tx: Tx, engine: Engine, actor: Principal) -> list[Halt]:
+    if actor.kind == "agent":
+        raise Forbidden("An agent may not see or lift halts.")
+    is_home = actor.tenant == engine.home
+    thrown = (each for each in halts_sql.halts(tx) if each.kind == "halt")
+    return [each for each in thrown if is_home or each.tenant in (None, actor.tenant)]
+
+
+def shown_halt(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.Halt:
+    def is_covered(op: Operation) -> bool:
+        build = op.content.build if op.content else it.build or ""
+        mine = viewer.tenant in (engine.home, op.tenant)
+        return mine and op.is_write and it.covers(op.tenant, op.tool, build, op.agents)
+
+    def could_land(op: Operation) -> bool:
+        sends = trail_sql.sends(tx, op.id)
+        return any(send.outcome != "acknowledged" and not send.closed_at for send in sends)
+
+    running = filter(is_covered, operations_sql.in_state(tx, State.RUNNING))
+    unknown = filter(could_land, filter(is_covered, operations_sql.in_state(tx, State.UNKNOWN)))
+    return views.shown(replies.Halt, it, in_flight=sorted(op.id for op in (*running, *unknown)))
+
+
+async def adopt(engine: Engine, policy: Policy) -> None:
+    """Put this policy, and this node's builds, in force on all nodes. No claim sees two."""
+    previous = engine.policy
+
+    def body(tx: Tx) -> None:
+        engine.policy = policy
+        cluster.put_in_force(tx, engine)
+        cluster.attend(tx, engine)
+        cluster.record_rules(tx, engine)
+        people.reconsider_held(tx, engine)
+
+    try:
+        await engine.store.write(body, alone=True)
+    except Unavailable:
+        engine.policy = previous
+        raise
+    for warning in policy.warnings:
+        log.warning("%s", warning)

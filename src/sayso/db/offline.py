@@ -1,0 +1,59 @@
+"""Databases for work beside the gate: its own, only to read, and an empty one to try things in."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sayso.db.base import Tx
+from sayso.db.migrate import known_format, migrate, scripts
+from sayso.db.sqlite import SqliteTx
+from sayso.values.errors import ConfigError
+
+
+@contextmanager
+def scratch() -> Iterator[Tx]:
+    """Spills to a temporary file, and is gone afterwards. References are not enforced."""
+    with closing(sqlite3.connect("", isolation_level=None)) as connection:
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("BEGIN")
+        tx = SqliteTx(connection, time.time())
+        migrate(tx)
+        yield tx
+
+
+@contextmanager
+def read_only(database: Path | str) -> Iterator[Tx]:
+    """Nothing is migrated, and no snapshot is held between statements."""
+    with _sqlite(database) if isinstance(database, Path) else _postgres(database) as tx:
+        if (found := known_format(tx)) < (known := len(scripts())):
+            step = "Start the gate once, to upgrade it."
+            raise ConfigError(f"The database has format {found}, not {known}. {step}")
+        yield tx
+
+
+@contextmanager
+def _sqlite(path: Path) -> Iterator[Tx]:
+    if not path.is_file():
+        raise ConfigError(f"There is no database at {path}. A gate makes it when it first starts.")
+    try:
+        address = f"{path.absolute().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
+            yield SqliteTx(connection, time.time())
+    except sqlite3.Error as error:
+        raise ConfigError(f"The database {path} cannot be read: {error}.") from None
+
+
+@contextmanager
+def _postgres(url: str) -> Iterator[Tx]:
+    import psycopg
+
+    from sayso.db import postgres, postgres_tx
+
+    try:
+        with psycopg.connect(postgres._address(url), autocommit=True) as connection:
+            connection.execute("SET default_transaction_read_only = on")
+            yield postgres_tx.PostgresTx(connection, time.time(), "")
+    except psycopg.Error as error:
+        raise ConfigError(f"PostgreSQL cannot be read: {postgres._first_line(error)}.") from None

@@ -1,0 +1,145 @@
+"""SQLite: one connection that writes, committing whatever waits as a group, and one that reads."""
+
+import asyncio
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from sayso.db.base import Ahead, Listener, Row, Store, T, Tx
+from sayso.db.migrate import create, known_format, migrate
+from sayso.db.sqlite_lane import BUSY_SECONDS, Lane
+from sayso.db.sqlite_log import Log
+from sayso.values.errors import ConfigError, Unavailable
+
+_WRITER_SETTINGS = (
+    "synchronous = FULL",
+    "fullfsync = ON",  # macOS otherwise stops at the drive's cache
+    "foreign_keys = ON",
+    "secure_delete = ON",  # or what retention erases would stay in free pages
+    "temp_store = MEMORY",
+    "cache_size = -16000",  # KiB
+)
+
+_creating = threading.Lock()
+
+
+class SqliteTx(Tx):
+    column_types = {"serial": "INTEGER PRIMARY KEY", "bytes": "BLOB"}  # noqa: RUF012
+
+    def __init__(self, connection: sqlite3.Connection, now: float) -> None:
+        super().__init__(now)
+        self._connection = connection
+
+    def run(self, sql: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(sql, values)
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def broadcast(self, topic: str) -> None:
+        """SQLite has no channel. Other processes watch its `data_version` instead."""
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lanes: tuple[Lane, Lane] | None = None  # the writer's and the reader's
+
+    async def open(self, listener: Listener) -> None:
+        try:
+            writer, reader, log = await asyncio.to_thread(_connect, self._path)
+        except (OSError, sqlite3.Error) as error:
+            raise self._unusable(getattr(error, "strerror", None) or error) from None
+        self._lanes = self._lane(writer, listener, log), self._lane(reader, None, None)
+        try:
+            await self.write(migrate if self.upgrades else create, alone=True)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, Unavailable):
+                raise self._unusable(error.__cause__) from None
+            raise
+
+    def _lane(
+        self, connection: sqlite3.Connection, listener: Listener | None, log: Log | None
+    ) -> Lane:
+        return Lane(
+            connection, lambda now: SqliteTx(connection, now + self.skew_seconds), listener, log
+        )
+
+    def _unusable(self, cause: object) -> ConfigError:
+        return ConfigError(f"The database {self._path} cannot be opened: {cause}.")
+
+    async def close(self) -> None:
+        lanes, self._lanes = self._lanes or (), None
+        for lane in lanes:
+            lane.stop()
+        for lane in lanes:
+            await asyncio.to_thread(lane.thread.join)
+
+    async def read(self, body: Callable[[Tx], T]) -> T:
+        return await self._open_lanes()[1].submit(body)
+
+    async def write(
+        self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
+    ) -> T:
+        return await self._open_lanes()[0].submit(body)  # the one write lock covers them all
+
+    async def read_briefly(self, body: Callable[[Tx], T], ahead: Ahead = None) -> T:
+        return await self._open_lanes()[1].submit(body, is_brief=True)
+
+    async def write_briefly(
+        self, body: Callable[[Tx], T], locks: Iterable[str] = (), ahead: Ahead = None
+    ) -> T:
+        return await self._open_lanes()[0].submit(body, is_brief=True)
+
+    def _open_lanes(self) -> tuple[Lane, Lane]:
+        if not self._lanes:
+            raise Unavailable("The gate is not running.")
+        return self._lanes
+
+
+def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection, Log]:
+    # Closing any descriptor of a file drops this process's locks on it, so open only a new one.
+    with _creating:
+        if not path.exists():
+            # Whoever can write this file can approve anything.
+            os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+    # SQLite would open it for reading, and say nothing until the first write.
+    if not os.access(path, os.W_OK):
+        raise PermissionError("this user cannot write to it")
+    with ExitStack() as on_failure:
+
+        def connect(busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
+            new = sqlite3.connect(
+                path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+            )
+            on_failure.callback(new.close)
+            return new
+
+        writer, reader = connect(), connect()
+        # Before the journal mode, which would be a change to a copy of a newer database.
+        if writer.execute("SELECT 1 FROM sqlite_master WHERE name = 'sayso_migrations'").fetchall():
+            known_format(SqliteTx(writer, 0.0))
+        _use_wal(writer)
+        for setting in _WRITER_SETTINGS:
+            writer.execute(f"PRAGMA {setting}")
+        reader.execute("PRAGMA query_only = ON")
+        log = Log(writer, connect(0))
+        on_failure.pop_all()
+    return writer, reader, log
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # Changing the journal mode does not wait for a lock, and two nodes may start together.
+    for tries_left in reversed(range(100)):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not tries_left or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(0.05)

@@ -1,0 +1,88 @@
+"""What people sign in with, and their attempts."""
+
+from typing import NamedTuple
+
+from sayso.db.base import Tx
+from sayso.kernel.principals import Principal
+
+_WHOSE = "WHERE tenant = ? AND principal = ?"
+
+
+class Trip(NamedTuple):
+    """One browser's way to the provider and back."""
+
+    nonce: str
+    verifier: str
+    next_page: str
+
+
+def password_hash(tx: Tx, tenant: str, name: str) -> str | None:
+    row = tx.row(f"SELECT hash FROM passwords {_WHOSE}", tenant, name)
+    return row[0] if row else None
+
+
+def save_password_hash(tx: Tx, person: Principal, hashed: str) -> None:
+    tx.run(
+        "INSERT INTO passwords (tenant, principal, hash) VALUES (?, ?, ?)"
+        " ON CONFLICT (tenant, principal) DO UPDATE SET hash = excluded.hash",
+        *(person.tenant, person.name, hashed),
+    )
+
+
+def has_identity(tx: Tx, person: Principal) -> bool:
+    return tx.row(f"SELECT 1 FROM oidc_identities {_WHOSE}", person.tenant, person.name) is not None
+
+
+def identified(tx: Tx, issuer: str, subject: str) -> tuple[str, str] | None:
+    """The tenant and name of the person whom the provider knows by this subject."""
+    query = "SELECT tenant, principal FROM oidc_identities WHERE issuer = ? AND subject = ?"
+    row = tx.row(query, issuer, subject)
+    return (row[0], row[1]) if row else None
+
+
+def add_identity(tx: Tx, issuer: str, subject: str, person: Principal) -> None:
+    tx.run(
+        "INSERT INTO oidc_identities (issuer, subject, tenant, principal) VALUES (?, ?, ?, ?)",
+        *(issuer, subject, person.tenant, person.name),
+    )
+
+
+def add_trip(tx: Tx, key_hash: str, trip: Trip, expires_at: float) -> None:
+    tx.run("DELETE FROM oidc_trips WHERE expires_at <= ?", tx.now)
+    tx.run(
+        "INSERT INTO oidc_trips (key_hash, nonce, verifier, next_page, expires_at)"
+        " VALUES (?, ?, ?, ?, ?)",
+        *(key_hash, *trip, expires_at),
+    )
+
+
+def take_trip(tx: Tx, key_hash: str) -> Trip | None:
+    row = tx.row(
+        "DELETE FROM oidc_trips WHERE key_hash = ? AND expires_at > ?"
+        " RETURNING nonce, verifier, next_page",
+        *(key_hash, tx.now),
+    )
+    return Trip(*row) if row else None
+
+
+def count_attempt(tx: Tx, key_hash: str, window_seconds: int) -> tuple[int, float]:
+    """The attempts in the current window, this one included, and when that window ends."""
+    tx.run("DELETE FROM sign_in_attempts WHERE expires_at <= ?", tx.now)
+    (row,) = tx.rows(
+        "INSERT INTO sign_in_attempts (key_hash, attempts, expires_at) VALUES (?, 1, ?)"
+        " ON CONFLICT (key_hash) DO UPDATE SET attempts = sign_in_attempts.attempts + 1"
+        " RETURNING attempts, expires_at",
+        *(key_hash, tx.now + window_seconds),
+    )
+    return row[0], row[1]
+
+
+def uncount_attempt(tx: Tx, key_hash: str) -> None:
+    query = (
+        "UPDATE sign_in_attempts SET attempts = attempts - 1 WHERE key_hash = ? AND attempts > 0"
+    )
+    tx.run(query, key_hash)
+
+
+def forget_attempts(tx: Tx, key_hash: str) -> None:
+    tx.run("DELETE FROM sign_in_attempts WHERE key_hash = ?", key_hash)

@@ -1,0 +1,127 @@
+"""Tokens: made from random bytes, stored as hashes, and looked up on every request."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from dataclasses import replace
+from typing import Literal
+
+from sayso.audit import audit_sql
+from sayso.db.base import Tx
+from sayso.identity import principals_sql, token_uses_sql, tokens_sql
+from sayso.identity.tokens_sql import Token
+from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.runs import Run
+from sayso.runs import runs_sql
+from sayso.values.errors import Unauthenticated
+
+Purpose = Literal["access", "invitation", "session"]
+
+_TOKEN = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
+_MISUSED = {
+    "access": "This is no invitation.",
+    "invitation": "This is an invitation. Trade it for a token with `sayso join`.",
+    "session": "This is a browser's session, and works nowhere else.",
+}
+
+
+def issue(
+    tx: Tx,
+    holder: Principal,
+    actor: str | None,
+    *,
+    purpose: Purpose = "access",
+    acts_for: str | None = None,
+    label: str | None = None,
+    valid_seconds: int | None = None,
+) -> tuple[Token, str]:
+    token_id, text = _new_secret()
+    expires_at = tx.now + valid_seconds if valid_seconds else None
+    token = Token(
+        token_id,
+        _hash(text),
+        purpose,
+        holder.tenant,
+        holder.name,
+        acts_for,
+        label,
+        tx.now,
+        expires_at,
+    )
+    tokens_sql.add_token(tx, token)
+    if purpose != "session":  # which is recorded as a sign-in
+        detail = {"principal": holder.name, "acts_for": acts_for, "purpose": purpose}
+        audit_sql.record(tx, holder.tenant, actor, "token_issued", token=token_id, **detail)
+    return token, text
+
+
+def issue_for_run(tx: Tx, run: Run, asked_by: Identity) -> str:
+    token_id, text = _new_secret()
+    parties = (run.tenant, run.agent, run.initiator)
+    token = Token(
+        token_id, _hash(text), "access", *parties, None, tx.now, run.expires_at, None, run.id
+    )
+    tokens_sql.add_token(tx, token)
+    token_uses_sql.note(tx, asked_by.token_id, token_id)
+    return text
+
+
+def _new_secret() -> tuple[str, str]:
+    token_id = secrets.token_hex(8)
+    return token_id, f"sayso_{token_id}_{secrets.token_hex(32)}"
+
+
+def look_up(tx: Tx, text: str) -> tuple[Token, Principal] | None:
+    """By its id alone, which proves nothing."""
+    match = _TOKEN.fullmatch(text)
+    return tokens_sql.token_and_holder(tx, match[1]) if match else None
+
+
+def authenticate(tx: Tx, text: str, *purposes: Purpose) -> Identity:
+    found = look_up(tx, text)
+    if found is None or not hmac.compare_digest(found[0].secret_hash, _hash(text)):
+        raise Unauthenticated("The gate does not know this token.")
+    token, holder = found
+    _require_live(tx, token)
+    if token.purpose not in purposes:
+        raise Unauthenticated(_MISUSED[token.purpose])
+    _enabled(holder, token.principal)
+    run = runs_sql.get(tx, token.run_id) if token.run_id else None
+    if run:
+        _holder(tx, run.tenant, run.opened_by)  # disabling a host ends the runs that it opened
+    return Identity(token.id, holder, token.acts_for or holder.name, tx.now, run)
+
+
+def recheck_token(tx: Tx, identity: Identity) -> None:
+    """It may have been revoked since the request began."""
+    if identity.vouched_until is None:
+        _require_live(tx, tokens_sql.token(tx, identity.token_id))
+    elif tx.now >= identity.vouched_until:
+        raise Unauthenticated("This token has expired.")
+
+
+def current(tx: Tx, identity: Identity) -> Identity:
+    """The identity with the roles that it holds inside this transaction."""
+    recheck_token(tx, identity)
+    return replace(identity, caller=_holder(tx, identity.caller.tenant, identity.caller.name))
+
+
+def _require_live(tx: Tx, token: Token | None) -> None:
+    if token is None or not token.is_live(tx.now):
+        raise Unauthenticated("This token has expired, or was revoked.")
+
+
+def _holder(tx: Tx, tenant: str, name: str) -> Principal:
+    return _enabled(principals_sql.principal(tx, tenant, name), name)
+
+
+def _enabled(holder: Principal | None, name: str) -> Principal:
+    if holder is None or holder.disabled:
+        raise Unauthenticated(f"{name} is disabled.")
+    return holder
+
+
+def _hash(text: str) -> str:
+    # The secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(text.encode()).hexdigest()

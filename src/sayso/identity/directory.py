@@ -1,0 +1,45 @@
+"""What an administrator is shown of a tenant, and of one principal, beyond what the API has."""
+
+from typing import NamedTuple
+
+from sayso.db.base import Tx
+from sayso.identity import people, tokens
+from sayso.kernel.principals import Identity, Principal
+from sayso.node.runtime import Engine
+from sayso.queries import oversight_sql
+from sayso.values.reasons import ADMIN, INITIATOR, INVESTIGATOR
+from sayso.wire import requests
+
+
+class Directory(NamedTuple):
+    tenant: str
+    tenants: list[str]  # those that they administer
+    roles: list[str]  # those that the gate or its policy names, and those that anyone was given
+
+
+class Profile(NamedTuple):
+    principal: Principal
+    has_joined: bool
+
+
+async def show(engine: Engine, identity: Identity, named: str) -> Directory:
+    actor = identity.caller
+    tenant = people.managed_tenant(engine, actor, named)
+    owners = {tool.owner for tool in engine.tools.values()}
+    known = {ADMIN, INVESTIGATOR, *owners, *engine.policy.reviewing_roles} - {INITIATOR}
+
+    def read(tx: Tx) -> Directory:
+        tenants = oversight_sql.tenants(tx) if actor.tenant == engine.home else [tenant]
+        return Directory(tenant, tenants, sorted(known | oversight_sql.roles_held(tx, tenant)))
+
+    return await engine.store.read(read)
+
+
+async def profile(engine: Engine, identity: Identity, request: requests.Who) -> Profile:
+    tenant = people.managed_tenant(engine, identity.caller, request.tenant)
+
+    def read(tx: Tx) -> Profile:
+        it = people.existing(tx, tenant, request.name)
+        return Profile(it, tokens.has_joined(tx, it))
+
+    return await engine.store.read(read)

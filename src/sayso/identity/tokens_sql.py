@@ -1,0 +1,65 @@
+"""Tokens, of which only a hash is stored."""
+
+from typing import Literal, NamedTuple
+
+from sayso.db.base import Tx, marks
+from sayso.identity.principals_sql import PRINCIPAL, from_row
+from sayso.kernel.principals import Principal
+
+_TOKEN = (
+    "id, secret_hash, purpose, tenant, principal, acts_for, label, created_at, expires_at,"
+    " revoked_at, run_id"
+)
+
+_TOKEN_AND_HOLDER = (
+    f"SELECT t.{_TOKEN.replace(', ', ', t.')}, p.{PRINCIPAL.replace(', ', ', p.')} FROM tokens t"
+    " JOIN principals p ON p.tenant = t.tenant AND p.name = t.principal WHERE t.id = ?"
+)
+
+
+class Token(NamedTuple):
+    id: str
+    secret_hash: str
+    purpose: Literal["access", "invitation", "session"]
+    tenant: str
+    principal: str
+    acts_for: str | None
+    label: str | None
+    created_at: float
+    expires_at: float | None
+    revoked_at: float | None = None
+    run_id: str | None = None
+
+    def is_live(self, now: float) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
+
+
+def token(tx: Tx, token_id: str) -> Token | None:
+    row = tx.row(f"SELECT {_TOKEN} FROM tokens WHERE id = ?", token_id)
+    return Token(*row) if row else None
+
+
+def token_and_holder(tx: Tx, token_id: str) -> tuple[Token, Principal] | None:
+    row, split = tx.row(_TOKEN_AND_HOLDER, token_id), len(Token._fields)
+    return (Token._make(row[:split]), from_row(row[split:], tx.now)) if row else None
+
+
+def tokens_of(tx: Tx, tenant: str, name: str) -> list[Token]:
+    """Without sessions that have ended, of which each working day leaves one."""
+    query = (
+        f"SELECT {_TOKEN} FROM tokens WHERE tenant = ? AND principal = ? AND run_id IS NULL"
+        " AND (purpose <> 'session' OR (revoked_at IS NULL AND expires_at > ?)) ORDER BY created_at"
+    )
+    return [Token(*row) for row in tx.rows(query, tenant, name, tx.now)]
+
+
+def tokens_of_run(tx: Tx, run_id: str) -> list[str]:
+    return [name for (name,) in tx.rows("SELECT id FROM tokens WHERE run_id = ?", run_id)]
+
+
+def add_token(tx: Tx, it: Token) -> None:
+    tx.run(f"INSERT INTO tokens ({_TOKEN}) VALUES ({marks(it)})", *it)
+
+
+def revoke_token(tx: Tx, token_id: str) -> None:
+    tx.run("UPDATE tokens SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL", tx.now, token_id)

@@ -1,0 +1,1 @@
+"""Every decision about a write. No I/O, clock or randomness."""

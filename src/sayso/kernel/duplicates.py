@@ -1,0 +1,132 @@
+"""Whether a call is a retry, and whether its effect has been asked for before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import Concern, Operation, Standing
+from sayso.values.reasons import CALLER, Reason, reason
+
+ALREADY_THERE = "The source system already shows a change with these values."
+
+
+@dataclass(frozen=True, slots=True)
+class Twin:
+    """Another operation of the tenant with the same effect, or nearly the same."""
+
+    id: str
+    is_same_call: bool
+    is_same_effect: bool
+    state: State
+    standing: Standing
+    created_at: float
+    changed_at: float
+    claimed_at: float | None
+    superseded_by: str | None
+    doubt: str | None = None  # why it may have been undone since it was applied
+
+    @property
+    def acted_at(self) -> float:
+        """When the gate claimed it, or a person took it over. 0 if neither."""
+        return self.claimed_at or (self.changed_at if self.standing == "applied" else 0.0)
+
+    @property
+    def is_with_people(self) -> bool:
+        """A person took it over, or recorded a finding that does not leave it to the agent."""
+        is_taken_over = self.state is State.REFUSED and self.standing == "applied"
+        return is_taken_over or self.state is State.RESOLVED
+
+    @property
+    def story(self) -> str:
+        start = f"{self.id} has the same effect"
+        if not self.is_same_effect:
+            start += " but for its wording or spelling"
+        if self.doubt:
+            return f"{start}, and {self.doubt}. Check the source system before it is made again."
+        if self.standing == "rejected":
+            return f"{start}, and a person rejected it."
+        if self.standing == "superseded":
+            return f"{start}, and a person edited it into {self.superseded_by}."
+        if self.state is State.RESOLVED and self.standing == "applied":
+            return f"{start}, and a person found that it was made, or is making it by hand."
+        if self.state is State.RESOLVED:
+            return f"{start}, and a person recorded a finding. Staff may have done it by hand."
+        if self.standing == "lapsed":
+            return (
+                f"{start}, and ended after a hold or a restore."
+                " Staff may have done it by hand, or the gate before the restore."
+            )
+        if self.standing == "applied" and self.state is State.REFUSED:
+            return f"{start}, and a person took it over."
+        return f"{start}, and its state is {self.state}."
+
+
+def in_force(twins: Sequence[Twin], window_seconds: int, now: float) -> list[Twin]:
+    return [t for t in twins if t.standing == "open" or now - t.changed_at < window_seconds]
+
+
+def retried(recent: Sequence[Twin]) -> Twin | None:
+    """The operation that a call without a key is taken to be a retry of."""
+    # Hearing "rejected" about a copy must not hide that the original was paid.
+    order = ["open", "applied", "superseded", "rejected"]
+    if any(twin.doubt for twin in recent):  # then an older copy may have been undone too
+        order.remove("applied")
+    same = [twin for twin in recent if twin.is_same_call and twin.standing in order]
+    same = [twin for twin in same if not twin.doubt]
+    return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
+
+
+def bound(operation: Operation, recent: Sequence[Twin]) -> Reason | None:
+    """A person's no covers the effect, whoever asks next and under whatever key."""
+    if operation.repeat_of:
+        return None
+    for twin in recent:
+        if twin.created_at > operation.created_at or not twin.is_same_effect:
+            continue  # turning down a later copy, or a reworded one, says nothing about this one
+        if twin.standing == "rejected":
+            return reason("rejected", f"A person rejected the same change in {twin.id}.", CALLER)
+        if twin.standing == "superseded" and not operation.editors:
+            message = f"A person edited the same change, {twin.id}, into {twin.superseded_by}."
+            return reason("superseded", message, CALLER)
+    return None
+
+
+def concern(
+    operation: Operation, twins: Sequence[Twin], recent: Sequence[Twin], grave: bool, now: float
+) -> Concern | None:
+    """A cause to ask a person that has not been put to one yet.
+
+    `recent` are the twins in the tool's window. For a `grave` tool, older ones count too.
+    """
+    if not operation.is_new:
+        # Its reviewers cannot have known of a copy that came later and overtook it.
+        known_until = operation.concern.raised_at if operation.concern else 0.0
+        for twin in recent:
+            overtook = twin.created_at > operation.created_at and twin.acted_at > known_until
+            # Nor that a person has since taken on the change.
+            is_news = twin.changed_at > max(known_until, operation.created_at)
+            if (overtook and twin.standing in ("open", "applied")) or (
+                is_news and twin.is_with_people
+            ):
+                return Concern("possible_duplicate", twin.story, now)
+        return None
+    if operation.repeat_of:
+        # The caller chooses which one to name, so the reviewer also hears of the latest.
+        told = [f"It deliberately repeats {operation.repeat_of}.", *(t.story for t in twins[:3])]
+        return Concern("repeat", " ".join(told), now)
+    # A reviewer must hear of the copy that was paid before any that still waits.
+    for twin in sorted(recent, key=lambda twin: not twin.acted_at):
+        if twin.standing in ("open", "applied"):
+            return Concern("possible_duplicate", twin.story, now)
+    considered = twins if grave else recent
+    for twin in considered:
+        if twin.standing == "applied":
+            message = f"{twin.id} had the same effect some time ago, and it cannot be undone."
+            return Concern("possible_duplicate", message, now)
+        was_edited = twin.standing == "superseded" and twin in recent and not operation.editors
+        if twin.standing == "rejected" or was_edited:
+            return Concern("possible_duplicate", twin.story, now)
+    for twin in considered:
+        if twin.standing == "lapsed":
+            return Concern("possibly_done", twin.story, now)
+    return None

@@ -1,0 +1,195 @@
+"""One intended change, as the gate stores it."""
+
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+from sayso.kernel.lifecycle import IN_DOUBT, State
+from sayso.kernel.proposals import Content, Proposal, Snapshot
+from sayso.kernel.review import Requirement
+from sayso.values import spelling
+from sayso.values.documents import Document
+from sayso.values.provenance import Origin
+from sayso.values.reasons import Reason
+
+FOREVER = 1e15
+
+_MINE = attrgetter("id", "tenant", "initiator", "caller", "tool", "target")
+_ITS = attrgetter("operation", "tenant", "initiator", "caller", "tool", "target")
+
+# What an operation means for a later call with the same effect. None: nothing.
+# "lapsed": it ended after a hold, a restore or a finding that names nobody to make the change,
+# so the change may have been made all the same.
+Standing = Literal["open", "applied", "rejected", "superseded", "lapsed"]
+
+# What came of one send. None: it is still out, or its node died.
+# "accepted": the receiver will do it later. "rate_limited": it turned the request away for now.
+Outcome = Literal["acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
+
+# What an item was, before the send, to a source that stores no operation id. "old": somebody
+# else's. The rest are for the record itself, which had other values, the proposed ones, those in
+# another spelling, or values that only look like them.
+Before = Literal["old", "unset", "set", "alike", "unlike"]
+Baseline = dict[str, Before]  # by the item's id
+
+
+class Intent(NamedTuple):
+    """What a write is meant to do. Digests, so that they outlast the erasure of its arguments."""
+
+    call: str  # equal for the same call by the same parties, however it is spelt
+    effect: str  # equal for the same effect, however it is spelt
+    near: str  # equal for calls that are nearly the same
+    core: str  # as `near`, without the arguments that a retry could leave out
+    names: str  # a short digest of each id that says which record it acts on
+
+
+def is_in_doubt(state: State, reason: Reason | None) -> bool:
+    return state in IN_DOUBT and not (reason and reason.code == "effect_pending")
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """A cause for review that no rule waives. Approvals from before it was raised do not count."""
+
+    code: str
+    message: str
+    raised_at: float
+
+
+@dataclass(slots=True)
+class Operation:
+    id: str
+    tenant: str
+    initiator: str
+    caller: str
+    tool: str
+    is_write: bool
+    target: str | None
+    call_key: str
+    effect_key: str
+    proposal: Proposal
+    digest: str
+    intent: Intent | None = None  # None for a read
+    client_key: str | None = None
+    repeat_of: str | None = None
+    supersedes: str | None = None
+    editors: list[str] = field(default_factory=list)
+    token_id: str | None = None  # the token that made the call
+    run_id: str | None = None
+    root_id: str | None = None
+    delegators: list[str] = field(default_factory=list)  # the agents above its caller
+    origins: list[Origin] = field(default_factory=list)
+    state: State = State.READY
+    standing: Standing | None = None
+    reason: Reason | None = None
+    requirement: Requirement | None = None
+    concern: Concern | None = None
+    superseded_by: str | None = None
+    result: Any = None
+    evidence: list[Document] | None = None
+    created_at: float = 0.0
+    changed_at: float = 0.0
+    expires_at: float | None = None
+    due_at: float | None = None
+    claimed_at: float | None = None
+    lease_until: float | None = None
+    holds_target_until: float | None = None
+    erased_at: float | None = None  # by retention. It then has no content
+
+    @property
+    def is_new(self) -> bool:
+        return not self.changed_at
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+    def is_same_call(self, other: "Operation") -> bool:
+        mine, theirs = self.intent, other.intent
+        return self.call_key == other.call_key or bool(mine and theirs and mine.call == theirs.call)
+
+    def is_nearly(self, other: "Operation") -> bool:
+        mine, theirs = self.intent, other.intent
+        is_near = (
+            mine
+            and theirs
+            and (mine.near in (theirs.near, theirs.core) or theirs.near == mine.core)
+        )
+        return self.effect_key == other.effect_key or bool(is_near)
+
+    @property
+    def is_settling(self) -> bool:
+        """The source has taken it and not finished. That is normal, and needs nobody."""
+        return self.state is State.UNKNOWN and not self.is_in_doubt
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return is_in_doubt(self.state, self.reason)
+
+    @property
+    def subject(self) -> str:
+        """What its write holds while it runs: the target, or for want of one its own effect."""
+        if self.target:
+            return f"{self.tenant}/{spelling.loose_target(self.target)}"
+        return self.intent.near if self.intent else self.effect_key
+
+    @property
+    def locks(self) -> list[str]:
+        """What a transaction holds in order to change it, its run's grants or its run's memory."""
+        own = (self.subject, self.effect_key, self.intent and self.intent.core)
+        return [each for each in (*own, self.run_id, self.root_id) if each]
+
+    @property
+    def agents(self) -> list[str]:
+        """Its caller, after those who handed the work down. It can do no more than any of them."""
+        return list(dict.fromkeys((*self.delegators, self.caller)))
+
+    @property
+    def content(self) -> Content | None:
+        """The proposal, provided that it is intact and is this operation's own."""
+        content = self.proposal.content
+        if content is None or self.proposal.digest != self.digest:
+            return None
+        return content if _MINE(self) == _ITS(content) else None
+
+
+@dataclass(slots=True)
+class Send:
+    """An attempt: the authority decision, committed before anything was sent, and what followed."""
+
+    number: int
+    digest: str
+    authority: Document
+    claimed_at: float
+    snapshot: Snapshot | None = None  # only where it differs from the proposal's
+    baseline: Baseline | None = None
+    outcome: Outcome | None = None
+    refusal: Reason | None = None
+    redeemed_at: float | None = None
+    closed_at: float | None = None  # from when it can no longer land
+    redeemable: bool = True
+    ended_at: float | None = None  # when the tool's call returned or was given up
+    retry_at: float | None = None  # before which it must not be sent again
+
+    @property
+    def never_ran(self) -> bool:
+        return self.outcome in ("declined", "rate_limited", "not_sent")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the gate learnt from the source before a transaction, and when it began to ask."""
+
+    started_at: float
+    snapshot: Snapshot | None = None
+    undone: bool = False  # the record no longer has the value that this call sets
+    baseline: Baseline | None = None
+    already_there: bool = False  # the source has an item like the one that this call adds
+    missing: bool = False  # no such record in the caller's tenant
+    nothing_to_remove: bool = False  # it is missing, and that is all that this call asks for
+    failure: str | None = None
+    drifted: bool = False  # the failure is that the tool's server differs from its pin
+
+    @property
+    def is_so_already(self) -> bool:
+        """The record was seen as the call wants it."""
+        return self.nothing_to_remove or "set" in (self.baseline or {}).values()

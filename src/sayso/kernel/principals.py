@@ -1,0 +1,94 @@
+"""Who is acting, and the halts that can stop them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from sayso.kernel.runs import Run
+from sayso.values.errors import Conflict
+from sayso.values.reasons import ADMIN
+
+Kind = Literal["person", "agent", "service"]
+
+# One spelling for each name, so that no two principals or roles can look alike.
+NAME = r"^[a-z0-9][a-z0-9_.@+-]{0,99}$"
+
+
+def name_of(text: object) -> str:
+    if not isinstance(text, str) or not re.fullmatch(NAME, text):
+        raise ValueError("must be one name: lower-case letters, digits and _ . @ + -")
+    return text
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    tenant: str
+    name: str
+    kind: Kind
+    roles: frozenset[str]  # all that count now, granted or from groups
+    owner: str | None = None
+    disabled: bool = False
+    group_roles: frozenset[str] = frozenset()  # those of `roles` that only a provider's groups give
+    lapsed_roles: frozenset[str] = frozenset()  # from groups, and too old to count until a sign-in
+
+    def with_role(self, role: str) -> "Principal":
+        return replace(self, roles=self.roles | {role}, group_roles=self.group_roles - {role})
+
+    def without_role(self, role: str) -> "Principal":
+        if role in self.group_roles | self.lapsed_roles:
+            raise Conflict(
+                f"{self.name} has the role {role} through a group at the sign-in provider."
+                f" Change it there, or disable {self.name}.",
+                code="role_from_group",
+            )
+        return replace(self, roles=self.roles - {role})
+
+    def holds(self, role: str) -> bool:
+        return not self.disabled and role in self.roles
+
+    def acts_as(self, role: str) -> bool:
+        """An agent's roles let it call tools. They never let it run or inspect the gate."""
+        return self.kind != "agent" and self.holds(role)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.acts_as(ADMIN)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What a checked credential proves. Nothing in a request's body can make one."""
+
+    token_id: str
+    caller: Principal
+    initiator: str
+    checked_at: float
+    run: Run | None = None
+    vouched_until: float | None = None  # for an OAuth access token, which is not stored
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    """A kill switch. It covers what matches every scope that is set."""
+
+    id: str
+    tenant: str | None
+    tool: str | None
+    build: str | None
+    agent: str | None
+    reason: str
+    thrown_by: str
+    responsible: str
+    thrown_at: float
+    thrown_in: str  # the tenant of whoever threw it
+    kind: Literal["halt", "reconciliation"] = "halt"  # the second stops nothing; see `restoring`
+
+    def covers(self, tenant: str, tool: str, build: str, agents: Sequence[str]) -> bool:
+        return (
+            self.kind == "halt"
+            and self.tenant in (None, tenant)
+            and self.tool in (None, tool)
+            and self.build in (None, build)
+            and self.agent in (None, *agents)
+        )

@@ -1,0 +1,51 @@
+"""Which policy and builds are in force, for every node on this database."""
+
+from typing import NamedTuple
+
+from sayso.db.base import Tx
+
+SINCE_FORMAT = 7  # an earlier database does not show whether a gate is running on it
+
+
+class Rules(NamedTuple):
+    policy: str
+    code: str
+
+
+class InForce(NamedTuple):
+    rules: Rules
+    number: int
+    nodes: int
+    questioned: int
+
+
+def in_force(tx: Tx) -> InForce | None:
+    row = tx.row(
+        "SELECT policy, code, number, nodes, questioned FROM rules ORDER BY number DESC LIMIT 1"
+    )
+    return InForce(Rules(*row[:2]), *row[2:]) if row else None
+
+
+def were_in_force(tx: Tx, rules: Rules) -> bool:
+    return tx.row("SELECT 1 FROM rules WHERE policy = ? AND code = ?", *rules) is not None
+
+
+def put_in_force(tx: Tx, rules: Rules, number: int) -> None:
+    tx.run("DELETE FROM rules WHERE policy = ? AND code = ?", *rules)
+    tx.run(
+        "INSERT INTO rules (policy, code, number, adopted_at, nodes, questioned)"
+        " VALUES (?, ?, ?, ?, 0, 0)",
+        *(*rules, number, tx.now),
+    )
+
+
+def answer(tx: Tx, number: int, *, joining: bool) -> None:
+    tx.run("UPDATE rules SET nodes = nodes + ?, questioned = 0 WHERE number = ?", +joining, number)
+
+
+def leave(tx: Tx, number: int) -> None:
+    tx.run("UPDATE rules SET nodes = nodes - 1 WHERE number = ?", number)
+
+
+def question(tx: Tx, number: int) -> None:
+    tx.run("UPDATE rules SET questioned = 1 WHERE number = ?", number)

@@ -1,0 +1,177 @@
+"""What the use cases share on one node."""
+
+import asyncio
+import logging
+import secrets
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from sayso.audit.keyring import Keyring
+from sayso.db import migrate
+from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Store, T, Tx
+from sayso.kernel.operations import Operation
+from sayso.node.admission import CALLS, DUE_WORK, Load
+from sayso.node.counters import Tally
+from sayso.node.rules_sql import Rules
+from sayso.node.waiters import Waiters
+from sayso.policy.compiled import Policy
+from sayso.tools.declaration import Declaration
+from sayso.values.documents import digest
+from sayso.values.errors import NotFound, SaysoError
+from sayso.values.reasons import ADMIN
+from sayso.writes import operations_sql, trail_sql
+
+# How long a node may be silent before another takes over its sends. Renewed while it lives.
+LEASE_SECONDS = 6.0
+
+_TOOL_THREADS = CALLS.tool + DUE_WORK.tool  # so that what was admitted need not wait for one
+_PACKAGE = str(Path(__file__).parent.parent)
+
+log = logging.getLogger("sayso")
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """When people hear of something that needs them."""
+
+    grace_seconds: int
+    remind_seconds: int
+    escalate_seconds: int  # before it expires
+    escalate_to: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """What was stored before this node began to use its database. That may be an older copy."""
+
+    server: str | None = None
+    until: float = 0.0
+    cleared: set[str] = field(default_factory=set)  # unsent writes of which the source has no sign
+
+
+@dataclass(eq=False)
+class Engine:
+    store: Store
+    tools: Mapping[str, Declaration]
+    policy: Policy
+    home: str  # the tenant whose staff run the gate
+    release: str
+    development: bool
+    timing: Timing | None = None  # None: there is no channel, so nothing enters the outbox
+    waiters: Waiters = field(default_factory=Waiters)
+    work_is_due: asyncio.Event = field(default_factory=asyncio.Event)
+    news_is_due: asyncio.Event = field(default_factory=asyncio.Event)
+    sending: set[str] = field(default_factory=set)
+    in_threads: dict[str, Future[Any]] = field(default_factory=dict)  # of those, the sync calls
+    # Calls that have timed out and still run, by operation and attempt.
+    overdue: dict[tuple[str, int], Future[Any]] = field(default_factory=dict)
+    past: Past = field(default_factory=Past)
+    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    key_sets: dict[object, tuple[float, Any]] = field(default_factory=dict)  # issuers' keys
+    # A pool for each function, so that one which hangs cannot starve the others.
+    threads: defaultdict[object, ThreadPoolExecutor] = field(
+        default_factory=lambda: defaultdict(lambda: ThreadPoolExecutor(_TOOL_THREADS, "sayso-tool"))
+    )
+    # By tool: the longest that its source has taken to show a write, since this node started.
+    lags: dict[str, float] = field(default_factory=dict)
+    load: Load = field(default_factory=Load)
+    joined: int | None = None  # the number of the rules among whose nodes this one is counted
+    # The worker's. Says whether it will go on with a ready operation as soon as this commits.
+    take_up: Callable[[Tx, Operation], bool] = field(default=lambda tx, op: False)
+    keyring: Keyring = field(default_factory=Keyring)  # signs the audit log
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.policy.digest, self._code)
+
+    @cached_property
+    def _code(self) -> str:
+        builds = sorted((name, tool.build) for name, tool in self.tools.items())
+        parts = [builds, self.release, self.development, len(migrate.scripts())]
+        return digest(repr(parts).encode())
+
+    def announce_work(self, tx: Tx) -> None:
+        """To every node: this one may be stopping, full or out of date."""
+        tx.after_commit.append(self.work_is_due.set)
+        tx.broadcast(WORK_IS_DUE)
+
+    def announce_news(self, tx: Tx) -> None:
+        tx.after_commit.append(self.news_is_due.set)
+        tx.broadcast(NEWS_IS_DUE)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """The gate owns the task, so a caller who hangs up cannot interrupt a write."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self.tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, SaysoError):
+            log.error("The gate failed at a step, and will come back to it: %s", whereabouts(error))
+
+    def owner_of(self, op: Operation) -> str:
+        tool = self.tools.get(op.tool)
+        return tool.owner if tool else ADMIN
+
+    async def change(
+        self, op: Operation, body: Callable[[Tx, Operation], T], locks: Iterable[str] = ()
+    ) -> T:
+        """Run `body` on the operation as it is stored now, with its subject locked."""
+
+        def change(tx: Tx) -> T:
+            current = operations_sql.get(tx, op.id)
+            if current.proposal == op.proposal:
+                current.proposal = op.proposal  # the same bytes, already hashed and parsed
+            return body(tx, current)
+
+        return await self.store.write_briefly(
+            change,
+            [*op.locks, *locks],
+            lambda tx: (
+                operations_sql.find(tx, op.id),
+                op.claimed_at and trail_sql.sends(tx, op.id),
+            ),
+        )
+
+    async def find(self, operation_id: str) -> Operation:
+        look_up = partial(operations_sql.find, operation_id=operation_id)
+        if op := await self.store.read_briefly(look_up, look_up):
+            return op
+        raise no_such_operation()
+
+
+def no_such_operation() -> NotFound:
+    return NotFound("There is no such operation, or it is not yours to see.")
+
+
+def new_id(prefix: str, now: float | None = None) -> str:
+    """Sorts by time, and cannot be guessed. Where the order matters, give the database's time."""
+    microseconds = time.time_ns() // 1000 if now is None else int(now * 1e6)
+    return f"{prefix}_{microseconds:013x}{secrets.token_hex(8)}"
+
+
+async def outcome_of(task: asyncio.Task[T]) -> T:
+    """As `asyncio.shield`, which from Python 3.14 logs an abandoned task's error with its text."""
+    await asyncio.wait([task])
+    return task.result()
+
+
+def whereabouts(error: BaseException) -> str:
+    """An exception's type and place. Its message may hold a secret, so it is left out."""
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [f for f in frames if not f.filename.startswith(_PACKAGE)]
+    own = [f for f in outside if "/lib/python" not in f.filename.replace("\\", "/").lower()]
+    telling = own or [f for f in frames if f not in outside]
+    place = f" at {Path(telling[-1].filename).name}:{telling[-1].lineno}" if telling else ""
+    return type(error).__name__ + place

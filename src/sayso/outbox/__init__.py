@@ -1,0 +1,1 @@
+"""Which changes people should hear of, and who. `notify` delivers the messages."""

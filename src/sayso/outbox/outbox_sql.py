@@ -1,0 +1,120 @@
+"""Notices that await their recipients, and messages that await their channel."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from sayso.db.base import Tx, marks
+
+Stage = Literal["first", "found", "reminder", "escalation"]
+
+
+class Notice(NamedTuple):
+    operation_id: str
+    state: str
+    entered_at: float
+    stage: Stage
+    raised_at: float
+
+
+class Message(NamedTuple):
+    id: str
+    channel: str
+    tenant: str
+    recipient: str
+    operation_id: str
+    state: str
+    entered_at: float
+    stage: Stage
+    created_at: float
+    tries: int = 0
+
+
+class Backlog(NamedTuple):
+    channel: str
+    messages: int
+    since: float
+    error: str | None
+
+
+_NOTICE, _MESSAGE = ", ".join(Notice._fields), ", ".join(Message._fields)
+
+
+def put_notice(tx: Tx, notice: Notice, due_at: float) -> None:
+    """It replaces the operation's earlier notice, and with it that one's reminders."""
+    changes = ", ".join(f"{name} = excluded.{name}" for name in (*Notice._fields[1:], "due_at"))
+    tx.run(
+        f"INSERT INTO notices ({_NOTICE}, due_at) VALUES ({marks(notice)}, ?)"
+        f" ON CONFLICT (operation_id) DO UPDATE SET {changes}",
+        *(*notice, due_at),
+    )
+
+
+def has_due_notice(tx: Tx) -> bool:
+    return tx.row("SELECT 1 FROM notices WHERE due_at <= ? LIMIT 1", tx.now) is not None
+
+
+def due_notices(tx: Tx, most: int) -> list[Notice]:
+    query = f"SELECT {_NOTICE} FROM notices WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+    return [Notice._make(row) for row in tx.rows(query + tx.skip_locked, tx.now, most)]
+
+
+def drop_notice(tx: Tx, operation_id: str) -> None:
+    tx.run("DELETE FROM notices WHERE operation_id = ?", operation_id)
+
+
+def add_message(tx: Tx, message: Message) -> None:
+    insert = f"INSERT INTO messages ({_MESSAGE}, due_at) VALUES ({marks(message)}, ?)"
+    tx.run(insert, *message, tx.now)
+
+
+def has_due_message(tx: Tx, channel: str) -> bool:
+    query = "SELECT 1 FROM messages WHERE channel = ? AND due_at <= ? LIMIT 1"
+    return tx.row(query, channel, tx.now) is not None
+
+
+def take_messages(tx: Tx, channel: str, most: int, lease_seconds: float) -> list[Message]:
+    """Each falls due again after the lease, in case this node dies with it in hand."""
+    query = (
+        f"SELECT {_MESSAGE} FROM messages WHERE channel = ? AND due_at <= ?"
+        f" ORDER BY due_at LIMIT ?{tx.skip_locked}"
+    )
+    taken = [Message._make(row) for row in tx.rows(query, channel, tx.now, most)]
+    if ids := [message.id for message in taken]:
+        update = f"UPDATE messages SET due_at = ?, tries = tries + 1 WHERE id IN ({marks(ids)})"
+        tx.run(update, tx.now + lease_seconds, *ids)
+    return [message._replace(tries=message.tries + 1) for message in taken]
+
+
+def put_back(tx: Tx, message: Message, seconds: float, error: str) -> None:
+    """Unless another node has taken it meanwhile."""
+    tx.run(
+        "UPDATE messages SET due_at = ?, error = ? WHERE id = ? AND tries = ?",
+        *(tx.now + seconds, error, message.id, message.tries),
+    )
+
+
+def drop_message(tx: Tx, message_id: str) -> None:
+    tx.run("DELETE FROM messages WHERE id = ?", message_id)
+
+
+def backlog(tx: Tx, late_seconds: float, tenant: str | None = None) -> list[Backlog]:
+    """For each channel, the messages that have failed or are late."""
+    rows = tx.rows(
+        "SELECT channel, COUNT(*), MIN(created_at), MAX(error) FROM messages"
+        " WHERE (error IS NOT NULL OR created_at < ?) AND tenant = COALESCE(?, tenant)"
+        " GROUP BY channel ORDER BY channel",
+        *(tx.now - late_seconds, tenant),
+    )
+    return [Backlog._make(row) for row in rows]
+
+
+def drop_strays(tx: Tx, channels: Sequence[str], age_seconds: float) -> int:
+    """Old messages for channels other than these."""
+    delete = f"DELETE FROM messages WHERE channel NOT IN ({marks(channels)}) AND created_at < ?"
+    return int(tx.run(delete, *channels, tx.now - age_seconds).rowcount)
+
+
+def is_first_copy(tx: Tx, request_id: str, keep_seconds: float) -> bool:
+    tx.run("DELETE FROM relayed WHERE received_at < ?", tx.now - keep_seconds)
+    insert = "INSERT INTO relayed (id, received_at) VALUES (?, ?) ON CONFLICT (id) DO NOTHING"
+    return bool(tx.run(insert, request_id, tx.now).rowcount)

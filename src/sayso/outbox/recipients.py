@@ -1,0 +1,178 @@
+"""Who hears of a notice, and when they hear of it again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sayso.audit import audit_sql
+from sayso.db.base import NEWS_IS_DUE, Tx
+from sayso.identity import principals_sql, visibility
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import Operation
+from sayso.kernel.principals import Identity, Principal
+from sayso.node.runtime import Engine, Timing, log, new_id, whereabouts
+from sayso.outbox import outbox_sql
+from sayso.outbox.outbox_sql import Backlog, Message, Notice, Stage
+from sayso.values.reasons import ADMIN, CALLER, INITIATOR
+from sayso.writes import cases, operations_sql
+
+LATE_SECONDS = 300.0
+
+_MOST_NOTICES = 16  # in one transaction, which on SQLite is one that writes wait for
+
+
+@dataclass(frozen=True, slots=True)
+class Recipient:
+    """A person on one channel, or a place that many read, such as a webhook.
+
+    A place hears what goes to its `role`, and sees what that role may see. Without one it hears
+    everything in its tenant that an administrator may see.
+    """
+
+    channel: str
+    tenant: str
+    name: str
+    address: str
+    is_person: bool
+    role: str | None = None
+
+
+def address(tx: Tx, engine: Engine, book: Mapping[str, Sequence[Recipient]]) -> bool:
+    """Turn due notices into messages, and say if there were any. `book` is by tenant."""
+    notices = outbox_sql.due_notices(tx, _MOST_NOTICES)
+    for notice in notices:
+        try:
+            _address(tx, engine, notice, book)
+        except (LookupError, TypeError, ValueError) as error:  # one bad row must not stop the rest
+            log.error("Nobody can be told of %s: %s", notice.operation_id, whereabouts(error))
+            outbox_sql.put_notice(tx, notice, tx.now + LATE_SECONDS)
+    return bool(notices)
+
+
+def _address(
+    tx: Tx, engine: Engine, notice: Notice, book: Mapping[str, Sequence[Recipient]]
+) -> None:
+    assert engine.timing
+    op = operations_sql.get(tx, notice.operation_id)
+    if not is_current(op, notice, tx.now):
+        outbox_sql.drop_notice(tx, op.id)
+        return
+    if notice.stage == "reminder" and tx.now >= _escalation_time(engine.timing, op, notice):
+        notice = notice._replace(stage="escalation")  # the gate was down; one message is enough
+    audience = _audience(tx, engine, op, notice.stage, book.get(op.tenant, ()))
+    for to in audience:
+        about = (op.id, notice.state, notice.entered_at, notice.stage, tx.now)
+        outbox_sql.add_message(tx, Message(new_id("msg"), to.channel, to.tenant, to.name, *about))
+    if audience:
+        tx.broadcast(NEWS_IS_DUE)
+    if not audience and notice.stage in ("first", "found"):
+        log.warning("%s is %s, and [notify] reaches nobody responsible for it.", op.id, op.state)
+    _schedule_next(tx, engine.timing, op, notice)
+
+
+def is_current(op: Operation, about: Notice | Message, now: float) -> bool:
+    is_unmoved = (op.state, op.changed_at) == (about.state, about.entered_at)
+    return is_unmoved and not op.has_expired(now)
+
+
+def _schedule_next(tx: Tx, timing: Timing, op: Operation, done: Notice) -> None:
+    if done.stage in ("first", "found") and (op.expires_at or op.is_in_doubt):
+        half = (op.expires_at - done.raised_at) / 2 if op.expires_at else timing.remind_seconds
+        due_at = tx.now + min(timing.remind_seconds, half)
+        due_at = min(due_at, _escalation_time(timing, op, done))
+        outbox_sql.put_notice(tx, done._replace(stage="reminder"), due_at)
+    elif done.stage == "reminder" and op.expires_at:
+        outbox_sql.put_notice(
+            tx, done._replace(stage="escalation"), _escalation_time(timing, op, done)
+        )
+    else:
+        outbox_sql.drop_notice(tx, op.id)
+
+
+def _escalation_time(timing: Timing, op: Operation, notice: Notice) -> float:
+    if op.expires_at is None:
+        return float("inf")
+    return op.expires_at - min(timing.escalate_seconds, (op.expires_at - notice.raised_at) / 4)
+
+
+def _audience(
+    tx: Tx, engine: Engine, op: Operation, stage: Stage, book: Sequence[Recipient]
+) -> list[Recipient]:
+    assert engine.timing
+    readers = {
+        to: reader
+        for to, reader in _readers(tx, op.tenant, book).items()
+        if visibility.may_see(engine, reader, op)
+    }
+    cast = cases.votes(tx, op)
+
+    def named(responsible: str) -> list[Recipient]:
+        if responsible in (CALLER, INITIATOR):
+            party = cast.people.get(op.caller if responsible == CALLER else op.initiator)
+            name = party and (party.name if party.kind == "person" else party.owner)
+            return [to for to in readers if to.is_person and to.name == name]
+        return [to for to, it in readers.items() if _holds(to, it.caller, responsible)]
+
+    def first_of(*responsibles: str) -> list[Recipient]:
+        return next((found for each in responsibles if (found := named(each))), [])
+
+    owner = engine.owner_of(op)
+    if op.state is State.PENDING and (need := op.requirement):
+        missing = cast.missing(need, tx.now)
+        asked = [
+            to
+            for to, it in readers.items()
+            if (cast.seat_for(it.caller, need, tx.now) if to.is_person else to.role in missing)
+        ]
+    else:
+        responsible = op.reason.responsible if op.reason else owner
+        stand_ins = (INITIATOR, owner, ADMIN) if responsible == CALLER else (owner, ADMIN)
+        asked = first_of(responsible, *stand_ins)
+    if stage == "found":  # also whoever closed it, and may be making the change by hand
+        closers = {
+            each.actor for each in audit_sql.of_operations(tx, [op.id], ["refused", "resolved"])
+        }
+        asked += [to for to in readers if to.is_person and to.name in closers]
+        asked += [to for each in (owner, INITIATOR, ADMIN) for to in named(each)]
+    if stage == "escalation":
+        asked += first_of(engine.timing.escalate_to or owner, owner, ADMIN)
+    everything = [to for to in readers if not to.is_person and to.role is None]
+    return list(dict.fromkeys([*asked, *everything]))
+
+
+def _holds(to: Recipient, principal: Principal, role: str) -> bool:
+    return principal.holds(role) if to.is_person else to.role == role
+
+
+def _readers(tx: Tx, tenant: str, book: Sequence[Recipient]) -> dict[Recipient, Identity]:
+    """As whom each recipient reads. These identities have no token, so they can change nothing."""
+    names = [to.name for to in book if to.is_person]
+    people = principals_sql.principals(tx, tenant, names) if names else {}
+    readers = {}
+    for to in book:
+        place = Principal(to.tenant, "", "service", frozenset({to.role or ADMIN}))
+        it = people.get(to.name) if to.is_person else place
+        if it and not it.disabled and (it.kind == "person" or not to.is_person):
+            # Else those who sign in only when they are called would never be called.
+            hopeful = replace(it, roles=it.roles | it.lapsed_roles)
+            readers[to] = Identity("", hopeful, it.name, tx.now)
+    return readers
+
+
+def reader(tx: Tx, engine: Engine, op: Operation, to: Recipient) -> tuple[Principal, bool] | None:
+    """As whom to write a message, and whether they may see its operation without a lapsed role.
+
+    None if it is no longer theirs to hear of.
+    """
+    who = _readers(tx, to.tenant, [to]).get(to)
+    if who is None or not visibility.may_see(engine, who, op):
+        return None
+    it = replace(who.caller, roles=who.caller.roles - who.caller.lapsed_roles)
+    return it, visibility.may_see(engine, replace(who, caller=it), op)
+
+
+async def backlog(engine: Engine, identity: Identity, request: None = None) -> list[Backlog]:
+    """For an administrator: the channels that are behind with their tenant's messages."""
+    if not identity.caller.is_admin:
+        return []
+    tenant = identity.caller.tenant
+    return await engine.store.read(lambda tx: outbox_sql.backlog(tx, LATE_SECONDS, tenant))

@@ -1,0 +1,1 @@
+"""Read a project's files and wire up its gate. Import `Gate` from `sayso`."""

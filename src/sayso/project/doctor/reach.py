@@ -1,0 +1,154 @@
+"""Whether what the settings name can be reached.
+
+A service gets a connection and, with TLS, a handshake: no request and no credential. Only an
+identity provider is asked for anything, and that is its public keys.
+"""
+
+import asyncio
+import os
+import shutil
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from urllib.parse import urlsplit
+
+from sayso.connectors._mail_servers import Smtp
+from sayso.connectors.http.settings import Text
+from sayso.policy.granters import Issuer
+from sayso.project.doctor.findings import Finding, ok, problem, warning
+from sayso.project.doctor.local import is_loopback
+from sayso.project.loading import Project
+from sayso.runs import issuers
+from sayso.values.errors import Unavailable
+
+_WAIT_SECONDS = 5
+_SOON_DAYS = 14
+_AT_ONCE = 8
+
+Probe = Callable[[], Finding]
+
+
+def examine(project: Project) -> Iterator[Finding]:
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        probes = [*_notify(project), *_identity(project), *_sources(project)]
+        yield from threads.map(lambda probe: probe(), probes)
+
+
+def _notify(project: Project) -> Iterator[Probe]:
+    notify = project.settings.notify
+    if notify.timing is None:
+        message = "There is no channel, so people hear of nothing unless they open the inbox."
+        yield partial(warning, "notify", message, "Add mail, Slack or a webhook under [notify].")
+    if mail := notify.mail:
+        port = mail.port or Smtp._PORTS[mail.security]
+        ca_file = project.folder / mail.ca_file if mail.ca_file else None
+        tls = ssl.create_default_context(cafile=ca_file) if mail.security == "tls" else None
+        is_plain = mail.security == "plain"
+        yield partial(_connect, "notify", "notify.mail", mail.host, port, tls, is_plain=is_plain)
+    if notify.slack:
+        yield partial(_visit, "notify", "notify.slack", notify.slack.api_url)
+    for name, hook in notify.webhooks.items():
+        url = hook.url if isinstance(hook.url, str) else hook.url.read()
+        yield partial(_visit, "notify", f"notify.webhooks.{name}", url)
+
+
+def _identity(project: Project) -> Iterator[Probe]:
+    settings = project.settings
+    if settings.server.public_url:
+        yield partial(_visit, "address", "server.public_url", settings.server.public_url)
+    if oidc := settings.sign_in.oidc:
+        yield partial(_provider, "sign_in.oidc", oidc.issuer)
+        if not oidc.client_secret.read():
+            message = f"sign_in.oidc: the environment variable {oidc.client_secret.env} is not set."
+            yield partial(problem, "sign-in", message, "Set it to the client's secret.")
+    if settings.mcp.oauth:
+        yield partial(_provider, "mcp.oauth", settings.mcp.oauth.issuer)
+    for issuer in project.policy.issuers.values():
+        yield partial(_issuer, project, issuer)
+
+
+def _sources(project: Project) -> Iterator[Probe]:
+    for name, service in project.settings.http.items():
+        yield partial(_visit, "services", f"http.{name}", _value(service.url))
+    for name, server in project.settings.upstreams.items():
+        if server.url:
+            yield partial(_visit, "upstreams", f"upstreams.{name}", _value(server.url))
+        elif server.command:
+            path = _value(server.env["PATH"]) if "PATH" in server.env else None
+            yield partial(_program, project, name, _value(server.command[0]), path)
+
+
+def _value(text: Text) -> str:
+    return text.prefix + (os.environ.get(text.env, "") if text.env else text.value or "")
+
+
+def _program(project: Project, name: str, program: str, path: str | None) -> Finding:
+    if shutil.which(project.folder / program if os.sep in program else program, path=path):
+        return ok("upstreams", f"upstreams.{name}: its program is there. It was not started.")
+    message = f"upstreams.{name}: its program is missing, or cannot be run."
+    return problem("upstreams", message, "Install it, or correct `command`.")
+
+
+def _visit(check: str, setting: str, url: str) -> Finding:
+    try:
+        parts = urlsplit(url.strip())
+        is_plain = parts.scheme != "https"
+        port = parts.port or (80 if is_plain else 443)
+    except ValueError:
+        return problem(check, f"{setting} is not an address.", "Correct it.")
+    tls = None if is_plain else ssl.create_default_context()
+    return _connect(check, setting, parts.hostname or "", port, tls, is_plain=is_plain)
+
+
+def _connect(
+    check: str, setting: str, host: str, port: int, tls: ssl.SSLContext | None, *, is_plain: bool
+) -> Finding:
+    """Names the setting and not the address, which may be a secret from the environment."""
+    try:
+        with socket.create_connection((host, port), _WAIT_SECONDS) as line:
+            days = _days_left(tls, line, host) if tls else None
+    except ssl.SSLCertVerificationError as error:
+        why = (
+            "it is for another name" if "mismatch" in error.verify_message else error.verify_message
+        )
+        message = f"{setting}: its certificate is not trusted ({why})."
+        return problem(check, message, "Renew it, or trust its authority with SSL_CERT_FILE.")
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        fix = "Check the address, that it is running, and the firewall."
+        return problem(check, f"{setting} cannot be reached: {cause}.", fix)
+    if is_plain and not is_loopback(host):
+        return warning(
+            check, f"{setting} is reached without TLS.", "Use TLS, or a private network."
+        )
+    if days is not None and days < _SOON_DAYS:
+        return warning(check, f"{setting}: its certificate ends in {days:.1f} days.", "Renew it.")
+    return ok(check, f"{setting} takes a connection{' with TLS' if tls else ''}.")
+
+
+def _days_left(tls: ssl.SSLContext, line: socket.socket, host: str) -> float:
+    with tls.wrap_socket(line, server_hostname=host) as secured:
+        ends = str((secured.getpeercert() or {})["notAfter"])
+    return (ssl.cert_time_to_seconds(ends) - time.time()) / 86_400
+
+
+def _provider(setting: str, issuer: str) -> Finding:
+    from sayso.server.auth import provider  # slow to import
+
+    try:
+        asyncio.run(provider.fetch_keys(issuer))
+    except Exception as error:
+        message = f"{setting}: the provider's keys cannot be read ({provider._cause(error)})."
+        return problem("sign-in", message, "Check that it runs, and `issuer` to the letter.")
+    return ok("sign-in", f"{setting}: the provider publishes its keys.")
+
+
+def _issuer(project: Project, issuer: Issuer) -> Finding:
+    try:
+        asyncio.run(issuers._keys(project.engine(), issuer, time.time(), 0))
+    except Unavailable as error:
+        return problem("issuers", error.message, f"Check issuers.{issuer.name}.jwks.")
+    return ok("issuers", f"The keys of {issuer.name} can be read.")

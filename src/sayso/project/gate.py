@@ -1,0 +1,362 @@
+"""The gate, embedded in a process of the user's."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from pydantic import ValidationError
+
+from sayso import service
+from sayso.audit.upkeep import Archivist
+from sayso.client.asynchronous import AsyncClient, listed
+from sayso.client.blocking import Client
+from sayso.controls import halting
+from sayso.db.base import T
+from sayso.identity import tokens
+from sayso.identity.delegation import Credential
+from sayso.kernel.lifecycle import MOVING
+from sayso.kernel.principals import Kind
+from sayso.node import cluster, tracing
+from sayso.node.runtime import Engine
+from sayso.notify.courier import Courier
+from sayso.policy.compiled import Policy
+from sayso.project import loading
+from sayso.tools.toolset import Toolset
+from sayso.values.errors import ConfigError, SaysoError, Unavailable
+from sayso.wire import requests
+from sayso.wire.replies import Operation
+from sayso.wire.routes import CALL, EDIT, In, Out, Route
+from sayso.writes.worker import Worker
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+    from sayso.server.web.site import Site
+
+Work = Callable[[Engine], Coroutine[Any, Any, T]]
+
+_GRACE_STEPS = 200  # of 10 ms
+
+
+class _Life(NamedTuple):
+    task: asyncio.Task[None]
+    started: Future[None]
+    stop: asyncio.Event
+
+
+class Gate:
+    """The engine that `sayso serve` runs.
+
+    `config` is the path of a sayso.toml, or its contents as a mapping. `toolsets` come on top of
+    those that it names. With `async with`, the gate and async tools run on the current event
+    loop; with a plain `with`, on a thread of their own.
+    """
+
+    def __init__(
+        self, config: loading.Config = "sayso.toml", *, toolsets: Sequence[Toolset] = ()
+    ) -> None:
+        self._project = loading.load(config, toolsets).sound()
+        self._running: tuple[asyncio.AbstractEventLoop, Engine, Worker] | None = None
+        self._life: _Life | None = None
+        self._has_stopped = False
+        self._answering = 0
+        self._from_afar: set[Future[Any]] = set()  # requests of other threads and loops
+        self._lock = threading.Lock()
+
+    async def __aenter__(self) -> Self:
+        if self._life:
+            raise SaysoError("This gate is running already.")
+        self._has_stopped = False
+        await self._ensure_started()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self._has_stopped = True
+        if life := self._life:
+            life.stop.set()
+            await asyncio.shield(life.task)
+
+    def __enter__(self) -> Self:
+        started: Future[None] = Future()
+        leave: Future[None] = Future()
+        ended: Future[None] = Future()
+
+        async def run() -> None:
+            async with self:
+                started.set_result(None)
+                await asyncio.wrap_future(leave)
+
+        def host() -> None:
+            try:
+                asyncio.run(run())
+                ended.set_result(None)
+            except BaseException as error:
+                (ended if started.done() else started).set_exception(error)
+
+        threading.Thread(target=host, name="sayso", daemon=True).start()
+        try:
+            started.result()
+        except BaseException:
+            leave.set_result(None)
+            raise
+        self._own_thread = leave, ended
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        leave, ended = self._own_thread
+        leave.set_result(None)
+        ended.result()
+
+    @asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """For a host application: `FastAPI(lifespan=gate.lifespan)`."""
+        if self._running:
+            yield
+        else:
+            async with self:
+                yield
+
+    @cached_property
+    def app(self) -> "ASGIApp":
+        """The HTTP API, to serve or to mount. Without `lifespan`, its first request starts it."""
+        from sayso.server import monitoring, pages
+        from sayso.server.api.application import build
+        from sayso.server.mcp import endpoint
+
+        async def handle(
+            route: Route[In, Out], token: Credential, request: Callable[[], In]
+        ) -> Out:
+            await self._ensure_started()
+            return await self._run(lambda engine: _handle(engine, route, token, request))
+
+        async def check_health() -> None:
+            await self._ensure_started()
+            await self._run(lambda engine: engine.store.read(lambda tx: tx.row("SELECT 1")))
+
+        app = build(handle, check_health, self.lifespan)
+        # First, because routes are tried in turn, and agents call this one most.
+        app.router.routes[:0] = endpoint.routes(self._site, self._project.settings.mcp, handle)
+        app.router.routes += pages.routes(self._site)
+        app.router.routes += monitoring.routes(self._site.run)
+        app.add_middleware(monitoring.JoinTrace)
+        if channels := self._project.channels:
+            app.router.routes += channels.routes(self._site.run)
+        return app
+
+    @cached_property
+    def _site(self) -> "Site":
+        from sayso.server.web.site import Site
+
+        async def run(work: Work[T], /) -> T:
+            await self._ensure_started()
+            return await self._run(work)
+
+        settings = self._project.settings
+        development = settings.environment == "development"
+        return Site(run, settings.server.public_url, development, settings.sign_in)
+
+    def client(self, token: str) -> Client:
+        """The same interface as over HTTP, with the same checks."""
+        return Client._over(_Direct(self, token, blocks=True))
+
+    def async_client(self, token: str) -> AsyncClient:
+        return AsyncClient._over(_Direct(self, token, blocks=False))
+
+    def enrol(
+        self,
+        name: str,
+        kind: Kind,
+        *,
+        roles: Sequence[str] = (),
+        owner: str | None = None,
+        acts_for: str | None = None,
+        tenant: str | None = None,
+    ) -> str:
+        """Return a new token for a principal, who is added if missing and otherwise left as is.
+
+        This needs no token, so keep it from anything that an agent controls.
+        """
+        try:
+            new = requests.NewPrincipal(
+                name=name, kind=kind, roles=listed(roles), owner=owner, tenant=tenant
+            )
+            requests.NewToken(name=name, acts_for=acts_for)
+        except ValidationError as error:
+            raise requests.invalid(error) from None
+
+        async def enrol() -> str:
+            # On a connection of its own, so that it works the same before the gate starts,
+            # beside a running one, and on that one's event loop.
+            engine = self._project.engine()
+            async with cluster.beside_the_gate(engine.store):
+                return await tokens.enrol(engine, new, acts_for)
+
+        if self._running and not _is_current(self._running[0]):
+            return self._block(lambda engine: tokens.enrol(engine, new, acts_for))
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, enrol()).result()
+
+    def reload(self) -> None:
+        """Read the policy again. If it is broken or unsound, this raises and the old one stays.
+
+        It blocks, so on the gate's own event loop use `await asyncio.to_thread(gate.reload)`.
+        """
+        reread = self._project.with_policy_read_again().sound()
+        if self._running:
+            self._block(lambda engine: halting.adopt(engine, reread.policy))
+        self._project = reread
+
+    async def _policy_on_disk(self, digest: str) -> Policy | None:
+        """The project's policy as it is now, if that is the one which another node put in force."""
+        if isinstance(self._project.config, Mapping):
+            return None
+        try:
+            reread = (await asyncio.to_thread(self._project.with_policy_read_again)).sound()
+        except ConfigError:
+            return None
+        if reread.policy.digest != digest:
+            return None
+        self._project = reread
+        return reread.policy
+
+    async def _ensure_started(self) -> None:
+        if self._running or self._has_stopped:
+            return
+        with self._lock:
+            if self._life is None:
+                started: Future[None] = Future()
+                started.set_running_or_notify_cancel()  # one impatient caller cannot cancel it
+                stop = asyncio.Event()
+                self._life = _Life(asyncio.create_task(self._live(started, stop)), started, stop)
+            life = self._life
+        await asyncio.wrap_future(life.started)
+
+    async def _live(self, started: Future[None], stop: asyncio.Event) -> None:
+        """From start to stop. If the host's loop ends first, cancelling this cleans up."""
+        engine = self._project.engine()
+        tracing.leave_trace()
+        worker, channels = Worker(engine, self._policy_on_disk), self._project.channels
+        courier = Courier(engine, channels) if channels else None
+        archivist = Archivist(engine, self._project.settings.audit.erase_after)
+        upstreams = {tool.upstream for tool in engine.tools.values() if tool.upstream}
+        for upstream in upstreams:
+            upstream.start()
+        failure: Exception = _stopped()
+        try:
+            await worker.start()
+        except Exception as error:
+            failure = error
+        else:
+            self._running = asyncio.get_running_loop(), engine, worker
+            if courier:
+                courier.start()
+            archivist.start()
+            started.set_result(None)
+            await stop.wait()
+        finally:
+            try:
+                engine.waiters.close()
+                await self._let_requests_finish()
+                if courier:
+                    await courier.stop()
+                await archivist.stop()
+                # Tools in flight may still call back, as a guarded receiver does when it redeems.
+                await worker.stop()
+                await asyncio.gather(*(upstream.stop() for upstream in upstreams))
+                await self._let_requests_finish()
+            finally:
+                with self._lock:
+                    self._running = self._life = None
+                    stranded = list(self._from_afar)
+                for request in stranded:
+                    request.cancel()
+                if not started.done():
+                    started.set_exception(failure)
+
+    async def _let_requests_finish(self) -> None:
+        for _ in range(_GRACE_STEPS):
+            if not self._answering:
+                return
+            await asyncio.sleep(0.01)
+
+    def _home(self) -> tuple[asyncio.AbstractEventLoop, Engine]:
+        if not (running := self._running):
+            raise Unavailable("The gate is not running. Use it inside `with` or `async with`.")
+        return running[0], running[1]
+
+    async def _run(self, work: Work[T]) -> T:
+        loop, engine = self._home()
+        try:
+            if _is_current(loop):
+                return await self._answer(work, engine)
+            return await asyncio.wrap_future(self._submit(work))
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _stopped() from None
+
+    def _block(self, work: Work[T]) -> T:
+        if _is_current(self._home()[0]):
+            raise SaysoError("This would block the gate's own event loop. Use gate.async_client.")
+        try:
+            return self._submit(work).result()
+        except CancelledError:
+            raise _stopped() from None
+
+    def _submit(self, work: Work[T]) -> Future[T]:
+        with self._lock:  # so that a gate which is stopping leaves nobody waiting for ever
+            loop, engine = self._home()
+            request = asyncio.run_coroutine_threadsafe(self._answer(work, engine), loop)
+            self._from_afar.add(request)
+        request.add_done_callback(self._from_afar.discard)
+        return request
+
+    async def _answer(self, work: Work[T], engine: Engine) -> T:
+        self._answering += 1
+        try:
+            return await work(engine)
+        finally:
+            self._answering -= 1
+
+
+class _Direct:
+    def __init__(self, gate: Gate, token: str, *, blocks: bool) -> None:
+        self._gate, self._token, self._blocks = gate, token, blocks
+
+    async def send(self, route: Route[In, Out], request: In) -> Out:
+        def work(engine: Engine) -> Coroutine[Any, Any, Out]:
+            return _handle(engine, route, self._token, lambda: request)
+
+        reply = self._gate._block(work) if self._blocks else await self._gate._run(work)
+        if isinstance(reply, Operation) and reply.state in MOVING:
+            # Its nested arguments are the very ones that are about to be sent.
+            return reply.model_copy(deep=True)
+        return reply
+
+    async def close(self) -> None:
+        """The gate outlives its clients."""
+
+
+async def _handle(
+    engine: Engine, route: Route[In, Out], token: Credential, request: Callable[[], In]
+) -> Out:
+    if route in (CALL, EDIT):
+        cluster.require_running(engine)
+    return await tracing.answer(
+        engine, route, lambda: service.handle(engine, route, token, request)
+    )
+
+
+def _is_current(loop: asyncio.AbstractEventLoop) -> bool:
+    try:
+        return asyncio.get_running_loop() is loop
+    except RuntimeError:
+        return False
+
+
+def _stopped() -> Unavailable:
+    return Unavailable("The gate stopped before it answered.")

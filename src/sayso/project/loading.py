@@ -1,0 +1,217 @@
+"""A project: settings, tools and policy, checked against each other before anything starts."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from sayso.audit.keyring import Keyring
+from sayso.db.base import Store
+from sayso.db.sqlite import SqliteStore
+from sayso.node.runtime import Engine
+from sayso.notify import channels
+from sayso.notify.channels import Channels
+from sayso.policy import rules
+from sayso.policy.compiled import Policy, compile_policy
+from sayso.policy.settings import PolicySettings
+from sayso.project.files import is_there, line_of, parse_toml, placing, read_text, validated
+from sayso.project.modules import load_toolsets
+from sayso.project.settings import Settings
+from sayso.tools.declaration import Declaration
+from sayso.tools.toolset import Toolset, declarations
+from sayso.values.errors import ConfigError, SettingError
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
+Locate = Callable[[Sequence[str | int]], str]  # a setting's place, as file:line
+
+
+@dataclass(frozen=True)
+class Project:
+    settings: Settings
+    tools: Mapping[str, Declaration]
+    policy: Policy
+    database: Path | str  # a SQLite file, or a PostgreSQL URL
+    folder: Path
+    config: Config
+    channels: Channels | None
+
+    def sound(self) -> "Project":
+        """Itself, unless `sayso check` has an error for it."""
+        if errors := [finding for finding in self.policy.findings if finding.blocks]:
+            more = f"\n`sayso check` shows {len(errors) - 1} more." if errors[1:] else ""
+            raise ConfigError(f"{errors[0]}{more}", code="unsound_policy")
+        return self
+
+    def with_policy_read_again(self) -> "Project":
+        """The tools stay as they were loaded: new code needs a new process."""
+        with _read(self.config, self.folder) as (values, folder, locate):
+            settings = settings_of(values)
+            for name in Settings.model_fields:
+                is_fixed = name == "tenant" or name not in PolicySettings.model_fields
+                if is_fixed and getattr(settings, name) != getattr(self.settings, name):
+                    raise SettingError((name,), "changes only when the gate is restarted.")
+            policy = _policy(self.tools, settings, folder, locate)
+        return replace(self, settings=settings, policy=policy)
+
+    def with_policy_from(self, candidate: Path) -> "Project":
+        """Each policy file in that folder takes the place of the project's own."""
+        names = ("sayso.toml", "access.cedar", "review.cedar")
+        if not (given := [name for name in names if is_there(candidate / name)]):
+            raise ConfigError(f"{candidate}: is not a folder with one of {', '.join(names)}.")
+        access, review = (
+            _rules(candidate if f"{purpose}.cedar" in given else self.folder, purpose)
+            for purpose in get_args(rules.Purpose)
+        )
+        config = candidate if "sayso.toml" in given else self.config
+        with _read(config, self.folder) as (values, _, locate):
+            policy = compile_policy(
+                self.tools, access, review, settings_of(values), self.folder, locate
+            )
+        return replace(self, policy=policy)
+
+    def engine(self) -> Engine:
+        settings = self.settings
+        development = settings.environment == "development"
+        return Engine(
+            *(self._store(), self.tools, self.policy, settings.tenant, settings.release),
+            development=development,
+            timing=settings.notify.timing,
+            keyring=Keyring(self._audit_key()),
+        )
+
+    def _audit_key(self) -> Path | str:
+        place = self.settings.audit.key
+        if place is None:
+            is_local = isinstance(self.database, Path)
+            return (Path(self.database).parent if is_local else self.folder) / "audit.key"
+        return self.folder / Path(place).expanduser() if isinstance(place, str) else place.env
+
+    def _store(self) -> Store:
+        if isinstance(self.database, Path):
+            return SqliteStore(self.database)
+        from sayso.db.postgres import PostgresStore  # the driver is slow to import
+
+        return PostgresStore(self.database)
+
+
+def load(config: Config, toolsets: Sequence[Toolset] = ()) -> Project:
+    """A mapping stands for a sayso.toml in the current directory."""
+    config = config if isinstance(config, Mapping) else Path(config).absolute()
+    with _read(config, Path.cwd()) as (values, folder, locate):
+        return _assemble(config, values, folder, locate, toolsets)
+
+
+@contextmanager
+def _read(config: Config, otherwise: Path) -> Iterator[tuple[Mapping[str, Any], Path, Locate]]:
+    """The settings and their folder. An error in a setting leaves with its line."""
+    if isinstance(config, Mapping):
+        yield config, otherwise, lambda setting: "sayso.toml"
+        return
+    path = Path(config) / "sayso.toml" if Path(config).is_dir() else Path(config)
+    if not is_there(path):
+        raise ConfigError(f"{path}: there is no such file. `sayso init` makes a project.")
+    text = read_text(path)
+
+    def locate(setting: Sequence[str | int]) -> str:
+        return f"{path.name}:{line_of(text, setting)}"
+
+    with placing(text, path.name):
+        yield parse_toml(text, path.name), path.parent, locate
+
+
+def _assemble(
+    config: Config,
+    values: Mapping[str, Any],
+    folder: Path,
+    locate: Locate,
+    toolsets: Sequence[Toolset],
+) -> Project:
+    settings = settings_of(values)
+    toolsets = [*toolsets, *_upstream_toolsets(settings, folder, locate)]
+    for name in settings.toolsets:
+        if not (folder / name).is_file():
+            raise SettingError(("toolsets",), f"there is no file {name!r}.")
+        toolsets += load_toolsets(folder / name)
+    with _placed(settings):
+        tools = declarations([*toolsets, *_http_toolsets(settings)])
+        for tool in tools.values():
+            _ = tool.build  # now, while the source on disk is the source that was loaded
+        policy = _policy(tools, settings, folder, locate)
+    outward = channels.configure(
+        settings.notify, settings.tenant, settings.server.public_url, folder
+    )
+    return Project(settings, tools, policy, _database(settings, folder), folder, config, outward)
+
+
+def _policy(
+    tools: Mapping[str, Declaration], settings: Settings, folder: Path, locate: Locate
+) -> Policy:
+    access, review = _rules(folder, "access"), _rules(folder, "review")
+    return compile_policy(tools, access, review, settings, folder, locate)
+
+
+def _upstream_toolsets(settings: Settings, folder: Path, locate: Locate) -> list[Toolset]:
+    if not settings.upstreams:
+        return []
+    from sayso.connectors.mcp.declare import UpstreamTools  # slow to import
+
+    return [UpstreamTools(name, each, folder, locate) for name, each in settings.upstreams.items()]
+
+
+def _http_toolsets(settings: Settings) -> list[Toolset]:
+    if not settings.http:
+        return []
+    from sayso.connectors.http.declare import toolset_of  # its client is slow to import
+
+    return [toolset_of(name, service) for name, service in settings.http.items()]
+
+
+@contextmanager
+def _placed(settings: Settings) -> Iterator[None]:
+    """Gives an error about a tool that sayso.toml declares the path of its setting."""
+    try:
+        yield
+    except SettingError:
+        raise
+    except ConfigError as error:
+        place, _, problem = error.message.partition(": ")
+        steps = place.rsplit(".", 2)
+        if (service := steps[0].removeprefix("http.")) in settings.http and len(steps) == 3:
+            raise SettingError(("http", service, *steps[1:]), problem) from None
+        raise
+
+
+@contextmanager
+def settings_in(config: Path) -> Iterator[tuple[Settings, Path, Locate]]:
+    """The settings alone, for a project whose tools may not load as it is."""
+    with _read(config.absolute(), Path.cwd()) as (values, folder, locate):
+        yield settings_of(values), folder, locate
+
+
+def settings_of(values: Mapping[str, Any]) -> Settings:
+    forms = {
+        "database": 'a file, a PostgreSQL URL or { env = "NAME" }',
+        "audit.key": 'a file or { env = "NAME" }',
+    }
+    return validated(Settings, values, "setting", forms)
+
+
+def _rules(folder: Path, purpose: rules.Purpose) -> list[rules.Rule]:
+    path = folder / f"{purpose}.cedar"
+    return rules.parse(read_text(path), path.name, purpose) if is_there(path) else []
+
+
+def _database(settings: Settings, folder: Path) -> Path | str:
+    place = settings.database
+    if not isinstance(place, str):
+        # An environment file with CRLF leaves a return, which would name another database.
+        if not os.environ.get(place.env, "").strip():
+            raise SettingError(("database",), f"the environment variable {place.env} is not set.")
+        place = os.environ[place.env].strip()
+    if place.startswith(("postgresql://", "postgres://")):
+        return place
+    if "://" in place or place == ":memory:" or "\0" in place:
+        raise SettingError(("database",), "must be the path of a file, or a postgresql:// URL.")
+    return folder / Path(place).expanduser()

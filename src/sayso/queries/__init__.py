@@ -1,0 +1,1 @@
+"""What pages and lists read. Nothing here changes an operation."""

@@ -1,0 +1,153 @@
+"""Reading operations and the audit log."""
+
+from sayso.audit import audit_sql
+from sayso.db.base import Tx
+from sayso.identity import visibility
+from sayso.kernel.checks import Votes
+from sayso.kernel.lifecycle import AWAITED, State
+from sayso.kernel.operations import Operation
+from sayso.kernel.principals import Identity, Principal
+from sayso.node import follow
+from sayso.node.runtime import Engine, no_such_operation
+from sayso.queries import previews, views
+from sayso.queries.views import shown
+from sayso.restore import reconcile
+from sayso.runs import runs_sql
+from sayso.values.documents import Document
+from sayso.values.errors import Forbidden, InvalidInput
+from sayso.values.reasons import INVESTIGATOR
+from sayso.wire import replies, requests
+from sayso.writes import cases, operations_sql, trail_sql
+
+_MOST_SCANNED = 2_000
+_MOST_OBSERVATIONS = 50
+_LAST_ENTRY = 2**63 - 1
+
+
+async def operation(
+    engine: Engine, identity: Identity, request: requests.Follow
+) -> replies.Operation:
+    op = await engine.find(request.id)
+    visibility.require(engine, identity, op)
+    op = await follow.while_in(engine, op, AWAITED, request.wait or 0)
+    return views.operation(visibility.as_seen_by(engine, identity.caller, op))
+
+
+async def listing(
+    engine: Engine, identity: Identity, request: requests.Listing
+) -> replies.Page[replies.Operation]:
+    if request.cursor and not request.cursor.startswith("op_"):
+        raise InvalidInput("is not from an earlier page.", field="cursor")
+
+    def wanted(tx: Tx, op: Operation) -> bool:
+        is_listed = visibility.may_see(engine, identity, op) and visibility.is_in_run(identity, op)
+        return is_listed and (
+            not request.decidable or can_decide(identity.caller, op, cases.votes(tx, op), tx.now)
+        )
+
+    def scan(tx: Tx) -> tuple[list[Operation], str | None]:
+        """A page can be short, even empty, and still have a next one: the scan is bounded."""
+        found: list[Operation] = []
+        cursor, size = request.cursor, max(request.limit + 1, 100)
+        for _ in range(_MOST_SCANNED // size):
+            batch = operations_sql.page(
+                tx,
+                identity.caller.tenant,
+                states=request.state or [State.PENDING] * request.decidable,
+                tool=request.tool,
+                made_by=identity if identity.caller.kind == "agent" else None,
+                before=cursor,
+                size=size,
+            )
+            found += [op for op in batch if wanted(tx, op)]
+            if len(found) > request.limit:
+                return found[: request.limit], found[request.limit - 1].id
+            if len(batch) < size:
+                return found, None
+            cursor = batch[-1].id
+        return found, cursor
+
+    found, cursor = await engine.store.read(scan)
+    items = [views.operation(visibility.as_seen_by(engine, identity.caller, op)) for op in found]
+    return replies.Page[replies.Operation](items=items, next=cursor)
+
+
+def can_decide(person: Principal, op: Operation, cast: Votes, now: float) -> bool:
+    need = op.requirement if op.state is State.PENDING else None
+    return need is not None and cast.seat_for(person, need, now) is not None
+
+
+async def review(engine: Engine, identity: Identity, request: requests.One) -> replies.Review:
+    def read(tx: Tx) -> tuple[Operation, replies.Review]:
+        op = visible(tx, engine, identity, request.id)
+        return op, review_of(tx, engine, identity.caller, op)
+
+    op, seen = await engine.store.read(read)
+    seen = await reconcile.with_existing(engine, identity.caller, op, seen)
+    return await with_preview(engine, op, seen)
+
+
+def visible(tx: Tx, engine: Engine, identity: Identity, operation_id: str) -> Operation:
+    op = operations_sql.find(tx, operation_id)
+    if op is None:
+        raise no_such_operation()
+    visibility.require(engine, identity, op)
+    return op
+
+
+async def with_preview(engine: Engine, op: Operation, seen: replies.Review) -> replies.Review:
+    """Tool code never runs in a transaction. Only those who see the record see what it becomes."""
+    if seen.record is None:
+        return seen
+    return seen.model_copy(update={"preview": await previews.expected(engine, op)})
+
+
+def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> replies.Review:
+    """For someone who is known to be allowed to see it."""
+    tool, content, cast = engine.tools.get(op.tool), op.content, cases.votes(tx, op)
+    is_staff = visibility.oversees(engine, reader, op)
+    record = op.proposal.snapshot if is_staff else None
+    seen = trail_sql.observations(tx, op.id, _MOST_OBSERVATIONS) if is_staff else []
+    need = op.requirement if op.state is State.PENDING else None
+    history = audit_sql.of_operation(tx, op.id)
+    if not is_staff:
+        history = [each._replace(detail=_without_records(each.detail)) for each in history]
+    return replies.Review(
+        operation=views.operation(visibility.as_seen_by(engine, reader, op)),
+        sentence=views.sentence(engine, op),
+        tool=views.tool(tx, engine, tool) if tool else None,
+        build=content.build if content else None,
+        expected_version=content.expected_version if content and is_staff else None,
+        record=shown(replies.RecordView, record) if record else None,
+        writes=list(tool.writes) if tool and tool.writes is not None else None,
+        run=shown(replies.Run, runs_sql.get(tx, op.run_id)) if op.run_id and is_staff else None,
+        origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
+        editors=op.editors,
+        open_seats=cast.missing(need, tx.now) if need else [],
+        can_decide=can_decide(reader, op, cast, tx.now),
+        approvals=[shown(replies.Approval, each) for each in trail_sql.approvals(tx, op.id)],
+        attempts=[shown(replies.Attempt, each) for each in trail_sql.sends(tx, op.id)],
+        observations=[shown(replies.Observation, each) for each in seen],
+        history=[shown(replies.AuditEntry, each) for each in history],
+    )
+
+
+def _without_records(detail: Document) -> Document:
+    """A digest shows that a record exists, and lets a guess at its fields be tested."""
+    return {name: value for name, value in detail.items() if name not in ("record", "observation")}
+
+
+async def audit_log(
+    engine: Engine, identity: Identity, request: requests.Paging
+) -> replies.Page[replies.AuditEntry]:
+    if not identity.caller.acts_as(INVESTIGATOR):
+        raise Forbidden(f"Only the role {INVESTIGATOR} may read the audit log.")
+    cursor = request.cursor or str(_LAST_ENTRY)
+    if not (cursor.isascii() and cursor.isdigit() and int(cursor) <= _LAST_ENTRY):
+        raise InvalidInput("is not from an earlier page.", field="cursor")
+    entries = await engine.store.read(
+        lambda tx: audit_sql.before(tx, identity.caller.tenant, int(cursor), request.limit + 1)
+    )
+    items = [shown(replies.AuditEntry, entry) for entry in entries[: request.limit]]
+    more = str(items[-1].id) if len(entries) > request.limit else None
+    return replies.Page[replies.AuditEntry](items=items, next=more)

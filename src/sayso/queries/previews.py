@@ -1,0 +1,36 @@
+"""What a tool expects its target to look like afterwards. For people only: no check reads it."""
+
+import json
+from collections.abc import Mapping
+
+from sayso.kernel.operations import Operation
+from sayso.node.runtime import Engine, log
+from sayso.tools.context import Context
+from sayso.tools.functions import to_json
+from sayso.tools.readbacks import Unusable
+from sayso.values.documents import Document
+from sayso.writes import sources
+
+
+async def expected(engine: Engine, op: Operation) -> Document | None:
+    """The fields that would change. None without a preview for this build, or if it fails."""
+    tool, content, before = engine.tools.get(op.tool), op.content, op.proposal.snapshot
+    if not (tool and tool.preview and tool.loader and content and before):
+        return None
+    if content.build != tool.build:
+        return None
+    model = tool.loader.model
+    context = Context(tenant=op.tenant, initiator=op.initiator, caller=op.caller)
+    saved = {name: each for name, each in before.fields.items() if name in model.model_fields}
+    try:
+        text = json.dumps(saved | {"tenant": op.tenant, "version": before.version})
+        record = model.model_validate_json(text, by_name=True)
+        values = tool.arguments.values(content.arguments, content.currency) | {"record": record}
+        after = await sources.invoke(engine, tool, tool.preview, context, values)
+        if not (isinstance(after, Mapping) and after.keys() <= before.fields.keys()):
+            raise Unusable(f"it did not return a dict of {model.__name__}'s fields")
+        changes: Document = to_json(dict(after))
+    except sources.FAULTS as error:
+        log.warning("The preview of %s failed (%s).", tool.name, sources.describe(error))
+        return None
+    return {name: each for name, each in changes.items() if each != before.fields[name]}

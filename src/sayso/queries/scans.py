@@ -1,0 +1,89 @@
+"""Filling a page from a long history, in reads so short that no other request waits behind one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
+
+from sayso.db.base import T, Tx
+from sayso.identity import areas, visibility
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import FOREVER, Operation
+from sayso.kernel.principals import Identity
+from sayso.node.runtime import Engine
+from sayso.queries import oversight_sql
+from sayso.queries.oversight_sql import Mark
+from sayso.values.errors import InvalidInput
+from sayso.writes import operations_sql
+
+_BATCH = 100
+_MOST_OPERATIONS = 2_000
+
+
+@dataclass(frozen=True)
+class Found(Generic[T]):
+    """A page can be short, even empty, and still have a next one."""
+
+    items: list[T]
+    next: str | None
+
+
+class Period(NamedTuple):
+    since: float = 0.0
+    until: float = FOREVER
+
+
+def bad_cursor() -> InvalidInput:
+    return InvalidInput("This link is damaged. Start again from the first page.")
+
+
+async def stopped(
+    engine: Engine,
+    identity: Identity,
+    area: areas.Area,
+    state: State,
+    period: Period,
+    pick: Callable[[Identity, Operation], T | None],
+    cursor: str,
+    size: int,
+) -> Found[T]:
+    """What `pick` makes of the operations in this state that they may see, latest first."""
+    found: list[tuple[Mark, T]] = []
+    before = _mark(cursor) if cursor else Mark(period.until, "")
+
+    def read(tx: Tx) -> list[Mark]:
+        who = areas.enter(tx, engine, identity, area)
+        marks = oversight_sql.stopped(tx, who.caller.tenant, state, period.since, before, _BATCH)
+        loaded = {op.id: op for op in operations_sql.many(tx, [mark.id for mark in marks])}
+        for mark in marks:
+            op = loaded[mark.id]
+            is_listed = op.state is state and visibility.may_see(engine, who, op)
+            if is_listed and (item := pick(who, op)) is not None:
+                found.append((mark, item))
+            if len(found) > size:
+                break
+        return marks
+
+    for _ in range(_MOST_OPERATIONS // _BATCH):
+        marks = await engine.store.read(read)
+        if len(found) > size:
+            return Found([item for _, item in found[:size]], _cursor(found[size - 1][0]))
+        if len(marks) < _BATCH:
+            return Found([item for _, item in found], None)
+        before = marks[-1]
+    return Found([item for _, item in found], _cursor(before))
+
+
+def _cursor(mark: Mark) -> str:
+    return f"{mark.time!r}~{mark.id}"
+
+
+def _mark(cursor: str) -> Mark:
+    time, _, operation_id = cursor.partition("~")
+    try:
+        mark = Mark(float(time), operation_id)
+    except ValueError:
+        raise bad_cursor() from None
+    if not (math.isfinite(mark.time) and mark.id.isascii() and mark.id.isidentifier()):
+        raise bad_cursor()
+    return mark

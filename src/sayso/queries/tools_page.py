@@ -1,0 +1,62 @@
+"""The halts in force, and what one person may halt, lift and accept."""
+
+from typing import NamedTuple
+
+from sayso.controls import accepting, halting
+from sayso.db.base import Tx
+from sayso.identity import areas, visibility
+from sayso.kernel.principals import Halt, Identity
+from sayso.node.runtime import Engine
+from sayso.queries import oversight_sql, views
+from sayso.wire import replies
+from sayso.writes import operations_sql
+
+_MOST_AGENTS = 500
+
+
+class InForce(NamedTuple):
+    halt: replies.Halt
+    may_lift: bool
+    responsible: str
+    in_sight: list[replies.Operation]  # those of `halt.in_flight` that this person may see
+
+
+class Switchboard(NamedTuple):
+    halts: list[InForce]
+    may_halt_everything: bool
+    tools: list[str]  # those that they may halt
+    agents: list[str]
+    tenants: list[str]  # empty unless there is a choice
+    may_accept: list[str]
+    grounds: dict[str, replies.Acceptance | None]  # by tool, where they may read them
+
+
+async def show(engine: Engine, identity: Identity) -> Switchboard:
+    def read(tx: Tx) -> Switchboard:
+        who = areas.enter(tx, engine, identity, "tools")
+        actor = who.caller
+        tools = list(engine.tools) if actor.is_admin else areas.owned_tools(engine, actor)
+        tenants = oversight_sql.tenants(tx) if tools and actor.tenant == engine.home else []
+        owner = None if actor.is_admin else actor.name
+        return Switchboard(
+            [_in_force(tx, engine, who, it) for it in halting.visible_halts(tx, engine, actor)],
+            actor.is_admin,
+            tools,
+            oversight_sql.agents(tx, actor.tenant, owner, _MOST_AGENTS),
+            tenants if len(tenants) > 1 else [],
+            [t.name for t in engine.tools.values() if accepting.may_accept(engine, actor, t.owner)],
+            {
+                name: accepting.grounds(tx, engine, tool)
+                for name, tool in engine.tools.items()
+                if accepting.may_inspect(engine, actor, tool)
+            },
+        )
+
+    return await engine.store.read(read)
+
+
+def _in_force(tx: Tx, engine: Engine, who: Identity, it: Halt) -> InForce:
+    halt = halting.shown_halt(tx, engine, it, who.caller)
+    sent = (operations_sql.get(tx, each) for each in halt.in_flight)
+    in_sight = [views.operation(op) for op in sent if visibility.may_see(engine, who, op)]
+    return InForce(halt, halting.may_lift(tx, engine, who.caller, it), it.responsible, in_sight)

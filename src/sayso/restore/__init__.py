@@ -1,0 +1,1 @@
+"""What the gate does about writes that a restored database may have forgotten."""

@@ -1,0 +1,253 @@
+"""Find writes that the source has, although the gate's records say that they were never made.
+
+A database can be put back to an earlier state without anyone telling the gate. So a write that was
+stored before this node began to use the database is looked for in the source before it is sent, and
+before anyone is invited to make it. One that is found proves that the gate has forgotten things,
+and begins a reconciliation.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from sayso.audit import audit_sql
+from sayso.controls import halts_sql
+from sayso.db.base import Tx
+from sayso.identity import principals_sql
+from sayso.kernel import evidence, restoring
+from sayso.kernel.evidence import Finding
+from sayso.kernel.lifecycle import UNSENT, State
+from sayso.kernel.operations import FOREVER, Operation, Send
+from sayso.kernel.outcomes import USUAL_LAG_SECONDS
+from sayso.node.runtime import Engine, Past, log, new_id
+from sayso.outbox import notices
+from sayso.policy.questions import Facts
+from sayso.restore import restores_sql
+from sayso.values.documents import Document
+from sayso.values.reasons import reason
+from sayso.writes import (
+    cases,
+    dispatch,
+    operations_sql,
+    readback,
+    schedule_sql,
+    sources,
+    trail_sql,
+    verify,
+)
+from sayso.writes.evaluate import SOURCE_RETRY_SECONDS
+from sayso.writes.moves import backoff, may_be_forgotten, move
+
+_LOOKING_SECONDS = 86_400  # for a write that has ended. Until then retention keeps it.
+_LONGEST_PAUSE_SECONDS = 300
+_PATIENCE_SECONDS = 60  # how long an approved write waits for the look before it is held
+_BRIEF_SECONDS = 3.0  # how long a person waits for it
+
+
+class Search(NamedTuple):
+    finding: Finding
+    reader: str = ""  # empty if nobody could look
+    has_lookalike: bool = False  # the source has the same change, but not under this operation's id
+
+    @property
+    def is_found(self) -> bool:
+        return self.finding.verdict not in ("absent", "unreadable")
+
+
+def note_server(tx: Tx, engine: Engine) -> None:
+    """At start-up, and after a failover, nothing that is stored can be taken to be up to date."""
+    server = restores_sql.server(tx)
+    if server != engine.past.server:
+        # This machine's clock may be behind the one that dated the entries.
+        engine.past = Past(server, max(tx.now, restores_sql.last_entry_at(tx)))
+
+
+async def advance(engine: Engine, op: Operation, now: float) -> dispatch.Sending:
+    """As `dispatch.advance`, but it first looks for a write that the gate may have forgotten."""
+    seen = await _search_if_old(engine, op)
+    if seen is None:
+        return await dispatch.advance(engine, op, now)
+    if seen.is_found:
+        await _count_as_sent(engine, op, seen)
+        return None
+    is_unread = seen.finding.verdict == "unreadable"
+    # A restart is no cause for suspicion, so one good reading since then is enough.
+    is_unsure = is_unread and (restoring.is_doubted(op) or op.id not in engine.past.cleared)
+    if _is_too_soon(engine, op, now, is_unsure):
+        await engine.change(op, lambda tx, op: _look_again(tx, engine, op, 1.0))
+        return None
+    if is_unsure:
+        cause = f"it may have been made already, and the readback failed: {seen.finding.detail}"
+        await dispatch.advance(engine, op, now, failure=cause)
+        pause = max(backoff(now - engine.past.until, _LONGEST_PAUSE_SECONDS), SOURCE_RETRY_SECONDS)
+        await engine.change(op, lambda tx, op: _look_again(tx, engine, op, pause))
+        return None
+    tool = engine.tools[op.tool]
+    # Where the source keeps no operation id, only a person can tell whose change that is.
+    may_be_its_own = seen.has_lookalike and bool(tool.readback and tool.readback.reads_before)
+    return await dispatch.advance(engine, op, now, already_there=may_be_its_own)
+
+
+def _is_too_soon(engine: Engine, op: Operation, now: float, is_unsure: bool) -> bool:
+    """Whether to wait a little: for a source that lags, or for one that is starting up too."""
+    tool = engine.tools[op.tool]
+    source = tool.readback
+    if op.state is State.PENDING or restoring.is_doubted(op) or not source:
+        return False
+    lag = source.lag_seconds or (USUAL_LAG_SECONDS if tool.irreversible else 0.0)
+    if now < engine.past.until + min(lag, _PATIENCE_SECONDS):
+        return True
+    # A hold can cost it its approval, because staff may make a held change by hand.
+    waited = now - max(op.changed_at, engine.past.until)
+    return is_unsure and op.state is State.READY and waited < _PATIENCE_SECONDS
+
+
+def _look_again(tx: Tx, engine: Engine, op: Operation, seconds: float) -> None:
+    if op.state in UNSENT:
+        schedule_sql.set_due(tx, op.id, min(tx.now + seconds, op.due_at or FOREVER))
+        engine.announce_work(tx)
+
+
+def keep_looking(tx: Tx, engine: Engine, op: Operation) -> None:
+    """After a person's act has rescheduled it, which may have dropped a look that was owed."""
+    is_owed = restoring.is_doubted(op) or may_be_forgotten(engine, op)
+    if op.state in (State.PENDING, State.HELD) and is_owed:
+        schedule_sql.set_due(tx, op.id, tx.now)
+        engine.announce_work(tx)
+
+
+async def look_before_stop(engine: Engine, op: Operation) -> None:
+    """Before a person ends it. If the source is slow, the stop goes ahead and the look follows."""
+    await engine.store.read_briefly(lambda tx: note_server(tx, engine))
+    seen = None
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_BRIEF_SECONDS):
+            seen = await _search_if_old(engine, op) if op.state in UNSENT else None
+    if seen and seen.is_found:
+        await _count_as_sent(engine, op, seen)
+
+
+async def look_after_stop(engine: Engine, op: Operation) -> None:
+    """For one that was refused in doubt, or that a person found not applied. It may yet turn up."""
+    seen = await _search(engine, op)
+    # A person who records a finding has weighed whatever else the source shows.
+    counts = ("present", "pending", *["differs"] * (op.state is State.REFUSED))
+    if seen.finding.verdict in counts:
+        await _count_as_sent(engine, op, seen)
+        return
+
+    def record(tx: Tx, current: Operation) -> None:
+        if current.state is not op.state or current.due_at is None:
+            return
+        age, current.due_at = tx.now - current.changed_at, None
+        if seen.is_found:
+            verify.observe(tx, current, seen.finding, seen.reader)
+        if age < _LOOKING_SECONDS:
+            is_read = seen.reader and seen.finding.verdict != "unreadable"
+            pause = max(age, 1.0) if is_read else backoff(age, _LONGEST_PAUSE_SECONDS)
+            current.due_at = tx.now + pause
+            engine.announce_work(tx)
+        operations_sql.update(tx, current)
+
+    await engine.change(op, record)
+
+
+async def _search_if_old(engine: Engine, op: Operation) -> Search | None:
+    """None if there is no cause to look, or no way to. Call `note_server` first."""
+    tool = engine.tools.get(op.tool)
+    if not (tool and tool.readback and op.content):
+        return None
+    if dispatch.misfit(tool, op):  # the new build will refuse it, and cannot read it back either
+        engine.past.cleared.add(op.id)
+        return None
+    # `sayso restore --in-place` can also mark a database under a running node.
+    if op.created_at > engine.past.until and not (
+        restoring.is_doubted(op)
+        and await engine.store.read(lambda tx: restores_sql.was_in_a_backup(tx, op))
+    ):
+        return None
+    past, seen = engine.past, await _search(engine, op)
+    if seen.has_lookalike:
+        past.cleared.discard(op.id)
+    elif seen.reader and seen.finding.verdict == "absent":
+        past.cleared.add(op.id)
+    return seen
+
+
+async def _search(engine: Engine, op: Operation) -> Search:
+    tool, content = engine.tools.get(op.tool), op.content
+    reader = await engine.store.read(lambda tx: reader_of(tx, engine, op))
+    if not (tool and tool.readback and content and reader):
+        return Search(Finding("absent"))
+    try:
+        shown = await readback.effects(engine, tool, content, reader, of_all=True)
+        expected = readback.expected(tool, content)
+        finding = evidence.judge(shown, op.id, expected, None)
+        if finding.effects:
+            # Some readbacks put the id that they are asked about on whatever they find.
+            made_up = replace(content, operation=new_id("op"))
+            echoed = await readback.effects(engine, tool, made_up, reader)
+            if any(each.operation_id for each in echoed):
+                finding = Finding("absent")
+        is_alike = any(each.status != "failed" and not expected.differences(each) for each in shown)
+    except sources.FAULTS as error:
+        return Search(Finding("unreadable", sources.describe(error)), reader)
+    return Search(finding, reader, is_alike and not tool.readback.is_state)
+
+
+def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
+    """On whose authority a write that has no attempt is looked for."""
+    tool, caller = engine.tools.get(op.tool), principals_sql.principal(tx, op.tenant, op.caller)
+    if not (tool and tool.readback and op.content and caller):
+        return None
+    facts = Facts(op.content, op.proposal.snapshot, op.origins)
+    return cases._reader(tx, engine, tool, facts, caller)
+
+
+async def _count_as_sent(engine: Engine, op: Operation, seen: Search) -> None:
+    def record(tx: Tx) -> None:
+        current = operations_sql.get(tx, op.id)
+        if current.claimed_at is None:
+            _stand_in_for_the_claim(tx, engine, current, seen.reader)
+        elif not (current.state is State.RESOLVED and current.due_at):
+            return  # another node has found it, or has only just sent it
+        _reopen(tx, engine, current, seen)
+
+    # Alone, so that no other write is claimed between the discovery and the reconciliation.
+    await engine.store.write(record, alone=True)
+
+
+def _stand_in_for_the_claim(tx: Tx, engine: Engine, op: Operation, reader: str) -> None:
+    is_known = restores_sql.was_in_a_backup(tx, op) or restoring.reconciliation(halts_sql.halts(tx))
+    if not is_known:
+        restores_sql.discover(tx, engine.home, new_id("restore", tx.now), engine.past.until)
+        engine.announce_work(tx)
+        told = "The source has %s, which is unsent in the database. %s See: sayso reconcile"
+        tx.after_commit.append(lambda: log.error(told, op.id, restoring.WENT_BACK))
+    op.concern, op.claimed_at = restoring.doubt(op.concern, tx.now), tx.now
+    nobody: Document = {"approvers": [], "rules": [], "grant": None, "forgotten": True}
+    trail_sql.add_send(tx, op.id, Send(1, op.digest, nobody | {"reader": reader}, tx.now))
+
+
+def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
+    """Count it against the limits, and settle it as any sent write is, by what was read."""
+    assert op.content
+    if op.state not in UNSENT and op.reason:
+        # The reason is about to be replaced, and it may hold what a person said.
+        ending = f"It had been closed: {op.reason.message}"
+        verify.observe(tx, op, seen.finding._replace(detail=ending), seen.reader)
+    audit_sql.record(tx, op.tenant, seen.reader, "found_sent", op.id, digest=op.digest)
+    trail_sql.end_redemptions(tx, op.id)
+    trail_sql.release(tx, op.id)
+    spent = cases.units(engine.tools[op.tool], op.content) or 0
+    trail_sql.reserve(tx, engine.policy.tools[op.tool].limits, cases.counted(op), spent)
+    op.evidence = None
+    if op.state in UNSENT:
+        op.state = State.RUNNING  # the move that the gate has forgotten
+    why = reason("outcome_unknown", "The source shows that it was sent.", engine.owner_of(op))
+    move(tx, engine, op, State.UNKNOWN, why)
+    verify.settle(
+        tx, engine, op, verify.Look(op.state, trail_sql.sends(tx, op.id), tx.now, seen.finding)
+    )
+    notices.note_found(tx, engine, op)

@@ -1,0 +1,128 @@
+"""After a restore: show what the source has, and end the reconciliation."""
+
+from sayso.controls import halts_sql
+from sayso.db.base import Tx
+from sayso.identity import people, visibility
+from sayso.kernel import restoring
+from sayso.kernel.evidence import Effect, Expected
+from sayso.kernel.lifecycle import UNSENT
+from sayso.kernel.operations import Operation
+from sayso.kernel.principals import Identity, Principal
+from sayso.node.runtime import Engine
+from sayso.restore import forgotten, restores_sql
+from sayso.tools.declaration import Declaration
+from sayso.tools.readbacks import Unusable
+from sayso.values.errors import Conflict, Forbidden
+from sayso.wire import replies, requests
+from sayso.writes import readback, sources
+
+_MOST_SHOWN = 20
+
+
+async def with_existing(
+    engine: Engine, viewer: Principal, op: Operation, seen: replies.Review
+) -> replies.Review:
+    """Beside a write that the gate may have forgotten making, what the source shows now."""
+    if not (
+        op.state in UNSENT and restoring.is_doubted(op) and visibility.oversees(engine, viewer, op)
+    ):
+        return seen
+    return seen.model_copy(update={"existing": await _existing(engine, op)})
+
+
+async def _existing(engine: Engine, op: Operation) -> replies.Existing:
+    tool, content = engine.tools.get(op.tool), op.content
+    reader = await engine.store.read(lambda tx: forgotten.reader_of(tx, engine, op))
+    if not (tool and tool.readback and content and reader):
+        return _unread("the tool has no readback that the gate may use")
+    try:
+        found = await readback.effects(engine, tool, content, reader, of_all=True)
+        expected = readback.expected(tool, content)
+        effects = [it for each in found if (it := _related(tool, expected, each))]
+    except sources.FAULTS as error:
+        return _unread(f"the readback failed ({sources.describe(error)})")
+    effects.sort(key=lambda each: not each.same)
+    same, others = sum(each.same for each in effects), "The readback shows no such change"
+    if same:
+        summary = f"The source already shows this same change{f' {same} times' * (same > 1)}."
+    elif effects:
+        summary = f"{others}, but {len(effects)} with other values."
+    else:
+        summary = f"{others}. One that looks up by operation id cannot, so check the source too."
+    return replies.Existing(summary=summary, readable=True, effects=effects[:_MOST_SHOWN])
+
+
+def _unread(cause: str) -> replies.Existing:
+    summary = f"Nothing can be shown: {cause}. Look in the source system before you approve."
+    return replies.Existing(summary=summary, readable=False, effects=[])
+
+
+def _related(
+    tool: Declaration, expected: Expected, effect: Effect
+) -> replies.ExistingEffect | None:
+    """A readback may list a whole ledger. Other records and fields are not for this page."""
+    assert tool.readback
+    names = tool.readback.confirms
+    if lacking := [name for name in names if name not in effect.values]:
+        raise Unusable(f"it does not report {', '.join(lacking)}")
+    different = [name for name in expected.differences(effect) if name not in tool.readback.shows]
+    if set(different) & set(tool.loader.function.names if tool.loader else names):
+        return None
+    return replies.ExistingEffect(
+        id=effect.id,
+        operation_id=effect.operation_id,
+        status=effect.status,
+        values={name: effect.values[name] for name in names},
+        same=effect.status != "failed" and not set(different) & set(tool.effect or different),
+    )
+
+
+async def status(
+    engine: Engine, identity: Identity, request: requests.Request
+) -> replies.Reconciliation:
+    if identity.caller.kind == "agent":
+        raise Forbidden("An agent may not ask about a reconciliation.")
+    return await engine.store.read(lambda tx: _status(tx, engine, identity.caller))
+
+
+async def end(
+    engine: Engine, identity: Identity, request: requests.Reconciled
+) -> replies.Reconciliation:
+    def body(tx: Tx, actor: Principal) -> replies.Reconciliation:
+        owners = {tool.owner for tool in engine.tools.values() if tool.is_write}
+        answers_for_all = actor.is_admin or (owners and all(map(actor.acts_as, owners)))
+        if not (actor.kind == "person" and actor.tenant == engine.home and answers_for_all):
+            raise Forbidden(
+                f"Only a person of {engine.home} who is an administrator, or who owns every tool"
+                " that writes, may end a reconciliation."
+            )
+        if not (current := restoring.reconciliation(halts_sql.halts(tx))):
+            raise Conflict("The gate is not being reconciled.", code="not_reconciling")
+        restores_sql.end(tx, current, actor.name, request.comment)
+        return _status(tx, engine, actor)
+
+    return await people.govern(engine, identity, body)
+
+
+def _status(tx: Tx, engine: Engine, viewer: Principal) -> replies.Reconciliation:
+    in_force = halts_sql.halts(tx)
+    current = restoring.reconciliation(in_force)
+    return replies.Reconciliation.model_validate(
+        {
+            "active": current is not None,
+            "reason": current and current.reason,
+            "restored_at": current and current.thrown_at,
+            "halts": [
+                it.id for it in in_force if (it.kind, it.thrown_by) == ("halt", restores_sql.BY)
+            ],
+            "waiting": restores_sql.count_unsent(
+                tx, None if viewer.tenant == engine.home else viewer.tenant
+            ),
+        }
+    )
+
+
+def notices(tx: Tx) -> list[str]:
+    """For the log of a gate that starts."""
+    current = restoring.reconciliation(halts_sql.halts(tx))
+    return [f"{current.reason} Every write needs review. See: sayso reconcile"] if current else []

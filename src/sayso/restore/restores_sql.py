@@ -1,0 +1,128 @@
+"""Mark a database as restored: it is halted, and doubts whatever it may have forgotten."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sayso.audit import audit_sql
+from sayso.controls import halts_sql
+from sayso.db.base import Tx
+from sayso.kernel import duplicates, restoring
+from sayso.kernel.lifecycle import HOLDS_TARGET, UNSENT
+from sayso.kernel.operations import FOREVER, Concern, Operation
+from sayso.kernel.principals import Halt
+from sayso.values.reasons import ADMIN
+from sayso.writes import operations_sql, trail_sql
+
+BY = "sayso restore"  # no principal's name has a space
+
+# Grants and sessions may have been used up or ended since, and are cheap to make again.
+_REVOKE = "SET revoked_at = ? WHERE revoked_at IS NULL AND expires_at > ?"
+
+
+def server(tx: Tx) -> str:
+    """Changes when another PostgreSQL server takes over, or the same one is started again."""
+    is_postgres = bool(tx.skip_locked)
+    query = "SELECT extract(epoch FROM pg_postmaster_start_time())::text"
+    return str(tx.rows(query)[0][0]) if is_postgres else ""
+
+
+def last_entry_at(tx: Tx) -> float:
+    """Entries commit with every change, so the last one dates the database itself."""
+    last = tx.row("SELECT recorded_at FROM audit ORDER BY id DESC LIMIT 1")
+    return float(last[0]) if last else 0.0
+
+
+def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, object]:
+    """For a transaction that overlaps with no other. Returns what was done."""
+    until = datetime.fromtimestamp(last_entry_at(tx), UTC).isoformat(timespec="seconds")
+    if earlier := restoring.reconciliation(halts_sql.halts(tx)):
+        forgotten = earlier.reason  # its gap is not closed yet, and began sooner
+        halts_sql.lift_halt(tx, earlier.id)
+    else:
+        forgotten = f"The gate was restored, and has forgotten what it did after {until}."
+    halt = Halt(halt_id, None, None, None, None, forgotten, BY, ADMIN, tx.now, home)
+    halts_sql.add_halt(tx, halt)
+    halts_sql.add_halt(tx, replace(halt, id=reconciliation_id, kind="reconciliation"))
+    doubted, grants = _doubt_open_writes(tx, FOREVER), _revoke_grants(tx)
+    sessions = tx.run(f"UPDATE tokens {_REVOKE} AND purpose = 'session'", tx.now, tx.now).rowcount
+    for tenant in _tenants(tx, home):
+        audit_sql.record(tx, tenant, None, "restored", last_entry_at=until, halt=halt_id)
+    return {
+        "last_entry_at": until,
+        "halt": halt_id,
+        "open_operations": doubted,
+        "grants_revoked": grants,
+        "sessions_ended": sessions,
+    }
+
+
+def discover(tx: Tx, home: str, reconciliation_id: str, before: float) -> None:
+    """As `mark`, for a running gate that finds out by itself. It went back some time `before`.
+
+    There is no halt: the evidence is one source's word, which must not stop every tenant's reads.
+    """
+    why = restoring.WENT_BACK
+    it = Halt(reconciliation_id, None, None, None, None, why, BY, ADMIN, tx.now, home)
+    halts_sql.add_halt(tx, replace(it, kind="reconciliation"))
+    _doubt_open_writes(tx, before)
+    _revoke_grants(tx)
+    for tenant in _tenants(tx, home):
+        audit_sql.record(tx, tenant, None, "restored", discovered=True)
+
+
+def _doubt_open_writes(tx: Tx, claimed_before: float) -> int:
+    found = (op for state in UNSENT | HOLDS_TARGET for op in operations_sql.in_state(tx, state))
+    doubted = [op for op in found if op.is_write and (op.claimed_at or 0.0) <= claimed_before]
+    for op in doubted:
+        op.concern, op.due_at = _doubt(tx, op), tx.now
+        operations_sql.update(tx, op)
+        audit_sql.record(tx, op.tenant, None, "doubted", op.id)
+    return len(doubted)
+
+
+def _revoke_grants(tx: Tx) -> int:
+    return int(tx.run(f"UPDATE grants {_REVOKE}", tx.now, tx.now).rowcount)
+
+
+def _doubt(tx: Tx, op: Operation) -> Concern:
+    earlier = op.concern
+    # A later concern hides the copies that overtook it before, so they are named now.
+    twins = operations_sql.twins(tx, op) if op.state in UNSENT else []
+    if overtaken := duplicates.concern(op, twins, twins, False, tx.now):
+        message = f"{earlier.message} {overtaken.message}" if earlier else overtaken.message
+        earlier = Concern((earlier or overtaken).code, message, tx.now)
+    # This machine's clock may be behind the one that dated them.
+    dates = [op.claimed_at or 0.0, *(each.given_at for each in trail_sql.approvals(tx, op.id))]
+    return restoring.doubt(earlier, max(tx.now, *dates))
+
+
+def _tenants(tx: Tx, home: str) -> list[str]:
+    return sorted({home, *(row[0] for row in tx.rows("SELECT DISTINCT tenant FROM principals"))})
+
+
+def record_everywhere(tx: Tx, home: str, event: str) -> None:
+    for tenant in _tenants(tx, home):
+        audit_sql.record(tx, tenant, None, event)
+
+
+def end(tx: Tx, it: Halt, person: str, comment: str) -> None:
+    halts_sql.lift_halt(tx, it.id)
+    audit_sql.record(tx, it.thrown_in, person, "reconciled", comment=comment)
+    for tenant in _tenants(tx, it.thrown_in):
+        if tenant != it.thrown_in:
+            audit_sql.record(tx, tenant, f"{it.thrown_in}/{person}", "reconciled")
+
+
+def was_in_a_backup(tx: Tx, op: Operation) -> bool:
+    query = "SELECT 1 FROM audit WHERE operation_id = ? AND event = 'doubted' LIMIT 1"
+    return tx.row(query, op.id) is not None
+
+
+def count_unsent(tx: Tx, tenant: str | None) -> int:
+    """Writes that wait because of a restore, in one tenant or in all."""
+    (count,) = tx.rows(
+        "SELECT COUNT(*) FROM operations WHERE state IN ('pending', 'held', 'ready')"
+        " AND tenant = COALESCE(?, tenant) AND concern LIKE ?",
+        *(tenant, f"%{restoring.DOUBT}%"),
+    )[0]
+    return int(count)

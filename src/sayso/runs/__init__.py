@@ -1,0 +1,1 @@
+"""Runs of agent work: their grants, and their memory of where values came from."""

@@ -1,0 +1,77 @@
+"""The engine's one door. HTTP and embedded callers both come through it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from sayso.approvals import close, decide
+from sayso.audit import proofs
+from sayso.controls import accepting, drilling, halting
+from sayso.identity import credentials, delegation, people, tokens
+from sayso.kernel.principals import Identity
+from sayso.node.runtime import Engine
+from sayso.queries import listings
+from sayso.restore import reconcile
+from sayso.runs import granting, opening
+from sayso.wire import routes
+from sayso.wire.routes import In, Out, Route
+from sayso.writes import submit
+
+USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any]]] = {
+    routes.CALL: submit.call,
+    routes.OPERATIONS: listings.listing,
+    routes.OPERATION: listings.operation,
+    routes.REVIEW: listings.review,
+    routes.DECIDE: decide.decide,
+    routes.WITHDRAW: decide.withdraw,
+    routes.EDIT: decide.edit,
+    routes.CANCEL: close.cancel,
+    routes.BY_HAND: close.take_over,
+    routes.RECHECK: close.recheck,
+    routes.FINDING: close.resolve,
+    routes.REDEEM: drilling.redeem,
+    routes.OPEN_RUN: opening.open_run,
+    routes.RUN: opening.show,
+    routes.CLOSE_RUN: opening.close,
+    routes.GRANTS: granting.listing,
+    routes.GRANT: granting.mint,
+    routes.EXCHANGE: granting.exchange,
+    routes.REVOKE_GRANT: granting.revoke,
+    routes.TOOLS: accepting.tools,
+    routes.ACCEPT: accepting.accept,
+    routes.ACCEPTANCE: accepting.acceptance,
+    routes.HALTS: halting.halts,
+    routes.HALT: halting.halt,
+    routes.RESUME: halting.resume,
+    routes.RECONCILIATION: reconcile.status,
+    routes.RECONCILED: reconcile.end,
+    routes.AUDIT: listings.audit_log,
+    routes.AUDIT_KEYS: proofs.keys,
+    routes.CHECKPOINT: proofs.checkpoint,
+    routes.LINES: proofs.lines,
+    routes.RECEIPT: proofs.receipt,
+    routes.ME: people.me,
+    routes.PRINCIPALS: people.roster,
+    routes.ADD_PRINCIPAL: people.add,
+    routes.ADD_ROLE: people.add_role,
+    routes.REMOVE_ROLE: people.remove_role,
+    routes.DISABLE: people.disable,
+    routes.ENABLE: people.enable,
+    routes.TOKENS: tokens.listing,
+    routes.ISSUE_TOKEN: tokens.issue,
+    routes.REVOKE_TOKEN: tokens.revoke,
+    routes.ROTATE_TOKEN: tokens.rotate,
+    routes.INVITE: tokens.invite,
+    routes.JOIN: tokens.join,
+}
+
+
+async def handle(
+    engine: Engine, route: Route[In, Out], token: delegation.Credential, request: Callable[[], In]
+) -> Out:
+    """`request` is parsed only for a caller whom the gate knows."""
+    purpose: credentials.Purpose = "invitation" if route is routes.JOIN else "access"
+    identity = await delegation.arrive(engine, token, purpose)
+    fields = request()
+    with await engine.load.enter(route, identity.caller, fields):
+        reply: Out = await USE_CASES[route](engine, identity, fields)
+    return reply

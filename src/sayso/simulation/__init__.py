@@ -1,0 +1,1 @@
+"""What a policy would say to recorded or example calls. No tool is called."""

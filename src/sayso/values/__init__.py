@@ -1,0 +1,1 @@
+"""Amounts, canonical documents, reasons and the other values that every package shares."""

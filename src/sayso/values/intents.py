@@ -1,0 +1,127 @@
+"""What a call is meant to do, apart from how it is spelt and worded.
+
+A model that retries rewrites the note, respells the id and makes up a new reference. So for money,
+the intent is the sum and the place that it goes to. Whatever is not known to be either is left
+out: the worst that this can do is to ask a person about two calls that were different.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from datetime import UTC, date, datetime
+from decimal import Context, Decimal, localcontext
+from typing import Any, NamedTuple
+
+from sayso.values import naming, spelling
+from sayso.values.documents import Document, key
+
+_MOST_NAMES = 20
+_LIKE_AN_ID = re.compile(r"(?=.*[\d@])\S{1,200}")
+_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_LEGAL_FORM = re.compile(r"[\s,]+(ltd|limited|inc|llc|plc|gmbh|corp|co)\.?\s*$", re.IGNORECASE)
+_ANY_SUM = Context(prec=60, traps=[])
+# How surely a value says which record is meant. Only the surest that a call has are counted.
+_DOUBT = {"place": 0, "id": 1, "own_id": 2}
+
+
+class _Leaf(NamedTuple):
+    path: str
+    kind: naming.Kind | None
+    value: Any
+
+
+def _leaves(value: Any, path: str = "", kind: naming.Kind | None = None) -> Iterator[_Leaf]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            own = naming.kind(name)
+            # All of `metadata` is prose. In `payee: {"name": ...}` the outer name says more.
+            is_inherited = kind == "prose" or (kind == "place" and own in ("id", "own_id"))
+            yield from _leaves(inner, f"{path}.{name}", kind if is_inherited else own)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _leaves(each, path, kind)
+    elif value is not None and value != "" and not isinstance(value, bool):
+        yield _Leaf(path, kind, value)
+
+
+def _money_in(leaf: _Leaf, leaves_have_currency: bool) -> Decimal | None:
+    is_money = isinstance(leaf.value, Decimal) or leaf.kind == "money"
+    is_value = leaves_have_currency and leaf.path.endswith("value")
+    return spelling.as_number(leaf.value) if is_money or is_value else None
+
+
+def _amounts(leaves: list[_Leaf]) -> dict[int, Decimal]:
+    """By position. Also where the tool declares no `Amount`, as with `amount: float`."""
+    has_currency = any("currency" in leaf.path.lower() for leaf in leaves)
+    found = ((index, _money_in(leaf, has_currency)) for index, leaf in enumerate(leaves))
+    return {index: amount for index, amount in found if amount is not None}
+
+
+def has_money(values: Document) -> bool:
+    return bool(_amounts(list(_leaves(values))))
+
+
+def total(values: Document) -> Any:
+    """The sum, however it is split over lines."""
+    with localcontext(_ANY_SUM):
+        return spelling.exact(sum(_amounts(list(_leaves(values))).values(), Decimal(0)))
+
+
+def places(values: Document, declared: Collection[str]) -> set[tuple[str, str]]:
+    """Where the money goes. The `declared` arguments count whatever they are called."""
+    leaves = list(_leaves(values))
+    amounts, details, ranked = _amounts(leaves), set(), []
+    for leaf in (each for index, each in enumerate(leaves) if index not in amounts):
+        kind = "place" if leaf.path.split(".")[1] in declared else leaf.kind
+        if day := kind != "prose" and _day(leaf.value):
+            details.add((leaf.path, day))  # a retry may be stamped a few seconds later
+        elif kind in ("detail", "money"):
+            details.add((leaf.path, spelling.loose(leaf.value)))
+        elif kind in _DOUBT or (kind is None and _LIKE_AN_ID.fullmatch(str(leaf.value).strip())):
+            read = spelling.loose(_LEGAL_FORM.sub("", str(leaf.value)[:1000]))
+            ranked.append((_DOUBT.get(kind or "", 2), leaf.path, read))
+    surest = min((doubt for doubt, _, _ in ranked), default=0)
+    return details | {(path, read) for doubt, path, read in ranked if doubt == surest}
+
+
+def _day(value: Any) -> str | None:
+    try:
+        if time := value if isinstance(value, datetime) else spelling.as_time(value):
+            return str((time.astimezone(UTC) if time.tzinfo else time).date())
+        if parts := isinstance(value, str) and _DATE.fullmatch(value.strip()):
+            return str(date(*map(int, parts.groups())))
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def change(value: Any, name: str = "", declared: Collection[str] = ()) -> Any:
+    """For a call without money. Its text may be its whole point, so other words are other work."""
+    if isinstance(value, dict):
+        return {
+            field: spelling.loose(inner) if field in declared else change(inner, field)
+            for field, inner in value.items()
+            if field in declared or not naming.is_nonce(field)
+        }
+    if isinstance(value, list):
+        members = [change(each, name) for each in value]
+        return spelling.in_order(members) if spelling.is_unordered(name, value) else members
+    kind = naming.kind(name)
+    if isinstance(value, str) and kind == "prose":
+        return " ".join(value.casefold().split()).rstrip(".!")
+    if isinstance(value, str) and kind is None and not spelling.as_time(value):
+        # With a point it may be a version, and 1.10 is not 1.1.
+        is_id = _LIKE_AN_ID.fullmatch(value.strip()) and "." not in value
+        return spelling.loose(value) if is_id else value
+    return spelling.loose(value)
+
+
+def ids(values: Document, target_keys: Collection[str]) -> list[str]:
+    """Loosely read: those that name the target, or without one, those that name any record."""
+    chosen = {name: values[name] for name in target_keys if name in values}
+    found = (leaf for leaf in _leaves(chosen or values) if chosen or leaf.kind in _DOUBT)
+    return sorted({spelling.loose(leaf.value) for leaf in found})
+
+
+def names(found: list[str]) -> str:
+    """Empty if the call could concern any record: it names none, or too many to list."""
+    return " ".join(key(each)[:8] for each in found) if len(found) <= _MOST_NAMES else ""

@@ -1,0 +1,1 @@
+"""The path of a write, from the call to its outcome."""

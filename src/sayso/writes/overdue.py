@@ -1,0 +1,73 @@
+"""Writes that have timed out and still run. A thread cannot be stopped, so its write may yet land.
+
+The database holds a lease for each, so that no node takes a finding of "not applied" meanwhile.
+"""
+
+import asyncio
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from sayso.db.base import Tx
+from sayso.kernel.lifecycle import HOLDS_TARGET
+from sayso.kernel.operations import Operation
+from sayso.kernel.outcomes import USUAL_LAG_SECONDS
+from sayso.node.runtime import Engine
+from sayso.tools.context import Accepted
+from sayso.values.errors import Unavailable
+from sayso.writes import schedule_sql, trail_sql
+
+LEASE_SECONDS = 30.0  # long enough to outlast a restart of the database
+AFTER_A_STOP_SECONDS = 600.0  # the process may live on, with no gate in it to renew the lease
+
+
+def watch(engine: Engine, op: Operation, number: int, thread: Future[Any]) -> None:
+    """`number` is that of the attempt."""
+    loop = asyncio.get_running_loop()
+
+    def ended() -> None:
+        if not engine.waiters.closed:
+            engine.spawn(_read_again(engine, op, number))
+
+    def from_the_thread(_: object) -> None:
+        with suppress(RuntimeError):  # the event loop has gone
+            loop.call_soon_threadsafe(ended)
+
+    engine.overdue[op.id, number] = thread
+    thread.add_done_callback(from_the_thread)
+
+
+async def renew(engine: Engine, seconds: float = LEASE_SECONDS) -> None:
+    def body(tx: Tx) -> None:
+        for (operation_id, number), thread in list(engine.overdue.items()):
+            if not thread.done():
+                trail_sql.keep_call_alive(tx, operation_id, number, tx.now + seconds)
+
+    if engine.overdue:
+        with suppress(Unavailable):
+            await engine.store.write(body, [_lock(engine)])
+
+
+def is_alive(tx: Tx, engine: Engine, op: Operation) -> bool:
+    here = (thread for (name, _), thread in list(engine.overdue.items()) if name == op.id)
+    return any(not thread.done() for thread in here) or trail_sql.has_live_call(tx, op.id)
+
+
+async def _read_again(engine: Engine, op: Operation, number: int) -> None:
+    thread, readback = engine.overdue.pop((op.id, number)), engine.tools[op.tool].readback
+    was_taken = not thread.cancelled() and isinstance(thread.exception(), Accepted | None)
+    # The receiver has just said yes, and the source may need a while to show it.
+    lag = (readback.lag_seconds or USUAL_LAG_SECONDS) if readback and was_taken else 0.0
+
+    def record(tx: Tx, op: Operation) -> None:
+        trail_sql.keep_call_alive(tx, op.id, number, tx.now + lag)
+        if op.state in HOLDS_TARGET:
+            schedule_sql.set_due(tx, op.id, tx.now)
+            engine.announce_work(tx)
+
+    await engine.change(op, record, [_lock(engine)])
+
+
+def _lock(engine: Engine) -> str:
+    """A renewal must not overwrite the end of the same call."""
+    return f"overdue calls of {id(engine)}"

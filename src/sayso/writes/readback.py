@@ -1,0 +1,190 @@
+"""Ask the source what it has saved: the record before a write, and the effect after it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sayso.kernel import evidence
+from sayso.kernel.evidence import Effect, Expected, Finding
+from sayso.kernel.operations import Baseline, Reading, Send
+from sayso.kernel.proposals import Content
+from sayso.node.runtime import Engine
+from sayso.tools.context import Context
+from sayso.tools.declaration import Declaration
+from sayso.tools.functions import to_json
+from sayso.tools.readbacks import MOST_EFFECTS, Unusable
+from sayso.tools.upstream import Drifted
+from sayso.values import amounts, intents, spelling
+from sayso.values.documents import Document, key, storable
+from sayso.writes import sources
+
+
+async def before(engine: Engine, tool: Declaration, content: Content, started_at: float) -> Reading:
+    """The target record, and the effects that are already there where those are needed."""
+    reading = Reading(started_at)
+    try:
+        if tool.upstream:
+            await tool.upstream.check(tool.name, afresh=tool.is_write)
+        if tool.loader:
+            reading = await _record(engine, tool, content, started_at)
+        if tool.readback and tool.readback.reads_before and not reading.missing:
+            reading = await _with_baseline(engine, tool, content, reading)
+    except sources.FAULTS as error:
+        drifted = isinstance(error, Drifted)
+        return replace(reading, failure=sources.describe(error), drifted=drifted)
+    return reading
+
+
+async def _record(
+    engine: Engine, tool: Declaration, content: Content, started_at: float
+) -> Reading:
+    assert tool.loader
+    context = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
+    values = tool.arguments.values(content.arguments, content.currency)
+    record = await sources.invoke(engine, tool, tool.loader.function, context, values)
+    if record is not None and not isinstance(record, tool.loader.model):
+        raise Unusable(f"{tool.loader.name} did not return a {tool.loader.model.__name__}")
+    if (
+        record is None
+        or (engine.home if record.tenant is None else record.tenant) != content.tenant
+    ):
+        removes = bool(tool.readback and tool.readback.shape == "removes")
+        return Reading(started_at, missing=True, nothing_to_remove=removes)
+    try:
+        snapshot = tool.loader.snapshot(record)
+    except ValueError:
+        raise Unusable("the record is larger than 1 MiB, or has no JSON form") from None
+    # A record that states its own id is found under that spelling alone.
+    for name in tool.loader.function.names:
+        if name in snapshot.fields and str(snapshot.fields[name]) != str(content.arguments[name]):
+            return Reading(started_at, missing=True)
+    if tool.enforces_version and record.version is None:
+        raise Unusable("the record has no version, and the tool declares that one is enforced")
+    test = tool.is_set
+    undone = bool(test and not test.call(**test.keywords(context, values | {"record": record})))
+    return Reading(started_at, snapshot, undone)
+
+
+async def _with_baseline(
+    engine: Engine, tool: Declaration, content: Content, reading: Reading
+) -> Reading:
+    assert tool.readback
+    reader = engine.policy.tools[tool.name].verifier or content.caller
+    shown, wanted = await effects(engine, tool, content, reader), expected(tool, content)
+    values = tool.comparable(content)
+    only_adds = tool.readback.shape == "adds" or _moves_money(tool, content)
+    # Payment 7 of order 7 is a payment. Any other item with the call's own id is the record.
+    baseline = evidence.baseline(shown, wanted, () if only_adds else intents.ids(values, ()))
+    if tool.readback.shape == "adds":
+        baseline = dict.fromkeys(baseline, "old")
+    if tool.readback.is_state:
+        is_gone = {"set", "alike"}.isdisjoint(baseline.values())
+        return replace(reading, baseline=baseline, undone=is_gone or reading.undone)
+    standing = (each for each in shown if each.status != "failed" and not each.operation_id)
+    is_there = only_adds and any(not wanted.differences(each) for each in standing)
+    return replace(reading, baseline=baseline, already_there=is_there)
+
+
+def expected(tool: Declaration, content: Content) -> Expected:
+    assert tool.readback
+    proposed = tool.comparable(content)
+    sent = tool.arguments.as_sent(proposed)
+    # A default that was not sent promises nothing, unless there is nothing else to go by.
+    names = [name for name in tool.readback.confirms if name in sent or name not in proposed]
+    values = {name: sent.get(name) for name in names}
+    if not (values or tool.readback.shows):
+        values = {name: proposed.get(name) for name in tool.readback.confirms}
+    if tool.readback.shape == "sets":
+        # An optional argument that was left out leaves its field alone, unless all of them were.
+        always = tool.arguments_always_there
+        given = {n: v for n, v in values.items() if v is not None or n in always}
+        values = given if given or tool.readback.shows else values
+    return Expected({**values, **tool.readback.shows}, content.currency, tool.readback.is_state)
+
+
+async def find(
+    engine: Engine,
+    tool: Declaration,
+    content: Content,
+    sends: Sequence[Send],
+    known: list[Document] | None = None,
+) -> Finding:
+    """What the source shows of these sends. `known` is what an earlier reading found of them."""
+    reader = sends[-1].authority["reader"]
+    return await find_as(engine, tool, content, reader, sends[0].baseline, known)
+
+
+async def find_as(
+    engine: Engine,
+    tool: Declaration,
+    content: Content,
+    reader: str,
+    baseline: Baseline | None,
+    known: list[Document] | None = None,
+) -> Finding:
+    try:
+        shown = await effects(engine, tool, content, reader)
+        if known:
+            # What is new since then and bears no operation id may be a later operation's.
+            ids = [each["id"] for each in known]
+            shown = [each for each in shown if each.operation_id or each.id in ids]
+        if baseline is None and tool.readback and tool.readback.is_state:
+            baseline = {}  # a state counts whoever set it, also where none was read before the send
+        return evidence.judge(shown, content.operation, expected(tool, content), baseline)
+    except sources.FAULTS as error:
+        return Finding("unreadable", sources.describe(error))
+
+
+async def effects(
+    engine: Engine, tool: Declaration, content: Content, reader: str, *, of_all: bool = False
+) -> list[Effect]:
+    """Those of this operation and those of none. With `of_all`, other operations' too."""
+    assert tool.readback
+    values = tool.arguments.values(content.arguments, content.currency)
+    attempt = sources.attempt_of(content, reader)
+    found = await sources.invoke(engine, tool, tool.readback.function, attempt, values)
+    # None is what a forgotten `return` gives, so it must not count as "nothing happened".
+    if not isinstance(found, list | tuple) or not all(isinstance(e, Effect) for e in found):
+        raise Unusable("it did not return a list of sayso.Effect")
+    if len(found) > MOST_EFFECTS:
+        raise Unusable(f"it returned more than {MOST_EFFECTS} effects")
+    if any(effect.status not in ("applied", "pending", "failed") for effect in found):
+        raise Unusable("an effect's status must be applied, pending or failed")
+    wanted = (e for e in found if of_all or (e.operation_id or None) in (None, content.operation))
+    plain = [_plain(each) for each in wanted]
+    # Where the call itself says what the status should be, that is a value like any other.
+    is_own = {*tool.arguments.names, *tool.readback.shows}.isdisjoint(evidence.STATUS_FIELDS)
+    has_any = any(name in each.values for each in plain for name in evidence.STATUS_FIELDS)
+    if has_any and is_own and not tool.readback.is_state and _moves_money(tool, content):
+        plain = [evidence.with_own_status(each) for each in plain]
+    return _with_ids(plain, tool) if tool.readback.reads_before else plain
+
+
+def _moves_money(tool: Declaration, content: Content) -> bool:
+    return tool.arguments.has_money or intents.has_money(tool.comparable(content))
+
+
+def _plain(effect: Effect) -> Effect:
+    values = to_json(dict(effect.values))
+    for value in effect.values.values():
+        if isinstance(value, amounts.Amount) and value.currency:
+            values.setdefault("currency", value.currency)
+    identifier = None if effect.id is None else storable(str(effect.id))
+    return replace(effect, values=values, operation_id=effect.operation_id or None, id=identifier)
+
+
+def _with_ids(shown: list[Effect], tool: Declaration) -> list[Effect]:
+    """An item without an id is known by its values, and by how many like it came before."""
+    assert tool.readback
+    names, counts = (*tool.readback.confirms, *tool.readback.shows), Counter[str]()
+    # A record's new spelling is a change. A listed item that the source respells is not a new one.
+    reading = spelling.exact if tool.readback.is_state else spelling.loose
+
+    def named(effect: Effect) -> Effect:
+        if effect.id is not None or effect.operation_id:
+            return effect
+        values = key([reading(effect.values.get(name)) for name in names])[:12]
+        counts[values] += 1
+        return replace(effect, id=f"{values}-{counts[values]}")
+
+    return [named(each) for each in shown]

@@ -1,0 +1,108 @@
+"""A receiver asks whether the write in its hands is the one that the gate claimed."""
+
+import hmac
+
+from sayso.audit import audit_sql
+from sayso.db.base import Tx
+from sayso.identity import credentials
+from sayso.kernel.checks import altered, first_stop
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import Operation, Send
+from sayso.kernel.principals import Identity
+from sayso.kernel.proposals import write_digest
+from sayso.node import cluster
+from sayso.node.runtime import Engine
+from sayso.values.errors import Forbidden, NotFound
+from sayso.values.reasons import Reason, reason
+from sayso.wire import replies, requests
+from sayso.writes import trail_sql
+from sayso.writes.evaluate import as_it_stands
+
+_NONE = "no_attempt"
+
+
+async def redeem(
+    engine: Engine, identity: Identity, request: requests.Redemption
+) -> replies.Redeemed:
+    service = identity.caller
+    guarded = [name for name, tool in engine.tools.items() if tool.guarded_by == service.name]
+    if service.kind != "service" or service.tenant != engine.home or not guarded:
+        raise Forbidden("Only the service that a tool names in guarded_by may redeem.")
+    try:
+        op = await engine.find(request.id)
+    except NotFound:
+        op = None
+    if op is None or op.tool not in guarded:
+        await engine.store.write(
+            lambda tx: audit_sql.record(
+                tx, engine.home, service.name, "redemption_refused", code=_NONE
+            )
+        )
+        raise Forbidden("The gate has no such operation for this receiver.", code=_NONE)
+
+    def decide(tx: Tx, op: Operation) -> replies.Redeemed | Forbidden:
+        credentials.current(tx, identity)
+        cluster.require_current(tx, engine)  # or it would say yes by a policy that was replaced
+        answer = _answer(tx, engine, op, request.write_digest)
+        if isinstance(answer, Forbidden):
+            audit_sql.record(
+                tx, op.tenant, service.name, "redemption_refused", op.id, code=answer.code
+            )
+        else:
+            audit_sql.record(tx, op.tenant, service.name, "redeemed", op.id)
+        return answer
+
+    answer = await engine.change(op, decide)
+    if isinstance(answer, Forbidden):
+        raise answer  # outside the transaction, so that its audit entry stays
+    return answer
+
+
+def _answer(tx: Tx, engine: Engine, op: Operation, digest: str) -> replies.Redeemed | Forbidden:
+    sends, content = trail_sql.sends(tx, op.id), op.content
+    is_open = sends and not sends[-1].closed_at and sends[-1].redeemable
+    if op.state not in (State.RUNNING, State.UNKNOWN) or not is_open:
+        return Forbidden("The operation has no attempt that is open.", code=_NONE)
+    send = sends[-1]
+    if content is None:
+        return _refuse(tx, op, send, altered().reason)
+    expected = write_digest(
+        operation=op.id,
+        tenant=content.tenant,
+        tool=content.tool,
+        target=content.target,
+        values=content.arguments,
+        expected_version=content.expected_version,
+    )
+    # Anyone can send a wrong request in an operation's name, so that must not close it.
+    if not hmac.compare_digest(expected.encode(), digest.encode()):
+        return Forbidden("This is not the write that was approved.", code="write_differs")
+    if stop := first_stop(as_it_stands(tx, engine, op, send.snapshot)):
+        return _refuse(
+            tx, op, send, stop.reason if stop.state is State.REFUSED else _again(stop.reason)
+        )
+    send.redeemed_at = tx.now
+    trail_sql.update_send(tx, op.id, send)
+    return replies.Redeemed(
+        operation=op.id,
+        write_digest=expected,
+        tenant=op.tenant,
+        initiator=op.initiator,
+        caller=op.caller,
+        approvers=send.authority["approvers"],
+        rules=send.authority["rules"],
+        grant=send.authority["grant"],
+    )
+
+
+def _again(waiting: Reason) -> Reason:
+    """A claimed operation cannot go back to waiting, so the advice for that would mislead."""
+    step = "The caller proposes it again, and it then waits."
+    return reason(waiting.code, waiting.message, waiting.responsible, next_step=step, retry=True)
+
+
+def _refuse(tx: Tx, op: Operation, send: Send, why: Reason) -> Forbidden:
+    send.refusal = why
+    trail_sql.update_send(tx, op.id, send)
+    trail_sql.end_redemptions(tx, op.id)
+    return Forbidden(why.message, code=why.code)

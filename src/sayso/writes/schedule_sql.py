@@ -1,0 +1,110 @@
+"""When each operation next needs the gate's attention. The database is the only queue."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sayso.db.base import Tx, marks
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import Operation
+
+_IN_LINE = "subject = ? AND (state = 'ready' OR state = 'held')"
+# Counting votes again asks nothing of the source, and must not delay what was just approved.
+_TOOL = "CASE WHEN state = 'pending' THEN '' ELSE tool END"
+
+Scope = tuple[str | None, str | None]  # a tenant and a tool; None is any
+
+
+class Due(NamedTuple):
+    id: str
+    tenant: str
+    tool: str
+
+
+def _outside(scopes: Sequence[Scope]) -> tuple[str, list[str | None]]:
+    test = f" AND NOT (tenant = COALESCE(?, tenant) AND {_TOOL} = COALESCE(?, {_TOOL}))"
+    return test * len(scopes), [each for scope in scopes for each in scope]
+
+
+def next_due(tx: Tx, full: Sequence[Scope] = ()) -> float | None:
+    """Seconds from now; negative if overdue."""
+    tests, values = _outside(full)
+    query = f"SELECT due_at FROM operations WHERE due_at IS NOT NULL{tests} ORDER BY due_at LIMIT 1"
+    row = tx.row(query, *values)
+    return float(row[0]) - tx.now if row else None
+
+
+def due(tx: Tx, most: int, full: Sequence[Scope]) -> list[Due]:
+    """The longest overdue first. No other node gets them until this transaction ends."""
+    tests, values = _outside(full)
+    query = f"SELECT id, tenant, {_TOOL} FROM operations WHERE due_at <= ?{tests} ORDER BY due_at"
+    rows = tx.rows(f"{query} LIMIT ?{tx.skip_locked}", tx.now, *values, most)
+    return [Due._make(row) for row in rows]
+
+
+def put_off(tx: Tx, ids: Sequence[str], seconds: float) -> None:
+    if ids:
+        update = f"UPDATE operations SET due_at = ? WHERE id IN ({marks(ids)})"
+        tx.run(update, tx.now + seconds, *ids)
+
+
+def hand_back(tx: Tx, operation_id: str) -> None:
+    """Make it due at once, unless another node has dealt with it meanwhile."""
+    update = "UPDATE operations SET due_at = ? WHERE id = ? AND claimed_at IS NULL AND due_at > ?"
+    tx.run(update, tx.now, operation_id, tx.now)
+
+
+def count_unsent(tx: Tx, tenant: str) -> int:
+    states = "state IN ('pending', 'held', 'ready')"
+    return int(
+        tx.rows(f"SELECT COUNT(*) FROM operations WHERE {states} AND tenant = ?", tenant)[0][0]
+    )
+
+
+def renew_leases(tx: Tx, ids: Sequence[str], lease_seconds: float) -> None:
+    # A row that is locked is being settled; waiting for it could deadlock with another node.
+    tx.run(
+        "UPDATE operations SET lease_until = ?, due_at = ? WHERE id IN (SELECT id FROM operations"
+        f" WHERE id IN ({marks(ids)}) AND lease_until IS NOT NULL{tx.skip_locked})",
+        *(tx.now + lease_seconds, tx.now + lease_seconds, *ids),
+    )
+
+
+def wake_next_in_line(tx: Tx, op: Operation) -> bool:
+    """Only the first: it wakes the second when it has had its turn."""
+    row = tx.row(
+        f"SELECT id FROM operations WHERE {_IN_LINE} AND state = 'ready' AND id <> ?"
+        " ORDER BY created_at LIMIT 1",
+        *(op.subject, op.id),
+    )
+    if row:
+        tx.run("UPDATE operations SET due_at = ? WHERE id = ?", tx.now, row[0])
+    return row is not None
+
+
+def wake_all_in_line(tx: Tx, op: Operation) -> bool:
+    return bool(
+        tx.run(f"UPDATE operations SET due_at = ? WHERE {_IN_LINE}", tx.now, op.subject).rowcount
+    )
+
+
+def wake_all(tx: Tx, state: State) -> None:
+    tx.run("UPDATE operations SET due_at = ? WHERE state = ?", tx.now, state.value)
+
+
+def set_due(tx: Tx, operation_id: str, due_at: float | None) -> None:
+    tx.run("UPDATE operations SET due_at = ? WHERE id = ?", due_at, operation_id)
+
+
+def wake_pending_of(tx: Tx, run_id: str) -> None:
+    tx.run(
+        "UPDATE operations SET due_at = ? WHERE run_id = ? AND state = 'pending'", tx.now, run_id
+    )
+
+
+def wake_approved_by(tx: Tx, tenant: str, person: str) -> None:
+    """Whether this person's approvals count may have changed."""
+    tx.run(
+        "UPDATE operations SET due_at = ? WHERE state = 'pending' AND tenant = ? AND EXISTS"
+        " (SELECT 1 FROM approvals WHERE operation_id = operations.id AND approver = ?)",
+        *(tx.now, tenant, person),
+    )

@@ -1,0 +1,169 @@
+"""What an operation leaves behind: approvals, attempts, observations and reservations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sayso.db.base import Tx, dump, load, marks
+from sayso.kernel.limits import Limit, Usage
+from sayso.kernel.operations import Baseline, Send
+from sayso.kernel.proposals import Content, Snapshot
+from sayso.kernel.review import Approval
+from sayso.values.documents import Document
+from sayso.values.reasons import Reason
+
+
+class Observation(NamedTuple):
+    observed_at: float
+    reader: str
+    verdict: str
+    detail: str
+    effects: list[Document]
+
+
+def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
+    tx.run(
+        "INSERT INTO approvals (operation_id, kind, approver, role, digest, comment, given_at,"
+        " expires_at, spent) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(operation_id, it.kind, it.approver, it.role, it.digest, it.comment, it.given_at),
+        *(it.expires_at, int(it.spent)),
+    )
+
+
+def approvals(tx: Tx, operation_id: str) -> list[Approval]:
+    rows = tx.rows(
+        "SELECT kind, approver, role, digest, comment, given_at, expires_at, spent"
+        " FROM approvals WHERE operation_id = ? AND withdrawn_at IS NULL ORDER BY id",
+        operation_id,
+    )
+    return [Approval(*row[:7], spent=bool(row[7])) for row in rows]  # type: ignore[misc]
+
+
+def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> None:
+    for approval in spent:
+        tx.run(
+            "UPDATE approvals SET spent = 1"
+            " WHERE operation_id = ? AND approver = ? AND given_at = ? AND withdrawn_at IS NULL",
+            *(operation_id, approval.approver, approval.given_at),
+        )
+
+
+def withdraw_approvals(tx: Tx, operation_id: str, person: str) -> None:
+    tx.run(
+        "UPDATE approvals SET withdrawn_at = ? WHERE operation_id = ? AND kind = 'person'"
+        " AND approver = ? AND spent = 0 AND withdrawn_at IS NULL",
+        *(tx.now, operation_id, person),
+    )
+
+
+def add_send(tx: Tx, operation_id: str, send: Send) -> None:
+    tx.run(
+        "INSERT INTO attempts (operation_id, number, digest, authority, claimed_at, snapshot,"
+        " baseline) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(operation_id, send.number, send.digest, dump(send.authority), send.claimed_at),
+        *(dump(send.snapshot), dump(send.baseline)),
+    )
+
+
+def update_send(tx: Tx, operation_id: str, send: Send) -> None:
+    """Each fact is written once: a slow node must not undo what another has recorded."""
+    tx.run(
+        "UPDATE attempts SET outcome = COALESCE(outcome, ?), refusal = COALESCE(refusal, ?),"
+        " redeemed_at = COALESCE(redeemed_at, ?), closed_at = COALESCE(closed_at, ?),"
+        " ended_at = COALESCE(ended_at, ?), retry_at = COALESCE(retry_at, ?)"
+        " WHERE operation_id = ? AND number = ?",
+        *(send.outcome, dump(send.refusal), send.redeemed_at, send.closed_at),
+        *(send.ended_at, send.retry_at, operation_id, send.number),
+    )
+
+
+def keep_call_alive(tx: Tx, operation_id: str, number: int, until: float) -> None:
+    tx.run(
+        "INSERT INTO overdue_calls (operation_id, number, alive_until) VALUES (?, ?, ?)"
+        " ON CONFLICT (operation_id, number) DO UPDATE SET alive_until = excluded.alive_until",
+        *(operation_id, number, until),
+    )
+
+
+def has_live_call(tx: Tx, operation_id: str) -> bool:
+    query = "SELECT 1 FROM overdue_calls WHERE operation_id = ? AND alive_until > ?"
+    return bool(tx.rows(query, operation_id, tx.now))
+
+
+def end_redemptions(tx: Tx, operation_id: str) -> None:
+    tx.run("UPDATE attempts SET redeemable = 0 WHERE operation_id = ?", operation_id)
+
+
+def sends(tx: Tx, operation_id: str) -> list[Send]:
+    rows = tx.rows(
+        "SELECT number, digest, authority, claimed_at, snapshot, baseline, outcome, refusal,"
+        " redeemed_at, closed_at, redeemable, ended_at, retry_at"
+        " FROM attempts WHERE operation_id = ? ORDER BY number",
+        operation_id,
+    )
+    return [
+        Send(
+            *(row[0], row[1], load(row[2]), row[3], load(row[4], Snapshot), _baseline(row[5])),
+            *(row[6], load(row[7], Reason), row[8], row[9], bool(row[10]), row[11], row[12]),
+        )
+        for row in rows
+    ]
+
+
+def _baseline(stored: str | None) -> Baseline | None:
+    found: Baseline | list[str] | None = load(stored)
+    return dict.fromkeys(found, "old") if isinstance(found, list) else found  # up to format 10
+
+
+def add_observation(tx: Tx, operation_id: str, seen: Observation) -> None:
+    tx.run(
+        "INSERT INTO observations (operation_id, observed_at, reader, verdict, detail, effects)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        *(operation_id, *seen[:4], dump(seen.effects)),
+    )
+
+
+def observations(tx: Tx, operation_id: str, most: int) -> list[Observation]:
+    """The latest ones, oldest first."""
+    rows = tx.rows(
+        "SELECT observed_at, reader, verdict, detail, effects FROM observations"
+        " WHERE operation_id = ? ORDER BY id DESC LIMIT ?",
+        *(operation_id, most),
+    )
+    return [Observation(row[0], row[1], row[2], row[3], load(row[4])) for row in reversed(rows)]
+
+
+def usage(tx: Tx, limit: Limit, content: Content, until: float) -> Usage:
+    """What others had reserved in the window, by the time given."""
+    # Summed in two halves, because a few of the largest amounts would overflow 64 bits.
+    rows = tx.rows(
+        "SELECT currency, COUNT(*), SUM(units >> 32), SUM(units & 4294967295) FROM reservations"
+        " WHERE bucket = ? AND reserved_at > ? AND reserved_at <= ? AND operation_id <> ?"
+        f" AND tool IN ({marks(limit.tools)}) GROUP BY currency",
+        *(limit.bucket(content), tx.now - limit.window_seconds, until),
+        *(content.operation, *limit.tools),
+    )
+    same = [row for row in rows if row[0] == content.currency]
+    return Usage(sum(row[1] for row in rows), sum((int(r[2]) << 32) + int(r[3]) for r in same))
+
+
+def reserve(tx: Tx, limits: Sequence[Limit], content: Content, units: int) -> None:
+    for bucket in {limit.bucket(content) for limit in limits}:
+        tx.run(
+            "INSERT INTO reservations (operation_id, bucket, tool, currency, units, reserved_at)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            *(content.operation, bucket, content.tool, content.currency, units, tx.now),
+        )
+
+
+def reserve_also(tx: Tx, operation_id: str, bucket: str) -> None:
+    """Count what it has reserved, if anything, in this bucket too."""
+    tx.run(
+        "INSERT INTO reservations (operation_id, bucket, tool, currency, units, reserved_at)"
+        " SELECT operation_id, ?, tool, currency, units, reserved_at FROM reservations"
+        " WHERE operation_id = ? LIMIT 1 ON CONFLICT (operation_id, bucket) DO NOTHING",
+        *(bucket, operation_id),
+    )
+
+
+def release(tx: Tx, operation_id: str) -> None:
+    tx.run("DELETE FROM reservations WHERE operation_id = ?", operation_id)

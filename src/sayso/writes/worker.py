@@ -1,0 +1,317 @@
+"""The gate's own initiative: approved work, expiry, recovery and continued reading."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context, copy_context
+from functools import partial
+
+from sayso.controls import accepting, samples
+from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Tx
+from sayso.identity import revocation
+from sayso.kernel.lifecycle import UNSENT, State
+from sayso.kernel.operations import Operation, Send
+from sayso.node import admission, cluster, rules_sql
+from sayso.node.rules_sql import InForce
+from sayso.node.runtime import LEASE_SECONDS, Engine, log, whereabouts
+from sayso.policy.compiled import Policy
+from sayso.restore import forgotten, reconcile
+from sayso.values.errors import Unavailable
+from sayso.writes import (
+    cases,
+    dispatch,
+    keys,
+    operations_sql,
+    overdue,
+    schedule_sql,
+    trail_sql,
+    verify,
+)
+from sayso.writes.schedule_sql import Due, Scope
+
+# Given a policy's digest, returns that policy if this node's files now hold it.
+Reread = Callable[[str], Awaitable[Policy | None]]
+
+_IDLE_SECONDS = 1.0  # for timers that another node set, and work that it left behind when it died
+_DRAIN_SECONDS = 10.0
+_REREAD_SECONDS = 5.0
+_RETRY_SECONDS = 0.5
+_BATCH = 500
+
+
+class Worker:
+    def __init__(self, engine: Engine, reread: Reread | None = None) -> None:
+        self._engine, self._reread = engine, reread
+        self._in_hand: dict[str, bool] = {}  # true if it fell due again meanwhile
+        self._used: Counter[Scope] = Counter()
+        self._full: list[Scope] = []
+        self._is_taking = False
+        self._stale_because: str | None = None
+        self._reread_at = 0.0
+        self._others_wrote = asyncio.Event()
+        self._loops: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        engine = self._engine
+        await engine.store.open(self._heard)
+        if not engine.development:
+            await engine.store.read(samples.require_real_database)
+        await cluster.join(engine)
+        await keys.complete_stored(engine)
+        notices = await engine.store.write(self._take_stock, alone=True)
+        notices += await engine.store.read(reconcile.notices)
+        for notice in (*notices, *engine.policy.warnings):
+            log.warning("%s", notice)
+        engine.take_up = partial(self._take_up, copy_context())
+        loops = (self._renew_leases, self._sweep, self._relay)
+        self._loops = [asyncio.create_task(loop()) for loop in loops]
+
+    async def stop(self) -> None:
+        engine = self._engine
+        engine.waiters.close()
+        for loop in self._loops[1:]:
+            loop.cancel()
+        # Leases are renewed until the sends in hand have ended. Whatever is cut off is recovered.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                while engine.tasks:
+                    await asyncio.wait(engine.tasks)
+        leftovers = [*self._loops, *engine.tasks]
+        for task in leftovers:
+            task.cancel()
+        await asyncio.gather(*leftovers, return_exceptions=True)
+        for pool in engine.threads.values():
+            pool.shutdown(wait=False, cancel_futures=True)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_SECONDS):
+                    await overdue.renew(engine, overdue.AFTER_A_STOP_SECONDS)
+            if engine.joined:
+                with suppress(Unavailable, TimeoutError):  # without it, others only wait longer
+                    async with asyncio.timeout(_IDLE_SECONDS):
+                        await engine.store.write(partial(_leave, engine.joined))
+        finally:
+            await engine.store.close()
+
+    def _take_stock(self, tx: Tx) -> list[str]:
+        engine = self._engine
+        revocation.catch_up(tx, engine)
+        schedule_sql.wake_all(tx, State.HELD)  # a restart is a common way to clear the cause
+        forgotten.note_server(tx, engine)
+        schedule_sql.wake_all(
+            tx, State.PENDING
+        )  # to be looked for, before anyone decides them again
+        if engine.development:
+            new = ", ".join(accepting.accept_unseen(tx, engine))
+            return [f"Development: new builds are accepted automatically ({new})."] if new else []
+        return [
+            f"{name} is off until its owner, {tool.owner}, runs: sayso tools accept {name}"
+            for name, tool in engine.tools.items()
+            if not cases.is_accepted(tx, engine, name, tool.build)
+        ]
+
+    def _heard(self, topic: str | None) -> None:
+        engine = self._engine
+        if topic in (WORK_IS_DUE, None):
+            engine.work_is_due.set()
+        if topic in (NEWS_IS_DUE, None):
+            engine.news_is_due.set()
+        if topic is None:
+            self._others_wrote.set()
+        else:
+            engine.waiters.wake(topic)
+
+    async def _relay(self) -> None:
+        """Wake the waiters whose operations another process has moved."""
+        engine = self._engine
+        while await self._others_wrote.wait():
+            self._others_wrote.clear()
+            ids = engine.waiters.ids
+            try:
+                for start in range(0, len(ids), _BATCH):
+                    read = partial(operations_sql.states, ids=ids[start : start + _BATCH])
+                    engine.waiters.wake_changed(await engine.store.read(read))
+            except Unavailable:
+                self._others_wrote.set()  # nothing else will tell of what was missed
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _renew_leases(self) -> None:
+        engine = self._engine
+        while True:
+            await asyncio.sleep(LEASE_SECONDS / 3)
+            await overdue.renew(engine)
+            ids = list(engine.sending)
+            for start in range(0, len(ids), _BATCH):
+                batch = ids[start : start + _BATCH]
+                with suppress(Unavailable):
+                    await engine.store.write(
+                        partial(schedule_sql.renew_leases, ids=batch, lease_seconds=LEASE_SECONDS)
+                    )
+
+    async def _sweep(self) -> None:
+        engine = self._engine
+        while not engine.waiters.closed:
+            engine.work_is_due.clear()
+            try:
+                pause = await self._start_due()
+            except Exception as error:  # whatever it was, the gate must keep working
+                log.error("The gate cannot read its schedule: %s", whereabouts(error))
+                pause = _IDLE_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await engine.work_is_due.wait()
+
+    async def _start_due(self) -> float:
+        """Returns the seconds until there may be more."""
+        store = self._engine.store
+        full = self._full = [scope for scope in self._full if self._is_busy(scope)]
+        current, due_in = await store.read(
+            lambda tx: (rules_sql.in_force(tx), schedule_sql.next_due(tx, full))
+        )
+        if not await self._keep_up(current) or due_in is None:
+            return _IDLE_SECONDS
+        if due_in > 0:
+            return min(due_in, _IDLE_SECONDS)
+        self._is_taking = True
+        try:
+            taken, filled = await store.write(partial(_take, self._used.copy(), full))
+        finally:
+            self._is_taking = False
+        self._full = [*full, *filled]
+        for each in taken:
+            self._start(each)
+        return 0.0 if taken or filled else 0.02  # another node has them locked
+
+    def _start(self, due: Due) -> None:
+        is_in_hand = due.id in self._in_hand
+        self._in_hand[due.id] = is_in_hand
+        if not is_in_hand:
+            scopes = [scope for scope, _ in admission.DUE_WORK.of(due.tenant, due.tool)]
+            self._used.update(scopes)
+            self._engine.spawn(self._attend(due.id, scopes))
+
+    def _take_up(self, own: Context, tx: Tx, op: Operation) -> bool:
+        """In the worker's own context, so that a tool inherits nothing of an approver's request."""
+        due, engine = Due(op.id, op.tenant, op.tool), self._engine
+
+        def start() -> None:
+            if self._has_room(due):  # others in the same commit may have taken it
+                self._start(due)
+            else:
+                engine.spawn(engine.store.write(partial(_hand_back, engine, due.id)))
+
+        if has_room := self._has_room(due):
+            tx.after_commit.append(partial(own.run, start))
+        return has_room
+
+    def _has_room(self, due: Due) -> bool:
+        """Not while the schedule is being served: nothing may overtake it, or take its room."""
+        shares = admission.DUE_WORK.of(due.tenant, due.tool)
+        is_full = any(scope in self._full or self._used[scope] >= most for scope, most in shares)
+        return not (is_full or self._is_taking or self._engine.waiters.closed)
+
+    def _is_busy(self, scope: Scope) -> bool:
+        """A share that was full is filled again once a quarter is free, and not one by one."""
+        return 4 * self._used[scope] > 3 * admission.DUE_WORK.size(scope)
+
+    async def _keep_up(self, current: InForce | None) -> bool:
+        """Whether this node has the rules in force."""
+        engine = self._engine
+        why = cluster.difference(engine, current)
+        if why and current and await self._catch_up(current):
+            why = None
+        if why != self._stale_because:
+            if why:
+                log.warning("%s Until then it sends no write.", why)
+            else:
+                log.info("This node has the rules in force again.")
+            self._stale_because, self._reread_at = why, self._reread_at if why else 0.0
+        if current and not why and (current.questioned or current.number != engine.joined):
+            await engine.store.write(partial(cluster.attend, engine=engine))
+        return why is None
+
+    async def _catch_up(self, current: InForce) -> bool:
+        """Another node was reloaded, and the same files may have reached this one."""
+        engine, now = self._engine, asyncio.get_running_loop().time()
+        if not self._reread or current.rules.code != engine.rules.code or now < self._reread_at:
+            return False
+        self._reread_at = now + _REREAD_SECONDS
+        policy = await self._reread(current.rules.policy)
+        if policy is None:
+            return False
+        is_in_force: bool = await engine.store.write(partial(_follow, engine, policy), alone=True)
+        if is_in_force:
+            self._reread_at = 0.0
+            log.info("This node has read the policy that another put in force.")
+        return is_in_force
+
+    async def _attend(self, operation_id: str, scopes: list[Scope]) -> None:
+        try:
+            await _step(self._engine, operation_id)
+            while self._in_hand[operation_id] and not self._engine.waiters.closed:
+                self._in_hand[operation_id] = False
+                await _step(self._engine, operation_id)
+        except Unavailable:
+            if self._engine.waiters.closed:
+                await self._engine.store.write(partial(_hand_back, self._engine, operation_id))
+        finally:
+            del self._in_hand[operation_id]
+            self._used.subtract(scopes)
+            if not all(map(self._is_busy, self._full)):
+                self._engine.work_is_due.set()
+
+
+def _leave(number: int, tx: Tx) -> None:
+    rules_sql.leave(tx, number)
+    tx.broadcast(WORK_IS_DUE)  # for the timers that only this node knew of
+
+
+def _hand_back(engine: Engine, operation_id: str, tx: Tx) -> None:
+    schedule_sql.hand_back(tx, operation_id)
+    engine.announce_work(tx)
+
+
+def _follow(engine: Engine, policy: Policy, tx: Tx) -> bool:
+    current = rules_sql.in_force(tx)
+    if is_in_force := bool(current and current.rules.policy == policy.digest):
+        engine.policy = policy
+    return is_in_force
+
+
+def _take(used: Counter[Scope], full: list[Scope], tx: Tx) -> tuple[list[Due], list[Scope]]:
+    """What is due and has room, and the shares that turned out to have none."""
+    taken, filled = [], {}
+    for each in schedule_sql.due(tx, admission.DUE_WORK.tool, full):
+        shares = admission.DUE_WORK.of(each.tenant, each.tool)
+        if over := [scope for scope, most in shares if used[scope] >= most]:
+            filled[over[-1]] = True
+        else:
+            used.update(scope for scope, _ in shares)
+            taken.append(each)
+    # Each falls due again after the lease, in case this node dies before it gets there.
+    schedule_sql.put_off(tx, [each.id for each in taken], LEASE_SECONDS)
+    return taken, list(filled)
+
+
+async def _step(engine: Engine, operation_id: str) -> None:
+    def read(tx: Tx) -> tuple[Operation, list[Send], float]:
+        op = operations_sql.get(tx, operation_id)
+        if op.state not in UNSENT:
+            return op, trail_sql.sends(tx, operation_id), tx.now
+        forgotten.note_server(tx, engine)
+        return op, [], tx.now
+
+    op, sends, now = await engine.store.read_briefly(read)
+    sending = None
+    if op.state in UNSENT:
+        sending = await forgotten.advance(engine, op, now)
+    elif op.state in (State.REFUSED, State.RESOLVED) and op.due_at is not None:
+        await forgotten.look_after_stop(engine, op)
+    elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
+        seen = await verify.look(engine, op, sends, now)
+        op = await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
+        if (seen.finding and seen.finding.verdict == "absent") or sends[-1].never_ran:
+            sending = await dispatch.resend(engine, op, seen.sends, now)
+    if sending:
+        await asyncio.wait([sending])  # it keeps its share, or a slow receiver would get no end

@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def bank(rig):
-    return rig.bank

@@ -1,0 +1,13 @@
+import pytest
+
+
+@pytest.fixture
+def bank(rig):
+    return rig.bank
+
+
+@pytest.fixture
+def no_polling(monkeypatch):
+    """Whatever still happens within a test's time was woken."""
+    monkeypatch.setattr("sayso.writes.worker._IDLE_SECONDS", 3_600)
+    monkeypatch.setattr("sayso.notify.courier._IDLE_SECONDS", 3_600)

@@ -1,0 +1,28 @@
+"""The node that takes the last approval goes on with the write, within its share."""
+
+from sayso.node import admission
+from sayso.node.admission import Shares
+from sayso.writes import schedule_sql
+from tests.support.bank import Stall
+
+
+def test_an_approved_write_need_not_be_found_in_the_schedule(rig, bank, monkeypatch):
+    rig.start()
+    op = rig.pay(150)
+    monkeypatch.setattr(schedule_sql, "due", lambda *anything: [])
+    assert (rig.approve(op).state, len(bank.entries)) == ("succeeded", 1)
+
+
+def test_an_approved_write_waits_for_room(rig, bank, monkeypatch):
+    monkeypatch.setattr(admission, "DUE_WORK", Shares(1, 4, 4, 8))
+    rig.start()
+    first, second = rig.pay(150, "a"), rig.pay(150, "b")
+    bank.next(stall := Stall())
+    rig.approve(first, wait=0)
+    try:
+        assert stall.arrived.wait(60)
+        assert rig.approve(second, wait=0.3).state == "ready"
+    finally:
+        stall.go.set()
+    rig.reaches(second, "succeeded")
+    assert len(bank.entries) == 2
