@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from sayso.client.asynchronous import AsyncClient
 from sayso.identity import tokens
+from sayso.kernel.policy import Question, Review
 from sayso.kernel.principals import Kind, Principal
-from sayso.policy.compiled import Policy, Review, ToolPolicy
-from sayso.policy.questions import Facts, RuleSet
+from sayso.policy.compiled import Policy, ToolPolicy
+from sayso.policy.questions import RuleSet
 from sayso.project.gate import Gate
 from sayso.tools.declaration import Declaration
 from sayso.values.reasons import ADMIN, INVESTIGATOR
@@ -28,7 +29,7 @@ class Reviewed(ToolPolicy):
         self.waivers: set[str] = set()
         self.when_next_asked: list[Callable[[], None]] = []  # inside the deciding transaction
 
-    def review(self, principal: Principal, facts: Facts) -> Review:
+    def review(self, principal: Principal, facts: Question) -> Review:
         while self.when_next_asked:
             self.when_next_asked.pop()()
         review = super().review(principal, facts)
@@ -40,7 +41,7 @@ class Reviewed(ToolPolicy):
     def within(self, policy: Policy, tool: str) -> Policy:
         return replace(policy, tools={**policy.tools, tool: self})
 
-    def roles_for(self, who: Principal, facts: Facts) -> list[str] | None:
+    def roles_for(self, who: Principal, facts: Question) -> list[str] | None:
         """Few roles with which policy permits this call. None if there are none."""
         named = self.calling_roles
         for roles in ([], *([each] for each in named), named):
@@ -74,7 +75,7 @@ class Cast:
         self.roles: dict[str, list[str]] = {}
         self.roleless: list[str] = []  # those whom policy admits without any role
 
-    async def gather(self, tool: Declaration, policy: Reviewed, facts: Facts) -> "Cast":
+    async def gather(self, tool: Declaration, policy: Reviewed, facts: Question) -> "Cast":
         agent = policy.roles_for(Principal(self.tenant, self.caller, "agent", frozenset()), facts)
         person = Principal(self.tenant, INITIATOR_NAME, "person", frozenset())
         persons = policy.roles_for(person, facts)

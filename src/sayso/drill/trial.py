@@ -16,7 +16,7 @@ from sayso.drill.line import Line
 from sayso.drill.samples import CannotRun, Supply
 from sayso.drill.source import Call, Source
 from sayso.kernel.lifecycle import UNSENT
-from sayso.policy.questions import Facts
+from sayso.kernel.policy import Question
 from sayso.project.gate import Gate
 from sayso.project.interception import Write
 from sayso.queries import views
@@ -64,7 +64,7 @@ class Trial:
             self.line.receiver_token = await home.enrol(receiver, "service", [])
 
     async def cast_of(self, tenant: str) -> Cast:
-        facts = Facts(self.call.content, self.call.record, [])
+        facts = Question(self.call.content, self.call.record, [])
         cast = Cast(self.gate, tenant, self.samples.caller)
         return await cast.gather(self.tool, self.policy, facts)
 

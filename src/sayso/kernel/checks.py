@@ -6,20 +6,11 @@ from typing import NamedTuple
 
 from sayso.kernel.lifecycle import State, Stop
 from sayso.kernel.operations import Operation, Reading
+from sayso.kernel.policy import Answer
 from sayso.kernel.principals import Halt, Principal
 from sayso.kernel.review import Approval, Requesters, Requirement, describe, open_seats
 from sayso.kernel.runs import Grant
 from sayso.values.reasons import ADMIN, INITIATOR, INVESTIGATOR, Reason, reason
-
-
-class Answer(NamedTuple):
-    """What policy said about one principal."""
-
-    allowed: bool
-    forbidden_because: str | None = None
-    error: str | None = None
-    outright: bool = False  # it is no, whatever the record
-    unserved: bool = False  # because the tool does not serve this tenant
 
 
 class Neighbour(NamedTuple):
@@ -66,6 +57,7 @@ class Case:
     reading: Reading
     halt: Halt | None
     build_accepted: bool
+    is_served: bool
     answers: Mapping[str, Answer]  # for the caller, the agents above it and the initiator
     reader: str | None  # who may read the result back
     bound_by: Reason | None
@@ -107,7 +99,7 @@ def switched_on(case: Case) -> Stop | None:
 def permitted(case: Case) -> Stop | None:
     """2. Initiator and caller both hold the permission now, on a record of their tenant."""
     operation = case.operation
-    if any(answer.unserved for answer in case.answers.values()):
+    if not case.is_served:
         return _not_served(operation)
     # A stranger's record, a missing one and a missing permission must read the same.
     is_missing = case.reading.missing and not case.reading.nothing_to_remove

@@ -5,19 +5,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import cedarpy
 
-from sayso.kernel.checks import Answer
 from sayso.kernel.limits import Limit
+from sayso.kernel.policy import Answer, Question, Review
 from sayso.kernel.principals import Principal
 from sayso.kernel.review import Demand
 from sayso.policy import granters, presets, schema, shorthands, tenants
 from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
 from sayso.policy.check.run import check
-from sayso.policy.questions import Facts, RuleSet, explain
+from sayso.policy.questions import RuleSet, explain
 from sayso.policy.rules import Rule
 from sayso.policy.settings import EVERY_TENANT, PolicySettings, ReviewSettings, ToolSettings
 from sayso.tools.declaration import Declaration
@@ -27,12 +26,6 @@ from sayso.values.reasons import INITIATOR
 
 APPROVAL_SECONDS = 3_600
 REQUEST_SECONDS = 86_400
-
-
-class Review(NamedTuple):
-    demands: Sequence[Demand] = ()
-    waived_by: Sequence[str] = ()
-    error: str | None = None
 
 
 class ToolPolicy:
@@ -80,7 +73,7 @@ class ToolPolicy:
         is_admitted = not principal.disabled and self.serves(principal.tenant)
         return is_admitted and self._access.might_allow(principal)
 
-    def access(self, principal: Principal, facts: Facts) -> Answer:
+    def access(self, principal: Principal, facts: Question) -> Answer:
         if not self.might_permit(principal):
             return Answer(False)
         verdict = self._access.ask(principal, facts)
@@ -95,12 +88,12 @@ class ToolPolicy:
         why = (_why(rule, f"The rule {rule.id!r} forbids it.", facts) for rule in verdict.rules)
         return Answer(False, " ".join(why))
 
-    def may_read_back(self, principal: Principal, facts: Facts) -> bool:
+    def may_read_back(self, principal: Principal, facts: Question) -> bool:
         if principal.disabled:
             return False
         return self._readback is None or self._readback.ask(principal, facts).allowed
 
-    def review(self, principal: Principal, facts: Facts) -> Review:
+    def review(self, principal: Principal, facts: Question) -> Review:
         verdict = self._review.ask(principal, facts)
         if verdict.error:
             return Review(error=verdict.error)
@@ -114,7 +107,7 @@ class ToolPolicy:
         quorum = 1 if role == INITIATOR else self._quorum
         return Demand(code, message, role, quorum, self._valid_seconds)
 
-    def _rule_demand(self, rule: Rule, facts: Facts) -> Demand:
+    def _rule_demand(self, rule: Rule, facts: Question) -> Demand:
         message = _why(rule, f"The rule {rule.id!r} asks for review.", facts)
         usual = self.demand("review_required", message, rule.reviewers)
         quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
@@ -122,10 +115,10 @@ class ToolPolicy:
         return replace(usual, quorum=quorum, valid_seconds=valid_seconds, rule=rule.id)
 
 
-def _why(rule: Rule, otherwise: str, facts: Facts) -> str:
+def _why(rule: Rule, otherwise: str, facts: Question) -> str:
     """A reason reaches the caller, so it says of each value only what the caller may know."""
     origins = [replace(origin, explanation=origin.for_caller) for origin in facts.origins]
-    return explain(rule, otherwise, replace(facts, origins=origins))
+    return explain(rule, otherwise, facts._replace(origins=origins))
 
 
 def _looks_at_the_record(rule: Rule) -> bool:

@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import cedarpy
 from pydantic_core import to_json
 
+from sayso.kernel.policy import Question
 from sayso.kernel.principals import Principal
-from sayso.kernel.proposals import Content, Snapshot
 from sayso.policy import schema
 from sayso.policy.rules import Rule
 from sayso.tools.declaration import Declaration
@@ -18,13 +17,6 @@ from sayso.values import amounts, provenance
 from sayso.values.documents import Document
 
 _REMEMBERED = 4096
-
-
-@dataclass(frozen=True, slots=True)
-class Facts:
-    content: Content
-    snapshot: Snapshot | None
-    origins: Sequence[provenance.Origin] = ()
 
 
 class Verdict(NamedTuple):
@@ -57,7 +49,7 @@ class RuleSet:
     def _might_allow(self, principal: Principal) -> bool:
         return any(not rule.forbids and rule.covers_principal(principal) for rule in self.rules)
 
-    def ask(self, principal: Principal, facts: Facts) -> Verdict:
+    def ask(self, principal: Principal, facts: Question) -> Verdict:
         if not self._asks_only_who:
             return self._evaluate(principal, facts)
         # The key is the principal as just read, roles and all, so this cannot go stale.
@@ -68,7 +60,7 @@ class RuleSet:
             self._verdicts[principal] = verdict
         return verdict
 
-    def _evaluate(self, principal: Principal, facts: Facts) -> Verdict:
+    def _evaluate(self, principal: Principal, facts: Question) -> Verdict:
         try:
             request, entities = self._request(principal, facts)
         except (ValueError, TypeError, AttributeError):
@@ -81,7 +73,7 @@ class RuleSet:
         return Verdict(result.allowed, [self.rules[number] for number in numbers])
 
     def _request(
-        self, principal: Principal, facts: Facts
+        self, principal: Principal, facts: Question
     ) -> tuple[Document, str | cedarpy.Entities]:
         content = facts.content
         who = {"type": principal.kind.title(), "id": principal.name}
@@ -142,7 +134,7 @@ def _needed(shape: Document, rules: Sequence[Rule], path: str = "context") -> Do
     return shape | {"attributes": inners}
 
 
-def explain(rule: Rule, otherwise: str, facts: Facts) -> str:
+def explain(rule: Rule, otherwise: str, facts: Question) -> str:
     """A rule's reason, followed by where the values that it asked about came from."""
     reads, weakest = rule.reads(), provenance.weakest(facts.origins)
     asked = [

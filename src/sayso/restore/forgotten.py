@@ -20,9 +20,9 @@ from sayso.kernel.evidence import Finding
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.operations import FOREVER, Operation, Send
 from sayso.kernel.outcomes import USUAL_LAG_SECONDS
+from sayso.kernel.policy import Question
 from sayso.node.runtime import Engine, Past, log, new_id
 from sayso.outbox import notices
-from sayso.policy.questions import Facts
 from sayso.restore import restores_sql
 from sayso.values.documents import Document
 from sayso.values.reasons import reason
@@ -201,7 +201,7 @@ def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
     tool, caller = engine.tools.get(op.tool), principals_sql.principal(tx, op.tenant, op.caller)
     if not (tool and tool.readback and op.content and caller):
         return None
-    facts = Facts(op.content, op.proposal.snapshot, op.origins)
+    facts = Question(op.content, op.proposal.snapshot, op.origins)
     return cases._reader(tx, engine, tool, facts, caller)
 
 

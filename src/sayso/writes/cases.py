@@ -7,15 +7,14 @@ from sayso.controls import builds_sql, halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.kernel import duplicates, restoring
-from sayso.kernel.checks import Answer, Case, Neighbour, Votes
+from sayso.kernel.checks import Case, Neighbour, Votes
 from sayso.kernel.operations import FOREVER, Operation, Reading
+from sayso.kernel.policy import Answer, Question, Review
 from sayso.kernel.principals import Principal
 from sayso.kernel.proposals import Content
 from sayso.kernel.review import Demand, Requesters, Requirement
 from sayso.node import rules_sql
 from sayso.node.runtime import Engine
-from sayso.policy.compiled import Review
-from sayso.policy.questions import Facts
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts
 from sayso.values.reasons import INITIATOR, Reason, reason
@@ -92,7 +91,7 @@ def gather(
     in_force = halts_sql.halts(tx)
     op.concern = restoring.concern(op, in_force, tx.now)
     tool, cast = engine.tools[op.tool], votes(tx, op)
-    facts = Facts(content, reading.snapshot, op.origins)
+    facts = Question(content, reading.snapshot, op.origins)
     # Without its record, a rule that reads the record has no answer yet.
     askable = tool.loader is None or reading.snapshot is not None
     answers = _answers(engine, op, cast.people, facts if askable else None)
@@ -111,6 +110,7 @@ def gather(
         reading=reading,
         halt=next(halts, None),
         build_accepted=is_accepted(tx, engine, op.tool, content.build),
+        is_served=engine.policy.tools[op.tool].serves(op.tenant),
         answers=answers,
         reader=reader,
         bound_by=duplicates.bound(op, recent) or _nobody_to_ask(need, cast, tool),
@@ -142,12 +142,12 @@ def _neighbours(tx: Tx, op: Operation, reading: Reading) -> Sequence[Neighbour]:
 
 
 def _answers(
-    engine: Engine, op: Operation, people: Mapping[str, Principal], facts: Facts | None
+    engine: Engine, op: Operation, people: Mapping[str, Principal], facts: Question | None
 ) -> dict[str, Answer]:
     policy, answers = engine.policy.tools[op.tool], {}
     for name in dict.fromkeys((op.caller, *op.delegators, op.initiator)):
         if name not in people or not policy.might_permit(people[name]):
-            answers[name] = Answer(False, outright=True, unserved=not policy.serves(op.tenant))
+            answers[name] = Answer(False, outright=True)
         else:
             callers = op.agents if name == op.initiator else [name]
             asked = [policy.access(people[name], _by(each, facts)) for each in callers if facts]
@@ -158,15 +158,15 @@ def _answers(
     )
 
 
-def _by(caller: str, facts: Facts) -> Facts:
+def _by(caller: str, facts: Question) -> Question:
     """Handing a call down must not get it past a rule about `context.caller`."""
     if caller == facts.content.caller:
         return facts
-    return replace(facts, content=replace(facts.content, caller=caller))
+    return facts._replace(content=replace(facts.content, caller=caller))
 
 
 def _review(
-    tx: Tx, engine: Engine, op: Operation, facts: Facts, people: Mapping[str, Principal]
+    tx: Tx, engine: Engine, op: Operation, facts: Question, people: Mapping[str, Principal]
 ) -> tuple[Review, str | None]:
     """What asks for a person, and the limit that refuses it, if one does."""
     policy, content, refusing_limit = engine.policy.tools[op.tool], counted(op), None
@@ -205,7 +205,7 @@ def _nobody_to_ask(need: Requirement | None, cast: Votes, tool: Declaration) -> 
 
 
 def _reader(
-    tx: Tx, engine: Engine, tool: Declaration, facts: Facts, caller: Principal
+    tx: Tx, engine: Engine, tool: Declaration, facts: Question, caller: Principal
 ) -> str | None:
     """On whose authority the result will be read back; None if on nobody's."""
     if tool.readback is None:

@@ -1,0 +1,46 @@
+"""What the kernel asks of a tool's policy. `sayso.policy` answers with Cedar, which is pure too."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from sayso.kernel.limits import Limit
+from sayso.kernel.principals import Principal
+from sayso.kernel.proposals import Content, Snapshot
+from sayso.kernel.review import Demand
+from sayso.values.provenance import Origin
+
+
+class Question(NamedTuple):
+    """All that a rule may read of a call: what it is, its record, and where its values are from."""
+
+    content: Content
+    snapshot: Snapshot | None
+    origins: Sequence[Origin] = ()
+
+
+class Answer(NamedTuple):
+    """What access.cedar says about one principal."""
+
+    allowed: bool
+    forbidden_because: str | None = None
+    error: str | None = None
+    outright: bool = False  # it is no, whatever the record and the arguments
+
+
+class Review(NamedTuple):
+    """What review.cedar says: who must be asked, or which rules let the call run alone."""
+
+    demands: Sequence[Demand] = ()
+    waived_by: Sequence[str] = ()
+    error: str | None = None
+
+
+class Rules(Protocol):
+    limits: list[Limit]
+
+    def serves(self, tenant: str, /) -> bool: ...
+    def might_permit(self, principal: Principal, /) -> bool: ...
+    def access(self, principal: Principal, question: Question, /) -> Answer: ...
+    def may_read_back(self, principal: Principal, question: Question, /) -> bool: ...
+    def review(self, principal: Principal, question: Question, /) -> Review: ...
+    def demand(self, code: str, message: str, role: str | None = None, /) -> Demand: ...
