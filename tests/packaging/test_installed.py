@@ -16,7 +16,7 @@ import httpx2
 import pytest
 import stripe
 
-from tests.mcp.support import Wire
+from tests.server.mcp.support import Wire
 from tests.support import localstripe
 from tests.support.gates import sql
 from tests.support.programs import ROOT, eventually, missing

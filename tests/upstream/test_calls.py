@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import sayso
-from tests.mcp.support import REVISIONS, Wire
+from tests.server.mcp.support import REVISIONS, Wire
 from tests.support.gates import reaches, served
 from tests.support.inbox import words
 from tests.support.pages import Visitor

@@ -15,7 +15,7 @@ from mcp.client.oauth import BrowserAuth, ClientCredentialsAuth, RegisteredClien
 import sayso
 from sayso.server import listening
 from sayso.server.mcp import oauth
-from tests.mcp.support import CURRENT, Wire, sdk_client
+from tests.server.mcp.support import CURRENT, Wire, sdk_client
 from tests.support import gates, oidc
 from tests.support.accounts import house_of
 from tests.support.pages import Visitor

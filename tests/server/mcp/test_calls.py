@@ -11,7 +11,7 @@ from fastapi import FastAPI
 import sayso
 from sayso import service
 from sayso.wire import routes
-from tests.mcp.support import CURRENT, Order, Wire, sdk_client
+from tests.server.mcp.support import CURRENT, Order, Wire, sdk_client
 from tests.support import gates
 from tests.support.programs import eventually
 from tests.support.shop import together

@@ -13,8 +13,8 @@ import pytest
 import sayso
 from sayso.cli.main import run
 from sayso.server.mcp import tools
-from tests.mcp import fixture_server as fixtures
-from tests.mcp.support import CURRENT, OLDER, PACKAGES, TASKS, Wire, bridge, message, node
+from tests.server.mcp import fixture_server as fixtures
+from tests.server.mcp.support import CURRENT, OLDER, PACKAGES, TASKS, Wire, bridge, message, node
 from tests.support import gates
 from tests.support.programs import ROOT
 

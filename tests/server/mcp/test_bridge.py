@@ -10,7 +10,7 @@ import pytest
 
 from sayso.cli.main import run
 from sayso.cli.mcp import Client
-from tests.mcp.support import CURRENT, OLDER, TASKS, Order, bridge, message, mode
+from tests.server.mcp.support import CURRENT, OLDER, TASKS, Order, bridge, message, mode
 from tests.support import web
 from tests.support.programs import eventually
 from tests.support.shop import Shop

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp.support import PACKAGES, node
+from tests.server.mcp.support import PACKAGES, node
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.slow

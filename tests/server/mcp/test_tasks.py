@@ -1,6 +1,6 @@
 import pytest
 
-from tests.mcp.support import OLDER, TASKS, Wire
+from tests.server.mcp.support import OLDER, TASKS, Wire
 from tests.support.programs import eventually
 
 

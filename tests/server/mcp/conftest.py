@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from tests.mcp.support import REVISIONS, Order, Wire
+from tests.server.mcp.support import REVISIONS, Order, Wire
 from tests.support.shop import Shop
 
 
