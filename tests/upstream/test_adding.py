@@ -9,6 +9,7 @@ import pytest
 from sayso.connectors.mcp import settings
 from sayso.project import loading as projects
 from sayso.values.errors import ConfigError
+from tests.files.forms import FORMS
 from tests.support.programs import ROOT
 from tests.upstream.bank_server import TOOLS, tool
 from tests.upstream.support import SERVER, STDIO, Project
@@ -27,6 +28,12 @@ def test_every_tool_is_a_write_until_the_owner_says_otherwise(project):
         assert kinds == {each["name"]: "write" for each in TOOLS} | {"order": "read"}
         assert it.agent.call("note", {"text": "It claims to only read"}).state == "pending"
     assert project.bank.saved("note") == []
+
+
+def test_a_section_is_added_in_the_encoding_that_the_file_has(project):
+    project.toml.write_bytes(FORMS["powershell"](project.toml.read_text()))
+    assert add(project) == 0
+    assert len(projects.load(project.folder).tools) == len(TOOLS)
 
 
 def test_the_servers_words_stay_comments(project, capsys):

@@ -10,10 +10,9 @@ from sayso.connectors.mcp.declare import UpstreamTools
 from sayso.connectors.mcp.launch import Launch
 from sayso.project import loading
 from sayso.project.files import parse_toml, read_text
-from sayso.values import durations
+from sayso.values import durations, saved
 from sayso.values.documents import Document
 from sayso.values.errors import (
-    ConfigError,
     Conflict,
     InvalidInput,
     NotFound,
@@ -62,11 +61,9 @@ def add(
     UpstreamTools(name, server, folder, locate, pin)
     if shared := sorted(taken & _offered(server)):
         raise Conflict(f"Another server has a tool named {shared[0]}. Pass --prefix {name}_")
-    if path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        raise ConfigError(f"{path.name}: is UTF-16. Save it as UTF-8, so that it can be added to.")
     pins.write(folder, name, pin)
-    with path.open("a", encoding="utf-8") as file:
-        file.write(section)
+    with path.open("ab") as file:
+        file.write(saved.encode_like(path.read_bytes(), section))
     return path, pin
 
 

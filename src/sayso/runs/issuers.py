@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from sayso.kernel.runs import Run
 from sayso.node.runtime import Engine
 from sayso.policy.granters import Issuer
-from sayso.values import documents
+from sayso.values import documents, saved
 from sayso.values.documents import key
 from sayso.values.errors import Forbidden, InvalidInput, Unavailable
 from sayso.wire import requests
@@ -111,7 +111,7 @@ async def _keys(engine: Engine, issuer: Issuer, now: float, oldest_seconds: floa
         return keys
     try:
         if isinstance(issuer.jwks, Path):
-            text = await asyncio.to_thread(issuer.jwks.read_bytes)
+            text = saved.decode(await asyncio.to_thread(issuer.jwks.read_bytes))
             return KeySet.import_key_set(json.loads(text))
         keys = KeySet.import_key_set(json.loads(await _fetch(issuer.jwks)))
     except Exception as error:

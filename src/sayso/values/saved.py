@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+import webencodings
+
 _CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'""")
 _COMMA_IN_A_NUMBER = re.compile(r"[=:]\s*[0-9][0-9.]*+,[0-9]")
@@ -17,23 +18,26 @@ class NotText(ValueError):
 
 
 def decode(data: bytes) -> str:
-    """The same text, whichever byte-order mark and line endings it was saved with."""
+    """UTF-8, unless a byte-order mark says otherwise. Every kind of line ending becomes \\n."""
     try:
-        text = _tidy(data.decode(_encoding(data)))
+        text = _tidy(webencodings.decode(data, webencodings.UTF8, "strict")[0])
     except UnicodeDecodeError as error:
-        raise NotText(leniently(data[: error.start]).count("\n") + 1, "is not UTF-8") from None
-    if "\0" in text:  # as UTF-16 without its mark does
+        before = _tidy(error.object[: error.start].decode(error.encoding))
+        raise NotText(before.count("\n") + 1, "is not UTF-8") from None
+    if "\0" in text:  # no database stores it, and UTF-16 without its mark is full of it
         raise NotText(text.count("\n", 0, text.index("\0")) + 1, "contains NUL")
     return text
 
 
 def leniently(data: bytes) -> str:
     """For a key or a token, which is checked as a whole: bytes that are no text become U+FFFD."""
-    return _tidy(data.decode(_encoding(data), "replace"))
+    return _tidy(webencodings.decode(data, webencodings.UTF8, "replace")[0])
 
 
-def _encoding(data: bytes) -> str:
-    return "utf-16" if data[:2] in _UTF16_MARKS else "utf-8"
+def encode_like(data: bytes, addition: str) -> bytes:
+    """What to append to a file that holds `data`, so that all of it has one encoding."""
+    _, encoding = webencodings.decode(data, webencodings.UTF8)
+    return bytes(webencodings.encode(addition, encoding))
 
 
 def _tidy(text: str) -> str:
