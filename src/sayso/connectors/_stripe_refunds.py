@@ -1,7 +1,6 @@
 """Refunds of Stripe charges, through the official SDK."""
 
 import re
-import sys
 from collections.abc import Awaitable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sayso.adapters._extras import needs
 from sayso.kernel.evidence import Effect
+from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Declined, NotSent
 from sayso.tools.fields import Trusted
 from sayso.tools.records import Record
@@ -94,6 +94,7 @@ def refunds(
     ).v1
     table = f"{name}_refunds"  # this tool's own: no other tool's refund carries its operation ids
 
+    @Revision("stripe.record")
     async def stripe_charge(charge_id: str) -> StripeCharge | None:
         try:
             found = await _ask(api.charges.retrieve_async(charge_id), _Charge)
@@ -122,8 +123,9 @@ def refunds(
         keyed_for=keyed_for,
         timeout=timeout,
         manual=manual,
-        code=[sys.modules[__name__]],
+        code=[Revision("stripe.helpers")],
     )
+    @Revision("stripe.write")
     async def refund(ctx: Attempt, charge_id: _ChargeId, amount: Amount) -> dict[str, Any]:
         """Refund part or all of a Stripe charge, in its currency, to whoever paid it."""
         metadata = {_OPERATION_KEY: ctx.operation_id}
@@ -137,6 +139,7 @@ def refunds(
         return {"refund_id": made.id, "status": made.status}
 
     @refund.readback(reads=[table], watch=watch)
+    @Revision("stripe.readback")
     async def saved_refunds(ctx: Attempt, charge_id: str) -> list[Effect]:
         saved = await _all_refunds(api.refunds, charge_id)
         return [each.effect() for each in saved if each.operation_id == ctx.operation_id]

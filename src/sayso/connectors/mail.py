@@ -5,7 +5,6 @@ import email.policy
 import email.quoprimime
 import email.utils
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Sequence
 from email.headerregistry import Address
@@ -16,6 +15,7 @@ from pydantic import AfterValidator, Field
 from sayso.connectors import _mail_servers
 from sayso.connectors._mail_servers import Imap, Smtp, UnexpectedReply
 from sayso.kernel.evidence import Effect
+from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt
 from sayso.tools.tool import Tool, length_seconds
 from sayso.tools.toolset import Toolset
@@ -98,8 +98,9 @@ def messages(
         blind=sent is None,
         timeout=timeout,
         manual=manual,
-        code=[sys.modules[__name__], _mail_servers],
+        code=[Revision("mail.helpers"), Revision("mail.servers")],
     )
+    @Revision("mail.write")
     def send(ctx: Attempt, to: _Recipient, subject: _Subject, body: _Body) -> dict[str, str]:
         """Send a plain-text mail to one address. It cannot be called back."""
         message = _compose(author, to, subject, body, message_id(ctx))
@@ -109,6 +110,7 @@ def messages(
     if sent is not None:
 
         @send.readback(reads=[table], confirms=confirms, lag=lag)
+        @Revision("mail.readback")
         def filed(ctx: Attempt) -> list[Effect]:
             copies = _mail_servers.search(sent, message_id(ctx), seconds)
             return [

@@ -1,14 +1,35 @@
-"""A tool's build: a digest of its declaration and its code, the same on every machine."""
+"""A tool's build: a digest of its declaration and its code, the same on every machine.
+
+Only the user's code counts. A connector's own functions each name a `Revision` instead, so an
+upgrade that moves or rewrites them leaves accepted builds accepted.
+"""
 
 import inspect
 import json
 import re
 import textwrap
-from collections.abc import Iterable
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from sayso.values.documents import Document, digest
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Revision:
+    """Names a value in revisions.toml. It decorates a function, or is listed in `code`."""
+
+    name: str
+
+    def __call__(self, function: F) -> F:
+        vars(function)["sayso_revision"] = self  # `functools.wraps` carries it to a wrapper
+        return function
 
 
 def build_digest(declaration: Document, code: Iterable[Any]) -> str:
@@ -18,12 +39,14 @@ def build_digest(declaration: Document, code: Iterable[Any]) -> str:
 
 def can_digest(thing: object) -> bool:
     """Any other value could change without moving the build."""
-    return isinstance(thing, str | type | ModuleType) or inspect.isroutine(thing)
+    return isinstance(thing, str | type | ModuleType | Revision) or inspect.isroutine(thing)
 
 
 def _source(thing: Any) -> Any:
     if isinstance(thing, str):
         return thing
+    if isinstance(revision := getattr(thing, "sayso_revision", thing), Revision):
+        return _revisions()[revision.name]
     try:
         lines = textwrap.dedent(inspect.getsource(thing)).splitlines()
     except (OSError, TypeError):
@@ -32,6 +55,11 @@ def _source(thing: Any) -> Any:
         return _bytecode(code) if code else getattr(thing, "__qualname__", type(thing).__name__)
     # Editors trim lines and turn indents into tabs, and neither is a new build.
     return [re.sub(r"^\t+", lambda tabs: "    " * len(tabs[0]), line.rstrip()) for line in lines]
+
+
+@cache
+def _revisions() -> dict[str, Any]:
+    return tomllib.loads((resources.files(__package__) / "revisions.toml").read_text("utf-8"))
 
 
 def _bytecode(code: CodeType) -> list[Any]:

@@ -162,7 +162,7 @@ class Declaration:
                 loader.sensitive,
             ]
             functions.append(loader.function)
-        if readback := self.readback:
+        if (readback := self.readback) and not readback.is_implied:
             declared["readback"] = readback.declared
             functions.append(readback.function)
         return build_digest(declared, [*(each.call for each in functions if each), *self.code])

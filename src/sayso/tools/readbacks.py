@@ -36,9 +36,10 @@ class Readback:
     permission: str | None
     lag_seconds: int  # 0: not declared
     watch_seconds: int
-    # These two follow from the rest of the declaration, so they are not part of the build.
+    # These follow from the rest of the declaration, so they are not part of the build.
     shape: Shape | None = None
     reads_before: bool = False  # no operation id is stored, so the gate compares before and after
+    is_implied: bool = False  # all of it follows from settings that the build covers already
 
     @property
     def is_state(self) -> bool:

@@ -1,6 +1,5 @@
 """Internal. From an `[http.NAME]` table to a toolset. Whatever can be wrong is found here."""
 
-import functools
 import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,7 @@ from sayso.connectors.http.templates import (
     Use,
     as_text,
 )
+from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Context
 from sayso.tools.functions import place_of, to_json
 from sayso.tools.readbacks import Shape
@@ -37,9 +37,6 @@ def toolset_of(name: str, service: settings.Service) -> Toolset:
 
 
 class _Builder:
-    # The text of each inner function in this file is part of its tool's build, so it must not
-    # change: every owner would have to accept their tools again.
-
     def __init__(self, name: str, service: settings.Service) -> None:
         self._path: Path = ("http", name)
         self._service = service
@@ -100,6 +97,7 @@ class _Builder:
         )
         names = dict.fromkeys(use.name.partition(".")[0] for use in uses if use.name not in WHO)
 
+        @Revision("http.record")
         async def load(ctx: Context, **arguments: Any) -> Any:
             fields = await calls.record(caller, declared, template_values(ctx, arguments))
             return None if fields is None else model(**fields)
@@ -151,6 +149,7 @@ class _Builder:
         signatures.check_uses(caller.template.uses, tool.arguments, WHO)
         target, uses = self._target(tool, path)
 
+        @Revision("http.read")
         async def read(ctx: Context, **arguments: Any) -> Any:
             return await calls.read(caller, tool, template_values(ctx, arguments))
 
@@ -188,6 +187,7 @@ class _Builder:
         context = [each for each in (*WHO, *OF_AN_ATTEMPT) if not absent.get(each)]
         signatures.check_uses(uses, tool.arguments, context)
 
+        @Revision("http.write")
         async def write(ctx: Attempt, **arguments: Any) -> Any:
             return await calls.write(caller, tool, ctx, template_values(ctx, arguments))
 
@@ -244,6 +244,7 @@ def _add_readback(
     if not (shapes.reported(tool) or readback.status or shape == "removes"):
         raise SettingError(path, "it must confirm an argument, or have `shows` or `status`.")
 
+    @Revision("http.readback")
     async def read_back(ctx: Attempt, **arguments: Any) -> Any:
         return await calls.read_back(caller, tool, ctx, template_values(ctx, arguments))
 
@@ -290,18 +291,15 @@ def _add_fence(declared: Tool, caller: Caller, path: Path) -> None:
     if template.method == "GET" or all(use.name != "ctx.operation_id" for use in template.uses):
         raise SettingError(path, "a fence sends {ctx.operation_id}, and is not a GET.")
 
-    async def fence(ctx: Attempt, **arguments: Any) -> None:
-        await calls.fence(caller, template_values(ctx, arguments))
-
-    @functools.wraps(fence)  # the build holds the text of `fence`, which returns nothing
-    async def answering(ctx: Attempt, **arguments: Any) -> str | None:
+    @Revision("http.fence")
+    async def fence(ctx: Attempt, **arguments: Any) -> str | None:
         try:
-            await fence(ctx, **arguments)
+            await calls.fence(caller, template_values(ctx, arguments))
         except calls.NoVerdict:
             return None
         return "fenced"
 
-    declared.fence(answering)
+    declared.fence(fence)
 
 
 def _check_fields(tool: settings.Write, record: settings.Record | None, path: Path) -> None:
@@ -323,6 +321,7 @@ def _add_is_set(
         for name, value in tool.sets.items()
     }
 
+    @Revision("http.is_set")
     def is_set(record: Any, **arguments: Any) -> bool:
         return _has(record, wanted, arguments)
 

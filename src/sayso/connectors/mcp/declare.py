@@ -18,6 +18,7 @@ from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.upstream import Upstream
 from sayso.kernel.evidence import Effect
 from sayso.tools.arguments import Arguments
+from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
 from sayso.tools.fields import sensitive_fields, trusted_fields
@@ -51,8 +52,6 @@ def arguments_of(definition: Any, tool: settings.Tool) -> SchemaArguments:
 
 
 class UpstreamTools(Toolset):
-    # The text of each inner function below is part of its tool's build, so it must not change.
-
     def __init__(
         self,
         name: str,
@@ -100,9 +99,11 @@ class UpstreamTools(Toolset):
         timeout = tool.timeout or self._server.timeout
         caller = calls.Caller(self._upstream, name, durations.seconds(timeout))
 
+        @Revision("mcp.read")
         async def read(**values: Any) -> Any:
             return await calls.read(caller, own_name, values)
 
+        @Revision("mcp.write")
         async def write(_gate: Attempt, **values: Any) -> Any:
             sent = arguments.for_server(values, _gate.operation_id)
             return await calls.write(caller, own_name, tool, sent)
@@ -190,6 +191,7 @@ class UpstreamTools(Toolset):
             if key in arguments.amounts or not arguments.is_always_there(key):
                 raise SettingError(here, f"{key} cannot name a record: it is optional, or money.")
 
+        @Revision("mcp.record")
         async def load(_gate: Context, **values: Any) -> Any:
             fields = await calls.record(sibling, record, currency, _gate, values)
             return None if fields is None else model(**fields)
@@ -214,6 +216,7 @@ class UpstreamTools(Toolset):
         reader = readbacks.Reader(sibling, readback, arguments)
         _check_readback(readback, reader, tool, path)
 
+        @Revision("mcp.readback")
         async def read_back(_gate: Attempt, **values: Any) -> Any:
             return await reader.effects(_gate, values)
 
@@ -257,9 +260,6 @@ class UpstreamTools(Toolset):
             shown = await sibling.ask(_gate, values, record.absent, record.empty)
             return [Effect({})] if isinstance(shown, str) else []
 
-        # This readback follows from settings that the build covers already. Taking the build
-        # first keeps it as it is without one, so that a tool with `sets` stays accepted.
-        assert made.build
         made.readback = Readback(
             self._function(read_target, path),
             confirms=tuple(setting.confirms if setting else ()),
@@ -271,6 +271,7 @@ class UpstreamTools(Toolset):
             watch_seconds=0,
             shape="sets" if setting else "removes",
             reads_before=True,
+            is_implied=True,
         )
 
     def _add_sets(
@@ -299,11 +300,13 @@ class UpstreamTools(Toolset):
         if "record" in arguments.names:
             raise SettingError(path, "a tool with an argument named record cannot have this.")
 
+        @Revision("mcp.preview")
         def preview(record: Any, **values: Any) -> Any:
-            return _after(wanted, values)
+            return wanted.after(values)
 
+        @Revision("mcp.is_set")
         def is_set(record: Any, **values: Any) -> bool:
-            return _has(record, _after(wanted, values))
+            return _has(record, wanted.after(values))
 
         declared.preview(preview)
         declared.is_set(is_set)
@@ -329,10 +332,6 @@ def _is_repeatable(definition: Any, arguments: SchemaArguments) -> bool:
     # Files change without the gate's knowledge, and many servers give no hints.
     names_files = any(_ON_DISK.intersection(naming.words(n)[-1:]) for n in arguments.names)
     return (is_idempotent or names_files) and not arguments.has_money
-
-
-def _after(wanted: readbacks.Setting, values: dict[str, Any]) -> dict[str, Any]:
-    return wanted.after(values)
 
 
 def _has(record: Any, after: dict[str, Any]) -> bool:

@@ -17,6 +17,7 @@ from sayso.connectors.sql.statements import Statement, StatementError
 from sayso.connectors.sql.transaction import FROM_THE_ATTEMPT, MINOR, Transaction, parameters, run
 from sayso.kernel.evidence import Effect
 from sayso.tools.arguments import Arguments
+from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Declined, NotSent, RecordChanged
 from sayso.tools.functions import Function, listed
 from sayso.tools.readbacks import Shape
@@ -160,16 +161,13 @@ class Database:
                 ],
             )(send)
 
-            # The text of these two is part of every build, so it must not change.
+            @Revision("sql.readback")
             def read(ctx: Attempt, **values: Any) -> list[Effect]:
                 return self._read_back(readback, compared, seconds, ctx, values)
 
-            def fence(ctx: Attempt) -> None:
+            @Revision("sql.fence")
+            def fence(ctx: Attempt) -> str | None:
                 self._fence(seconds, ctx)
-
-            @functools.wraps(fence)  # the build follows the wrapped function
-            def fence_and_report(ctx: Attempt) -> str | None:
-                fence(ctx)
                 with closing(self._connect(seconds, writes=False)) as session:
                     return self._state(session, ctx.operation_id)
 
@@ -182,7 +180,7 @@ class Database:
             )(read)
             if shape and (made := tool._declaration).readback:
                 made.readback = replace(made.readback, shape=shape, reads_before=True)
-            tool.fence(fence_and_report)
+            tool.fence(fence)
             return tool
 
         return declare
