@@ -17,7 +17,7 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 import sayso
-from sayso.cli import logs, serving
+from sayso.cli.host import logs, serving
 from sayso.demo.shop import service
 from sayso.node.runtime import LEASE_SECONDS
 from sayso.receiver import Guard

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.values.display import unusual, visible
+from sayso.presentation.display import unusual, visible
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 import sayso
-from sayso.cli import starter
+from sayso.cli.host import starter
 from sayso.demo import folder as files
 from sayso.demo.running import running
 from sayso.project.doctor.run import examine

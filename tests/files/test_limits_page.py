@@ -14,7 +14,7 @@ from starlette.requests import Request
 
 import sayso
 from sayso.audit.notes import Unproven
-from sayso.cli import evidence
+from sayso.cli.remote import evidence
 from sayso.connectors.sql import drivers
 from sayso.identity import passwords
 from sayso.kernel.principals import name_of
@@ -66,8 +66,8 @@ CONSTANTS = {
     "An MCP server's list": "connectors.mcp.link _MOST_TOOLS _MOST_PAGES",
     "An MCP server's result": "core.documents MAX_BYTES",
     "An MCP server's message, or its line over stdio": "connectors.mcp.lines MOST_REPLY_BYTES",
-    "A line of an export": "cli.evidence LONGEST_LINE",
-    "A receipt": "cli.evidence LARGEST_RECEIPT",
+    "A line of an export": "cli.remote.evidence LONGEST_LINE",
+    "A receipt": "cli.remote.evidence LARGEST_RECEIPT",
 }
 
 

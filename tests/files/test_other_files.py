@@ -9,7 +9,9 @@ import pytest
 import sayso
 from sayso.audit.keyring import Keyring
 from sayso.audit.notes import PrivateKey
-from sayso.cli import arguments, evidence, mcp, starter
+from sayso.cli import arguments
+from sayso.cli.host import starter
+from sayso.cli.remote import evidence, mcp
 from sayso.connectors.mcp import pins
 from sayso.values import amounts
 from tests.files.forms import FORMS

@@ -6,8 +6,8 @@ import pytest
 
 import sayso
 from sayso.cli.main import run as command
+from sayso.presentation import wording
 from sayso.values.errors import Forbidden, InvalidInput
-from sayso.wire import wording
 from tests.support.bills import Bills, bill
 from tests.support.inbox import send, words
 from tests.support.pages import Visitor

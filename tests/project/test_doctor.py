@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import sayso
-from sayso.cli import starter
+from sayso.cli.host import starter
 from sayso.cli.main import run
 from sayso.project.doctor.run import examine
 from tests.support import web

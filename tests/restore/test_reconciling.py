@@ -12,8 +12,8 @@ import sayso
 from sayso.approvals import relay
 from sayso.approvals.decide import grounds_of
 from sayso.cli import main
+from sayso.presentation import timeline
 from sayso.restore import forgotten
-from sayso.server.inbox import timeline
 from sayso.wire import requests
 from sayso.writes import schedule_sql
 from tests.support.bank import code_of, down, lose_answer, why

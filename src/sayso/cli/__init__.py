@@ -1,1 +1,1 @@
-"""Internal. The `sayso` command."""
+"""The `sayso` command: what all commands share here, and the commands in `remote` and `host`."""

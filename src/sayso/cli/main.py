@@ -12,38 +12,22 @@ from typing import Annotated
 from typer import Abort, Context, Option, Typer, TyperException
 from typer.main import get_command
 
-from sayso.cli import (
-    audit,
-    backups,
-    check,
-    decisions,
-    drill,
-    exits,
-    halts,
-    host,
-    lab,
-    mcp,
-    operations,
-    people,
-    rehearsals,
-    runs,
-    tokens,
-    tools,
-    upstream,
-)
-from sayso.cli.demo import demo
+from sayso.cli import exits
+from sayso.cli.host import backups, check, drill, lab, project, simulation, upstream
+from sayso.cli.host.demo import demo
+from sayso.cli.remote import audit, decisions, halts, mcp, operations, people, runs, tokens, tools
 from sayso.cli.screen import Screen, print_json, text
 from sayso.values.errors import InvalidInput, SaysoError
 
 app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-app.command(rich_help_panel=host.PANEL)(demo)
+app.command(rich_help_panel=project.PANEL)(demo)
 for module in (
-    host,
+    project,
     backups,
     check,
     drill,
     lab,
-    rehearsals,
+    simulation,
     operations,
     decisions,
     runs,

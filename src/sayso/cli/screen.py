@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from sayso.values import display
+from sayso.presentation import display
 
 if TYPE_CHECKING:
-    from sayso.wire.wording import Span
+    from sayso.presentation.wording import Span
 
 Part = str | Text
 _T = TypeVar("_T")

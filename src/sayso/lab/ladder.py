@@ -15,7 +15,8 @@ from sayso.lab import policies, sandbox
 from sayso.lab.agents import Agent, Answer, Call, Desk
 from sayso.lab.policies import Files
 from sayso.lab.sandbox import Sandbox
-from sayso.values import display, documents
+from sayso.presentation import display
+from sayso.values import documents
 from sayso.values.errors import Conflict, InvalidInput, NotFound
 from sayso.wire.replies import Operation
 

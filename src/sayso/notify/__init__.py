@@ -1,1 +1,1 @@
-"""Internal. Delivers the outbox by mail, webhook and Slack. It never decides."""
+"""Delivers the outbox by mail, webhook and Slack. It never decides."""

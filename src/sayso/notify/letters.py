@@ -8,9 +8,9 @@ from sayso.kernel import restoring
 from sayso.kernel.lifecycle import State
 from sayso.outbox.outbox_sql import Message
 from sayso.outbox.recipients import Recipient
-from sayso.wire import wording
+from sayso.presentation import wording
+from sayso.presentation.wording import Line
 from sayso.wire.replies import Review
-from sayso.wire.wording import Line
 
 SEND_SECONDS = 10.0
 

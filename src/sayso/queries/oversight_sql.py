@@ -8,15 +8,15 @@ from sayso.kernel.lifecycle import State
 from sayso.kernel.review import Requirement
 
 
-class Mark(NamedTuple):
-    """A place in a list of operations that is ordered by a time."""
+class Position(NamedTuple):
+    """Where an operation stands in a list that is ordered by a time."""
 
     time: float
     id: str
 
 
 class Reviewed(NamedTuple):
-    mark: Mark
+    position: Position
     tool: str
     root_id: str | None
     requirement: Requirement
@@ -38,7 +38,9 @@ def agents(tx: Tx, tenant: str, owner: str | None, most: int) -> list[str]:
     return sorted(row[0] for row in tx.rows(query, tenant, value, most))
 
 
-def stopped(tx: Tx, tenant: str, state: State, since: float, before: Mark, size: int) -> list[Mark]:
+def stopped(
+    tx: Tx, tenant: str, state: State, since: float, before: Position, size: int
+) -> list[Position]:
     """By when they came to this state, latest first."""
     rows = tx.rows(
         # The state is spelt out so that the partial index is used.
@@ -47,10 +49,10 @@ def stopped(tx: Tx, tenant: str, state: State, since: float, before: Mark, size:
         " ORDER BY changed_at DESC, id DESC LIMIT ?",
         *(tenant, since, *before, size),
     )
-    return [Mark(*row) for row in rows]
+    return [Position(*row) for row in rows]
 
 
-def reviewed(tx: Tx, tenant: str, since: float, before: Mark, size: int) -> list[Reviewed]:
+def reviewed(tx: Tx, tenant: str, since: float, before: Position, size: int) -> list[Reviewed]:
     """Those for which policy wanted a person, newest first."""
     rows = tx.rows(
         "SELECT created_at, id, tool, root_id, requirement FROM operations"
@@ -58,7 +60,7 @@ def reviewed(tx: Tx, tenant: str, since: float, before: Mark, size: int) -> list
         " AND (created_at, id) < (?, ?) ORDER BY created_at DESC, id DESC LIMIT ?",
         *(tenant, since, *before, size),
     )
-    return [Reviewed(Mark(*row[:2]), row[2], row[3], load(row[4], Requirement)) for row in rows]
+    return [Reviewed(Position(*row[:2]), row[2], row[3], load(row[4], Requirement)) for row in rows]
 
 
 def runs_opened(tx: Tx, tenant: str, since: float) -> int:

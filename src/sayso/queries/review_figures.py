@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 FLAG_DECISIONS = 10
 FLAG_SECONDS = 30
-MOST_TOLD_APART = 5  # runs with this many interruptions or more are counted together
+LAST_BUCKET = 5  # runs with this many interruptions or more are counted together
 
 Verdict = Literal["approved", "rejected", "edited"]
 
@@ -36,7 +36,7 @@ class Interruption(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Counts:
     interruptions: int = 0
     in_runs: int = 0
     verdicts: Counter[Verdict] = field(default_factory=Counter)
@@ -73,18 +73,18 @@ class Tally:
 class Health:
     runs: int
     runs_by_interruptions: list[int]  # how many had none, one, two and so on
-    overall: Tally
-    by_cause: dict[Cause, Tally]
-    by_reviewer: dict[str, Tally]
+    overall: Counts
+    by_cause: dict[Cause, Counts]
+    by_reviewer: dict[str, Counts]
 
-    def per_run(self, tally: Tally) -> float | None:
-        return tally.in_runs / self.runs if self.runs else None
+    def per_run(self, counts: Counts) -> float | None:
+        return counts.in_runs / self.runs if self.runs else None
 
 
 def measure(interruptions: Sequence[Interruption], runs: int) -> Health:
-    overall = Tally()
-    by_cause: dict[Cause, Tally] = defaultdict(Tally)
-    by_reviewer: dict[str, Tally] = defaultdict(Tally)
+    overall = Counts()
+    by_cause: dict[Cause, Counts] = defaultdict(Counts)
+    by_reviewer: dict[str, Counts] = defaultdict(Counts)
     for it in interruptions:
         overall.add(it, it.decisions)
         for cause in it.causes:
@@ -92,7 +92,7 @@ def measure(interruptions: Sequence[Interruption], runs: int) -> Health:
         for name in {each.reviewer for each in it.decisions}:
             by_reviewer[name].add(it, (each for each in it.decisions if each.reviewer == name))
     per_run = Counter(it.run for it in interruptions if it.run)
-    spread = Counter(min(count, MOST_TOLD_APART) for count in per_run.values())
+    spread = Counter(min(count, LAST_BUCKET) for count in per_run.values())
     spread[0] = runs - len(per_run)
-    counts = [spread[count] for count in range(MOST_TOLD_APART + 1)]
+    counts = [spread[count] for count in range(LAST_BUCKET + 1)]
     return Health(runs, counts, overall, dict(by_cause), dict(by_reviewer))

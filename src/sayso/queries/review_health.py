@@ -12,7 +12,7 @@ from sayso.kernel.operations import FOREVER
 from sayso.kernel.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.queries import oversight_sql, review_figures
-from sayso.queries.oversight_sql import Mark, Reviewed
+from sayso.queries.oversight_sql import Position, Reviewed
 from sayso.queries.review_figures import Cause, Decision, Interruption, Verdict
 
 _BATCH = 250
@@ -31,7 +31,7 @@ class Report(NamedTuple):
 
 
 async def report(engine: Engine, identity: Identity, days: int) -> Report:
-    since, before = identity.checked_at - days * 86_400, Mark(FOREVER, "")
+    since, before = identity.checked_at - days * 86_400, Position(FOREVER, "")
     found: list[Interruption] = []
     opened: dict[str | None, float] = {}
 
@@ -48,7 +48,7 @@ async def report(engine: Engine, identity: Identity, days: int) -> Report:
         batch = await engine.store.read(read)
         if len(batch) < _BATCH:
             break
-        before = batch[-1].mark
+        before = batch[-1].position
     else:
         since, is_cut_short = before.time, True
     tenant = identity.caller.tenant
@@ -63,7 +63,7 @@ async def report(engine: Engine, identity: Identity, days: int) -> Report:
 def _interruptions(tx: Tx, batch: Sequence[Reviewed]) -> Iterator[Interruption]:
     asked_at: dict[str | None, float] = {}
     decisions: dict[str | None, list[Decision]] = defaultdict(list)
-    ids = [each.mark.id for each in batch]
+    ids = [each.position.id for each in batch]
     for entry in audit_sql.of_operations(tx, ids, ("pending", "approved", "refused")):
         op, verdict = entry.operation_id, _VERDICTS.get((entry.event, entry.detail.get("code")))
         if entry.event == "pending":
@@ -73,8 +73,8 @@ def _interruptions(tx: Tx, batch: Sequence[Reviewed]) -> Iterator[Interruption]:
             decisions[op].append(Decision(entry.actor, verdict, seconds))
     # One that a grant covered has a requirement too, and interrupted nobody.
     for each in batch:
-        if each.mark.id in asked_at:
-            yield Interruption(each.root_id, _causes(each), decisions[each.mark.id])
+        if each.position.id in asked_at:
+            yield Interruption(each.root_id, _causes(each), decisions[each.position.id])
 
 
 def _causes(it: Reviewed) -> list[Cause]:

@@ -12,7 +12,7 @@ from sayso.kernel.operations import FOREVER, Operation
 from sayso.kernel.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.queries import oversight_sql
-from sayso.queries.oversight_sql import Mark
+from sayso.queries.oversight_sql import Position
 from sayso.values.errors import InvalidInput
 from sayso.writes import operations_sql
 
@@ -48,42 +48,46 @@ async def stopped(
     size: int,
 ) -> Found[T]:
     """What `pick` makes of the operations in this state that they may see, latest first."""
-    found: list[tuple[Mark, T]] = []
-    before = _mark(cursor) if cursor else Mark(period.until, "")
+    found: list[tuple[Position, T]] = []
+    before = _position(cursor) if cursor else Position(period.until, "")
 
-    def read(tx: Tx) -> list[Mark]:
+    def read(tx: Tx) -> list[Position]:
         who = areas.enter(tx, engine, identity, area)
-        marks = oversight_sql.stopped(tx, who.caller.tenant, state, period.since, before, _BATCH)
-        loaded = {op.id: op for op in operations_sql.many(tx, [mark.id for mark in marks])}
-        for mark in marks:
-            op = loaded[mark.id]
+        positions = oversight_sql.stopped(
+            tx, who.caller.tenant, state, period.since, before, _BATCH
+        )
+        loaded = {
+            op.id: op for op in operations_sql.many(tx, [position.id for position in positions])
+        }
+        for position in positions:
+            op = loaded[position.id]
             is_listed = op.state is state and visibility.may_see(engine, who, op)
             if is_listed and (item := pick(who, op)) is not None:
-                found.append((mark, item))
+                found.append((position, item))
             if len(found) > size:
                 break
-        return marks
+        return positions
 
     for _ in range(_MOST_OPERATIONS // _BATCH):
-        marks = await engine.store.read(read)
+        positions = await engine.store.read(read)
         if len(found) > size:
             return Found([item for _, item in found[:size]], _cursor(found[size - 1][0]))
-        if len(marks) < _BATCH:
+        if len(positions) < _BATCH:
             return Found([item for _, item in found], None)
-        before = marks[-1]
+        before = positions[-1]
     return Found([item for _, item in found], _cursor(before))
 
 
-def _cursor(mark: Mark) -> str:
-    return f"{mark.time!r}~{mark.id}"
+def _cursor(position: Position) -> str:
+    return f"{position.time!r}~{position.id}"
 
 
-def _mark(cursor: str) -> Mark:
+def _position(cursor: str) -> Position:
     time, _, operation_id = cursor.partition("~")
     try:
-        mark = Mark(float(time), operation_id)
+        position = Position(float(time), operation_id)
     except ValueError:
         raise bad_cursor() from None
-    if not (math.isfinite(mark.time) and mark.id.isascii() and mark.id.isidentifier()):
+    if not (math.isfinite(position.time) and position.id.isascii() and position.id.isidentifier()):
         raise bad_cursor()
-    return mark
+    return position

@@ -18,10 +18,10 @@ class InForce(NamedTuple):
     halt: replies.Halt
     may_lift: bool
     responsible: str
-    in_sight: list[replies.Operation]  # those of `halt.in_flight` that this person may see
+    visible_in_flight: list[replies.Operation]  # those that this person may see
 
 
-class Switchboard(NamedTuple):
+class ToolsPage(NamedTuple):
     halts: list[InForce]
     may_halt_everything: bool
     tools: list[str]  # those that they may halt
@@ -31,14 +31,14 @@ class Switchboard(NamedTuple):
     grounds: dict[str, replies.Acceptance | None]  # by tool, where they may read them
 
 
-async def show(engine: Engine, identity: Identity) -> Switchboard:
-    def read(tx: Tx) -> Switchboard:
+async def show(engine: Engine, identity: Identity) -> ToolsPage:
+    def read(tx: Tx) -> ToolsPage:
         who = areas.enter(tx, engine, identity, "tools")
         actor = who.caller
         tools = list(engine.tools) if actor.is_admin else areas.owned_tools(engine, actor)
         tenants = oversight_sql.tenants(tx) if tools and actor.tenant == engine.home else []
         owner = None if actor.is_admin else actor.name
-        return Switchboard(
+        return ToolsPage(
             [_in_force(tx, engine, who, it) for it in halting.visible_halts(tx, engine, actor)],
             actor.is_admin,
             tools,
@@ -58,5 +58,7 @@ async def show(engine: Engine, identity: Identity) -> Switchboard:
 def _in_force(tx: Tx, engine: Engine, who: Identity, it: Halt) -> InForce:
     halt = halting.shown_halt(tx, engine, it, who.caller)
     sent = (operations_sql.get(tx, each) for each in halt.in_flight)
-    in_sight = [views.operation(op) for op in sent if visibility.may_see(engine, who, op)]
-    return InForce(halt, halting.may_lift(tx, engine, who.caller, it), it.responsible, in_sight)
+    visible_in_flight = [views.operation(op) for op in sent if visibility.may_see(engine, who, op)]
+    return InForce(
+        halt, halting.may_lift(tx, engine, who.caller, it), it.responsible, visible_in_flight
+    )

@@ -3,7 +3,7 @@
 import pytest
 
 import sayso
-from sayso.wire import wording
+from sayso.presentation import wording
 
 
 class Account(sayso.Record):

@@ -9,7 +9,7 @@ import mcp
 import pytest
 
 from sayso.cli.main import run
-from sayso.cli.mcp import Client
+from sayso.cli.remote.mcp import Client
 from tests.server.mcp.support import CURRENT, OLDER, TASKS, Order, bridge, message, mode
 from tests.support import web
 from tests.support.programs import eventually

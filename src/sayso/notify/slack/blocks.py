@@ -6,8 +6,8 @@ elements of other types there, so no text can turn into one.
 
 from sayso.kernel.lifecycle import State
 from sayso.notify.letters import Letter
+from sayso.presentation.wording import Line
 from sayso.values.documents import Document
-from sayso.wire.wording import Line
 
 PROPOSAL, REASON = "proposal", "reason"
 

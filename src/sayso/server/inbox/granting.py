@@ -5,13 +5,14 @@ import re
 
 from sayso.approvals import decide
 from sayso.kernel.lifecycle import State
+from sayso.presentation import wording
 from sayso.runs import granting
 from sayso.server.inbox import operation, plain, sheets
 from sayso.server.inbox.sheets import Sheet
 from sayso.server.web.visits import Visit
 from sayso.values import amounts
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound
-from sayso.wire import requests, routes, wording
+from sayso.wire import requests, routes
 
 _WAIT_SECONDS = 2
 

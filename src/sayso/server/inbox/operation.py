@@ -9,8 +9,9 @@ from starlette.responses import PlainTextResponse, Response
 
 from sayso.approvals import decide
 from sayso.kernel.lifecycle import UNSENT
+from sayso.presentation import timeline
 from sayso.queries import operation_page
-from sayso.server.inbox import plain, sheets, timeline
+from sayso.server.inbox import plain, sheets
 from sayso.server.inbox.sheets import id_of
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput, NotFound, SaysoError

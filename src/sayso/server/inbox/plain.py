@@ -8,11 +8,12 @@ from starlette.responses import Response
 from sayso.kernel import restoring
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import is_in_doubt
+from sayso.presentation import wording
 from sayso.server.web.visits import Visit
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError
 from sayso.values.reasons import CALLER, Reason
 from sayso.values.sentences import label
-from sayso.wire import replies, wording
+from sayso.wire import replies
 
 # What a form can be told. Anything else is not about what was typed.
 REFUSALS = (InvalidInput, Forbidden, Conflict)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sayso.presentation import wording
+from sayso.presentation.wording import Line, Span
 from sayso.queries import operation_page
 from sayso.server.web.visits import Visit
 from sayso.values.money import TOTAL
 from sayso.values.sentences import label
-from sayso.wire import replies, requests, routes, wording
-from sayso.wire.wording import Line, Span
+from sayso.wire import replies, requests, routes
 
 _LONG = 1_000  # characters: more than fits a phone's screen
 _MANY_LINES = 15

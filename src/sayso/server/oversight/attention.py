@@ -4,10 +4,10 @@ from starlette.responses import Response
 
 from sayso.kernel.lifecycle import State
 from sayso.outbox import recipients
+from sayso.presentation import wording
 from sayso.queries import attention
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
-from sayso.wire import wording
 
 _EACH, _ALONE = 10, 50
 _RECENT = f"in the last {attention.RECENT_DAYS} days"

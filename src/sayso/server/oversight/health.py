@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from sayso.queries import review_figures as figures
 from sayso.queries import review_health
-from sayso.queries.review_figures import Cause, Health, Tally
+from sayso.queries.review_figures import Cause, Counts, Health
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
 
@@ -21,7 +21,7 @@ _REASONS = {
     "possibly_done": "It had been held",
 }
 
-Group = tuple[str, Tally]
+Group = tuple[str, Counts]
 
 
 class Row(NamedTuple):
@@ -51,7 +51,7 @@ async def page(visit: Visit) -> Response:
         raise InvalidInput("There is no such view of review health.")
     report = await visit.use(review_health.report, int(days))
     found = report.figures
-    causes = [(_label(cause), tally) for cause, tally in found.by_cause.items()]
+    causes = [(_label(cause), counts) for cause, counts in found.by_cause.items()]
     groups = causes if by == "rule" else list(found.by_reviewer.items())
     return visit.page(
         "oversight/health.html",
@@ -65,7 +65,7 @@ async def page(visit: Visit) -> Response:
             "Approved": _share(found.overall.approval_rate),
             "Typical time to decide": _duration(found.overall.median_seconds),
         },
-        flagged=[(label, tally) for label, tally in causes if tally.is_waved_through],
+        flagged=[(label, counts) for label, counts in causes if counts.is_waved_through],
         flag_seconds=figures.FLAG_SECONDS,
         spread=_spread(found),
         charts=_charts(found, by, groups),
@@ -79,8 +79,8 @@ def _label(cause: Cause) -> str:
 
 
 def _spread(found: Health) -> Chart:
-    labels = ["None", *map(str, range(1, figures.MOST_TOLD_APART))]
-    labels.append(f"{figures.MOST_TOLD_APART} or more")
+    labels = ["None", *map(str, range(1, figures.LAST_BUCKET))]
+    labels.append(f"{figures.LAST_BUCKET} or more")
     rows = [
         Row(label, count, [f"{count:,}", _share(count / found.runs if found.runs else None)])
         for label, count in zip(labels, found.runs_by_interruptions, strict=True)
@@ -91,17 +91,17 @@ def _spread(found: Health) -> Chart:
 def _charts(found: Health, by: str, groups: list[Group]) -> list[Chart]:
     busiest = sorted(groups, key=lambda group: (-group[1].interruptions, group[0]))
 
-    def rows(make: Callable[[Tally], tuple[float | None, list[object]]]) -> list[Row]:
+    def rows(make: Callable[[Counts], tuple[float | None, list[object]]]) -> list[Row]:
         return [Row(name, *make(it), by == "rule" and it.is_waved_through) for name, it in busiest]
 
-    def asked(it: Tally) -> tuple[float | None, list[object]]:
+    def asked(it: Counts) -> tuple[float | None, list[object]]:
         return it.interruptions, [f"{it.interruptions:,}", _number(found.per_run(it))]
 
-    def said(it: Tally) -> tuple[float | None, list[object]]:
+    def said(it: Counts) -> tuple[float | None, list[object]]:
         counts = (it.verdicts["approved"], it.verdicts["rejected"], it.verdicts["edited"])
         return it.approval_rate, [_share(it.approval_rate), *counts]
 
-    def took(it: Tally) -> tuple[float | None, list[object]]:
+    def took(it: Counts) -> tuple[float | None, list[object]]:
         return it.median_seconds, [_duration(it.median_seconds), _duration(it.nine_in_ten_seconds)]
 
     name = by.capitalize()

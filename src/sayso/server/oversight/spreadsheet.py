@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 
-from sayso.values import display
+from sayso.presentation import display
 
 MARK = "\ufeff"  # without it, Excel does not read the file as UTF-8
 

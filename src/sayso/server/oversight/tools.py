@@ -16,13 +16,13 @@ _RESPONSE = "response:"
 
 
 async def page(visit: Visit, refusal: Refusal) -> Response:
-    board = await visit.use(tools_page.show)
+    found = await visit.use(tools_page.show)
     tools = (await visit.ask(routes.TOOLS)).items
     return visit.page(
         "oversight/tools.html",
         status=refusal.status,
         refusal=refusal,
-        board=board,
+        page=found,
         tools=sorted(tools, key=lambda tool: (tool.accepted, tool.name)),
         not_run=_not_run(visit) if refusal.of("accept") else [],
     )

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
-from sayso.values import display
-from sayso.wire.wording import Span
+from sayso.presentation import display
+from sayso.presentation.wording import Span
 
 
 def revealed(text: object) -> Markup:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from sayso.node.counters import changes
 from sayso.node.runtime import log
-from sayso.values.display import visible
+from sayso.presentation.display import visible
 
 
 class _Text(logging.Formatter):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from sayso.cli.host import PANEL
+from sayso.cli.host.project import PANEL
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json, connect
 from sayso.cli.screen import Screen, print_json, when
 from sayso.values.errors import InvalidInput

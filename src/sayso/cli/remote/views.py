@@ -65,7 +65,9 @@ def more(cursor: str | None) -> None:
 
 def proposal(screen: Screen, review: Review) -> None:
     """All that a decision rests on. The arguments come last, so no other text scrolls them away."""
-    from sayso.wire import wording  # pydantic is slow to load, and `--help` needs none of it
+    from sayso.presentation import (
+        wording,
+    )  # pydantic is slow to load, and `--help` needs none of it
 
     op = review.operation
     screen.say(_title(op))

@@ -9,7 +9,8 @@ import re
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from sayso.values import amounts, display, provenance
+from sayso.presentation import display
+from sayso.values import amounts, provenance
 from sayso.values.money import Money, Path
 from sayso.values.reasons import INITIATOR
 from sayso.values.sentences import label

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from sayso.cli import arguments, consent, views
+from sayso.cli import arguments, consent
 from sayso.cli.options import Json, Yes, connect
+from sayso.cli.remote import views
 from sayso.cli.screen import Part, Screen, print_json, text, value, when
 from sayso.values.errors import InvalidInput, NotFound, did_you_mean
 
@@ -125,7 +126,7 @@ def _responses(answers: list[str]) -> dict[str, str]:
 def _show_grounds(
     screen: Screen, report: Mapping[str, Any] | None, responses: Mapping[str, str]
 ) -> None:
-    from sayso.cli.drill import show_cases
+    from sayso.cli.host.drill import show_cases
     from sayso.wire import drills
 
     if report:

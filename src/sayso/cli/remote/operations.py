@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from sayso.cli import arguments, views
+from sayso.cli import arguments
 from sayso.cli.exits import FOR_STATE
 from sayso.cli.options import Cursor, Json, Limit, OperationId, Wait, connect
+from sayso.cli.remote import views
 from sayso.cli.screen import Screen, print_json
 from sayso.kernel.lifecycle import State
 from sayso.values.errors import InvalidInput

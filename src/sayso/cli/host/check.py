@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer
 
-from sayso.cli import host
 from sayso.cli.exits import Code
+from sayso.cli.host import project
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, print_json, text
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 app = Typer()
 
 
-@app.command(rich_help_panel=host.PANEL)
+@app.command(rich_help_panel=project.PANEL)
 def check(
     config: Config = DEFAULT_CONFIG,
     strict: Annotated[bool, Option("--strict", help="Fail on a warning too.")] = False,

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option, Typer
 
-from sayso.cli import arguments, consent, views
-from sayso.cli.operations import finish
+from sayso.cli import arguments, consent
 from sayso.cli.options import Comment, Json, OperationId, Wait, Yes, connect
+from sayso.cli.remote import views
+from sayso.cli.remote.operations import finish
 from sayso.cli.screen import Screen
 from sayso.kernel.lifecycle import UNSENT
 from sayso.values.errors import Conflict, Forbidden, InvalidInput

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rich.text import Text
 from typer import Argument, Exit, Option, Typer
 
-from sayso.cli import host
 from sayso.cli.exits import Code
+from sayso.cli.host import project
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, pairs, print_json, progress, text
 from sayso.values import durations
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 policy = Typer(help="Test the policy against example calls.", no_args_is_help=True)
-app.add_typer(policy, name="policy", rich_help_panel=host.PANEL)
+app.add_typer(policy, name="policy", rich_help_panel=project.PANEL)
 
 Candidate = Annotated[
     Path | None,
@@ -78,7 +78,7 @@ def check_examples(
     raise Exit(Code.UNSOUND if failed else Code.OK)
 
 
-@app.command(rich_help_panel=host.PANEL)
+@app.command(rich_help_panel=project.PANEL)
 def replay(
     config: Config = DEFAULT_CONFIG,
     candidate: Candidate = None,

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from sayso.presentation import wording
+from sayso.presentation.wording import Line
 from sayso.values.reasons import ADVICE
 from sayso.values.sentences import label
-from sayso.wire import wording
 from sayso.wire.replies import AuditEntry, Observation, Review
-from sayso.wire.wording import Line
 
 Lane = Literal["Proposal", "Approval", "Permission check", "Source evidence", "Outcome"]
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from sayso.cli import views
 from sayso.cli.options import DEFAULT_CONFIG, Config, Cursor, Json, Limit, OperationId, connect
+from sayso.cli.remote import views
 from sayso.cli.screen import Screen, print_json
 from sayso.values.errors import InvalidInput
 
@@ -89,7 +89,7 @@ def export(
     """Write your tenant's log, with a signed checkpoint. For investigators and administrators."""
     from sayso.audit import exports, merkle
     from sayso.audit.notes import Checkpoint, Note, Unproven
-    from sayso.cli import evidence
+    from sayso.cli.remote import evidence
     from sayso.wire.proofs import MOST_LINES
 
     tree, damaged = merkle.Tree(), list[int]()
@@ -129,7 +129,7 @@ def verify(
 ) -> None:
     """Check an export or a receipt. It needs no gate."""
     from sayso.audit import receipts
-    from sayso.cli import evidence
+    from sayso.cli.remote import evidence
 
     keys, proven = evidence.keys_in(key_file), None
     kept = [evidence.kept_in(each, keys) for each in checkpoint or ()]
@@ -175,7 +175,7 @@ def keep_checkpoint(
 ) -> None:
     """Keep the latest checkpoint in FILE, once it is proven to extend the one that is there."""
     from sayso.audit import exports, merkle, notes
-    from sayso.cli import evidence
+    from sayso.cli.remote import evidence
 
     keys = evidence.keys_in(key_file)
     kept = evidence.kept_in(file, keys, alone=True) if file.exists() else None
@@ -201,7 +201,7 @@ def receipt(
     operation_id: OperationId, file: File, config: OnHost = None, as_json: Json = False
 ) -> None:
     """Write one operation's history and details, with proof that they are in the log."""
-    from sayso.cli import evidence
+    from sayso.cli.remote import evidence
 
     with _source(config) as source, evidence.writing(file) as out:
         made = source.receipt(operation_id)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
-from sayso.cli import logs
+from sayso.cli.host import logs
 from sayso.project.gate import Gate
 from sayso.server import listening
 from sayso.values.errors import InvalidInput, SaysoError

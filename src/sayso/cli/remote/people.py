@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from sayso.cli import tokens, views
 from sayso.cli.options import Cursor, Json, Limit, Tenant, connect
+from sayso.cli.remote import tokens, views
 from sayso.cli.screen import Screen, print_json, when
 from sayso.kernel.principals import Kind
 

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 import sayso
-from sayso.cli import starter, tokens
+from sayso.cli.host import starter
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
+from sayso.cli.remote import tokens
 from sayso.cli.screen import print_json
 from sayso.values.reasons import ADMIN
 
@@ -48,7 +49,7 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Run the gate, until SIGINT or SIGTERM. SIGHUP reloads its policy."""
-    from sayso.cli import serving
+    from sayso.cli.host import serving
 
     serving.run(config, host, port, as_json, json_log=log_format == "json")
 
@@ -60,7 +61,7 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Name what is unsafe or unreachable, and how to fix it. It changes nothing."""
-    from sayso.cli.doctor import run
+    from sayso.cli.host.doctor import run
 
     raise Exit(run(config, strict, as_json))
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from sayso.cli import arguments, host
+from sayso.cli import arguments
 from sayso.cli.exits import Code
+from sayso.cli.host import project
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, print_json, text
 from sayso.values.errors import InvalidInput, SaysoError
@@ -29,7 +30,7 @@ _OUTCOMES = {
 }
 
 
-@app.command(rich_help_panel=host.PANEL)
+@app.command(rich_help_panel=project.PANEL)
 def drill(
     tool: Annotated[str, Argument(metavar="TOOL", help="A write tool of the project.")],
     pairs: arguments.Pairs = None,

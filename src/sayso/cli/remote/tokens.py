@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from sayso.cli.options import Json, Tenant, connect
 from sayso.cli.screen import Screen, print_json, text, value, when
-from sayso.values.display import visible
+from sayso.presentation.display import visible
 
 if TYPE_CHECKING:
     from sayso.wire.replies import IssuedToken, Token

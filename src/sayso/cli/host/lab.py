@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rich.text import Text
 from typer import Context, Option, Typer
 
-from sayso.cli import host
-from sayso.cli.demo import browse
+from sayso.cli.host import project
+from sayso.cli.host.demo import browse
 from sayso.cli.options import Json
 from sayso.cli.screen import Screen, print_json, text
 from sayso.values import saved
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 lab = Typer()
-app.add_typer(lab, name="lab", rich_help_panel=host.PANEL)
+app.add_typer(lab, name="lab", rich_help_panel=project.PANEL)
 
 ModelUrl = Annotated[
     str | None,

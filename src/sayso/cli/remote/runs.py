@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from sayso.cli import arguments, tokens
+from sayso.cli import arguments
 from sayso.cli.options import Json, connect
+from sayso.cli.remote import tokens
 from sayso.cli.screen import Screen, pairs, print_json, value, when
 from sayso.values import saved
 from sayso.values.errors import InvalidInput

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from sayso.cli import consent, host
+from sayso.cli import consent
 from sayso.cli.exits import Code
+from sayso.cli.host import project
 from sayso.cli.options import DEFAULT_CONFIG, Config, Json, Yes
 from sayso.cli.screen import Screen, print_json, text
 from sayso.values.errors import InvalidInput
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 group = Typer(help="Put existing MCP servers behind the gate.")
-app.add_typer(group, name="upstream", rich_help_panel=host.PANEL)
+app.add_typer(group, name="upstream", rich_help_panel=project.PANEL)
 
 Name = Annotated[str, Argument(metavar="NAME", help="The server's name in sayso.toml.")]
 
