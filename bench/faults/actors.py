@@ -156,7 +156,7 @@ async def owner(world: IdealWorld) -> None:
         await asyncio.sleep(10)
         now = asyncio.get_running_loop().time()
         for name, tool, state, sends in world.rows(
-            "SELECT id, tool, state, (SELECT COUNT(*) FROM attempts WHERE operation_id = id)"
+            "SELECT id, tool, state, json_array_length(sends)"
             " FROM operations WHERE state IN ('unknown', 'mismatch') ORDER BY id"
         ):
             waited = now - since.setdefault(f"{name} {sends}", now)

@@ -202,7 +202,7 @@ class _Replay:
             yield "approval", "its bytes are not those that were hashed"
             return
         claim = _Claim(op, content, attempt["digest"], entry["recorded_at"])
-        judged_by = json.loads(attempt["authority"])["policy"]
+        judged_by = attempt["authority"]["policy"]
         in_force = self.in_force or judged_by
         if entry["event"] != "redeemed" and judged_by != in_force:
             yield "revoked", "it was judged by a policy that had been replaced"

@@ -95,10 +95,12 @@ class Records:
             return grouped
 
         parties = "tenant initiator caller delegators editors run_id"
-        found = table("operations", f"id {parties} tool is_write target state")
+        found = table("operations", f"id {parties} tool is_write target state body sends")
         self.operations = {row["id"]: row for row in found}
-        self.proposals = by_operation("proposals", "digest body")
-        self.attempts = by_operation("attempts ORDER BY number", "digest authority claimed_at")
+        self.proposals = by_operation("proposals", "body")  # those that were replaced
+        for row in found:
+            self.proposals[row["id"]].append({"body": row["body"]})
+        self.attempts = {row["id"]: json.loads(row["sends"] or "[]") for row in found}
         self.approvals = by_operation(
             "approvals", "kind approver digest given_at expires_at withdrawn_at"
         )

@@ -13,7 +13,7 @@ from tests.support.desk import Desk
 from tests.support.gates import sql
 from tests.support.stores import is_postgres
 
-FORMAT = len(migrate.scripts())
+FORMAT = migrate.newest()
 SMALL = {"order_id": "1", "amount": "1.00"}
 
 

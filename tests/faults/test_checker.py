@@ -110,7 +110,7 @@ DOCTORED = {
         "short of a quorum": rule(quorum=2),
         "older than policy allows": rule(valid_seconds=0),
         "below the threshold": rule(above=Decimal(39)),
-        "altered bytes": run("UPDATE proposals SET body = x'7b7d' WHERE operation_id = ?", "small"),
+        "altered bytes": run("UPDATE operations SET body = x'7b7d' WHERE id = ?", "small"),
     },
     "once": {
         "applied twice": effect_of("small"),

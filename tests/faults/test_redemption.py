@@ -86,5 +86,5 @@ def test_a_closed_attempt_cannot_be_redeemed(rig):
 def test_a_proposal_that_is_altered_after_the_claim_cannot_be_redeemed(rig):
     rig.start(**GUARDED)
     op, _ = rig.stall()
-    sql(rig.database, "UPDATE proposals SET body = ?", b"{}")
+    sql(rig.database, "UPDATE operations SET body = ?", b"{}")
     assert redeem(rig, op) == "proposal_altered"

@@ -85,7 +85,7 @@ def test_two_builds_do_not_propose_each_others_work_again(rig, bank):
         eventually(lambda: old._running[2]._stale_because)
         assert (bank.reads, bank.requests) == (reads, [])
     rig.reaches(op, "succeeded")
-    assert sql(rig.database, "SELECT MAX(number) FROM proposals") == [(2,)]
+    assert sql(rig.database, "SELECT proposal_number FROM operations") == [(2,)]
 
 
 def test_an_old_node_that_is_restarted_does_not_bring_its_rules_back(rig, bank):

@@ -8,7 +8,7 @@ import pytest
 
 import sayso
 from sayso.audit import exports, notes
-from sayso.db import dumps, tables
+from sayso.db import dumps, migrate, tables
 from sayso.db.base import Store
 from sayso.identity import sessions
 from sayso.kernel.lifecycle import State
@@ -39,9 +39,8 @@ def facts(dump, monkeypatch):
     return facts
 
 
-def test_the_first_format_and_a_later_one_are_recorded():
-    assert "format-5" in [each.stem for each in DUMPS]
-    assert len(DUMPS) > 1
+def test_the_oldest_format_is_recorded():
+    assert f"format-{migrate.OLDEST}" in [each.stem for each in DUMPS]
 
 
 def test_a_released_database_opens_whole_and_works(dump, facts, database, tmp_path, monkeypatch):

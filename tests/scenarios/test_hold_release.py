@@ -178,11 +178,11 @@ def test_a_request_that_is_changed_after_approval_is_refused(shop):
 @pytest.mark.parametrize("rehashed", [False, True])
 def test_a_stored_proposal_that_is_changed_after_approval_is_not_sent(shop, rehashed):
     operation, go_on = approved_under_a_halt(shop)
-    ((body,),) = sql(shop.database, "SELECT body FROM proposals")
+    ((body,),) = sql(shop.database, "SELECT body FROM operations")
     body = bytes(body).replace(b"INV-1", b"INV-8")
-    sql(shop.database, "UPDATE proposals SET body = ?", body)
+    sql(shop.database, "UPDATE operations SET body = ?", body)
     if rehashed:
-        sql(shop.database, "UPDATE proposals SET digest = ?", digest(body))
+        sql(shop.database, "UPDATE operations SET body_digest = ?", digest(body))
     go_on()
     assert ending(shop.reaches(operation, "refused")) == ("refused", "proposal_altered")
     assert seen(shop) == (0, [])

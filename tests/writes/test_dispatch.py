@@ -140,7 +140,7 @@ def test_a_change_sees_the_stored_bytes_and_not_those_that_were_read_before(rig,
     op = rig.pay(150)
     earlier = gate._block(lambda engine: engine.find(op.id))
     assert earlier.content
-    sql(database, "UPDATE proposals SET body = ?", earlier.proposal.body.replace(b"150.", b"950."))
+    sql(database, "UPDATE operations SET body = ?", earlier.proposal.body.replace(b"150.", b"950."))
     assert gate._block(lambda engine: engine.change(earlier, lambda tx, op: op.content)) is None
 
 
@@ -151,8 +151,8 @@ def test_an_altered_proposal_is_never_sent(rig, bank, database, column):
     rig.token("other-agent")
     with rig.frozen(rig.gates[0]):
         if column == "body":
-            ((body,),) = sql(database, "SELECT body FROM proposals")
-            sql(database, "UPDATE proposals SET body = ?", bytes(body).replace(b"150.", b"950."))
+            ((body,),) = sql(database, "SELECT body FROM operations")
+            sql(database, "UPDATE operations SET body = ?", bytes(body).replace(b"150.", b"950."))
         else:
             sql(database, "UPDATE operations SET caller = 'other-agent'")
     with pytest.raises(Conflict, match="not the one that was hashed"):

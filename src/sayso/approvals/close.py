@@ -16,7 +16,7 @@ from sayso.restore import forgotten
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, reason
 from sayso.wire import replies, requests
-from sayso.writes import operations_sql, overdue, readback, schedule_sql, trail_sql, verify
+from sayso.writes import operations_sql, overdue, readback, schedule_sql, verify
 from sayso.writes.moves import move
 
 _RECHECK_SECONDS = 2.0
@@ -102,11 +102,11 @@ async def resolve(
     def check(tx: Tx) -> tuple[Operation, list[Send], float]:
         current = operations_sql.get(tx, stored.id)
         finder(tx, current)
-        return current, trail_sql.sends(tx, current.id), tx.now
+        return current, current.sends, tx.now
 
     def record(tx: Tx, op: Operation) -> Operation:
         person = finder(tx, op)
-        if len(trail_sql.sends(tx, op.id)) != len(sends):
+        if len(op.sends) != len(sends):
             raise Conflict("The gate has just sent it again. Look again.", code="in_flight")
         op.lease_until = None
         _record_finding(tx, engine, op, person.name, request)

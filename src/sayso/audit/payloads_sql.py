@@ -22,7 +22,8 @@ def of_operation(tx: Tx, op: Operation) -> list[bytes]:
         return tx.rows(f"SELECT {columns} FROM {table} WHERE operation_id = ?", op.id)
 
     found: list[object] = [each for row in rows("body, snapshot", "proposals") for each in row]
-    found += [snapshot for (snapshot,) in rows("snapshot", "attempts")]
+    found += tx.rows("SELECT body, snapshot FROM operations WHERE id = ?", op.id)[0]
+    found += [dump(send.snapshot) for send in op.sends]
     found += [dump(comment) for (comment,) in rows("comment", "approvals")]
     found += [dump(op.reason and op.reason.message)]
     found += [
@@ -32,6 +33,8 @@ def of_operation(tx: Tx, op: Operation) -> list[bytes]:
             "reader, verdict, detail, effects", "observations"
         )
     ]
+    if seen := op.observation:
+        found.append(dump({name: getattr(seen, name) for name in seen._fields[1:]}))
     return [each if isinstance(each, bytes) else str(each).encode() for each in found if each]
 
 
@@ -77,15 +80,14 @@ def erase_operation(tx: Tx, op: Operation) -> None:
     op.requirement = op.requirement and replace(op.requirement, message=ERASED)
     op.concern = op.concern and replace(op.concern, message=ERASED)
     op.result, op.evidence, op.origins = None, None, []
+    op.sends = [replace(send, snapshot=None, baseline=None, refusal=None) for send in op.sends]
+    op.observation = op.observation and op.observation._replace(detail="", effects=[])
     operations_sql.update(tx, op)
-    tx.run(
-        "UPDATE operations SET target = NULL, subject = effect_key, erased_at = ? WHERE id = ?",
-        *(tx.now, op.id),
-    )
+    blanks = {"target": None, "subject": op.effect_key, "body": b"", "snapshot": None}
+    operations_sql.change(tx, op, {**blanks, "erased_at": tx.now})
     tx.run("UPDATE proposals SET body = ?, snapshot = NULL WHERE operation_id = ?", b"", op.id)
     for change in (
         "UPDATE approvals SET comment = NULL",
-        "UPDATE attempts SET snapshot = NULL, baseline = NULL, refusal = NULL",
         "UPDATE observations SET detail = '', effects = '[]'",
         "DELETE FROM messages",  # a channel's error may quote what it was sent
         "DELETE FROM notices",

@@ -15,7 +15,7 @@ from sayso.tools.declaration import Declaration
 from sayso.values.errors import Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
 from sayso.values.reasons import ADMIN
 from sayso.wire import replies, requests
-from sayso.writes import operations_sql, trail_sql
+from sayso.writes import operations_sql
 
 
 async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) -> replies.Halt:
@@ -138,8 +138,7 @@ def shown_halt(tx: Tx, engine: Engine, it: Halt, viewer: Principal) -> replies.H
         return mine and op.is_write and it.covers(op.tenant, op.tool, build, op.agents)
 
     def could_land(op: Operation) -> bool:
-        sends = trail_sql.sends(tx, op.id)
-        return any(send.outcome != "acknowledged" and not send.closed_at for send in sends)
+        return any(send.outcome != "acknowledged" and not send.closed_at for send in op.sends)
 
     running = filter(is_covered, operations_sql.in_state(tx, State.RUNNING))
     unknown = filter(could_land, filter(is_covered, operations_sql.in_state(tx, State.UNKNOWN)))

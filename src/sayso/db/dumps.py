@@ -81,12 +81,18 @@ def _refused(path: Path, problem: str) -> InvalidInput:
 
 def load(target: Tables, dumped: Iterator[Any]) -> None:
     """Into an empty database, which then has the dump's format."""
-    number, newest = next(dumped)["database_format"], len(migrate.scripts())
+    number, newest = next(dumped)["database_format"], migrate.newest()
     if number > newest:
         raise InvalidInput(
             f"The backup has format {number}, and this Sayso knows formats up to {newest}."
             " Nothing was changed. Upgrade Sayso.",
             code="newer_backup",
+        )
+    if number < migrate.OLDEST:
+        raise InvalidInput(
+            f"The backup has format {number}, which is from before Sayso's first release."
+            f" Nothing was changed. This Sayso opens format {migrate.OLDEST} and later.",
+            code="bad_backup",
         )
     migrate.migrate(target.tx, number)
     left = layout(number)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sayso.db.base import Tx
-from sayso.db.migrate import known_format, migrate, scripts
+from sayso.db.migrate import known_format, migrate, newest
 from sayso.db.sqlite import SqliteTx
 from sayso.values.errors import ConfigError
 
@@ -27,7 +27,7 @@ def scratch() -> Iterator[Tx]:
 def read_only(database: Path | str) -> Iterator[Tx]:
     """Nothing is migrated, and no snapshot is held between statements."""
     with _sqlite(database) if isinstance(database, Path) else _postgres(database) as tx:
-        if (found := known_format(tx)) < (known := len(scripts())):
+        if (found := known_format(tx)) < (known := newest()):
             step = "Start the gate once, to upgrade it."
             raise ConfigError(f"The database has format {found}, not {known}. {step}")
         yield tx

@@ -110,7 +110,8 @@ def snapshot(database: Path | str) -> AbstractContextManager[Tables]:
 def alone(database: Path | str) -> AbstractContextManager[Tables]:
     """To change it, with no other write under way. A SQLite file must be open nowhere else."""
     if isinstance(database, Path):
-        settings = ("locking_mode = EXCLUSIVE", "synchronous = FULL", "fullfsync = ON")
+        settings = ["locking_mode = EXCLUSIVE", "synchronous = FULL", "fullfsync = ON"]
+        settings.append("secure_delete = ON")  # or a migration leaves copies that retention misses
         return _sqlite(database, "rw", *(f"PRAGMA {each}" for each in settings), "BEGIN EXCLUSIVE")
     from sayso.db.postgres import _EVERYTHING
 

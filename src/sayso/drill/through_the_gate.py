@@ -83,7 +83,7 @@ async def changed_content(trial: Trial) -> str:
     again = trial.cast.agent.call(trial.tool.name, other.content.arguments, key="one key")
     await trial.turned_down(again, "other arguments under an approved call's key")
     body = replace(other.content, operation=operation.id).seal(1, None).body
-    rewrite = "UPDATE proposals SET body = ? WHERE operation_id = ?"
+    rewrite = "UPDATE operations SET body = ? WHERE id = ?"
     await trial.engine.store.write(lambda tx: tx.run(rewrite, body, operation.id).rowcount)
     await lift()
     await trial.settled(operation, "held")

@@ -1,12 +1,12 @@
 """One intended change, as the gate stores it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from sayso.kernel.lifecycle import IN_DOUBT, State
 from sayso.kernel.proposals import Content, Proposal, Snapshot
-from sayso.kernel.review import Requirement
+from sayso.kernel.review import Approval, Requirement
 from sayso.values import spelling
 from sayso.values.documents import Document
 from sayso.values.provenance import Origin
@@ -56,6 +56,16 @@ class Concern:
     raised_at: float
 
 
+class Observation(NamedTuple):
+    """What one reading of the source showed."""
+
+    observed_at: float
+    reader: str
+    verdict: str
+    detail: str
+    effects: list[Document]
+
+
 @dataclass(slots=True)
 class Operation:
     id: str
@@ -95,10 +105,26 @@ class Operation:
     lease_until: float | None = None
     holds_target_until: float | None = None
     erased_at: float | None = None  # by retention. It then has no content
+    sends: list["Send"] = field(default_factory=list)
+    observation: Observation | None = None  # the latest
+    revision: int = 0  # counts the stored changes, but for those to `due_at` and `lease_until`
+
+    @property
+    def waivers(self) -> list[Approval]:
+        """The yes of each rule that let it be claimed without a person."""
+        return [
+            Approval("rule", rule, None, send.digest, None, send.claimed_at, send.claimed_at, True)
+            for send in self.sends[:1]
+            for rule in send.authority["rules"]
+        ]
 
     @property
     def is_new(self) -> bool:
         return not self.changed_at
+
+    def end_redemptions(self) -> None:
+        """From now on a guarded receiver that asks about any of its attempts is told no."""
+        self.sends = [replace(send, redeemable=False) for send in self.sends]
 
     def has_expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at

@@ -126,7 +126,7 @@ async def beside_the_gate(store: Store) -> AsyncIterator[None]:
 
 def _upgrade_if_unused(tx: Tx, heard: bool | None = None) -> bool:
     """Returns True if it has asked for a sign of life, and must be told whether one was `heard`."""
-    found, newest = migrate.known_format(tx), len(migrate.scripts())
+    found, newest = migrate.known_format(tx), migrate.newest()
     if found == newest:
         return False
     older = f"The database has format {found}, not {newest}"

@@ -26,7 +26,7 @@ from sayso.tools.declaration import Declaration
 from sayso.values.documents import digest
 from sayso.values.errors import NotFound, SaysoError
 from sayso.values.reasons import ADMIN
-from sayso.writes import operations_sql, trail_sql
+from sayso.writes import operations_sql
 
 # How long a node may be silent before another takes over its sends. Renewed while it lives.
 LEASE_SECONDS = 6.0
@@ -95,7 +95,7 @@ class Engine:
     @cached_property
     def _code(self) -> str:
         builds = sorted((name, tool.build) for name, tool in self.tools.items())
-        parts = [builds, self.release, self.development, len(migrate.scripts())]
+        parts = [builds, self.release, self.development, migrate.newest()]
         return digest(repr(parts).encode())
 
     def announce_work(self, tx: Tx) -> None:
@@ -138,10 +138,7 @@ class Engine:
         return await self.store.write_briefly(
             change,
             [*op.locks, *locks],
-            lambda tx: (
-                operations_sql.find(tx, op.id),
-                op.claimed_at and trail_sql.sends(tx, op.id),
-            ),
+            lambda tx: operations_sql.find(tx, op.id),
         )
 
     async def find(self, operation_id: str) -> Operation:

@@ -57,7 +57,7 @@ def mark_restored(place: Place) -> Report:
     if isinstance(place.database, str):  # a SQLite file that is in use cannot be had alone
         with tables.snapshot(place.database) as source:
             found = dumps.format_of(source)
-        if rules_sql.SINCE_FORMAT <= found < len(migrate.scripts()):
+        if rules_sql.SINCE_FORMAT <= found < migrate.newest():
             asyncio.run(_upgrade_if_unused(place.database))
     with tables.alone(place.database) as target:
         dumps.format_of(target)

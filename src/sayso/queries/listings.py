@@ -107,8 +107,9 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
     tool, content, cast = engine.tools.get(op.tool), op.content, cases.votes(tx, op)
     is_staff = visibility.oversees(engine, reader, op)
     record = op.proposal.snapshot if is_staff else None
-    seen = trail_sql.observations(tx, op.id, _MOST_OBSERVATIONS) if is_staff else []
+    seen = trail_sql.observations(tx, op, _MOST_OBSERVATIONS) if is_staff else []
     need = op.requirement if op.state is State.PENDING else None
+    approvals = [*trail_sql.approvals(tx, op.id), *op.waivers]
     history = audit_sql.of_operation(tx, op.id)
     if not is_staff:
         history = [each._replace(detail=_without_records(each.detail)) for each in history]
@@ -125,8 +126,8 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
         editors=op.editors,
         open_seats=cast.missing(need, tx.now) if need else [],
         can_decide=can_decide(reader, op, cast, tx.now),
-        approvals=[shown(replies.Approval, each) for each in trail_sql.approvals(tx, op.id)],
-        attempts=[shown(replies.Attempt, each) for each in trail_sql.sends(tx, op.id)],
+        approvals=[shown(replies.Approval, each) for each in approvals],
+        attempts=[shown(replies.Attempt, each) for each in op.sends],
         observations=[shown(replies.Observation, each) for each in seen],
         history=[shown(replies.AuditEntry, each) for each in history],
     )

@@ -227,7 +227,7 @@ def _stand_in_for_the_claim(tx: Tx, engine: Engine, op: Operation, reader: str) 
         tx.after_commit.append(lambda: log.error(told, op.id, restoring.WENT_BACK))
     op.concern, op.claimed_at = restoring.doubt(op.concern, tx.now), tx.now
     nobody: Document = {"approvers": [], "rules": [], "grant": None, "forgotten": True}
-    trail_sql.add_send(tx, op.id, Send(1, op.digest, nobody | {"reader": reader}, tx.now))
+    op.sends = [Send(1, op.digest, nobody | {"reader": reader}, tx.now)]
 
 
 def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
@@ -238,7 +238,7 @@ def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
         ending = f"It had been closed: {op.reason.message}"
         verify.observe(tx, op, seen.finding._replace(detail=ending), seen.reader)
     audit_sql.record(tx, op.tenant, seen.reader, "found_sent", op.id, digest=op.digest)
-    trail_sql.end_redemptions(tx, op.id)
+    op.end_redemptions()
     trail_sql.release(tx, op.id)
     spent = cases.units(engine.tools[op.tool], op.content) or 0
     trail_sql.reserve(tx, engine.policy.tools[op.tool].limits, cases.counted(op), spent)
@@ -247,7 +247,5 @@ def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
         op.state = State.RUNNING  # the move that the gate has forgotten
     why = reason("outcome_unknown", "The source shows that it was sent.", engine.owner_of(op))
     move(tx, engine, op, State.UNKNOWN, why)
-    verify.settle(
-        tx, engine, op, verify.Look(op.state, trail_sql.sends(tx, op.id), tx.now, seen.finding)
-    )
+    verify.settle(tx, engine, op, verify.Look(op.state, op.sends, tx.now, seen.finding))
     notices.note_found(tx, engine, op)

@@ -10,7 +10,7 @@ from sayso.kernel.operations import Operation, Send
 from sayso.kernel.proposals import Content
 from sayso.node.runtime import Engine, log
 from sayso.tools.declaration import Declaration
-from sayso.writes import sources, trail_sql
+from sayso.writes import operations_sql, sources
 
 # "applied": the fence came too late. "silent": it does not say. "down": it could not be asked.
 Closing = Literal["closed", "applied", "silent", "down", "open"]
@@ -55,6 +55,7 @@ def state_in(answer: object) -> object:
 
 
 def _close_unredeemed(tx: Tx, op: Operation) -> bool:
-    trail_sql.end_redemptions(tx, op.id)
-    is_redeemed = any(send.redeemed_at for send in trail_sql.sends(tx, op.id))
+    op.end_redemptions()
+    operations_sql.update_sends(tx, op)
+    is_redeemed = any(send.redeemed_at for send in op.sends)
     return not (is_redeemed or restoring.may_have_been_redeemed(op))

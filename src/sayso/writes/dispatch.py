@@ -28,7 +28,6 @@ from sayso.writes import (
     overdue,
     readback,
     sources,
-    trail_sql,
     verify,
 )
 from sayso.writes.evaluate import Claim
@@ -207,7 +206,8 @@ async def resend(engine: Engine, op: Operation, sends: list[Send], now: float) -
     reading = await readback.before(engine, tool, content, now)
 
     def decide(tx: Tx) -> tuple[Operation, Claim | None]:
-        current, stored = operations_sql.get(tx, op.id), trail_sql.sends(tx, op.id)
+        current = operations_sql.get(tx, op.id)
+        stored = current.sends
         untouched = len(stored) == len(sends) and not current.lease_until
         if not (untouched and _may_resend(tool, current, stored, tx.now)):
             return current, None

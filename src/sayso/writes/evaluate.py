@@ -89,8 +89,8 @@ def _propose_afresh(tx: Tx, op: Operation, tool: Declaration, reading: Reading) 
     reviewed = moved and (op.state is State.PENDING or bool(cases.votes(tx, op).approvals))
     if op.content.build != tool.build or (moved and not reviewed):
         snapshot = after or before
-        op.proposal = bind(tool, op.content, snapshot).seal(op.proposal.number + 1, snapshot)
-        op.digest = op.proposal.digest
+        proposal = bind(tool, op.content, snapshot).seal(op.proposal.number + 1, snapshot)
+        operations_sql.replace_proposal(tx, op, proposal)
         record_proposal(tx, op, None)
     if before and moved:
         return f"{op.target} changed meanwhile"
@@ -182,6 +182,7 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
     snapshot = None if reading.snapshot == op.proposal.snapshot else reading.snapshot
     baseline = earlier[0].baseline if earlier else reading.baseline
     send = Send(len(earlier) + 1, op.digest, authority, tx.now, snapshot, baseline)
+    op.sends = [*earlier, send]
     op.claimed_at, op.lease_until = op.claimed_at or tx.now, tx.now + LEASE_SECONDS
     if earlier:
         move(tx, engine, op, op.state, op.reason)
@@ -189,16 +190,12 @@ def claim(tx: Tx, engine: Engine, case: Case, earlier: list[Send]) -> Claim:
         checked = authority | audit_sql.naming(record=snapshot)
         move(tx, engine, op, State.RUNNING, None, digest=op.digest, **checked)
         _spend(tx, engine, case, content, spent)
-    trail_sql.add_send(tx, op.id, send)
     return Claim(op, content, [*earlier, send], waivers.for_tool_code(tx, engine, case))
 
 
 def _spend(tx: Tx, engine: Engine, case: Case, content: Content, spent: list[Approval]) -> None:
     op = case.operation
     trail_sql.spend_approvals(tx, op.id, spent)
-    for rule in case.waived_by:
-        waiver = Approval("rule", rule, None, op.digest, None, tx.now, tx.now, spent=True)
-        trail_sql.add_approval(tx, op.id, waiver)
     if grant := case.grant:
         runs_sql.spend_grant(tx, grant.id)
         waiver = Approval("grant", grant.id, None, op.digest, None, tx.now, grant.expires_at, True)

@@ -99,7 +99,6 @@ def may_be_forgotten(engine: Engine, op: Operation) -> bool:
 
 
 def record_proposal(tx: Tx, op: Operation, actor: str | None) -> None:
-    operations_sql.add_proposal(tx, op)
     detail = {"tool": op.tool, "initiator": op.initiator, "digest": op.digest}
     detail |= audit_sql.naming(record=op.proposal.snapshot)
     audit_sql.record(tx, op.tenant, actor, "proposed", op.id, **detail)

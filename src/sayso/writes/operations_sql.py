@@ -1,18 +1,30 @@
 """Operations and their proposals."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 from sayso.approvals import queue_sql
 from sayso.db.base import Row, Tx, dump, load, marks
 from sayso.kernel.checks import Neighbour
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import FOREVER, Concern, Intent, Operation, is_in_doubt
+from sayso.kernel.operations import (
+    FOREVER,
+    Concern,
+    Intent,
+    Observation,
+    Operation,
+    Send,
+    is_in_doubt,
+)
 from sayso.kernel.principals import Identity
 from sayso.kernel.proposals import Proposal, Snapshot
 from sayso.kernel.review import Requirement
 from sayso.values.provenance import Origin
 from sayso.values.reasons import Reason
+
+Columns = dict[str, object]
 
 _MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
 _RECENT_ENTRIES = 1_000  # of the log, among which are the writes that ended during a reading
@@ -25,69 +37,134 @@ _TWINS = (
     f" ORDER BY created_at DESC LIMIT {_MOST_TWINS}"
 )
 _INTENT = tuple(f"intent_{name}" for name in Intent._fields)
-_FIXED = (
-    *("id", "tenant", "initiator", "caller", "tool", "is_write", "target", "subject", "call_key"),
-    *("effect_key", "client_key", "repeat_of", "supersedes", "editors", "created_at"),
-    *("run_id", "root_id", "delegators", "token_id", *_INTENT),
+_COLUMNS = (
+    *("id", "tenant", "initiator", "caller", "tool", "is_write", "target", "call_key"),
+    *("effect_key", "client_key", "repeat_of", "supersedes", "editors", "created_at", "run_id"),
+    *("root_id", "delegators", "token_id", *_INTENT, "proposal_number", "digest", "body"),
+    *("snapshot", "state", "standing", "reason", "requirement", "concern", "superseded_by"),
+    *("result", "evidence", "changed_at", "expires_at", "due_at", "claimed_at", "lease_until"),
+    *("holds_target_until", "origins", "sends", "observation", "erased_at", "revision"),
+    "body_digest",
 )
-_CHANGING = (
-    *("proposal_number", "digest", "state", "standing", "reason", "requirement", "concern"),
-    *("superseded_by", "result", "evidence", "changed_at", "expires_at", "due_at", "claimed_at"),
-    *("lease_until", "holds_target_until", "origins"),
-)
-_COLUMNS = _FIXED + _CHANGING
-_INSERT = f"INSERT INTO operations ({', '.join(_COLUMNS)}) VALUES ({marks(_COLUMNS)})"
-_UPDATE = f"UPDATE operations SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE id = ?"
-_SELECT = (
-    f"SELECT {', '.join(f'o.{name}' for name in _COLUMNS)}, o.erased_at,"
-    " p.digest, p.body, p.snapshot"
-    " FROM operations o JOIN proposals p ON p.operation_id = o.id AND p.number = o.proposal_number"
-)
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM operations o"
 
 
 def insert(tx: Tx, op: Operation) -> None:
-    tx.run(
-        _INSERT,
-        *(op.id, op.tenant, op.initiator, op.caller, op.tool, int(op.is_write), op.target),
-        *(op.subject, op.call_key, op.effect_key, op.client_key, op.repeat_of, op.supersedes),
-        *(dump(op.editors or None), op.created_at, op.run_id, op.root_id),
-        *(dump(op.delegators or None), op.token_id, *(op.intent or [None] * len(_INTENT))),
-        *_changing(op),
-    )
+    row = _fixed(op) | _proposed(op.proposal) | _changing(op)
+    tx.run(_insert(tuple(row)), *row.values())
     queue_sql.keep_up(tx, op)
 
 
 def update(tx: Tx, op: Operation) -> None:
-    tx.run(_UPDATE, *_changing(op), op.id)
+    """Save all that can change, but for the proposal. Call it on a current copy, under its lock."""
+    change(tx, op, _changing(op))
     queue_sql.keep_up(tx, op)
 
 
-def _changing(op: Operation) -> Row:
-    return (
-        *(op.proposal.number, op.digest, op.state.value, op.standing, dump(op.reason)),
-        *(dump(op.requirement), dump(op.concern), op.superseded_by, dump(op.result)),
-        *(dump(op.evidence), op.changed_at, op.expires_at, op.due_at, op.claimed_at),
-        *(op.lease_until, op.holds_target_until, dump(op.origins or None)),
-    )
+def update_sends(tx: Tx, op: Operation) -> None:
+    """Save its attempts alone, and so leave its lease to the node that is sending it."""
+    change(tx, op, {"sends": dump(op.sends or None)})
 
 
-def add_proposal(tx: Tx, op: Operation) -> None:
-    proposal = op.proposal
+def replace_proposal(tx: Tx, op: Operation, proposal: Proposal) -> None:
+    """For an operation that is stored. The proposal that it had is kept for its receipt."""
     tx.run(
-        "INSERT INTO proposals (operation_id, number, digest, body, snapshot, created_at)"
-        " VALUES (?, ?, ?, ?, ?, ?)",
-        *(op.id, proposal.number, proposal.digest, proposal.body, dump(proposal.snapshot), tx.now),
+        "INSERT INTO proposals (operation_id, number, digest, body, snapshot)"
+        " SELECT id, proposal_number, body_digest, body, snapshot FROM operations WHERE id = ?",
+        op.id,
     )
+    op.proposal, op.digest = proposal, proposal.digest
+    change(tx, op, _proposed(proposal))
+
+
+def change(tx: Tx, op: Operation, columns: Columns) -> None:
+    """Set these columns of its row, as one more revision."""
+    tx.run(_update(tuple(columns)), *columns.values(), op.id)
+    op.revision += 1
+
+
+def revision(tx: Tx, operation_id: str) -> int:
+    """-1 if there is no such row, as after a failover that lost it."""
+    row = tx.row("SELECT revision FROM operations WHERE id = ?", operation_id)
+    return int(row[0]) if row else -1
+
+
+@cache
+def _insert(names: tuple[str, ...]) -> str:
+    return f"INSERT INTO operations ({', '.join(names)}) VALUES ({marks(names)})"
+
+
+@cache
+def _update(names: tuple[str, ...]) -> str:
+    settings = "".join(f"{name} = ?, " for name in names)
+    return f"UPDATE operations SET {settings}revision = revision + 1 WHERE id = ?"
+
+
+def _fixed(op: Operation) -> Columns:
+    return {
+        "id": op.id,
+        "tenant": op.tenant,
+        "initiator": op.initiator,
+        "caller": op.caller,
+        "tool": op.tool,
+        "is_write": int(op.is_write),
+        "target": op.target,
+        "subject": op.subject,
+        "call_key": op.call_key,
+        "effect_key": op.effect_key,
+        "client_key": op.client_key,
+        "repeat_of": op.repeat_of,
+        "supersedes": op.supersedes,
+        "editors": dump(op.editors or None),
+        "created_at": op.created_at,
+        "run_id": op.run_id,
+        "root_id": op.root_id,
+        "delegators": dump(op.delegators or None),
+        "token_id": op.token_id,
+        **dict(zip(_INTENT, op.intent or (), strict=False)),
+    }
+
+
+def _proposed(proposal: Proposal) -> Columns:
+    return {
+        "proposal_number": proposal.number,
+        "digest": proposal.digest,
+        "body_digest": proposal.digest,
+        "body": proposal.body,
+        "snapshot": dump(proposal.snapshot),
+    }
+
+
+def _changing(op: Operation) -> Columns:
+    return {
+        "state": op.state.value,
+        "standing": op.standing,
+        "reason": dump(op.reason),
+        "requirement": dump(op.requirement),
+        "concern": dump(op.concern),
+        "origins": dump(op.origins or None),
+        "superseded_by": op.superseded_by,
+        "result": dump(op.result),
+        "evidence": dump(op.evidence),
+        "sends": dump(op.sends or None),
+        "observation": dump(op.observation),
+        "changed_at": op.changed_at,
+        "expires_at": op.expires_at,
+        "due_at": op.due_at,
+        "claimed_at": op.claimed_at,
+        "lease_until": op.lease_until,
+        "holds_target_until": op.holds_target_until,
+    }
 
 
 def _operation(row: Row) -> Operation:
-    *columns, erased_at, digest, body, snapshot = row
-    named = dict(zip(_COLUMNS, columns, strict=True))
-    del named["subject"]
+    named = dict(zip(_COLUMNS, row, strict=True))
     intent = [named.pop(name) for name in _INTENT]
+    number, body, snapshot = named.pop("proposal_number"), named.pop("body"), named.pop("snapshot")
     body = body.encode() if isinstance(body, str) else bytes(body)
+    seen = load(named["observation"])
     named |= {
-        "proposal": Proposal(named.pop("proposal_number"), digest, body, load(snapshot, Snapshot)),
+        "proposal": Proposal(number, named.pop("body_digest"), body, load(snapshot, Snapshot)),
         "intent": Intent._make(intent) if intent[0] else None,
         "is_write": bool(named["is_write"]),
         "state": State(named["state"]),
@@ -99,8 +176,17 @@ def _operation(row: Row) -> Operation:
         "concern": load(named["concern"], Concern),
         "result": load(named["result"]),
         "evidence": load(named["evidence"]),
+        "sends": [_send(each) for each in load(named["sends"]) or ()],
+        "observation": seen and Observation._make(seen),
     }
-    return Operation(**named, erased_at=erased_at)
+    return Operation(**named)
+
+
+def _send(fields: dict[str, Any]) -> Send:
+    send = Send(**fields)
+    send.snapshot = fields["snapshot"] and Snapshot(**fields["snapshot"])
+    send.refusal = fields["refusal"] and Reason(**fields["refusal"])
+    return send
 
 
 def find(tx: Tx, operation_id: str) -> Operation | None:
@@ -259,8 +345,7 @@ def without_intent(tx: Tx, after: tuple[float, str], most: int) -> list[Operatio
 
 def set_intent(tx: Tx, op: Operation) -> None:
     assert op.intent
-    columns = ", ".join(f"{name} = ?" for name in _INTENT)
-    tx.run(f"UPDATE operations SET {columns} WHERE id = ?", *op.intent, op.id)
+    change(tx, op, dict(zip(_INTENT, op.intent, strict=True)))
     # Two spellings of one target may both be running, and only one write can hold a subject.
     tx.run(
         "UPDATE operations SET subject = ? WHERE id = ? AND NOT (state = 'running' AND EXISTS"

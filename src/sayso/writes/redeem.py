@@ -15,7 +15,7 @@ from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, NotFound
 from sayso.values.reasons import Reason, reason
 from sayso.wire import replies, requests
-from sayso.writes import trail_sql
+from sayso.writes import operations_sql
 from sayso.writes.evaluate import as_it_stands
 
 _NONE = "no_attempt"
@@ -59,7 +59,7 @@ async def redeem(
 
 
 def _answer(tx: Tx, engine: Engine, op: Operation, digest: str) -> replies.Redeemed | Forbidden:
-    sends, content = trail_sql.sends(tx, op.id), op.content
+    sends, content = op.sends, op.content
     is_open = sends and not sends[-1].closed_at and sends[-1].redeemable
     if op.state not in (State.RUNNING, State.UNKNOWN) or not is_open:
         return Forbidden("The operation has no attempt that is open.", code=_NONE)
@@ -81,8 +81,8 @@ def _answer(tx: Tx, engine: Engine, op: Operation, digest: str) -> replies.Redee
         return _refuse(
             tx, op, send, stop.reason if stop.state is State.REFUSED else _again(stop.reason)
         )
-    send.redeemed_at = tx.now
-    trail_sql.update_send(tx, op.id, send)
+    send.redeemed_at = send.redeemed_at or tx.now
+    operations_sql.update_sends(tx, op)
     return replies.Redeemed(
         operation=op.id,
         write_digest=expected,
@@ -102,7 +102,7 @@ def _again(waiting: Reason) -> Reason:
 
 
 def _refuse(tx: Tx, op: Operation, send: Send, why: Reason) -> Forbidden:
-    send.refusal = why
-    trail_sql.update_send(tx, op.id, send)
-    trail_sql.end_redemptions(tx, op.id)
+    send.refusal = send.refusal or why
+    op.end_redemptions()
+    operations_sql.update_sends(tx, op)
     return Forbidden(why.message, code=why.code)

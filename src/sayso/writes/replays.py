@@ -13,7 +13,7 @@ from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation, Reading, Send
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
-from sayso.writes import operations_sql, readback, trail_sql
+from sayso.writes import operations_sql, readback
 
 _UNSEEN = "the gate cannot see whether it still holds"
 
@@ -35,7 +35,7 @@ async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | N
     def look(tx: Tx) -> tuple[bool, list[Send]]:
         later = operations_sql.was_followed(tx, earlier, others, neighbours)
         unseen = is_seen and unseen_writes(tx, engine, earlier, reading)
-        return bool(later or unseen), trail_sql.sends(tx, earlier.id)
+        return bool(later or unseen), operations_sql.get(tx, earlier.id).sends
 
     was_followed, sends = await engine.store.read(look)
     if was_followed and not is_lasting:

@@ -1,23 +1,12 @@
-"""What an operation leaves behind: approvals, attempts, observations and reservations."""
+"""What an operation leaves behind: approvals, earlier observations and reservations."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sayso.db.base import Tx, dump, load, marks
 from sayso.kernel.limits import Limit, Usage
-from sayso.kernel.operations import Baseline, Send
-from sayso.kernel.proposals import Content, Snapshot
+from sayso.kernel.operations import Observation, Operation
+from sayso.kernel.proposals import Content
 from sayso.kernel.review import Approval
-from sayso.values.documents import Document
-from sayso.values.reasons import Reason
-
-
-class Observation(NamedTuple):
-    observed_at: float
-    reader: str
-    verdict: str
-    detail: str
-    effects: list[Document]
 
 
 def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
@@ -55,27 +44,6 @@ def withdraw_approvals(tx: Tx, operation_id: str, person: str) -> None:
     )
 
 
-def add_send(tx: Tx, operation_id: str, send: Send) -> None:
-    tx.run(
-        "INSERT INTO attempts (operation_id, number, digest, authority, claimed_at, snapshot,"
-        " baseline) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(operation_id, send.number, send.digest, dump(send.authority), send.claimed_at),
-        *(dump(send.snapshot), dump(send.baseline)),
-    )
-
-
-def update_send(tx: Tx, operation_id: str, send: Send) -> None:
-    """Each fact is written once: a slow node must not undo what another has recorded."""
-    tx.run(
-        "UPDATE attempts SET outcome = COALESCE(outcome, ?), refusal = COALESCE(refusal, ?),"
-        " redeemed_at = COALESCE(redeemed_at, ?), closed_at = COALESCE(closed_at, ?),"
-        " ended_at = COALESCE(ended_at, ?), retry_at = COALESCE(retry_at, ?)"
-        " WHERE operation_id = ? AND number = ?",
-        *(send.outcome, dump(send.refusal), send.redeemed_at, send.closed_at),
-        *(send.ended_at, send.retry_at, operation_id, send.number),
-    )
-
-
 def keep_call_alive(tx: Tx, operation_id: str, number: int, until: float) -> None:
     tx.run(
         "INSERT INTO overdue_calls (operation_id, number, alive_until) VALUES (?, ?, ?)"
@@ -89,47 +57,28 @@ def has_live_call(tx: Tx, operation_id: str) -> bool:
     return bool(tx.rows(query, operation_id, tx.now))
 
 
-def end_redemptions(tx: Tx, operation_id: str) -> None:
-    tx.run("UPDATE attempts SET redeemable = 0 WHERE operation_id = ?", operation_id)
-
-
-def sends(tx: Tx, operation_id: str) -> list[Send]:
-    rows = tx.rows(
-        "SELECT number, digest, authority, claimed_at, snapshot, baseline, outcome, refusal,"
-        " redeemed_at, closed_at, redeemable, ended_at, retry_at"
-        " FROM attempts WHERE operation_id = ? ORDER BY number",
-        operation_id,
-    )
-    return [
-        Send(
-            *(row[0], row[1], load(row[2]), row[3], load(row[4], Snapshot), _baseline(row[5])),
-            *(row[6], load(row[7], Reason), row[8], row[9], bool(row[10]), row[11], row[12]),
+def add_observation(tx: Tx, op: Operation, seen: Observation) -> None:
+    """Make it the latest, which is saved with the operation. The one before gets a row here."""
+    if last := op.observation:
+        tx.run(
+            "INSERT INTO observations (operation_id, observed_at, reader, verdict, detail, effects)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            *(op.id, last.observed_at, last.reader, last.verdict, last.detail, dump(last.effects)),
         )
-        for row in rows
-    ]
+    op.observation = seen
 
 
-def _baseline(stored: str | None) -> Baseline | None:
-    found: Baseline | list[str] | None = load(stored)
-    return dict.fromkeys(found, "old") if isinstance(found, list) else found  # up to format 10
-
-
-def add_observation(tx: Tx, operation_id: str, seen: Observation) -> None:
-    tx.run(
-        "INSERT INTO observations (operation_id, observed_at, reader, verdict, detail, effects)"
-        " VALUES (?, ?, ?, ?, ?, ?)",
-        *(operation_id, *seen[:4], dump(seen.effects)),
-    )
-
-
-def observations(tx: Tx, operation_id: str, most: int) -> list[Observation]:
+def observations(tx: Tx, op: Operation, most: int) -> list[Observation]:
     """The latest ones, oldest first."""
+    if op.observation is None:
+        return []
     rows = tx.rows(
         "SELECT observed_at, reader, verdict, detail, effects FROM observations"
         " WHERE operation_id = ? ORDER BY id DESC LIMIT ?",
-        *(operation_id, most),
+        *(op.id, most - 1),
     )
-    return [Observation(row[0], row[1], row[2], row[3], load(row[4])) for row in reversed(rows)]
+    earlier = [Observation._make((*plain, load(effects))) for *plain, effects in reversed(rows)]
+    return [*earlier, op.observation]
 
 
 def usage(tx: Tx, limit: Limit, content: Content, until: float) -> Usage:

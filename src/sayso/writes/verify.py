@@ -9,7 +9,7 @@ from sayso.db.base import Tx
 from sayso.kernel import outcomes, resending, restoring
 from sayso.kernel.evidence import Effect, Finding
 from sayso.kernel.lifecycle import HOLDS_TARGET, State, may_move
-from sayso.kernel.operations import Operation, Send
+from sayso.kernel.operations import Observation, Operation, Send
 from sayso.node.runtime import LEASE_SECONDS, Engine
 from sayso.runs import origins
 from sayso.tools.declaration import Declaration
@@ -88,13 +88,11 @@ def settle_unsent(tx: Tx, engine: Engine, op: Operation, sends: list[Send]) -> O
 def settle(
     tx: Tx, engine: Engine, op: Operation, seen: Look, result: Any = None, is_sender: bool = False
 ) -> Operation:
-    stored = trail_sql.sends(tx, op.id)
+    stored = op.sends
     if is_sender:
         seen.sends[-1].ended_at = tx.now  # by the database's clock, which later readings go by
     sends = [_merge(mine, theirs) for mine, theirs in zip(seen.sends, stored, strict=False)]
-    for send, before in zip(sends, stored, strict=False):
-        if send != before:
-            trail_sql.update_send(tx, op.id, send)
+    op.sends = [*map(_with_new_facts, stored, sends), *stored[len(sends) :]]
     if result is not None:
         op.result = result
     is_latest = len(stored) == len(sends)
@@ -115,6 +113,12 @@ def settle(
     due_in = _next_look(engine, op, state, seen, tx.now)
     move(tx, engine, op, state, why, due_in=due_in, **shown)
     return op
+
+
+def _with_new_facts(stored: Send, mine: Send) -> Send:
+    """Each fact is written once: a slow node must not undo what another has recorded."""
+    facts = ("outcome", "refusal", "redeemed_at", "closed_at", "ended_at", "retry_at")
+    return replace(stored, **{name: getattr(stored, name) or getattr(mine, name) for name in facts})
 
 
 def _merge(mine: Send, stored: Send) -> Send:
@@ -215,11 +219,11 @@ def observe(tx: Tx, op: Operation, finding: Finding, reader: str) -> dict[str, A
         {"id": effect.id, "status": effect.status, "values": effect.values}
         for effect in finding.effects[:_MOST_SHOWN]
     ]
-    seen = trail_sql.Observation(tx.now, reader, finding.verdict, finding.detail, effects)
+    seen = Observation(tx.now, reader, finding.verdict, finding.detail, effects)
     shown = {"observation": audit_sql.observation(*seen[1:])}
-    last = [] if op.state is State.RUNNING else trail_sql.observations(tx, op.id, 1)
-    if not last or last[0][1:] != seen[1:]:
-        trail_sql.add_observation(tx, op.id, seen)
+    last = None if op.state is State.RUNNING else op.observation
+    if not last or last[1:] != seen[1:]:
+        trail_sql.add_observation(tx, op, seen)
         if op.state is not State.RUNNING:  # else the move that follows is its audit entry
             audit_sql.record(
                 tx, op.tenant, reader, "observed", op.id, verdict=finding.verdict, **shown

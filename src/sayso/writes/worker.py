@@ -25,7 +25,6 @@ from sayso.writes import (
     operations_sql,
     overdue,
     schedule_sql,
-    trail_sql,
     verify,
 )
 from sayso.writes.schedule_sql import Due, Scope
@@ -298,7 +297,7 @@ async def _step(engine: Engine, operation_id: str) -> None:
     def read(tx: Tx) -> tuple[Operation, list[Send], float]:
         op = operations_sql.get(tx, operation_id)
         if op.state not in UNSENT:
-            return op, trail_sql.sends(tx, operation_id), tx.now
+            return op, op.sends, tx.now
         forgotten.note_server(tx, engine)
         return op, [], tx.now
 
