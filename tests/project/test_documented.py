@@ -1,6 +1,5 @@
 """The examples in the reference pages run as written, and their tables are complete."""
 
-import inspect
 import re
 import runpy
 
@@ -11,6 +10,7 @@ import sayso
 from sayso.policy.settings import LimitSettings, ToolSettings
 from sayso.project.settings import Settings
 from sayso.service import USE_CASES
+from tests.released.surfaces import parameters_of
 from tests.support.gates import served
 from tests.support.programs import ROOT
 
@@ -69,9 +69,7 @@ def test_the_configuration_page_loads(save, monkeypatch, tmp_path):
 
 def test_every_option_and_route_is_listed():
     def options(function):
-        return [
-            n for n, p in inspect.signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY
-        ]
+        return [it.name for it in parameters_of(function) if it.kind is it.KEYWORD_ONLY]
 
     expected = {
         "tools": [*options(sayso.Toolset.write), *options(sayso.Tool.readback)],

@@ -11,6 +11,7 @@ import inspect
 import json
 import re
 import tempfile
+import typing
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -20,6 +21,7 @@ from typer.main import get_command
 import sayso
 from sayso.cli import exits, main
 from sayso.project.settings import Settings
+from sayso.tools import options
 from sayso.values.reasons import ADVICE
 
 FOLDER = Path(__file__).parent / "surface"
@@ -86,10 +88,20 @@ def _of_class(name, kind):
                 yield from of_object(f"{name}.{member}", getattr(kind, member, None))
 
 
+def parameters_of(function):
+    """With `**options: Unpack[...]` written out as the keywords that it stands for."""
+    for it in inspect.signature(function).parameters.values():
+        if typing.get_origin(it.annotation) is typing.Unpack:
+            for name, default in options.defaults(*typing.get_args(it.annotation)).items():
+                yield inspect.Parameter(name, it.KEYWORD_ONLY, default=default)
+        else:
+            yield it
+
+
 def _of_signature(name, function):
     if inspect.iscoroutinefunction(function):
         yield f"{name} is async"
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    parameters = [p for p in parameters_of(function) if p.name != "self"]
     for place, it in enumerate(parameters):
         if it.kind in (it.VAR_POSITIONAL, it.VAR_KEYWORD):
             yield f"{name}({it.kind.description})"

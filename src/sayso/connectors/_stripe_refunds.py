@@ -13,8 +13,9 @@ from sayso.kernel.evidence import Effect
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Declined, NotSent
 from sayso.tools.fields import Trusted
+from sayso.tools.options import length_seconds
 from sayso.tools.records import Record
-from sayso.tools.tool import Tool, length_seconds
+from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 from sayso.values import amounts
 from sayso.values.amounts import Amount

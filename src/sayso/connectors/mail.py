@@ -17,7 +17,8 @@ from sayso.connectors._mail_servers import Imap, Smtp, UnexpectedReply
 from sayso.kernel.evidence import Effect
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt
-from sayso.tools.tool import Tool, length_seconds
+from sayso.tools.options import length_seconds
+from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 from sayso.values.errors import ConfigError
 

@@ -86,6 +86,11 @@ def listed(names: Any) -> tuple[Any, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
+def listed_or_none(names: Any) -> tuple[Any, ...] | None:
+    """None stands for an option's default, which an empty list does not."""
+    return None if names is None else listed(names)
+
+
 def place_of(call: Callable[..., Any]) -> str:
     if not inspect.isroutine(call):
         raise ConfigError(

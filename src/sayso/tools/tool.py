@@ -1,32 +1,25 @@
 """A write in its author's hands, to which they add a readback, a fence and the like."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from functools import partial
+from typing import Any, TypeVar, Unpack, overload
 
 from sayso.tools import readbacks
 from sayso.tools.declaration import Declaration
-from sayso.tools.functions import Function, listed, to_json
+from sayso.tools.functions import Function, listed, listed_or_none, to_json
+from sayso.tools.options import (
+    ListOptions,
+    ReadbackOptions,
+    StateOptions,
+    completed,
+    length_seconds,
+)
 from sayso.tools.readbacks import Readback, Shape
-from sayso.values import durations
 from sayso.values.errors import ConfigError
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Options(TypedDict, total=False):
-    """As for `Tool.readback`."""
-
-    reads: Sequence[str] | None
-    permission: str | None
-    lag: str | None
-
-
-class ListOptions(Options, total=False):
-    confirms: Sequence[str] | None
-    shows: Mapping[str, Any] | None
-    watch: str | None
 
 
 class Tool:
@@ -43,65 +36,33 @@ class Tool:
     def readback(self, read: F, /) -> F: ...
 
     @overload
-    def readback(
-        self,
-        /,
-        *,
-        confirms: Sequence[str] | None = None,
-        shows: Mapping[str, Any] | None = None,
-        reads: Sequence[str] | None = None,
-        baseline: bool = False,
-        permission: str | None = None,
-        lag: str | None = None,
-        watch: str | None = None,
-    ) -> Callable[[F], F]: ...
+    def readback(self, /, **options: Unpack[ReadbackOptions]) -> Callable[[F], F]: ...
 
-    def readback(
-        self,
-        read: Any = None,
-        /,
-        *,
-        confirms: Sequence[str] | None = None,
-        shows: Mapping[str, Any] | None = None,
-        reads: Sequence[str] | None = None,
-        baseline: bool = False,
-        permission: str | None = None,
-        lag: str | None = None,
-        watch: str | None = None,
-    ) -> Any:
-        """Declare the function that returns the `Effect`s which the source has saved.
-
-        confirms: the arguments that an effect must report unchanged. All, by default.
-        shows: further values that it must report, such as `{"on_hold": False}`.
-        reads: the fields, as "record.field", or the tables that it relies on.
-        baseline: the source cannot store the operation id, so effects new since the send count.
-        permission: a policy action that the caller or the tool's verifier needs in order to read.
-        lag: how long the source may take to show a change, if more than a few seconds.
-        watch: how long to keep reading after success, where a change can still fail later.
-        """
-        tool = self._declaration
-
-        def declare(read: F) -> F:
-            confirmed = listed(tool.arguments.names if confirms is None else confirms)
-            tool.check_names("confirms", confirmed)
-            function = self._function("the readback", read)
-            # Code that is never told the operation id cannot have stored it.
-            is_told = tool.function.context_name or function.context_name
-            knows_the_id = is_told or tool.guarded_by or tool.keyed_seconds
-            tool.readback = Readback(
-                function,
-                confirmed,
-                to_json(dict(shows or {})),
-                None if reads is None else listed(reads),
-                baseline,
-                permission,
-                length_seconds(tool.function.place, "lag", lag),
-                length_seconds(tool.function.place, "watch", watch),
-                reads_before=baseline or not knows_the_id,
-            )
-            return read
-
-        return declare(read) if read else declare
+    def readback(self, read: Any = None, /, **options: Unpack[ReadbackOptions]) -> Any:
+        """Declare the function that returns the `Effect`s which the source has saved."""
+        if not read:
+            return partial(self.readback, **options)
+        tool, place = self._declaration, self._declaration.function.place
+        options = completed(ReadbackOptions, options, place)
+        confirms = options["confirms"]
+        confirmed = listed(tool.arguments.names if confirms is None else confirms)
+        tool.check_names("confirms", confirmed)
+        function = self._function("the readback", read)
+        # Code that is never told the operation id cannot have stored it.
+        is_told = tool.function.context_name or function.context_name
+        knows_the_id = is_told or tool.guarded_by or tool.keyed_seconds
+        tool.readback = Readback(
+            function,
+            confirmed,
+            shows=to_json(dict(options["shows"] or {})),
+            reads=listed_or_none(options["reads"]),
+            baseline=options["baseline"],
+            permission=options["permission"],
+            lag_seconds=length_seconds(place, "lag", options["lag"]),
+            watch_seconds=length_seconds(place, "watch", options["watch"]),
+            reads_before=options["baseline"] or not knows_the_id,
+        )
+        return read
 
     @overload
     def adds(self, read: F, /) -> F: ...
@@ -124,20 +85,18 @@ class Tool:
         An item is a dict, a model, a row or an `Effect`, with fields named as the arguments.
         fields: an item's own name for an argument, as in `{"order_id": "order"}`.
         """
-
-        def declare(read: F) -> F:
-            self._declaration.check_names("fields", list(fields or ()))
-            self.readback(**options)(read)
-            self._ready_made("adds", readbacks.adding(Function.of(read), fields or {}), fields)
-            return read
-
-        return declare(read) if read else declare
+        if not read:
+            return partial(self.adds, fields=fields, **options)
+        self._declaration.check_names("fields", list(fields or ()))
+        self.readback(**options)(read)
+        self._ready_made("adds", readbacks.adding(Function.of(read), fields or {}), fields)
+        return read
 
     def sets(
         self,
         *fields: str | Mapping[str, Any],
         read: Callable[..., Any] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[StateOptions],
     ) -> None:
         """The write is done when its target has these values.
 
@@ -155,7 +114,9 @@ class Tool:
         self.readback(confirms=list(arguments), shows=constants, **options)(source.call)
         self._ready_made("sets", readbacks.setting(source, arguments, constants), arguments)
 
-    def removes(self, read: Callable[..., Any] | None = None, **options: Unpack[Options]) -> None:
+    def removes(
+        self, read: Callable[..., Any] | None = None, **options: Unpack[StateOptions]
+    ) -> None:
         """The write is done when its target is gone.
 
         read: a function that returns the record or None, for a tool that has no target.
@@ -233,10 +194,3 @@ class Tool:
         self._declaration.check_names(what, function.names, function.place)
         self._declaration.forget_build()
         return function
-
-
-def length_seconds(place: str, what: str, text: str | None) -> int:
-    try:
-        return 0 if text is None else durations.seconds(text)
-    except ValueError as error:
-        raise ConfigError(f"{place}: {what} {error}.") from None

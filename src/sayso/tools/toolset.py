@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, get_args, overload
+from functools import partial
+from typing import Any, Unpack, get_args, overload
 
 from sayso.kernel.principals import NAME
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import can_digest
 from sayso.tools.declaration import Declaration
-from sayso.tools.functions import Function, listed, place_here, place_of
+from sayso.tools.functions import Function, listed, listed_or_none, place_here, place_of
+from sayso.tools.options import (
+    ChangeOptions,
+    ReceiverOptions,
+    ToolOptions,
+    WriteOptions,
+    completed,
+    length_seconds,
+)
 from sayso.tools.records import Loader
-from sayso.tools.tool import F, Tool, length_seconds
+from sayso.tools.tool import F, Tool
 from sayso.values import amounts, sentences
 from sayso.values.errors import ConfigError
 from sayso.values.provenance import Authority
@@ -41,147 +50,45 @@ class Toolset:
     def read(self, call: F, /) -> F: ...
 
     @overload
-    def read(
-        self,
-        /,
-        *,
-        target: Callable[..., Any] | None = None,
-        name: str | None = None,
-        timeout: str = "30s",
-        code: Sequence[Any] = (),
-    ) -> Callable[[F], F]: ...
+    def read(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 
-    def read(
-        self,
-        call: Any = None,
-        /,
-        *,
-        target: Callable[..., Any] | None = None,
-        name: str | None = None,
-        timeout: str = "30s",
-        code: Sequence[Any] = (),
-    ) -> Any:
+    def read(self, call: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         """Declare a tool that changes nothing. It needs permission, and never waits for review."""
-
-        def declare(call: F) -> F:
-            self._declare(call, target, name, None, timeout, code)
-            return call
-
-        return declare(call) if call else declare
+        if not call:
+            return partial(self.read, **options)
+        self._declare(call, completed(ToolOptions, options, place_of(call)), None)
+        return call
 
     @overload
     def write(self, call: Callable[..., Any], /) -> Tool: ...
 
     @overload
-    def write(
-        self,
-        /,
-        *,
-        target: Callable[..., Any] | None = None,
-        name: str | None = None,
-        says: str | None = None,
-        manual: str | None = None,
-        currency: str | None = None,
-        writes: Sequence[str] | None = None,
-        copies: Sequence[str] | None = None,
-        authority: Mapping[str, Authority] | None = None,
-        outside: bool = False,
-        allow: Mapping[str, str] | None = None,
-        effect: Sequence[str] | None = None,
-        window: str = "24h",
-        irreversible: bool = False,
-        keyed_for: str | None = None,
-        enforces_version: bool = False,
-        guarded_by: str | None = None,
-        blind: bool = False,
-        timeout: str = "30s",
-        code: Sequence[Any] = (),
-    ) -> Callable[[Callable[..., Any]], Tool]: ...
+    def write(self, /, **options: Unpack[WriteOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
 
-    def write(
-        self,
-        call: Any = None,
-        /,
-        *,
-        target: Callable[..., Any] | None = None,
-        name: str | None = None,
-        says: str | None = None,
-        manual: str | None = None,
-        currency: str | None = None,
-        writes: Sequence[str] | None = None,
-        copies: Sequence[str] | None = None,
-        authority: Mapping[str, Authority] | None = None,
-        outside: bool = False,
-        allow: Mapping[str, str] | None = None,
-        effect: Sequence[str] | None = None,
-        window: str = "24h",
-        irreversible: bool = False,
-        keyed_for: str | None = None,
-        enforces_version: bool = False,
-        guarded_by: str | None = None,
-        blind: bool = False,
-        timeout: str = "30s",
-        code: Sequence[Any] = (),
-    ) -> Any:
-        """Declare a tool that changes something. It must send once, with retries off.
-
-        target: the `record` function for what it changes.
-        says: its effect for reviewers, such as "Refund {amount} of order {order_id}".
-        manual: how staff make the same change by hand.
-        currency: a code, "arguments.NAME" or "record.NAME".
-        writes: the fields, as "record.field", or tables that it changes. By default, its target.
-        copies: those whose content it may copy into what it writes. By default, its target.
-        authority: the arguments that say whom or what it reaches, such as {"to": "recipient"}.
-        outside: what it is given leaves the organisation.
-        allow: arguments and fields that `sayso check` should accept, each with the reason.
-        effect: the arguments that make two calls the same change. All, by default.
-        window: how long a change that was made or rejected answers for the same call.
-        irreversible: a person looks at any repeat, however old. Implied by an `Amount`.
-        keyed_for: how long the receiver applies one operation id at most once.
-        enforces_version: the receiver declines unless the record is at `ctx.expected_version`.
-        guarded_by: the service whose receiver redeems each attempt at the gate.
-        blind: allow it without a readback; it then ends `unverified`.
-        code: helpers, classes, modules or strings that belong to its build.
-        """
-
-        def declare(call: Callable[..., Any]) -> Tool:
-            tool = self._declare(call, target, name, currency, timeout, code)
-            tool.check_names("effect", listed(effect or ()))
-            if guarded_by is not None and not re.fullmatch(NAME, str(guarded_by)):
-                raise ConfigError(f"{tool.function.place}: guarded_by must name a service.")
-            if enforces_version and target is None:
-                raise ConfigError(f"{tool.function.place}: enforces_version needs a target.")
-            tool.is_write, tool.manual, tool.blind = True, manual, blind
-            tool.effect, tool.outside = effect and listed(effect), outside
-            tool.writes = None if writes is None else listed(writes)
-            tool.copies = None if copies is None else listed(copies)
-            _declare_authority(tool, authority, allow or {})
-            _declare_sentence(tool, says)
-            tool.window_seconds = length_seconds(tool.function.place, "window", window)
-            tool.irreversible = irreversible or tool.arguments.has_money
-            tool.keyed_seconds = length_seconds(tool.function.place, "keyed_for", keyed_for)
-            tool.enforces_version, tool.guarded_by = enforces_version, guarded_by
-            return Tool(tool)
-
-        return declare(call) if call else declare
+    def write(self, call: Any = None, /, **options: Unpack[WriteOptions]) -> Any:
+        """Declare a tool that changes something. It must send once, with retries off."""
+        if not call:
+            return partial(self.write, **options)
+        options = completed(WriteOptions, options, place_of(call))
+        tool = self._declare(call, options, options["currency"])
+        tool.is_write, tool.blind = True, options["blind"]
+        _declare_change(tool, options)
+        _declare_authority(tool, options["authority"], options["allow"] or {})
+        _declare_sentence(tool, options["says"])
+        _declare_receiver(tool, options)
+        return Tool(tool)
 
     def _declare(
-        self,
-        call: Callable[..., Any],
-        target: Callable[..., Any] | None,
-        name: str | None,
-        currency: str | None,
-        timeout: str,
-        code: Sequence[Any],
+        self, call: Callable[..., Any], options: ToolOptions, currency: str | None
     ) -> Declaration:
-        place, name = place_of(call), name or call.__name__
+        place, name, code = place_of(call), options["name"] or call.__name__, options["code"]
         if not isinstance(code, Sequence) or not all(map(can_digest, code)):
             raise ConfigError(f"{place}: code is a list of functions, classes, modules or strings.")
         if not re.fullmatch(TOOL_NAME, name):
             raise ConfigError(f"{place}: a tool's name is up to 64 ASCII letters, digits, _ or -.")
         if name in self._declarations:
             raise ConfigError(f"{place}: the toolset already has a tool named {name}.")
-        function, arguments, loader = self._parts(call, target)
+        function, arguments, loader = self._parts(call, options["target"])
         tool = Declaration(
             name=name,
             toolset=self.name,
@@ -190,7 +97,7 @@ class Toolset:
             arguments=arguments,
             loader=loader,
             currency=currency or (self._currency if arguments.has_money else None),
-            timeout_seconds=length_seconds(place, "timeout", timeout),
+            timeout_seconds=length_seconds(place, "timeout", options["timeout"]),
             code=listed(code),
         )
         if tool.loader:
@@ -209,6 +116,25 @@ class Toolset:
         return function, Arguments(function), Loader.of(target) if target else None
 
 
+def _declare_change(tool: Declaration, options: ChangeOptions) -> None:
+    tool.manual, tool.outside = options["manual"], options["outside"]
+    tool.writes, tool.copies = listed_or_none(options["writes"]), listed_or_none(options["copies"])
+    tool.effect = options["effect"] and listed(options["effect"])
+    tool.check_names("effect", tool.effect or ())
+    tool.window_seconds = length_seconds(tool.function.place, "window", options["window"])
+    tool.irreversible = options["irreversible"] or tool.arguments.has_money
+
+
+def _declare_receiver(tool: Declaration, options: ReceiverOptions) -> None:
+    place = tool.function.place
+    tool.keyed_seconds = length_seconds(place, "keyed_for", options["keyed_for"])
+    tool.enforces_version, tool.guarded_by = options["enforces_version"], options["guarded_by"]
+    if tool.guarded_by is not None and not re.fullmatch(NAME, str(tool.guarded_by)):
+        raise ConfigError(f"{place}: guarded_by must name a service.")
+    if tool.enforces_version and tool.loader is None:
+        raise ConfigError(f"{place}: enforces_version needs a target.")
+
+
 def _declare_authority(
     tool: Declaration, authority: Mapping[str, Authority] | None, allow: Mapping[str, str]
 ) -> None:
@@ -222,10 +148,8 @@ def _declare_authority(
     ):
         raise ConfigError(f"{place}: allow maps each argument or field to a reason.")
     tool.check_names("authority", list(authority or ()))
-    tool.authority, tool.allow = (
-        None if authority is None else dict(authority),
-        dict(allow),
-    )
+    tool.authority = None if authority is None else dict(authority)
+    tool.allow = dict(allow)
 
 
 def _declare_sentence(tool: Declaration, says: str | None) -> None:

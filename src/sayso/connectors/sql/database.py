@@ -4,11 +4,11 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, LiteralString
+from typing import Any, LiteralString, Unpack
 
 from sayso.connectors.sql import statements
 from sayso.connectors.sql.drivers import PostgresSession, Row, Session, SqliteSession, name_of
@@ -20,14 +20,27 @@ from sayso.tools.arguments import Arguments
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Declined, NotSent, RecordChanged
 from sayso.tools.functions import Function, listed
+from sayso.tools.options import (
+    ChangeOptions,
+    EffectOptions,
+    SourceOptions,
+    ToolOptions,
+    WriteOptions,
+    completed,
+    length_seconds,
+    picked,
+)
 from sayso.tools.readbacks import Shape
-from sayso.tools.tool import Tool, length_seconds
+from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 from sayso.values.errors import ConfigError, did_you_mean
-from sayso.values.provenance import Authority
 
 _KEYED_FOR = "3650d"  # the connector never deletes an id
 _READ_SECONDS = 30
+
+
+class SqlOptions(ToolOptions, ChangeOptions, SourceOptions, EffectOptions):
+    """Those of a write and its readback that the connector does not settle by itself."""
 
 
 class Database:
@@ -74,25 +87,7 @@ class Database:
         removes: LiteralString | None = None,
         readback: LiteralString | None = None,
         version_check: LiteralString | None = None,
-        confirms: Sequence[str] | None = None,
-        shows: Mapping[str, Any] | None = None,
-        reads: Sequence[str] | None = None,
-        permission: str | None = None,
-        target: Callable[..., Any] | None = None,
-        name: str | None = None,
-        says: str | None = None,
-        manual: str | None = None,
-        currency: str | None = None,
-        writes: Sequence[str] | None = None,
-        copies: Sequence[str] | None = None,
-        authority: Mapping[str, Authority] | None = None,
-        outside: bool = False,
-        allow: Mapping[str, str] | None = None,
-        effect: Sequence[str] | None = None,
-        window: str = "24h",
-        irreversible: bool = False,
-        timeout: str = "30s",
-        code: Sequence[Any] = (),
+        **options: Unpack[SqlOptions],
     ) -> Callable[[Callable[..., Any]], Tool]:
         """Declare a keyed, fenced write: a plain function whose first parameter is a `Transaction`.
 
@@ -112,8 +107,10 @@ class Database:
 
         def declare(call: Callable[..., Any]) -> Tool:
             function = Function.of(call)
+            given = completed(SqlOptions, options, function.place)
+            confirms, shows, reads = given["confirms"], given["shows"], given["reads"]
             shape, readback = _only_query(function.place, queries)
-            seconds = length_seconds(function.place, "timeout", timeout)
+            seconds = length_seconds(function.place, "timeout", given["timeout"])
 
             def apply(attempt: Attempt, values: Mapping[str, Any]) -> Any:
                 checked = functools.partial(self._checked, call, readback, compared)
@@ -123,7 +120,7 @@ class Database:
             arguments = Arguments(Function.of(send))
             texts = {shape or "readback": readback, "version_check": version_check}
             _check_statements(function.place, arguments, texts)
-            if version_check and target is None:
+            if version_check and given["target"] is None:
                 raise ConfigError(f"{function.place}: version_check needs a target.")
             # A shape's query finds its rows by some arguments, and the others are its columns.
             found_by = statements.parse(readback).parameters if shape else ()
@@ -134,32 +131,11 @@ class Database:
                 raise ConfigError(f"{function.place}: removes has no values to confirm or show.")
             if shape in (None, "sets") and not (confirmed or shows):
                 raise ConfigError(f"{function.place}: its readback must confirm or show something.")
-            tool = toolset.write(
-                target=target,
-                name=name,
-                says=says,
-                manual=manual,
-                currency=currency,
-                writes=writes,
-                copies=copies,
-                authority=authority,
-                outside=outside,
-                allow=allow,
-                effect=effect,
-                window=window,
-                irreversible=irreversible,
-                keyed_for=_KEYED_FOR,
-                enforces_version=version_check is not None,
-                timeout=timeout,
-                code=[
-                    "sql",
-                    self._table,
-                    version_check or "",
-                    readback,
-                    *filter(None, [shape]),
-                    *code,
-                ],
-            )(send)
+            write = picked(WriteOptions, given)
+            write["keyed_for"], write["enforces_version"] = _KEYED_FOR, version_check is not None
+            statements_ = [self._table, version_check or "", readback, *filter(None, [shape])]
+            write["code"] = ["sql", *statements_, *given["code"]]
+            tool = toolset.write(**write)(send)
 
             @Revision("sql.readback")
             def read(ctx: Attempt, **values: Any) -> list[Effect]:
@@ -176,7 +152,7 @@ class Database:
                 shows=shows,
                 # A shape is checked in the write's own transaction, where nobody else can write.
                 reads=[] if shape and reads is None else reads,
-                permission=permission,
+                permission=given["permission"],
             )(read)
             if shape and (made := tool._declaration).readback:
                 made.readback = replace(made.readback, shape=shape, reads_before=True)
