@@ -13,7 +13,7 @@ from sayso.kernel.lifecycle import MOVING, State
 from sayso.lab import shop
 from sayso.lab.policies import Files
 from sayso.node.runtime import Engine, log
-from sayso.policy.check.findings import Finding
+from sayso.policy.check.weaknesses import Weakness
 from sayso.project import loading
 from sayso.project.gate import Gate
 from sayso.wire.replies import OpenedRun, Operation
@@ -30,7 +30,7 @@ class Sandbox:
     agent: Client
     operator: Client  # a person in finance, who did not start the run
     investigator: Client
-    errors: list[Finding]  # for which a real gate would not start
+    errors: list[Weakness]  # for which a real gate would not start
 
     def settled(self, operation: Operation) -> Operation:
         """Once it has ended, or waits for a person."""
@@ -79,7 +79,7 @@ def opened(
 
 def _unchecked_gate(
     folder: Path, files: Files, store: shop.Shop, code: str | None
-) -> tuple[Gate, list[Finding]]:
+) -> tuple[Gate, list[Weakness]]:
     """`Gate` refuses an unsound project, and must have no switch for that. So it is made on an
     empty project, and given the lab's before it starts."""
     (folder / "sayso.toml").touch()

@@ -1,1 +1,1 @@
-"""Internal. Cedar policy: reading it, checking it against the tools, and asking it."""
+"""Cedar policy: reading it, checking it against the tools, and asking it."""

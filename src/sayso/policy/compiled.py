@@ -12,10 +12,11 @@ from sayso.kernel.limits import Limit
 from sayso.kernel.policy import Answer, Question, Review
 from sayso.kernel.principals import Principal
 from sayso.kernel.review import Demand
-from sayso.policy import granters, presets, schema, shorthands, tenants
-from sayso.policy.check.findings import Finding
+from sayso.policy import granters, presets, schema, shorthands
+from sayso.policy.check import tenants
 from sayso.policy.check.influence import Influence
 from sayso.policy.check.run import check
+from sayso.policy.check.weaknesses import Weakness
 from sayso.policy.questions import RuleSet, explain
 from sayso.policy.rules import Rule
 from sayso.policy.settings import EVERY_TENANT, PolicySettings, ReviewSettings, ToolSettings
@@ -73,33 +74,33 @@ class ToolPolicy:
         is_admitted = not principal.disabled and self.serves(principal.tenant)
         return is_admitted and self._access.might_allow(principal)
 
-    def access(self, principal: Principal, facts: Question) -> Answer:
+    def access(self, principal: Principal, question: Question) -> Answer:
         if not self.might_permit(principal):
             return Answer(False)
-        verdict = self._access.ask(principal, facts)
+        verdict = self._access.ask(principal, question)
         if verdict.allowed:
             return Answer(True)
         # A forbid's reason, or its failure, shows that the record exists and something of what it
         # holds. That is only for someone whom a permit covers on this very record.
-        if self._permits and not (permit := self._permits.ask(principal, facts)).allowed:
+        if self._permits and not (permit := self._permits.ask(principal, question)).allowed:
             return Answer(False, error=permit.error)
         if not verdict.rules:
             return Answer(False, error=verdict.error)
-        why = (_why(rule, f"The rule {rule.id!r} forbids it.", facts) for rule in verdict.rules)
+        why = (_why(rule, f"The rule {rule.id!r} forbids it.", question) for rule in verdict.rules)
         return Answer(False, " ".join(why))
 
-    def may_read_back(self, principal: Principal, facts: Question) -> bool:
+    def may_read_back(self, principal: Principal, question: Question) -> bool:
         if principal.disabled:
             return False
-        return self._readback is None or self._readback.ask(principal, facts).allowed
+        return self._readback is None or self._readback.ask(principal, question).allowed
 
-    def review(self, principal: Principal, facts: Question) -> Review:
-        verdict = self._review.ask(principal, facts)
+    def review(self, principal: Principal, question: Question) -> Review:
+        verdict = self._review.ask(principal, question)
         if verdict.error:
             return Review(error=verdict.error)
         if verdict.allowed:
             return Review(waived_by=[rule.id for rule in verdict.rules])
-        demands = [self._rule_demand(rule, facts) for rule in verdict.rules]
+        demands = [self._rule_demand(rule, question) for rule in verdict.rules]
         return Review(demands or [self.demand("review_required", "No rule lets it run alone.")])
 
     def demand(self, code: str, message: str, role: str | None = None) -> Demand:
@@ -107,18 +108,18 @@ class ToolPolicy:
         quorum = 1 if role == INITIATOR else self._quorum
         return Demand(code, message, role, quorum, self._valid_seconds)
 
-    def _rule_demand(self, rule: Rule, facts: Question) -> Demand:
-        message = _why(rule, f"The rule {rule.id!r} asks for review.", facts)
+    def _rule_demand(self, rule: Rule, question: Question) -> Demand:
+        message = _why(rule, f"The rule {rule.id!r} asks for review.", question)
         usual = self.demand("review_required", message, rule.reviewers)
         quorum = 1 if usual.role == INITIATOR else rule.quorum or usual.quorum
         valid_seconds = rule.valid_seconds or usual.valid_seconds
         return replace(usual, quorum=quorum, valid_seconds=valid_seconds, rule=rule.id)
 
 
-def _why(rule: Rule, otherwise: str, facts: Question) -> str:
+def _why(rule: Rule, otherwise: str, question: Question) -> str:
     """A reason reaches the caller, so it says of each value only what the caller may know."""
-    origins = [replace(origin, explanation=origin.for_caller) for origin in facts.origins]
-    return explain(rule, otherwise, facts._replace(origins=origins))
+    origins = [replace(origin, explanation=origin.for_caller) for origin in question.origins]
+    return explain(rule, otherwise, question._replace(origins=origins))
 
 
 def _looks_at_the_record(rule: Rule) -> bool:
@@ -132,7 +133,7 @@ class Policy:
     hosts: Mapping[str, granters.Granter]
     issuers: Mapping[str, granters.Issuer]
     influence: Influence
-    findings: Sequence[Finding]
+    findings: Sequence[Weakness]
 
     @property
     def warnings(self) -> list[str]:
@@ -179,9 +180,9 @@ def compile_policy(
         for name, tool in tools.items()
     }
     unserved = [
-        finding
+        weakness
         for name, policy in by_tool.items()
-        for finding in tenants.named_in_vain(name, access, policy.serves)
+        for weakness in tenants.unserved(name, access, policy.serves)
     ]
     everything = [[rule.text for rule in access], [rule.text for rule in review]]
     sections = repr([getattr(settings, name) for name in PolicySettings.model_fields])

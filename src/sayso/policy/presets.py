@@ -4,10 +4,9 @@ import json
 from collections.abc import Sequence
 
 from sayso.policy.rules import Purpose, Rule, rule
+from sayso.policy.shorthands import PLACE, statement
 from sayso.tools.declaration import Declaration
 from sayso.values.provenance import VOUCHED, Authority, Source
-
-_PLACE = "sayso.toml"
 
 _NAMED: Sequence[Source] = ("request", "approved")
 
@@ -23,18 +22,12 @@ def rules(tool: Declaration, presets: Sequence[str], purpose: Purpose) -> list[R
         statements = _about_text(tool, "no-leaks") + _about_urls(tool)
     elif tool.is_write and purpose == "review" and "provenance" in presets:
         statements = _about_text(tool, "provenance") + _about_origins(tool)
-    return [rule(text, _PLACE, purpose) for text in statements]
-
-
-def _statement(tool: Declaration, effect: str, name: str, condition: str, why: str = "") -> str:
-    reason = f" @reason({json.dumps(why)})" if why else ""
-    scope = f'(principal, action == Action::"{tool.name}", resource)'
-    return f'@id("{name}"){reason}\n{effect} {scope}\nwhen {{ {condition} }};'
+    return [rule(text, PLACE, purpose) for text in statements]
 
 
 def _about_text(tool: Declaration, preset: str) -> list[str]:
     return [
-        _statement(tool, "forbid", f"{preset}.{tool.name}.{fact}", f"context.text.{fact}", why)
+        statement(tool, "forbid", f"{preset}.{tool.name}.{fact}", f"context.text.{fact}", why)
         for fact, why in _TEXT.items()
     ]
 
@@ -43,9 +36,7 @@ def _about_urls(tool: Declaration) -> list[str]:
     """Whoever serves a URL learns whatever was put into it."""
     why = "Nobody trusted gave this url."
     return [
-        _statement(
-            tool, "forbid", f"no-leaks.{tool.name}.origin.{name}", _doubt(name, VOUCHED), why
-        )
+        statement(tool, "forbid", f"no-leaks.{tool.name}.origin.{name}", _doubt(name, VOUCHED), why)
         for name, authority in tool.marks.authority.items()
         if authority == "url"
     ]
@@ -63,13 +54,13 @@ def _about_origins(tool: Declaration) -> list[str]:
     statements = []
     # A tool that does not say which arguments carry authority keeps waiting for people.
     if tool.authority is not None and given:
-        statements.append(_statement(tool, "permit", name, " || ".join(given.values())))
+        statements.append(statement(tool, "permit", name, " || ".join(given.values())))
     for argument, authority in marks.authority.items():
         sources, why = _good_enough(authority, marks.irreversible)
         doubt = _doubt(argument, sources)
         if authority == "label" and weighty:
             doubt += f" && !({' || '.join(weighty)})"
-        statements.append(_statement(tool, "forbid", f"{name}.origin.{argument}", doubt, why))
+        statements.append(statement(tool, "forbid", f"{name}.origin.{argument}", doubt, why))
     return statements
 
 

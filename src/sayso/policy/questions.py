@@ -1,5 +1,6 @@
 """Ask the rules of one action about one call."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,12 +12,14 @@ from pydantic_core import to_json
 from sayso.kernel.policy import Question
 from sayso.kernel.principals import Principal
 from sayso.policy import schema
+from sayso.policy.inputs import Inputs
 from sayso.policy.rules import Rule
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts, provenance
 from sayso.values.documents import Document
 
-_REMEMBERED = 4096
+_REMEMBERED = 1024
+_NO_ENTITIES = cedarpy.Entities.from_json_str("[]")
 
 
 class Verdict(NamedTuple):
@@ -26,94 +29,93 @@ class Verdict(NamedTuple):
 
 
 class RuleSet:
-    """Parsed once, and holding only the rules that can apply: every other one would cost time."""
+    """The rules that can apply to one action, parsed once."""
 
     def __init__(self, rules: Sequence[Rule], tool: Declaration, action: str) -> None:
         self.rules = [rule for rule in rules if rule.covers_action(action)]
         self._money = tool.arguments.money
         self._action = {"type": "Action", "id": action}
         self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
-        described = schema.generate([tool])
         self._resource_type = schema.resource_type(tool)
-        self._resource_shape = schema.resource_shape(tool)
+        self._inputs = inputs = Inputs(self.rules, self._resource_type)
+        described = schema.generate([tool])
         applies_to = described[""]["actions"][action]["appliesTo"]
-        self._context_shape = applies_to["context"] = _needed(applies_to["context"], self.rules)
+        applies_to["context"] = inputs.narrow(applies_to["context"], ("context",))
+        resource = described[""]["entityTypes"][self._resource_type]
+        if not inputs.names_a_record:
+            resource["shape"] = inputs.narrow(resource["shape"], ("resource",))
+        self._context_shape, self._record_shape = applies_to["context"], resource["shape"]
         self._schema = cedarpy.Schema.from_json_str(json.dumps(described))
-        self._asks_only_who = all(rule.asks_only_who for rule in self.rules)
-        asks_only_context = all(rule.asks_only_context for rule in self.rules)
-        self._no_entities = cedarpy.Entities.from_json_str("[]") if asks_only_context else None
-        self._verdicts: dict[Principal, Verdict] = {}
-        # By the principal as just read, roles and all, so it cannot go stale.
+        self._verdicts: dict[bytes, Verdict] = {}
+        # The key is the principal as just read, with its roles, so an answer cannot go stale.
         self.might_allow = lru_cache(_REMEMBERED)(self._might_allow)
 
     def _might_allow(self, principal: Principal) -> bool:
         return any(not rule.forbids and rule.covers_principal(principal) for rule in self.rules)
 
-    def ask(self, principal: Principal, facts: Question) -> Verdict:
-        if not self._asks_only_who:
-            return self._evaluate(principal, facts)
-        # The key is the principal as just read, roles and all, so this cannot go stale.
-        verdict = self._verdicts.get(principal) or self._evaluate(principal, facts)
-        if len(self._verdicts) >= _REMEMBERED:
-            self._verdicts.clear()
-        if not verdict.error:
-            self._verdicts[principal] = verdict
+    def ask(self, principal: Principal, question: Question) -> Verdict:
+        """A verdict is kept under all that the rules can see, so it is the one Cedar would give."""
+        content, inputs = question.content, self._inputs
+        target = content.target.partition(":")[2] if content.target else content.tool
+        fields = question.snapshot.fields if question.snapshot else {}
+        try:
+            context = schema.fit(self._context(question), self._context_shape)
+            record = schema.fit(fields | {"tenant": content.tenant}, self._record_shape)
+            who = principal.kind, principal.name, principal.tenant, principal.roles
+            seen = who, inputs.names_a_record and target, record, inputs.as_compared(context)
+            key = hashlib.sha256(to_json(seen)).digest()  # the values may be long, or private
+        except (ValueError, TypeError, AttributeError, ArithmeticError):
+            return Verdict(False, error="The record or the arguments do not fit the policy schema.")
+        if (verdict := self._verdicts.get(key)) is None:
+            if len(self._verdicts) >= _REMEMBERED:
+                self._verdicts.clear()
+            verdict = self._verdicts[key] = self._evaluate(principal, target, record, context)
         return verdict
 
-    def _evaluate(self, principal: Principal, facts: Question) -> Verdict:
-        try:
-            request, entities = self._request(principal, facts)
-        except (ValueError, TypeError, AttributeError):
-            return Verdict(False, error="The record or the arguments do not fit the policy schema.")
-        result = cedarpy.is_authorized(request, self._policies, entities, self._schema)
-        # Cedar skips a forbid that fails to evaluate, and may then say Allow.
-        if result.diagnostics.errors or result.decision == cedarpy.Decision.NoDecision:
-            return Verdict(False, error=self._describe(result.diagnostics.errors))
-        numbers = sorted(int(name.removeprefix("policy")) for name in result.diagnostics.reasons)
-        return Verdict(result.allowed, [self.rules[number] for number in numbers])
-
-    def _request(
-        self, principal: Principal, facts: Question
-    ) -> tuple[Document, str | cedarpy.Entities]:
-        content = facts.content
-        who = {"type": principal.kind.title(), "id": principal.name}
-        target = content.target.partition(":")[2] if content.target else content.tool
-        what = {"type": self._resource_type, "id": target}
+    def _context(self, question: Question) -> Document:
+        content, origins = question.content, question.origins
+        wanted = self._context_shape["attributes"]
         context: Document = {
             "caller": content.caller,
             "initiator": content.initiator,
             "args": content.arguments,
             "currency": content.currency,
         }
-        if "total" in self._context_shape["attributes"]:
+        if "total" in wanted:
             context["total"] = self._money.total(content.arguments)
-        if "largest" in self._context_shape["attributes"]:
+        if "largest" in wanted:
             found = self._money.found(content.arguments).values()
             context["largest"] = max(map(amounts.parse, found), default=None)
-        if {"origin", "text"} & self._context_shape["attributes"].keys():
-            context["origin"] = provenance.weakest(facts.origins)
-            context["text"] = {
-                "new_link": bool(provenance.new_links(facts.origins)),
-                "sensitive": bool(provenance.leaks(facts.origins)),
-            }
-        request = {
-            "principal": who,
-            "action": self._action,
-            "resource": what,
-            "context": to_json(schema.fit(context, self._context_shape)).decode(),
-        }
-        if self._no_entities is not None:
-            return request, self._no_entities
-        fields = (facts.snapshot.fields if facts.snapshot else {}) | {"tenant": content.tenant}
+        if "origin" in wanted:
+            context["origin"] = provenance.weakest(origins)
+        if "text" in wanted:
+            new_links, leaks = provenance.new_links(origins), provenance.leaks(origins)
+            context["text"] = {"new_link": bool(new_links), "sensitive": bool(leaks)}
+        return context
+
+    def _evaluate(
+        self, principal: Principal, target: str, record: Document, context: Document
+    ) -> Verdict:
+        who = {"type": principal.kind.title(), "id": principal.name}
+        what = {"type": self._resource_type, "id": target}
+        request = {"principal": who, "action": self._action, "resource": what}
+        attributes = {"name": principal.name, "tenant": principal.tenant}
+        roles = [{"type": "Role", "id": role} for role in principal.roles]
         entities = [
-            {
-                "uid": who,
-                "attrs": {"name": principal.name, "tenant": principal.tenant},
-                "parents": [{"type": "Role", "id": role} for role in principal.roles],
-            },
-            {"uid": what, "attrs": schema.fit(fields, self._resource_shape), "parents": []},
+            {"uid": who, "attrs": attributes, "parents": roles},
+            {"uid": what, "attrs": record, "parents": []},
         ]
-        return request, to_json(entities).decode()
+        result = cedarpy.is_authorized(
+            {**request, "context": to_json(context).decode()},
+            self._policies,
+            _NO_ENTITIES if self._inputs.is_only_context else to_json(entities).decode(),
+            self._schema,
+        )
+        # Cedar skips a forbid that fails to evaluate, and may then say Allow.
+        if result.diagnostics.errors or result.decision == cedarpy.Decision.NoDecision:
+            return Verdict(False, error=self._describe(result.diagnostics.errors))
+        numbers = sorted(int(name.removeprefix("policy")) for name in result.diagnostics.reasons)
+        return Verdict(result.allowed, [self.rules[number] for number in numbers])
 
     def _describe(self, errors: Sequence[str]) -> str:
         # Cedar's own text quotes the record's values, which the caller may not be allowed to see.
@@ -124,25 +126,15 @@ class RuleSet:
         return "The policy could not be evaluated for this call."
 
 
-def _needed(shape: Document, rules: Sequence[Rule], path: str = "context") -> Document:
-    """Only the attributes that a rule names: Cedar would otherwise parse a whole mail's body."""
-    uses = [name for rule in rules for name in rule.uses_of(path)]
-    if shape["type"] != "Record" or None in uses:
-        return shape
-    kept = {name: inner for name, inner in shape["attributes"].items() if name in uses}
-    inners = {name: _needed(inner, rules, f"{path}.{name}") for name, inner in kept.items()}
-    return shape | {"attributes": inners}
-
-
-def explain(rule: Rule, otherwise: str, facts: Question) -> str:
+def explain(rule: Rule, otherwise: str, question: Question) -> str:
     """A rule's reason, followed by where the values that it asked about came from."""
-    reads, weakest = rule.reads(), provenance.weakest(facts.origins)
+    reads, weakest = rule.reads(), provenance.weakest(question.origins)
     asked = [
         origin
-        for origin in facts.origins
+        for origin in question.origins
         if f"context.origin.{origin.argument}" in reads
         and origin.source == weakest.get(origin.argument) != "request"
     ]
-    asked += provenance.new_links(facts.origins) * ("context.text.new_link" in reads)
-    asked += provenance.leaks(facts.origins) * ("context.text.sensitive" in reads)
+    asked += provenance.new_links(question.origins) * ("context.text.new_link" in reads)
+    asked += provenance.leaks(question.origins) * ("context.text.sensitive" in reads)
     return " ".join([rule.reason or otherwise, *(origin.explanation for origin in asked[:3])])

@@ -17,6 +17,11 @@ from sayso.values.errors import ConfigError, did_you_mean
 from sayso.values.reasons import INITIATOR
 
 Purpose = Literal["access", "review"]
+Node = Mapping[str, Any]  # of Cedar's syntax tree, in its JSON form
+# The way to a value: ("resource", "notes"), ("context", "args", "amount"), ("Order", "paid").
+FactPath = tuple[str, ...]
+
+DECIMAL_COMPARISONS = ("lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual")
 
 _ON_ANY_RULE = ("id", "reason", "allow", "because")
 _ON_A_REVIEW_FORBID = ("reviewers", "quorum", "valid_for")
@@ -27,7 +32,7 @@ class Rule:
     id: str
     place: str
     text: str
-    tree: Mapping[str, Any]
+    tree: Node
     reason: str | None
     reviewers: str | None
     quorum: int | None
@@ -39,22 +44,14 @@ class Rule:
     def forbids(self) -> bool:
         return bool(self.tree["effect"] == "forbid")
 
-    @property
-    def asks_only_who(self) -> bool:
-        return not self.tree["conditions"] and self.tree["resource"]["op"] == "All"
-
-    @property
-    def asks_only_context(self) -> bool:
-        """As a threshold does. Cedar then needs neither the principal's roles nor the record."""
-        is_for_all = self.tree["principal"]["op"] == self.tree["resource"]["op"] == "All"
-        return is_for_all and not any(
-            "__entity" in node or node.get("Var", "context") != "context" for node in self.nodes()
-        )
-
     def covers_action(self, action: str) -> bool:
         scope = self.tree["action"]
         named = scope.get("entities") or [scope.get("entity", {})]
         return scope["op"] == "All" or any(entity.get("id") == action for entity in named)
+
+    def covers_resource_type(self, name: str) -> bool:
+        scope = self.tree["resource"]
+        return (scope.get("entity_type") or scope.get("entity", {}).get("type")) in (None, name)
 
     def covers_principal(self, principal: Principal) -> bool:
         """By its scope alone: its conditions may still say no."""
@@ -70,25 +67,13 @@ class Rule:
 
     def reads(self) -> set[str]:
         """The facts that its conditions name directly, such as `context.args.amount`."""
-        return {path for node in self.nodes() if (path := _path(node))}
+        return {".".join(path) for node in self.nodes() if (path := path_of(node))}
 
-    def uses_of(self, path: str) -> list[str | None]:
-        """The attributes taken straight from this fact; None if it is used in any other way."""
-        steps = [
-            step["attr"]
-            for node in self.nodes()
-            if isinstance(step := node.get(".") or node.get("has"), dict)
-            and isinstance(step.get("attr"), str)
-            and _path(step.get("left", {})) == path
-        ]
-        mentions = sum(_path(node) == path for node in self.nodes())
-        return steps + [None] * (mentions > len(steps))
-
-    def nodes(self) -> Iterator[Mapping[str, Any]]:
+    def nodes(self) -> Iterator[Node]:
         return _nodes(self.tree["conditions"])
 
 
-def _nodes(tree: Any) -> Iterator[Mapping[str, Any]]:
+def _nodes(tree: Any) -> Iterator[Node]:
     unseen = [tree]
     while unseen:
         node = unseen.pop()
@@ -99,12 +84,14 @@ def _nodes(tree: Any) -> Iterator[Mapping[str, Any]]:
             unseen += node
 
 
-def _path(node: Mapping[str, Any]) -> str | None:
-    if isinstance(node.get("Var"), str):
-        return str(node["Var"])
-    step = node.get(".")
-    base = _path(step["left"]) if isinstance(step, dict) and "left" in step else None
-    return f"{base}.{step['attr']}" if base and step else None
+def path_of(node: Node) -> FactPath:
+    """Empty unless it is a plain chain of attributes, such as `context.args.speed`."""
+    match node:
+        case {"Var": str(name)}:
+            return (name,)
+        case {".": {"left": holder, "attr": str(name)}} if base := path_of(holder):
+            return (*base, name)
+    return ()
 
 
 def parse(text: str, file: str, purpose: Purpose) -> list[Rule]:
@@ -143,22 +130,12 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
     allowed, because = tuple(notes.get("allow", "").replace(",", " ").split()), notes.get("because")
     if bool(allowed) != bool(because and because.strip()):
         raise ConfigError(f'{place}: an exception is @allow("record.field") with @because("why").')
-    identifier = notes.get("id") or place
-    return Rule(
-        identifier,
-        place,
-        text,
-        tree,
-        notes.get("reason"),
-        reviewers,
-        quorum,
-        valid_seconds,
-        allowed,
-        because,
-    )
+    demand = reviewers, quorum, valid_seconds
+    name, reason = notes.get("id") or place, notes.get("reason")
+    return Rule(name, place, text, tree, reason, *demand, allowed, because)
 
 
-def _check_names(tree: Mapping[str, Any], place: str) -> None:
+def _check_names(tree: Node, place: str) -> None:
     """A forbid for `Role::"Interns"` would be valid Cedar, and never apply."""
     for node in _nodes(tree):
         kind, name = node.get("type"), node.get("id")

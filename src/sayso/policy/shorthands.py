@@ -1,5 +1,6 @@
 """Compile the shorthands of sayso.toml into Cedar rules and limits."""
 
+import json
 from collections.abc import Mapping
 
 from sayso.kernel.limits import ARGUMENT, DIMENSIONS, Limit
@@ -12,51 +13,56 @@ from sayso.values.money import TOTAL
 
 Path = tuple[str | int, ...]
 
-_PLACE = "sayso.toml"
+PLACE = "sayso.toml"
+
+
+def statement(tool: Declaration, effect: str, name: str, condition: str = "", why: str = "") -> str:
+    """Stored digests of the policy cover this text, so its spelling must not change."""
+    reason = f" @reason({json.dumps(why)})" if why else ""
+    scope = f'(principal, action == Action::"{tool.name}", resource)'
+    when = f"\nwhen {{ {condition} }}" if condition else ""
+    return f'@id("{name}"){reason}\n{effect} {scope}{when};'
 
 
 def access_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
-    return [
-        rule(
-            f'@id("tools.{tool.name}.callers.{role}")\n'
-            f'permit (principal in Role::"{role}", action == Action::"{tool.name}", resource);',
-            _PLACE,
-            "access",
-        )
+    texts = [
+        f'@id("tools.{tool.name}.callers.{role}")\n'
+        f'permit (principal in Role::"{role}", action == Action::"{tool.name}", resource);'
         for role in dict.fromkeys(settings.callers)
     ]
+    return [rule(text, PLACE, "access") for text in texts]
 
 
 def review_rules(tool: Declaration, settings: ToolSettings) -> list[Rule]:
     path = ("tools", tool.name, "review")
-    name, scope = ".".join(path), f'(principal, action == Action::"{tool.name}", resource)'
-    texts = []
+    name, texts = ".".join(path), []
     if settings.review and not tool.is_write:
         raise SettingError(path, "a read never waits for review.")
     if settings.review == "never":
-        texts = [f'@id("{name}")\npermit {scope};']
+        texts = [statement(tool, "permit", name)]
     elif settings.review == "always":
-        texts = [f'@id("{name}") @reason("{tool.name} is always reviewed.")\nforbid {scope};']
+        texts = [statement(tool, "forbid", name, why=f"{tool.name} is always reviewed.")]
     elif isinstance(settings.review, dict):
         for currency, ceiling in by_currency(tool, settings.review, path).items():
             if tool.fixed_currency not in (None, currency):
                 raise SettingError(path, f"{tool.name} is in {tool.currency}, never {currency}.")
-            money = tool.arguments.money
-            holder, key = (
-                ("context", TOTAL) if money.is_itemised else ("context.args", *money.plain)
-            )
-            what = "The amounts add up to more than" if money.is_itemised else "The amount is above"
-            compare = (
-                f'when {{ context.currency == "{currency}" && {holder} has "{key}" &&'
-                f' {holder}["{key}"].%s(decimal("{amounts.for_cedar(ceiling)}")) }};'
-            )
-            texts += [
-                f'@id("{name}.{currency}")\npermit {scope}\n{compare % "lessThanOrEqual"}',
-                f'@id("{name}.above.{currency}")'
-                f' @reason("{what} {ceiling} {currency}.")\n'
-                f"forbid {scope}\n{compare % 'greaterThan'}",
-            ]
-    return [rule(text, _PLACE, "review") for text in texts]
+            texts += _threshold(tool, name, currency, ceiling)
+    return [rule(text, PLACE, "review") for text in texts]
+
+
+def _threshold(tool: Declaration, name: str, currency: str, ceiling: str) -> list[str]:
+    money = tool.arguments.money
+    holder, key = ("context", TOTAL) if money.is_itemised else ("context.args", *money.plain)
+    compare = (
+        f'context.currency == "{currency}" && {holder} has "{key}" &&'
+        f' {holder}["{key}"].%s(decimal("{amounts.for_cedar(ceiling)}"))'
+    )
+    what = "The amounts add up to more than" if money.is_itemised else "The amount is above"
+    why = f"{what} {ceiling} {currency}."
+    return [
+        statement(tool, "permit", f"{name}.{currency}", compare % "lessThanOrEqual"),
+        statement(tool, "forbid", f"{name}.above.{currency}", compare % "greaterThan", why),
+    ]
 
 
 def limit(index: int, settings: LimitSettings, tools: Mapping[str, Declaration]) -> Limit:

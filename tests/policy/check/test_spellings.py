@@ -83,8 +83,8 @@ def test_the_check_misses_nothing_that_changes_cedars_answer(random):
     for start, name in product((BASE, OTHER), BASE):
         before, after = (allows(policies, **start | {name: it[name]}) for it in (BASE, OTHER))
         if name != "flag" and before != after:
-            assert any(use.place[1:2] == (name,) for use in found), text
+            assert any(use.path[1:2] == (name,) for use in found), text
         elif after and not before:  # the flag lets the call through
-            flags = [use for use in found if use.place[:2] == ("context", "args")]
+            flags = [use for use in found if use.path[:2] == ("context", "args")]
             assert any(use.opens or use.test != "true" for use in flags), text
-    assert all(use.place[-1] in text for use in found)
+    assert all(use.path[-1] in text for use in found)

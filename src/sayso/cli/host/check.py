@@ -15,7 +15,7 @@ from sayso.cli.options import DEFAULT_CONFIG, Config, Json
 from sayso.cli.screen import Screen, print_json, text
 
 if TYPE_CHECKING:
-    from sayso.policy.check.findings import Finding
+    from sayso.policy.check.weaknesses import Weakness
 
 app = Typer()
 
@@ -53,7 +53,7 @@ def check(
     raise Exit(Code.OK if is_sound else Code.UNSOUND)
 
 
-def _show(screen: Screen, finding: "Finding") -> None:
+def _show(screen: Screen, finding: "Weakness") -> None:
     label, colour = finding.severity, "red" if finding.blocks else "yellow"
     kind = text("accepted", style="dim") if finding.excepted_because else text(label, style=colour)
     screen.say(f"{finding.place}: ", kind, f": {finding.message}")

@@ -1,1 +1,1 @@
-"""`sayso check`: find the yeses that an agent or an outsider could write."""
+"""`sayso check`: find where an agent or an outsider could supply its own approval."""

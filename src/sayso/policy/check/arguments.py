@@ -8,19 +8,17 @@ from sayso.policy import schema
 from sayso.policy.check import names
 from sayso.policy.check.expressions import MATCHES, Use, uses
 from sayso.policy.check.fields import outcome
-from sayso.policy.check.findings import Finding, Severity
 from sayso.policy.check.influence import OUTSIDE
-from sayso.policy.rules import Purpose, Rule
+from sayso.policy.check.weaknesses import Severity, Weakness
+from sayso.policy.rules import DECIMAL_COMPARISONS, Purpose, Rule
 from sayso.tools.declaration import Declaration
 from sayso.values.money import reads_as_the_whole
 
-_OF_DECIMALS = ("lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual")
 
-
-def by_name(tool: Declaration) -> Iterator[Finding]:
+def by_name(tool: Declaration) -> Iterator[Weakness]:
     for name in tool.arguments.names if tool.is_write else ():
         if names.is_a_yes(name):
-            yield Finding(
+            yield Weakness(
                 "approval-argument",
                 "error",
                 tool.function.location,
@@ -32,26 +30,21 @@ def by_name(tool: Declaration) -> Iterator[Finding]:
             )
 
 
-def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Finding]:
+def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Weakness]:
     worst: dict[str, Severity] = {}
     for use in _uses(rule, tool):
         for name in _arguments(use, tool):
             seen = _as_a_flag(name, use, tool)
             if seen.opens and (severity := _severity(name, seen, purpose, tool)):
                 worst[name] = "error" if worst.get(name) == "error" else severity
+    ending = (f'rule "{rule.id}"', outcome(rule, purpose, tool))
     for name, severity in worst.items():
-        yield Finding(
+        yield Weakness(
             "approval-argument",
             severity,
             rule.place,
             f'The rule "{rule.id}" takes the argument {name} as a yes, and the agent writes it.',
-            (
-                OUTSIDE,
-                "agent",
-                f"argument {name}",
-                f'rule "{rule.id}"',
-                outcome(rule, purpose, tool),
-            ),
+            (OUTSIDE, "agent", f"argument {name}", *ending),
             f"Use a grant instead. If {name} says whom or what the change reaches, name it in the"
             " tool's authority; if it is one of a few choices, make it a Literal. To accept it, add"
             f' @allow("{name}") @because("...").',
@@ -65,19 +58,19 @@ def _uses(rule: Rule, tool: Declaration) -> list[Use]:
 
 
 def _arguments(use: Use, tool: Declaration) -> Sequence[str]:
-    if use.place[0] != "context" or use.place[1:2] not in ((), ("args",)):
+    if use.path[0] != "context" or use.path[1:2] not in ((), ("args",)):
         return []
-    named = use.place[2:3]
+    named = use.path[2:3]
     return (
         [name for name in named if name in tool.arguments.names] if named else tool.arguments.names
     )
 
 
 def _as_a_flag(name: str, use: Use, tool: Declaration) -> Use:
-    """A flag within a set or a record, or beside another condition, may open either way."""
+    """Where a flag is compared inside a set or a record, either value may let the call through."""
     described = tool.arguments.schema["properties"][name]
     is_flag = any(each.get("type") == "boolean" for each in described.get("anyOf", [described]))
-    matches_a_field = any(place[0] != "context" for place in use.beside)
+    matches_a_field = any(path[0] != "context" for path in use.beside)
     if is_flag and use.test not in ("true", "has") and not matches_a_field:
         return replace(use, opens=True, test="true")
     return use
@@ -89,9 +82,9 @@ def _severity(name: str, use: Use, purpose: Purpose, tool: Declaration) -> Sever
         return None
     # A model that holds an amount may also hold a flag or a code.
     holds_more = name in tool.arguments.money.nested and name not in (tool.authority or ())
-    if use.test in _OF_DECIMALS if holds_more else name in tool.marks.authority:
+    if use.test in DECIMAL_COMPARISONS if holds_more else name in tool.marks.authority:
         return None
-    compared = [name, *use.place[3:], *(place[-1] for place in use.beside)]
+    compared = [name, *use.path[3:], *(path[-1] for path in use.beside)]
     if any(map(names.is_like_a_yes, compared)):
         return "error"
     if not tool.is_write or use.test not in ("true", *MATCHES) or use.test == "has":
@@ -115,7 +108,7 @@ def _severity(name: str, use: Use, purpose: Purpose, tool: Declaration) -> Sever
 
 
 def _is_aside(name: str, tool: Declaration) -> bool:
-    """By the tool's own account it is no part of the change, so all it can do is unlock."""
+    """The tool declares it no part of the change, so all that it can do is satisfy a rule."""
     if tool.effect is not None:
         return name not in tool.effect
     return tool.readback is not None and name not in tool.readback.confirms
@@ -123,14 +116,14 @@ def _is_aside(name: str, tool: Declaration) -> bool:
 
 def thresholds(
     tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]], limits: Sequence[Limit]
-) -> Iterator[Finding]:
+) -> Iterator[Weakness]:
     always_waits = all(rule.forbids for rule in rules["review"] if rule.covers_action(tool.name))
     if not tool.is_write or always_waits or any(_adds_up(limit, tool) for limit in limits):
         return
     for rule in (*rules["review"], *rules["access"]):
         named = [name for use in _uses(rule, tool) for name in _money_compared(use, tool)]
         if named:
-            yield Finding(
+            yield Weakness(
                 "no-cumulative-limit",
                 "warning",
                 rule.place,
@@ -142,16 +135,16 @@ def thresholds(
             return
 
 
-def stated_totals(tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]]) -> Iterator[Finding]:
+def stated_totals(tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]]) -> Iterator[Weakness]:
     """An agent can state a total of 900 for lines of 12,000, unless the tool validates it."""
     money = tool.arguments.money
     if not (tool.is_write and money.nested) or tool.validator:
         return
     for rule in (*rules["review"], *rules["access"]):
-        compared = {use.place for use in _uses(rule, tool) if use.test in _OF_DECIMALS}
+        compared = {use.path for use in _uses(rule, tool) if use.test in DECIMAL_COMPARISONS}
         for name in filter(reads_as_the_whole, money.plain):
             if ("context", "args", name) in compared and ("context", "total") not in compared:
-                yield Finding(
+                yield Weakness(
                     "partial-threshold",
                     "error",
                     rule.place,
@@ -168,9 +161,9 @@ def _money_compared(use: Use, tool: Declaration) -> list[str]:
     money = tool.arguments.money
     if use.test == "has":
         return []
-    if use.place in [("context", each) for each in schema.SUMS]:
+    if use.path in [("context", each) for each in schema.SUMS]:
         return money.holders
-    compared = money.holders if use.test in _OF_DECIMALS else money.plain
+    compared = money.holders if use.test in DECIMAL_COMPARISONS else money.plain
     return [name for name in _arguments(use, tool) if name in compared]
 
 

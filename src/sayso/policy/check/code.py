@@ -6,22 +6,22 @@ import textwrap
 from collections.abc import Iterator
 
 from sayso.policy.check import names
-from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import OUTSIDE, Influence
+from sayso.policy.check.weaknesses import Weakness
 from sayso.tools.declaration import Declaration
 
 _EQUALITIES = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 _MATCHERS = ("compare_digest", "startswith", "endswith", "match", "fullmatch", "search")
 
 
-def in_tool(tool: Declaration, influence: Influence) -> Iterator[Finding]:
+def in_tool(tool: Declaration, influence: Influence) -> Iterator[Weakness]:
     """Python can hide a comparison anywhere, so this finds only the plain ones."""
     ending = ("a comparison in its code", f"{tool.name} goes ahead")
     for line, comparison in _comparisons(tool) if tool.is_write else ():
         place = f"{tool.function.location.rpartition(':')[0]}:{line}"
         for node in ast.walk(comparison):
             if (name := _argument(node)) in tool.arguments.names and _is_code(name, tool):
-                yield Finding(
+                yield Weakness(
                     "approval-argument",
                     "error",
                     place,
@@ -33,7 +33,7 @@ def in_tool(tool: Declaration, influence: Influence) -> Iterator[Finding]:
                 )
         for field in _searched(comparison, tool, influence):
             if path := influence.path_to(field):
-                yield Finding(
+                yield Weakness(
                     "writable-rule",
                     "warning",  # the attribute has the field's name, and may be another object's
                     place,

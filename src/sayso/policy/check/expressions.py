@@ -4,12 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.policy.rules import Rule
-
-Node = Mapping[str, Any]
-
-# Where a value lies: ("resource", "notes"), ("context", "args", "amount"), ("Order", "paid").
-Place = tuple[str, ...]
+from sayso.policy.rules import FactPath, Node, Rule
 
 MATCHES = ("==", "!=", "like", "contains", "containsAll", "containsAny", "has")
 
@@ -19,10 +14,10 @@ _FALSE: Node = {"Value": False}
 
 @dataclass(frozen=True, slots=True)
 class Use:
-    place: Place
+    path: FactPath
     opens: bool  # a match, or being true, can be what lets the call through
     test: str  # the operator that looks at it
-    beside: tuple[Place, ...] = ()  # what it is compared with, where that is no constant
+    beside: tuple[FactPath, ...] = ()  # what it is compared with, where that is no constant
     texts: tuple[str, ...] = ()  # the strings that it is compared with; a pattern keeps its *
 
 
@@ -97,7 +92,7 @@ def _tested(node: Node, helps: set[bool]) -> Iterator[Use]:
     elif operator in ("==", "!=") and (flag := _compared_with_a_truth(inner)):
         yield from _tested(flag[0], helps if flag[1] == (operator == "==") else opposite)
     elif operator in (".", "Var", "Value"):
-        yield from (Use(place, True in helps, "true") for place in places(node))
+        yield from (Use(path, True in helps, "true") for path in paths(node))
         yield from _inside(node)
     else:
         yield from _compared(operator, inner, opposite if operator == "!=" else helps)
@@ -120,17 +115,17 @@ def _compared_with_a_truth(inner: Node) -> tuple[Node, bool] | None:
 
 def _compared(operator: str, inner: Any, helps: set[bool]) -> Iterator[Use]:
     operands = _operands(inner)
-    found = [place for operand in operands for place in places(operand)]
+    found = [path for operand in operands for path in paths(operand)]
     texts = [text for operand in operands for text in _texts(operand)]
     if operator == "has":
         names = [inner["attr"]] if isinstance(inner["attr"], str) else inner["attr"]
-        found = places(inner["left"], tuple(names))
+        found = paths(inner["left"], tuple(names))
     elif operator == "like":
         texts.append("".join("*" if p == "Wildcard" else p["Literal"] for p in inner["pattern"]))
-    for place in found:
-        others = tuple(other for other in found if other != place)
+    for path in found:
+        others = tuple(other for other in found if other != path)
         opens = True in helps or operator not in MATCHES
-        yield Use(place, opens, operator, others, tuple(texts))
+        yield Use(path, opens, operator, others, tuple(texts))
     for operand in operands:
         yield from _inside(operand)
 
@@ -165,7 +160,7 @@ def _texts(node: Node) -> list[str]:
     return [value] if isinstance(value, str) else [t for part in _parts(node) for t in _texts(part)]
 
 
-def places(node: Node, steps: Place = ()) -> list[Place]:
+def paths(node: Node, steps: FactPath = ()) -> list[FactPath]:
     """Everywhere that this value, followed by these attributes, can come from unchanged."""
     ((operator, inner),) = node.items()
     if operator == "Var":
@@ -173,10 +168,10 @@ def places(node: Node, steps: Place = ()) -> list[Place]:
     if entity := _entity(node):
         return [(entity["type"], *steps)] if steps else []
     if operator == ".":
-        return places(inner["left"], (inner["attr"], *steps))
+        return paths(inner["left"], (inner["attr"], *steps))
     if operator == "Record" and steps:
-        return places(inner[steps[0]], steps[1:]) if steps[0] in inner else []
-    return [place for part in _parts(node) for place in places(part, steps)]
+        return paths(inner[steps[0]], steps[1:]) if steps[0] in inner else []
+    return [path for part in _parts(node) for path in paths(part, steps)]
 
 
 def _inside(node: Node) -> Iterator[Use]:

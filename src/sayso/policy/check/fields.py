@@ -1,11 +1,11 @@
-"""Rules and success tests that depend on a field which the wrong hands can write."""
+"""Rules and success tests that depend on a field which a customer or an agent can write."""
 
 from collections.abc import Iterator, Mapping
 
 from sayso.policy import schema
 from sayso.policy.check.expressions import uses
-from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence, Path
+from sayso.policy.check.weaknesses import Weakness
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.declaration import Declaration
 from sayso.values.errors import did_you_mean
@@ -20,19 +20,19 @@ def outcome(rule: Rule, purpose: Purpose, tool: Declaration) -> str:
 
 def in_rule(
     rule: Rule, purpose: Purpose, tool: Declaration, influence: Influence
-) -> Iterator[Finding]:
+) -> Iterator[Weakness]:
     fields = []
     for action in (tool.name, purpose == "access" and tool.readback and tool.readback.permission):
         if action and rule.covers_action(action):
             for use in uses(rule, {"action": action, "resource": schema.resource_type(tool)}):
-                root, *steps = use.place
+                root, *steps = use.path
                 if root != "resource" or tool.loader:
                     record = tool.loader.name if root == "resource" and tool.loader else root
                     fields += influence.fields_at(record, steps)
     ending = outcome(rule, purpose, tool)
     for field in dict.fromkeys(fields):
         if path := influence.path_to(field):
-            yield Finding(
+            yield Weakness(
                 "writable-reviewers" if ending.startswith("who") else "writable-rule",
                 "error",
                 rule.place,
@@ -43,13 +43,13 @@ def in_rule(
             )
 
 
-def in_readback(tool: Declaration, influence: Influence) -> Iterator[Finding]:
+def in_readback(tool: Declaration, influence: Influence) -> Iterator[Weakness]:
     if tool.readback is None:
         return
     place = tool.readback.function.location
     for field in influence.expand(tool.readback.reads or ()):
         if path := influence.path_to(field, exempt=tool):
-            yield Finding(
+            yield Weakness(
                 "writable-readback",
                 "error",
                 place,
@@ -73,7 +73,7 @@ def _fix(path: Path, field: str) -> str:
 
 def undeclared(
     tool: Declaration, tools: Mapping[str, Declaration], influence: Influence
-) -> Iterator[Finding]:
+) -> Iterator[Weakness]:
     """Gaps through which a path could go unseen."""
     if not tool.is_write:
         return
@@ -98,5 +98,5 @@ def undeclared(
             yield _gap(place, message, f"Name a field, or a table without a dot.{hint}")
 
 
-def _gap(place: str, message: str, fix: str) -> Finding:
-    return Finding("undeclared", "warning", place, message, (), fix)
+def _gap(place: str, message: str, fix: str) -> Weakness:
+    return Weakness("undeclared", "warning", place, message, (), fix)

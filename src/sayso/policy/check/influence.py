@@ -21,7 +21,7 @@ _ANYONE = "*"
 class Path:
     steps: tuple[str, ...]
     writer: Declaration | None  # None: nothing keeps an outsider from writing the field
-    copies: bool = False  # the writer is no agent's tool, and may copy from a field that is
+    copies: bool = False  # no agent may call the writer, but it may copy a field that one can write
 
     @property
     def who(self) -> str:
@@ -137,7 +137,7 @@ class Influence:
         return None if self._is_trusted(field) else Path(("customer", field), None)
 
     def _to_agent(self, tool: Declaration) -> tuple[str, ...]:
-        """Any agent can be steered. Where another agent can feed it, that is the path to show."""
+        """Any agent can be steered by text. If another agent can write that text, show how."""
         callers = self._callers(tool, "Agent")
         for writer, field, reader in self._relays(callers):
             who = ", ".join(sorted(callers))

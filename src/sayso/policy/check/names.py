@@ -28,12 +28,12 @@ _A_PASSWORD = re.compile(r"^\*.+\*$|^\*?[A-Z]+[-_]?[0-9*]|(?i:approv|confirm|aut
 
 
 def is_a_yes(name: str) -> bool:
-    """It says so outright."""
+    """Whether the name alone means an approval, as `approved` and `manager_code` do."""
     return bool(_A_YES.fullmatch(name.replace("_", "").lower()))
 
 
 def is_like_a_yes(name: str) -> bool:
-    """It is one if something is unlocked by matching it."""
+    """A name such as `token`, which means an approval if matching it lets a call through."""
     return is_a_yes(name) or bool(_LIKE_A_YES.fullmatch(_words(name)))
 
 

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from sayso.kernel.principals import NAME
 from sayso.policy import schema
 from sayso.policy.check import expressions
-from sayso.policy.check.expressions import Node, Place
-from sayso.policy.rules import Purpose, Rule
+from sayso.policy.rules import FactPath, Node, Purpose, Rule, path_of
 from sayso.tools.declaration import Declaration
 from sayso.tools.records import schema_of
 from sayso.values import amounts, provenance, schemas
@@ -133,8 +132,8 @@ def _tests(node: Node, call: _Call) -> Iterator[_Test]:
     ((operator, inner),) = node.items()
     if operator == "has":
         names = [inner["attr"]] if isinstance(inner["attr"], str) else inner["attr"]
-        for place in expressions.places(inner["left"], tuple(names)):
-            yield _has(place, call)
+        for path in expressions.paths(inner["left"], tuple(names)):
+            yield _has(path, call)
     elif operator == "hasTag":
         yield _Test("hasTag", "nothing has tags, so hasTag is never true. Use has.")
     elif operator == "is" and inner["left"] == {"Var": "principal"}:
@@ -142,17 +141,9 @@ def _tests(node: Node, call: _Call) -> Iterator[_Test]:
         yield _Test(f"is {kind}", None if kind in schema.KINDS else _not_a_principal(kind))
     elif operator in ("==", "!=", "in", "contains", "containsAny", "containsAll"):
         for one, other in (("left", "right"), ("right", "left")):
-            place, constants = _place(inner[one]), _constants(inner[other])
-            for each in constants if place else ():
-                yield _equals(place, each, call, or_in=operator == "in")
-
-
-def _place(node: Node) -> Place:
-    """Empty unless it is a plain chain of attributes, such as `context.args.speed`."""
-    if "Var" in node:
-        return (node["Var"],)
-    base = _place(node["."]["left"]) if "." in node else ()
-    return (*base, node["."]["attr"]) if base else ()
+            path, constants = path_of(inner[one]), _constants(inner[other])
+            for each in constants if path else ():
+                yield _equals(path, each, call, or_in=operator == "in")
 
 
 def _constants(node: Node) -> list[Any]:
@@ -161,17 +152,17 @@ def _constants(node: Node) -> list[Any]:
     return [each["Value"] for each in items] if all("Value" in each for each in items) else []
 
 
-def _has(place: Place, call: _Call) -> _Test:
-    spelt, shape = ".".join(place), _shape_of(place[0], call)
+def _has(path: FactPath, call: _Call) -> _Test:
+    spelt, shape = ".".join(path), _shape_of(path[0], call)
     if shape is None:  # another tool's kind of record
         return _Test(spelt)
-    for depth, name in enumerate(place[1:], 1):
+    for depth, name in enumerate(path[1:], 1):
         attributes: Document = shape.get("attributes", {})
         if name in attributes:
             shape = attributes[name]
             continue
-        holder = ".".join(place[:depth])
-        if _declared(place[: depth + 1], call):
+        holder = ".".join(path[:depth])
+        if _declared(path[: depth + 1], call):
             problem = f"`{holder} has {name}` is never true for {call.tool.name}."
             return _Test(spelt, problem, is_hidden=True)
         problem = f"{holder} never has {name!r}, so `has` is never true."
@@ -189,12 +180,12 @@ def _shape_of(root: str, call: _Call) -> Document | None:
     return {"attributes": {}} if root in ("action", "Role") else None
 
 
-def _declared(place: Place, call: _Call) -> list[Document]:
+def _declared(path: FactPath, call: _Call) -> list[Document]:
     """What the tool says that an argument or a field may be, whether or not Cedar sees it."""
-    if place[:2] == ("context", "args") and call.action == call.tool.name:
-        root, steps = call.tool.arguments.schema, place[2:]
-    elif place[0] == "resource" and call.tool.loader and place[1:] != ("version",):
-        root, steps = schema_of(call.tool.loader.model), place[1:]
+    if path[:2] == ("context", "args") and call.action == call.tool.name:
+        root, steps = call.tool.arguments.schema, path[2:]
+    elif path[0] == "resource" and call.tool.loader and path[1:] != ("version",):
+        root, steps = schema_of(call.tool.loader.model), path[1:]
     else:
         return []
     found = [root]
@@ -206,29 +197,29 @@ def _declared(place: Place, call: _Call) -> list[Document]:
     return schemas.choices(items, root) or found
 
 
-def _equals(place: Place, value: Any, call: _Call, *, or_in: bool) -> _Test:
-    name = ".".join(place)
+def _equals(path: FactPath, value: Any, call: _Call, *, or_in: bool) -> _Test:
+    name = ".".join(path)
     spelt, never = f"{name} == {value!r}", f"{name} is never {value!r}."
     if isinstance(value, dict) and (entity := value.get("__entity")):
         kinds = (*schema.KINDS, "Role") if or_in else schema.KINDS
-        if place == ("principal",) and entity["type"] not in kinds:
+        if path == ("principal",) and entity["type"] not in kinds:
             return _Test(f"{spelt} {or_in}", _not_a_principal(entity["type"]))
-        if place == ("resource",) and not _may_be_the_resource(entity, call):
+        if path == ("resource",) and not _may_be_the_resource(entity, call):
             return _Test(spelt, f'the resource is never {entity["type"]}::"{entity["id"]}".')
-    elif place in _NAMES and not re.fullmatch(NAME, str(value)):
+    elif path in _NAMES and not re.fullmatch(NAME, str(value)):
         return _Test(spelt, f"{never} A name has lower-case letters, digits and _ . @ + -")
-    elif place == ("context", "currency") and not amounts.is_code(value):
+    elif path == ("context", "currency") and not amounts.is_code(value):
         return _Test(spelt, f"{never} It is an ISO 4217 code in capitals, such as USD.")
-    elif (allowed := _allowed(place, call)) is not None and value not in allowed:
+    elif (allowed := _allowed(path, call)) is not None and value not in allowed:
         return _Test(spelt, never, [str(each) for each in allowed], str(value))
     return _Test(spelt)
 
 
-def _allowed(place: Place, call: _Call) -> Sequence[Any] | None:
+def _allowed(path: FactPath, call: _Call) -> Sequence[Any] | None:
     """None where the values are no closed set."""
-    if place[:2] == ("context", "origin"):
+    if path[:2] == ("context", "origin"):
         return provenance.SOURCES
-    declared = _declared(place, call)
+    declared = _declared(path, call)
     sets = [values for each in declared if (values := schemas.allowed(each)) is not None]
     is_closed = declared and len(sets) == len(declared)
     return [value for values in sets for value in values] if is_closed else None

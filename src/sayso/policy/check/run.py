@@ -10,8 +10,8 @@ from pathlib import Path
 from sayso.kernel.limits import Limit
 from sayso.policy import schema
 from sayso.policy.check import arguments, code, fields, never
-from sayso.policy.check.findings import Finding
 from sayso.policy.check.influence import Influence
+from sayso.policy.check.weaknesses import Weakness
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.declaration import Declaration
 
@@ -22,10 +22,10 @@ def check(
     limits: Sequence[Limit],
     influence: Influence,
     folder: Path,
-) -> list[Finding]:
-    """Errors first. A rule that can never apply is no finding to accept, so that raises."""
+) -> list[Weakness]:
+    """Errors first. A rule that can never apply raises ConfigError, since nobody may accept it."""
     never.refuse(tools, rules)
-    found: list[Finding] = []
+    found: list[Weakness] = []
     for tool in tools.values():
         found += _in_rules(tool, rules, influence)
         found += arguments.thresholds(tool, rules, limits)
@@ -36,37 +36,32 @@ def check(
             *fields.in_readback(tool, influence),
             *fields.undeclared(tool, tools, influence),
         )
-        found += (_with_folder(finding, tool, folder) for finding in in_code)
-    return sorted(dict.fromkeys(found), key=lambda finding: not finding.blocks)
+        found += (_with_folder(weakness, tool, folder) for weakness in in_code)
+    return sorted(dict.fromkeys(found), key=lambda weakness: not weakness.blocks)
 
 
-def _with_folder(finding: Finding, tool: Declaration, folder: Path) -> Finding:
+def _with_folder(weakness: Weakness, tool: Declaration, folder: Path) -> Weakness:
     """A function's place has only its file's name, and a code host needs the path."""
-    name, _, line = finding.place.rpartition(":")
+    name, _, line = weakness.place.rpartition(":")
     for function in (tool.function, tool.readback.function if tool.readback else tool.function):
         with suppress(TypeError, ValueError):  # no file, or one outside the project
             file = Path(os.path.realpath(inspect.getfile(inspect.unwrap(function.call))))
             if file.name == name:
                 path = file.relative_to(os.path.realpath(folder)).as_posix()
-                return replace(finding, place=f"{path}:{line}")
-    return finding
+                return replace(weakness, place=f"{path}:{line}")
+    return weakness
 
 
 def _in_rules(
     tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]], influence: Influence
-) -> Iterator[Finding]:
+) -> Iterator[Weakness]:
     permission = tool.readback and tool.readback.permission
     for purpose, own in rules.items():
         if purpose == "review" and not tool.is_write:
             continue
         for rule in own:
             reads_back = purpose == "access" and permission and rule.covers_action(permission)
-            if (rule.covers_action(tool.name) or reads_back) and _fits(rule, tool):
+            is_asked = rule.covers_action(tool.name) or reads_back
+            if is_asked and rule.covers_resource_type(schema.resource_type(tool)):
                 yield from fields.in_rule(rule, purpose, tool, influence)
                 yield from arguments.in_rule(rule, purpose, tool)
-
-
-def _fits(rule: Rule, tool: Declaration) -> bool:
-    scope = rule.tree["resource"]
-    kind = scope.get("entity_type") or scope.get("entity", {}).get("type")
-    return kind is None or kind == schema.resource_type(tool)

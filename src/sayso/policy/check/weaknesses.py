@@ -1,4 +1,4 @@
-"""What the check reports."""
+"""What the check reports: a way in which a call could get past the policy."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +17,7 @@ KINDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Weakness:
     kind: str
     severity: Severity
     place: str  # file:line

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sayso.policy.check.findings import Finding
+from sayso.policy.check.weaknesses import Weakness
 from sayso.policy.rules import Rule
 
 _TENANT = [{".": {"left": {"Var": each}, "attr": "tenant"}} for each in ("principal", "resource")]
 
 
-def named_in_vain(
+def unserved(
     tool: str, access: Sequence[Rule], serves: Callable[[str], bool]
-) -> Iterator[Finding]:
-    """Only sayso.toml opens a tool to a tenant, so whoever wrote such a permit must hear of it."""
+) -> Iterator[Weakness]:
+    """Such a permit does nothing, because only sayso.toml opens a tool to a tenant."""
     for rule in access:
         if rule.forbids or not rule.covers_action(tool):
             continue
@@ -21,7 +21,7 @@ def named_in_vain(
         if names := ", ".join(sorted(name for name in named if not serves(name))):
             message = f"This rule permits {tool} in {names}, which the tool does not serve."
             fix = f"List every tenant that it serves in `tenants`, under [tools.{tool}]."
-            yield Finding("undeclared", "warning", rule.place, message, (), fix)
+            yield Weakness("undeclared", "warning", rule.place, message, (), fix)
 
 
 def _admitted(node: Any) -> Iterator[str]:
