@@ -115,7 +115,11 @@ def _run(fleet: Fleet, options: argparse.Namespace) -> dict[str, Any]:
         "effects in the ledger": len(ledger),
         "answers checked": len(traffic.told),
         "errors that callers got": dict(traffic.errors),
-        "sends whose node never recorded an answer": count("attempts WHERE outcome IS NULL"),
+        "sends whose node never recorded an answer": sum(
+            send["outcome"] is None
+            for (sends,) in fleet.rows("SELECT sends FROM operations WHERE sends IS NOT NULL")
+            for send in json.loads(sends)
+        ),
         "were unknown for a time": count(
             "(SELECT DISTINCT operation_id FROM audit WHERE event = 'unknown') AS doubtful"
         ),

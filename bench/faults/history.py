@@ -97,7 +97,7 @@ class Records:
         parties = "tenant initiator caller delegators editors run_id"
         found = table("operations", f"id {parties} tool is_write target state body sends")
         self.operations = {row["id"]: row for row in found}
-        self.proposals = by_operation("proposals", "body")  # those that were replaced
+        self.proposals = by_operation("replaced_proposals", "body")
         for row in found:
             self.proposals[row["id"]].append({"body": row["body"]})
         self.attempts = {row["id"]: json.loads(row["sends"] or "[]") for row in found}

@@ -26,7 +26,10 @@ DELIVERIES = (None, "request lost", "answer lost", "delivered late")
 
 _LONGEST_SECONDS = 6 * 3600
 _MOST_WAITS = 150  # each a second longer than the last: three hours in all
-_SPENT = "SELECT kind FROM approvals WHERE spent = 1"
+_SPENT = (
+    "SELECT kind FROM approvals WHERE spent = 1"
+    " UNION ALL SELECT 'rule' FROM operations, json_each(sends, '$[0].authority.rules')"
+)
 
 
 @dataclass

@@ -190,7 +190,6 @@ def test_the_pages_commands_and_its_own_verifier_work(lite, sayso, capsys):
 def test_the_host_does_not_upgrade_a_database_that_an_older_gate_may_be_using(tmp_path, sayso):
     with Shop(tmp_path / "demo") as shop:
         database = database_of(shop)
-    sql(database, "DELETE FROM sayso_migrations WHERE number > 9")
-    sql(database, "DROP TABLE retries")
+    sql(database, "DELETE FROM sayso_migrations WHERE number > 10")
     assert sayso("audit", "key", "--config", "demo").code == 2
-    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(9,)]
+    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(10,)]

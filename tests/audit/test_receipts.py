@@ -79,7 +79,8 @@ def test_no_part_of_a_receipt_can_be_changed(lite, audit, verify, signs_again):
 
 def test_a_payload_changed_in_the_database_is_left_out_and_said_to_be(lite, audit, verify):
     op = lite.refund("10.00")
-    sql(lite.gate._project.database, "UPDATE observations SET detail = 'forged'")
+    forge = "UPDATE operations SET observation = replace(observation, 'present', 'forged')"
+    sql(lite.gate._project.database, forge)
     audit(lite, "receipt", op.id, "receipt")
     assert "forged" not in Path("receipt").read_text()
     assert "records no erasure" in verify("receipt").out

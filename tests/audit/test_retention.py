@@ -77,12 +77,17 @@ def work_of_every_kind(rig):
 def test_every_copy_is_erased_and_every_view_says_so(rig, sayso, verify, monkeypatch):
     gate = rig.start()
     run, ops = work_of_every_kind(rig)
+    for copy in (
+        "replaced_proposals SELECT id, 0, digest, body, snapshot",
+        "observations SELECT 0, id, 0, 'agent', 'absent', observation, evidence",
+    ):
+        sql(rig.database, f"INSERT INTO {copy} FROM operations WHERE id = ?", ops[1].id)
     sql(
         rig.database,
         "INSERT INTO messages VALUES ('m', 'mail', 'default', 'x', ?, 's', 0, 's', 0, 1, 1e15, ?)",
         *(ops[1].id, MARK),
     )
-    tables = {"operations", "proposals", "approvals", "attempts", "observations", "messages"}
+    tables = {"operations", "replaced_proposals", "approvals", "observations", "messages"}
     assert {table for table, _ in marked(rig.database)} == {*tables, "runs", "memories", "grants"}
     reader = rig["investigator"]
     Path("kept").write_text(reader.audit_checkpoint().checkpoint, encoding="utf-8")

@@ -11,7 +11,6 @@ import pytest
 import sayso
 from sayso.audit import audit_sql, exports, notes, sealing, seals_sql, upkeep
 from sayso.audit.notes import PrivateKey, PublicKey
-from sayso.db import migrate
 from tests.support.gates import sql
 from tests.support.programs import eventually
 from tests.support.shop import together
@@ -134,15 +133,9 @@ def test_nodes_that_seal_together_make_one_log(rig, monkeypatch):
     exports.verify([exports.heading(client.audit_checkpoint().checkpoint), *lines], keys, kept)
 
 
-def test_entries_from_format_5_are_sealed(rig, monkeypatch):
-    with monkeypatch.context() as patch:
-        scripts = migrate.scripts()[:5]
-        patch.setattr(migrate, "scripts", lambda: scripts)
-        with opened(rig.database) as node:
-            node.write(
-                lambda tx: [audit_sql.record(tx, "default", None, "old") for _ in range(600)]
-            )
-    assert sql(rig.database, "SELECT MAX(number) FROM sayso_migrations") == [(5,)]
+def test_entries_from_before_the_gate_started_are_sealed(rig):
+    with opened(rig.database) as node:
+        node.write(lambda tx: [audit_sql.record(tx, "default", None, "old") for _ in range(600)])
     rig.start()
     assert exported(rig["investigator"]) == stored(rig.database)
 

@@ -55,8 +55,8 @@ def test_a_history_has_all_the_rows_of_each_write(tmp_path):
     history.grow(tmp_path, 50)
     path = tmp_path / "sayso.db"
     assert sql(path, "SELECT COUNT(DISTINCT effect_key) FROM operations") == [(50,)]
-    for table in ("proposals", "approvals", "attempts", "observations", "audit"):
-        assert sql(path, f"SELECT COUNT(DISTINCT operation_id) FROM {table}") == [(50,)]
+    assert sql(path, "SELECT COUNT(sends), COUNT(observation) FROM operations") == [(50, 50)]
+    assert sql(path, "SELECT COUNT(DISTINCT operation_id) FROM audit") == [(50,)]
     assert sql(path, "PRAGMA foreign_key_check") == []
 
 

@@ -10,7 +10,7 @@ import sayso
 from sayso.connectors.retry_after import seconds_asked
 from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject, tool_from
-from tests.support.gates import pass_time, sql
+from tests.support.gates import pass_time, sends, sql
 from tests.support.programs import eventually
 from tests.support.store import MANUAL, Store
 from tests.support.web import Scripted, agent_of, reply
@@ -438,7 +438,7 @@ def test_a_rate_limit_is_heeded_and_then_fails_the_write(store, start, ann):
     store.on_write = lambda save: reply(429, Retry_After=30)
     first = desk.in_time(desk.call("add_credit", amount="80.00", wait=0), "failed")
     assert (first.reason.retry, store.amounts(ann)) == (True, [])
-    sent = [at for (at,) in sql(desk.database, "SELECT claimed_at FROM attempts ORDER BY number")]
+    sent = [send["claimed_at"] for send in sends(desk.database)]
     assert [later - earlier >= 30 for earlier, later in pairwise(sent)] == [True, True]
     store.on_write = lambda save: save()
     assert desk.call("add_credit", amount="80.00").state == "succeeded"

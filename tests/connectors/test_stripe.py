@@ -18,7 +18,7 @@ from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
 from tests.support import localstripe
-from tests.support.gates import pass_time, reaches, sql
+from tests.support.gates import pass_time, reaches, sends
 from tests.support.mail import certificate
 from tests.support.programs import eventually
 from tests.support.relay import Relay, answer, drip, hang_up, pass_on
@@ -287,8 +287,8 @@ def test_a_rate_limit_is_heeded_and_then_fails_the_refund(
     shop, relay.every_write = start(**options), limited
     done = in_time(shop, shop.refund(charge, wait=0), "failed", 1)
     assert (done.reason.retry, saved()) == (True, [])
-    sends = sql(tmp_path / "sayso.db", "SELECT claimed_at FROM attempts ORDER BY number")
-    waited = [later - earlier for (earlier,), (later,) in pairwise(sends)]
+    sent = [send["claimed_at"] for send in sends(tmp_path / "sayso.db")]
+    waited = [later - earlier for earlier, later in pairwise(sent)]
     assert all(took >= least for took, least in zip(waited, pauses, strict=True))
     relay.every_write = pass_on
     assert (shop.refund(charge).state, len(saved())) == ("succeeded", 1)

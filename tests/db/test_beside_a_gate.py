@@ -1,17 +1,15 @@
 """A newer release's commands, on the database of a gate that may still be running."""
 
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 import sayso
-from sayso.db import migrate, tables
+from sayso.db import migrate
 from sayso.node import cluster
 from sayso.project import backups
 from tests.support.desk import Desk
 from tests.support.gates import sql
-from tests.support.stores import is_postgres
 
 FORMAT = migrate.newest()
 SMALL = {"order_id": "1", "amount": "1.00"}
@@ -66,11 +64,3 @@ def test_a_program_that_enrols_before_it_starts_its_gate_can_be_upgraded(
         with new.gate as gate:
             assert gate.client(token).call("refund", SMALL, wait=60).state == "succeeded"
     assert new.paid == ["1.00"]
-
-
-def test_a_format_that_cannot_show_a_running_gate_is_left_for_a_gate_to_upgrade(database):
-    with tables.empty(database if is_postgres(database) else Path(database)) as older:
-        migrate.migrate(older.tx, 5)
-    with pytest.raises(sayso.ConfigError, match=r"format 5, .* Start the gate once"):
-        Desk(database).agent()
-    assert format_of(database) == 5

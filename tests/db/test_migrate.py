@@ -1,5 +1,4 @@
 import asyncio
-from importlib import resources
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ from sayso.values.errors import ConfigError
 from tests.support.gates import sql
 from tests.support.stores import is_postgres, opened, store_for
 
-FORMAT = len(list((resources.files("sayso.db") / "migrations").glob("*.sql")))
+FORMAT = migrate.newest()
 
 
 def tables(database):
@@ -29,18 +28,22 @@ def test_nodes_that_start_together_migrate_once(database):
 
     assert asyncio.run(start_four()) == [None] * 4
     applied = sql(database, "SELECT number FROM sayso_migrations ORDER BY number")
-    assert applied == [(number + 1,) for number in range(FORMAT)]
+    assert applied == [(number,) for number in range(migrate.OLDEST, FORMAT + 1)]
 
 
-def test_a_newer_format_is_refused_untouched(database):
+@pytest.mark.parametrize(
+    ("number", "advice"), [(FORMAT + 1, "Upgrade Sayso"), (9, "opens format 10 and later")]
+)
+def test_a_format_that_is_too_new_or_too_old_is_refused_untouched(database, number, advice):
     def contents():
         rows = {table: sql(database, f"SELECT * FROM {table}") for table in tables(database)}
         return rows, is_postgres(database) or Path(database).read_bytes()
 
     with opened(database):
-        sql(database, "INSERT INTO sayso_migrations VALUES (?)", FORMAT + 1)
+        sql(database, "DELETE FROM sayso_migrations")
+        sql(database, "INSERT INTO sayso_migrations VALUES (?)", number)
     before = contents()
-    with pytest.raises(ConfigError, match=f"format {FORMAT + 1}.*Upgrade Sayso"), opened(database):
+    with pytest.raises(ConfigError, match=f"format {number}.*{advice}"), opened(database):
         pass
     assert contents() == before
 
@@ -56,7 +59,7 @@ def test_a_copy_of_a_newer_file_keeps_its_journal_mode(tmp_path):
 
 def test_an_upgrade_that_fails_at_its_end_leaves_the_old_format_whole(database, monkeypatch):
     released = migrate.scripts()
-    monkeypatch.setattr(migrate, "scripts", lambda: released[:5])
+    monkeypatch.setattr(migrate, "scripts", lambda: released[:1])
     with opened(database):
         insert = "INSERT INTO principals (tenant, name, kind, roles, disabled)"
         sql(database, f"{insert} VALUES ('a', 'ann', 'person', '', 0)")
@@ -68,7 +71,7 @@ def test_an_upgrade_that_fails_at_its_end_leaves_the_old_format_whole(database, 
     monkeypatch.undo()
     with opened(database):
         assert sql(database, "SELECT name FROM principals") == [("ann",)]
-        assert sql(database, "SELECT COUNT(*) FROM sayso_migrations") == [(FORMAT,)]
+        assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(FORMAT,)]
 
 
 def test_a_migration_that_fails_leaves_nothing_behind(database):
@@ -79,7 +82,7 @@ def test_a_migration_that_fails_leaves_nothing_behind(database):
 
 
 def test_an_upgrade_turns_off_only_the_builds_whose_last_report_is_a_breach(database, monkeypatch):
-    released = migrate.scripts()[:10]
+    released = migrate.scripts()[:1]
     reports = {"broken": ["drilled", "breached"], "mended": ["breached", "drilled"], "bare": []}
     insert = (
         "INSERT INTO drill_reports (tool, build, release_label, standing, responses, offered_by,"

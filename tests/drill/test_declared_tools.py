@@ -48,11 +48,11 @@ def test_a_drill_does_not_upgrade_the_database_of_an_older_gate(tmp_path, databa
         f'environment = "development"\ntoolsets = ["tools.py"]\ndatabase = {json.dumps(database)}'
     )
     with tables.empty(database if "://" in database else Path(database)) as older:
-        migrate.migrate(older.tx, 5)
+        migrate.migrate(older.tx, 10)
     ran = drill(tmp_path, "issue_refund", only=[])
-    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(5,)]
+    assert sql(database, "SELECT MAX(number) FROM sayso_migrations") == [(10,)]
     assert (ran.code, "must be running on this version" in ran.error) == (2, True)
-    assert "has format 5" in ran.error
+    assert "has format 10" in ran.error
 
 
 FILES = """\

@@ -127,7 +127,7 @@ DOCTORED = {
         "a halt": run("DELETE FROM audit WHERE event = 'halted'"),
         "a lifting": run("UPDATE halts SET lifted_at = NULL"),
         "a role": run("UPDATE principals SET roles = '' WHERE name = 'fay'"),
-        "an attempt": run("DELETE FROM attempts WHERE operation_id = ?", "failed"),
+        "an attempt": run("UPDATE operations SET sends = NULL WHERE id = ?", "failed"),
         "a claim": run("DELETE FROM audit WHERE event = 'running' AND operation_id = ?", "small"),
     },
     "limit": {

@@ -6,7 +6,7 @@ import sayso
 from sayso.kernel import checks
 from scripts import remove_guards
 from tests.support.bank import code_of
-from tests.support.gates import sql
+from tests.support.gates import sends, sql
 
 
 def test_every_removal_still_applies():
@@ -17,7 +17,7 @@ def test_a_claim_spends_its_approval_and_records_its_attempt(rig):
     rig.start()
     op = rig.approve(rig.pay(500), wait=30)
     assert sql(rig.database, "SELECT approver, spent FROM approvals") == [("fay", 1)]
-    assert sql(rig.database, "SELECT digest FROM attempts") == [(op.digest,)]
+    assert [send["digest"] for send in sends(rig.database)] == [op.digest]
 
 
 def test_the_checks_refuse_altered_bytes_by_themselves():

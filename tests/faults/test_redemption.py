@@ -1,10 +1,12 @@
 """Each condition of a redemption, by itself."""
 
+import json
+
 import sayso
 from sayso.kernel.proposals import write_digest
 from sayso.wire import routes
 from tests.support.bank import down
-from tests.support.gates import sql
+from tests.support.gates import sends, sql
 
 GUARDED = {"guarded_by": "receiver", "fence": True}
 
@@ -79,7 +81,8 @@ def test_a_closed_attempt_cannot_be_redeemed(rig):
     rig.bank.next(down)
     rig.bank.on_readback = down
     op = rig.pay()
-    sql(rig.database, "UPDATE attempts SET closed_at = claimed_at")
+    closed = [send | {"closed_at": send["claimed_at"]} for send in sends(rig.database)]
+    sql(rig.database, "UPDATE operations SET sends = ?", json.dumps(closed))
     assert (op.state, redeem(rig, op)) == ("unknown", "no_attempt")
 
 

@@ -77,9 +77,9 @@ def test_following_its_advice_clears_each_finding(project, database):
 
 def test_it_neither_makes_nor_migrates_a_database_nor_makes_a_key(project):
     database = project / "sayso.db"
-    sql(database, "DELETE FROM sayso_migrations WHERE number > 5")
+    sql(database, "DELETE FROM sayso_migrations WHERE number > 10")
     before = database.read_bytes()
-    assert_named(troubles(project, "database"), ("problem", "format 5"))
+    assert_named(troubles(project, "database"), ("problem", "format 10"))
     assert database.read_bytes() == before
     edit(project, "toolsets", 'database = "new.db"\ntoolsets')
     assert_named(troubles(project, "database"), ("warning", "no database"))

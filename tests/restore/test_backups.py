@@ -12,7 +12,7 @@ from sayso.db import dumps, migrate, tables
 from tests.support.bank import Rig
 from tests.support.gates import sql
 
-RECORDED = Path(__file__).parents[1] / "released" / "databases" / "format-5.jsonl"
+RECORDED = Path(__file__).parents[1] / "released" / "databases" / "format-10.jsonl"
 
 
 def place(database):
@@ -38,7 +38,7 @@ def test_a_backup_is_of_one_moment_while_the_gate_writes(rig, host, monkeypatch)
 
     def with_writes_between_tables(items):
         for line in lines(items):
-            if line.startswith((b'{"table":"operations"', b'{"table":"proposals"')):
+            if line.startswith((b'{"table":"operations"', b'{"table":"audit",')):
                 assert rig.pay(next(amounts)).state == "succeeded"
             yield line
 
@@ -48,7 +48,8 @@ def test_a_backup_is_of_one_moment_while_the_gate_writes(rig, host, monkeypatch)
     assert "The audit key and the project's files are not in it" in printed
     host.do(new := host.new_database(like=rig.database), "restore", backup)
     found = contents(new)
-    assert [len(found[name]) for name in ("operations", "proposals", "attempts")] == [1, 1, 1]
+    assert len(found["operations"]) == 1
+    assert sql(new, "SELECT COUNT(DISTINCT operation_id) FROM audit") == [(1,)]
     assert new.startswith("postgres") or stat.S_IMODE(Path(new).stat().st_mode) == 0o600
 
 
@@ -86,8 +87,9 @@ def spoilt():
     ):
         yield damaged, "is damaged or cut short"
     yield rewritten(lambda it: [it[0] | {"database_format": 999}, *it[1:]]), "Upgrade Sayso"
-    yield rewritten(lambda it: [it[0] | {"database_format": 8}, *it[1:]]), "not those of format 8"
-    yield rewritten(lambda it: [*it, {"table": "other", "columns": []}]), "not those of format 5"
+    yield rewritten(lambda it: [it[0] | {"database_format": 9}, *it[1:]]), "first release"
+    yield rewritten(lambda it: [it[0] | {"database_format": 11}, *it[1:]]), "not those of format 11"
+    yield rewritten(lambda it: [*it, {"table": "other", "columns": []}]), "not those of format 10"
 
 
 def test_a_bad_backup_is_refused_and_changes_nothing(database, host):

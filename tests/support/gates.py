@@ -1,6 +1,7 @@
 """Run gates and other ASGI applications for a test, and reach into a gate's database."""
 
 import asyncio
+import json
 import sqlite3
 import threading
 from contextlib import closing, contextmanager
@@ -45,6 +46,12 @@ def sql(database, statement, *values):
             return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         return connection.execute(statement, values).fetchall()
+
+
+def sends(database):
+    """The stored attempts of the only operation that there is."""
+    ((stored,),) = sql(database, "SELECT sends FROM operations")
+    return json.loads(stored)
 
 
 def reaches(client, operation, *states):

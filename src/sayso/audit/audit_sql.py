@@ -75,4 +75,4 @@ def of_operations(tx: Tx, ids: Sequence[str], events: Sequence[str]) -> list[Ent
 
 def _entries(tx: Tx, where: str, *values: object) -> list[Entry]:
     rows = tx.rows(f"{_SELECT} WHERE {where}", *values)
-    return [Entry._make((*row[:6], load(row[6]))) for row in rows]
+    return [Entry._make((*plain, load(detail))) for *plain, detail in rows]

@@ -8,33 +8,30 @@ from sayso.kernel.lifecycle import SETTLED
 from sayso.kernel.operations import Operation
 from sayso.runs import runs_sql
 from sayso.values.reasons import ADVICE, who
-from sayso.writes import operations_sql
+from sayso.writes import operations_sql, trail_sql
 
 ERASED = "The details were erased."
 
+_ALL = 2**31
 _SETTLED = [state.value for state in sorted(SETTLED)]
 
 
 def of_operation(tx: Tx, op: Operation) -> list[bytes]:
     """As stored, so that each has the digest that its audit entry gave it."""
-
-    def rows(columns: str, table: str) -> list[tuple[str, ...]]:
-        return tx.rows(f"SELECT {columns} FROM {table} WHERE operation_id = ?", op.id)
-
-    found: list[object] = [each for row in rows("body, snapshot", "proposals") for each in row]
-    found += tx.rows("SELECT body, snapshot FROM operations WHERE id = ?", op.id)[0]
+    proposals = tx.rows(
+        "SELECT body, snapshot FROM replaced_proposals WHERE operation_id = ?"
+        " UNION ALL SELECT body, snapshot FROM operations WHERE id = ?",
+        *(op.id, op.id),
+    )
+    comments = tx.rows("SELECT comment FROM approvals WHERE operation_id = ?", op.id)
+    found: list[object] = [each for proposal in proposals for each in proposal]
     found += [dump(send.snapshot) for send in op.sends]
-    found += [dump(comment) for (comment,) in rows("comment", "approvals")]
+    found += [dump(comment) for (comment,) in comments]
     found += [dump(op.reason and op.reason.message)]
     found += [
-        f'{{"reader":{dump(reader)},"verdict":{dump(verdict)},"detail":{dump(detail)},'
-        f'"effects":{effects}}}'
-        for reader, verdict, detail, effects in rows(
-            "reader, verdict, detail, effects", "observations"
-        )
+        dump({"reader": reader, "verdict": verdict, "detail": detail, "effects": effects})
+        for _, reader, verdict, detail, effects in trail_sql.observations(tx, op, _ALL)
     ]
-    if seen := op.observation:
-        found.append(dump({name: getattr(seen, name) for name in seen._fields[1:]}))
     return [each if isinstance(each, bytes) else str(each).encode() for each in found if each]
 
 
@@ -60,7 +57,7 @@ def note_old(tx: Tx, before: float, most: int) -> bool:
 
 def due(tx: Tx, most: int) -> list[str]:
     query = "SELECT id FROM erasures WHERE due_at <= ? ORDER BY due_at LIMIT ?"
-    return [row[0] for row in tx.rows(query, tx.now, most)]
+    return [name for (name,) in tx.rows(query, tx.now, most)]
 
 
 def put_off(tx: Tx, queued_id: str, until: float | None) -> None:
@@ -85,8 +82,8 @@ def erase_operation(tx: Tx, op: Operation) -> None:
     operations_sql.update(tx, op)
     blanks = {"target": None, "subject": op.effect_key, "body": b"", "snapshot": None}
     operations_sql.change(tx, op, {**blanks, "erased_at": tx.now})
-    tx.run("UPDATE proposals SET body = ?, snapshot = NULL WHERE operation_id = ?", b"", op.id)
     for change in (
+        "DELETE FROM replaced_proposals",
         "UPDATE approvals SET comment = NULL",
         "UPDATE observations SET detail = '', effects = '[]'",
         "DELETE FROM messages",  # a channel's error may quote what it was sent

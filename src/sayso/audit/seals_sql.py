@@ -123,7 +123,10 @@ def _sealed(tx: Tx, where: str, *values: object) -> list[Sealed]:
         f" WHERE {where} ORDER BY l.number",
         *values,
     )
-    return [Sealed(row[0], bytes(row[1]), None if row[2] is None else row[2:]) for row in rows]
+    return [
+        Sealed(number, bytes(leaf), None if entry_id is None else (entry_id, *entry))
+        for number, leaf, entry_id, *entry in rows
+    ]
 
 
 def subtree(tx: Tx, tenant: str, height: int, number: int) -> bytes:
@@ -136,4 +139,4 @@ def subtree(tx: Tx, tenant: str, height: int, number: int) -> bytes:
     else:
         query = "SELECT hash FROM audit_subtrees WHERE tenant = ? AND height = ? AND number = ?"
         rows = tx.rows(query, tenant, height, number)
-    return merkle.root_of(bytes(row[0]) for row in rows)
+    return merkle.root_of(bytes(each) for (each,) in rows)

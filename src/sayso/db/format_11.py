@@ -6,6 +6,8 @@ from contextlib import suppress
 from sayso.db.base import Row, Tx, dump, load, marks
 
 _BATCH = 50  # an operation can be a few megabytes
+# Given a list of ids, a PostgreSQL that has no statistics yet could read the whole table each time.
+_IN_BATCH = "operation_id BETWEEN ? AND ?"
 _PROPOSAL = "FROM proposals p WHERE p.operation_id = operations.id AND p.number = proposal_number"
 # An operation whose proposal is missing keeps an empty one, which can never be sent.
 _FILL = (
@@ -16,24 +18,24 @@ _FILL = (
 
 
 def fill_operations(tx: Tx) -> None:
-    """Copy each operation's proposal, attempts and latest observation into its own row."""
+    """Bring each operation's proposal, attempts and latest observation into its own row.
+
+    Stored JSON is copied as text, so one damaged value cannot stop the whole upgrade.
+    """
     query, last = "SELECT id FROM operations WHERE id > ? ORDER BY id LIMIT ?", ""
     while ids := [name for (name,) in tx.rows(query, last, _BATCH)]:
-        sends, observations = _sends(tx, ids), _latest_observations(tx, ids)
+        first, last = ids[0], ids[-1]
+        sends, observations = _sends(tx, first, last), _take_latest_observations(tx, first, last)
         for name in ids:
             tx.run(_FILL, sends.get(name), observations.get(name), name)
-        last = ids[-1]
 
 
-# Stored JSON is copied as text below, so one damaged value cannot stop the whole upgrade.
-
-
-def _sends(tx: Tx, ids: list[str]) -> dict[str, str]:
+def _sends(tx: Tx, first: str, last: str) -> dict[str, str]:
     rows = tx.rows(
         "SELECT operation_id, authority, snapshot, baseline, refusal, number, digest, claimed_at,"
-        " outcome, redeemed_at, closed_at, redeemable FROM attempts"
-        f" WHERE operation_id IN ({marks(ids)}) ORDER BY operation_id, number",
-        *ids,
+        f" outcome, redeemed_at, closed_at, redeemable FROM attempts WHERE {_IN_BATCH}"
+        " ORDER BY operation_id, number",
+        *(first, last),
     )
     found = defaultdict(list)
     for name, *attempt in rows:
@@ -54,13 +56,14 @@ def _send(attempt: Row) -> str:
     return "{" + ",".join(f'"{name}":{text or "null"}' for name, text in fields.items()) + "}"
 
 
-def _latest_observations(tx: Tx, ids: list[str]) -> dict[str, str]:
+def _take_latest_observations(tx: Tx, first: str, last: str) -> dict[str, str]:
+    query = f"SELECT MAX(id) FROM observations WHERE {_IN_BATCH} GROUP BY operation_id"
+    ids = [each for (each,) in tx.rows(query, first, last)]
+    latest = f"FROM observations WHERE id IN ({marks(ids) or 'NULL'})"
     rows = tx.rows(
-        "SELECT operation_id, observed_at, reader, verdict, detail, effects FROM observations"
-        " WHERE id IN (SELECT MAX(id) FROM observations"
-        f" WHERE operation_id IN ({marks(ids)}) GROUP BY operation_id)",
-        *ids,
+        f"SELECT operation_id, observed_at, reader, verdict, detail, effects {latest}", *ids
     )
+    tx.run(f"DELETE {latest}", *ids)
     return {
         name: f"[{','.join(str(dump(each)) for each in plain)},{effects}]"
         for name, *plain, effects in rows

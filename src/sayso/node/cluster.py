@@ -130,8 +130,6 @@ def _upgrade_if_unused(tx: Tx, heard: bool | None = None) -> bool:
     if found == newest:
         return False
     older = f"The database has format {found}, not {newest}"
-    if found < rules_sql.SINCE_FORMAT:
-        raise ConfigError(f"{older}. Nothing was changed. Start the gate once, to upgrade it.")
     current = rules_sql.in_force(tx)
     if current and current.nodes > 0:
         if heard is None:

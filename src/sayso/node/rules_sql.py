@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx
 
-SINCE_FORMAT = 7  # an earlier database does not show whether a gate is running on it
-
 
 class Rules(NamedTuple):
     policy: str

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sayso.db import dumps, migrate, tables
 from sayso.db.base import Tx
-from sayso.node import cluster, rules_sql
+from sayso.node import cluster
 from sayso.node.runtime import new_id
 from sayso.project import loading
 from sayso.restore import restores_sql
@@ -57,7 +57,7 @@ def mark_restored(place: Place) -> Report:
     if isinstance(place.database, str):  # a SQLite file that is in use cannot be had alone
         with tables.snapshot(place.database) as source:
             found = dumps.format_of(source)
-        if rules_sql.SINCE_FORMAT <= found < migrate.newest():
+        if found < migrate.newest():
             asyncio.run(_upgrade_if_unused(place.database))
     with tables.alone(place.database) as target:
         dumps.format_of(target)

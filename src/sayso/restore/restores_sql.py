@@ -97,7 +97,7 @@ def _doubt(tx: Tx, op: Operation) -> Concern:
 
 
 def _tenants(tx: Tx, home: str) -> list[str]:
-    return sorted({home, *(row[0] for row in tx.rows("SELECT DISTINCT tenant FROM principals"))})
+    return sorted({home, *(name for (name,) in tx.rows("SELECT DISTINCT tenant FROM principals"))})
 
 
 def record_everywhere(tx: Tx, home: str, event: str) -> None:

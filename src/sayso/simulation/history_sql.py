@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sayso.audit import audit_sql
 from sayso.db.base import Tx, load, marks
 from sayso.kernel.operations import Concern, Operation
 from sayso.kernel.runs import Grant
@@ -38,15 +39,15 @@ def count_calls(tx: Tx, since: float) -> int:
 
 def in_order(tx: Tx, since: float) -> Iterator[RoleChange | Recorded]:
     """The calls from `since`, and every role change. It ends where the log ended when it began."""
-    last, end = 0, tx.rows("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0]
+    last, end = 0, audit_sql.latest_id(tx)
     query = (
         "SELECT id, tenant, event, operation_id, detail FROM audit WHERE id > ? AND id <= ?"
         f" AND (event IN ({marks(ROLE_EVENTS)}) OR ({_IS_CALL})) ORDER BY id LIMIT ?"
     )
     while rows := tx.rows(query, last, end, *ROLE_EVENTS, since, _BATCH):
-        last = rows[-1][0]
-        calls = _recorded(tx, [row[3] for row in rows if row[2] == "proposed"])
-        for _, tenant, event, operation_id, detail in rows:
+        calls = _recorded(tx, [name for _, _, event, name, _ in rows if event == "proposed"])
+        for entry_id, tenant, event, operation_id, detail in rows:
+            last = entry_id
             if event != "proposed":
                 yield RoleChange(tenant, event, load(detail))
             elif operation_id in calls:
@@ -59,8 +60,8 @@ def _recorded(tx: Tx, ids: Sequence[str]) -> dict[str, Recorded]:
         f" WHERE operation_id IN ({marks(ids)}) AND withdrawn_at IS NULL"
     )
     approvals = tx.rows(query, *ids) if ids else []
-    approved = {row[0] for row in approvals if row[1] == "person"}
-    grants = {row[0]: runs_sql.grant(tx, row[2]) for row in approvals if row[1] == "grant"}
+    approved = {name for name, kind, _ in approvals if kind == "person"}
+    grants = {name: runs_sql.grant(tx, by) for name, kind, by in approvals if kind == "grant"}
     return {
         op.id: Recorded(op, op.id in approved, grants.get(op.id), _first_concern(tx, op))
         for op in operations_sql.many(tx, ids)

@@ -54,10 +54,9 @@ def hand_back(tx: Tx, operation_id: str) -> None:
 
 
 def count_unsent(tx: Tx, tenant: str) -> int:
-    states = "state IN ('pending', 'held', 'ready')"
-    return int(
-        tx.rows(f"SELECT COUNT(*) FROM operations WHERE {states} AND tenant = ?", tenant)[0][0]
-    )
+    unsent = "state IN ('pending', 'held', 'ready')"
+    (count,) = tx.rows(f"SELECT COUNT(*) FROM operations WHERE {unsent} AND tenant = ?", tenant)[0]
+    return int(count)
 
 
 def renew_leases(tx: Tx, ids: Sequence[str], lease_seconds: float) -> None:

@@ -19,12 +19,16 @@ def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
 
 
 def approvals(tx: Tx, operation_id: str) -> list[Approval]:
+    """Those of people and grants. The rules that waived review are in `Operation.waivers`."""
     rows = tx.rows(
         "SELECT kind, approver, role, digest, comment, given_at, expires_at, spent"
         " FROM approvals WHERE operation_id = ? AND withdrawn_at IS NULL ORDER BY id",
         operation_id,
     )
-    return [Approval(*row[:7], spent=bool(row[7])) for row in rows]  # type: ignore[misc]
+    return [
+        Approval(kind, approver, role, digest, comment, given_at, expires_at, bool(spent))
+        for kind, approver, role, digest, comment, given_at, expires_at, spent in rows
+    ]
 
 
 def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> None:
@@ -91,8 +95,8 @@ def usage(tx: Tx, limit: Limit, content: Content, until: float) -> Usage:
         *(limit.bucket(content), tx.now - limit.window_seconds, until),
         *(content.operation, *limit.tools),
     )
-    same = [row for row in rows if row[0] == content.currency]
-    return Usage(sum(row[1] for row in rows), sum((int(r[2]) << 32) + int(r[3]) for r in same))
+    units = {currency: (int(high) << 32) + int(low) for currency, _, high, low in rows}
+    return Usage(sum(count for _, count, _, _ in rows), units.get(content.currency, 0))
 
 
 def reserve(tx: Tx, limits: Sequence[Limit], content: Content, units: int) -> None:

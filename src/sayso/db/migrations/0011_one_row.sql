@@ -22,7 +22,6 @@ CALL fill_operations;
 
 -- Only proposals and observations that a later one has replaced keep a row of their own.
 DROP TABLE attempts;
-DELETE FROM observations WHERE id IN (SELECT MAX(id) FROM observations GROUP BY operation_id);
 CREATE TABLE replaced_proposals (
     operation_id TEXT NOT NULL REFERENCES operations (id),
     number INTEGER NOT NULL,
@@ -35,7 +34,6 @@ INSERT INTO replaced_proposals
     SELECT p.operation_id, p.number, p.digest, p.body, p.snapshot
     FROM proposals p JOIN operations o ON o.id = p.operation_id WHERE p.number <> o.proposal_number;
 DROP TABLE proposals;
-ALTER TABLE replaced_proposals RENAME TO proposals;
 
 -- The first attempt names the rules that waived review.
 DELETE FROM approvals WHERE kind = 'rule';
