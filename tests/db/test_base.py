@@ -175,7 +175,7 @@ def test_a_change_by_another_process_is_heard(node, database):
     command = [sys.executable, "-c", script, database]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     read_on_hearing = []
-    with subprocess.Popen(command, cwd=ROOT, **pipes) as other:
+    with subprocess.Popen(command, cwd=ROOT, **pipes) as other, node.awaiting("op_1"):
         other.stdout.readline()
         node.on_hearing = lambda _: read_on_hearing.extend(sql(database, "SELECT * FROM notes"))
         other.communicate(b"\n")

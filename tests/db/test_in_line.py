@@ -40,13 +40,6 @@ def locked_by_another_process(path):
         yield
 
 
-def together(node, *writes):
-    async def gather():
-        return await asyncio.gather(*writes, return_exceptions=True)
-
-    return node.run(gather())
-
-
 @pytest.fixture
 def committers(node):
     """The thread of each COMMIT."""
@@ -62,14 +55,14 @@ def test_only_brief_work_runs_on_the_loop(node):
     assert node.run(store.read_briefly(is_on_the_loop))
     assert node.run(store.write_briefly(is_on_the_loop))
     mixed = store.write_briefly(is_on_the_loop), store.write(is_on_the_loop)
-    assert together(node, *mixed) == [False, False]
+    assert node.gather(*mixed) == [False, False]
     assert not node.read(is_on_the_loop)
     assert not node.write(is_on_the_loop)
 
 
 def test_writes_that_come_together_share_a_commit_off_the_loop(node, committers):
     writes = [node.store.write_briefly(is_on_the_loop) for _ in range(3)]
-    assert together(node, *writes) == [True] * 3
+    assert node.gather(*writes) == [True] * 3
     assert committers == ["sayso-sqlite"]
 
 
@@ -91,7 +84,7 @@ def test_the_thread_finishes_a_group_that_holds_the_loop_up(node, committers, mo
         return note(str(len(notes(tx))))(tx), is_on_the_loop(tx)
 
     writes = [node.store.write_briefly(slow) for _ in range(3)]
-    assert together(node, *writes) == [("0", True), ("1", False), ("2", False)]
+    assert node.gather(*writes) == [("0", True), ("1", False), ("2", False)]
     assert len(committers) == 1
 
 
@@ -102,17 +95,8 @@ def test_a_long_queue_is_committed_in_parts_and_in_order(node, committers, monke
         return note(str(len(notes(tx))))(tx)
 
     writes = [node.store.write_briefly(count_up) for _ in range(9)]
-    assert together(node, *writes) == list("012345678")
+    assert node.gather(*writes) == list("012345678")
     assert len(committers) == 3
-
-
-def test_a_shared_commit_that_fails_acknowledges_none_of_its_writes(node):
-    later = "REFERENCES notes (text) DEFERRABLE INITIALLY DEFERRED"
-    node.write(lambda tx: tx.run(f"CREATE TABLE links (text TEXT {later})"))
-    bodies = note("a"), lambda tx: tx.run("INSERT INTO links VALUES ('nothing')")
-    errors = together(node, *map(node.store.write_briefly, bodies))
-    assert [type(error) for error in errors] == [Unavailable] * 2
-    assert node.run(node.store.write_briefly(notes)) == []
 
 
 def test_a_brief_write_is_committed_when_it_returns_or_undone_when_it_raises(node, path):

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from sayso.db import pipeline
-from sayso.db.postgres_tx import PipelinedTx
+from sayso.db.postgres_tx import Shared
 from sayso.values.errors import Unavailable
 from tests.support.bank import Rig
 from tests.support.gates import sql
@@ -25,13 +25,13 @@ def node(postgres_url):
 @pytest.fixture
 def trips(monkeypatch):
     """The texts of the statements in each batch."""
-    seen, send = [], pipeline.Pipeline.send
+    seen, exchange = [], pipeline.Pipeline._exchange
 
-    def noting(self):
-        seen.append([each.shape[0].decode() for each in self._unsent])
-        send(self)
+    def noting(self, batch):
+        seen.append([each.shape[0].decode() for each in batch])
+        return exchange(self, batch)
 
-    monkeypatch.setattr(pipeline.Pipeline, "send", noting)
+    monkeypatch.setattr(pipeline.Pipeline, "_exchange", noting)
     return seen
 
 
@@ -47,6 +47,15 @@ def test_a_write_with_its_lookups_named_takes_two_round_trips(node, trips):
     assert node.run(node.store.write_briefly(body, ["x"], notes)) == ([], "a", "b")
     assert [batch[-1].split()[0] for batch in trips] == ["SELECT", "COMMIT"]
     assert node.read(notes) == ["a", "b"]
+
+
+def test_jobs_that_come_together_share_their_round_trips_and_their_lookups(node, trips):
+    def adding(text):
+        return node.store.write_briefly(lambda tx: (notes(tx), note(text)(tx)), [text], notes)
+
+    assert node.gather(*map(adding, "abc")) == [([], "a"), ([], "b"), ([], "c")]
+    assert node.gather(*(node.store.read_briefly(notes, notes) for _ in "abc")) == [list("abc")] * 3
+    assert [batch.count("SELECT text FROM notes") for batch in trips] == [1, 0, 1, 0]
 
 
 def test_a_lookup_made_ahead_sees_what_the_last_holder_of_the_lock_committed(node, postgres_url):
@@ -102,9 +111,8 @@ def test_a_statement_that_a_failure_kept_from_being_prepared_still_runs(node):
     for _ in range(20):
         with suppress(psycopg.errors.DivisionByZero):
             node.write(body)
-    for number in range(20):
-        node.write(note(str(number)))
-    assert len(node.read(notes)) == 20
+    writes = map(node.store.write_briefly, [body, *map(note, "abcde")])
+    assert node.gather(*writes)[1:] == node.read(notes) == list("abcde")
 
 
 def test_prepared_statements_do_not_pile_up(node, monkeypatch):
@@ -143,24 +151,23 @@ def test_a_value_comes_back_as_it_went_when_prepared_too(node, value):
 
 def test_a_plain_write_takes_seven_round_trips(postgres_url, monkeypatch):
     """As the sizing note says. A lookup that is added to the claim belongs in its `ahead` too."""
-    counts, send = Counter(), pipeline.Pipeline.send
-    begin = PipelinedTx.begin
+    counts, exchange, begin = Counter(), pipeline.Pipeline._exchange, Shared.__init__
 
-    def beginning(tx, steps, ahead, skew_seconds):
-        tx._pipeline.is_counted = ahead is not None  # the gate's own chores name no lookups
-        begin(tx, steps, ahead, skew_seconds)
+    def beginning(shared, statements, kind, jobs, skew):
+        statements.is_counted = jobs[0].is_brief  # the gate's own chores are not
+        begin(shared, statements, kind, jobs, skew)
 
-    def counting(self):
+    def counting(self, batch):
         counts[self.is_counted] += 1
-        send(self)
+        return exchange(self, batch)
 
     rig = Rig(postgres_url, monkeypatch)
     try:
         rig.start()
         rig.pay(1, "a")
         monkeypatch.setattr(pipeline.Pipeline, "is_counted", False, raising=False)
-        monkeypatch.setattr(PipelinedTx, "begin", beginning)
-        monkeypatch.setattr(pipeline.Pipeline, "send", counting)
+        monkeypatch.setattr(Shared, "__init__", beginning)
+        monkeypatch.setattr(pipeline.Pipeline, "_exchange", counting)
         assert rig.pay(2, "b").state == "succeeded"
     finally:
         rig.stop()

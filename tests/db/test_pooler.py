@@ -30,8 +30,10 @@ def test_news_and_large_values_pass_in_session_mode(postgres_url):
     page = bytes(range(256)) * 40_000
     with pooled(postgres_url) as url, opened(url) as node, opened(url) as other:
         node.write(lambda tx: tx.run("CREATE TABLE pages (body BYTEA)"))
-        other.write(lambda tx: (tx.run("INSERT INTO pages VALUES (?)", page), tx.broadcast("op_1")))
-        assert eventually(lambda: node.heard) == ["op_1"]
+        with node.awaiting("op_1"):
+            insert = "INSERT INTO pages VALUES (?)"
+            other.write(lambda tx: (tx.run(insert, page), tx.broadcast("op_1")))
+            assert eventually(lambda: node.heard) == ["op_1"]
         assert node.read(lambda tx: tx.rows("SELECT body FROM pages")) == [(page,)]
     assert sql(postgres_url, "SELECT length(body) FROM pages") == [(len(page),)]
 

@@ -50,7 +50,7 @@ def test_a_body_that_swallows_an_error_is_not_acknowledged(postgres_url):
             notes(tx)
 
     with with_notes(postgres_url) as node:
-        with pytest.raises(Unavailable):
+        with pytest.raises(psycopg.errors.UniqueViolation):
             node.write(body)
         assert node.read(notes) == []
 
@@ -72,26 +72,19 @@ def test_a_body_whose_connection_is_cut_does_not_run_again(postgres_url):
         assert (runs, node.read(notes)) == (["a"], [])
 
 
-def test_only_committed_changes_of_other_nodes_are_announced(postgres_url):
-    with opened(postgres_url) as node, opened(postgres_url) as other:
-        node.write(lambda tx: tx.broadcast("op_own"))
-        other.together(lambda tx: (tx.broadcast("op_undone"), 1 / 0))
-        other.write(lambda tx: tx.broadcast("op_kept"))
-        assert eventually(lambda: node.heard) == ["op_kept"]
-
-
 @pytest.mark.slow
 def test_a_restart_is_survived():
     cluster = Cluster()
     try:
         url = cluster.create_database()
-        with with_notes(url) as node, opened(url) as other:
+        with with_notes(url) as node, opened(url) as other, node.awaiting("op_1"):
             before = node.together(*map(note, "abcdefgh"))
             cluster.stop()
             cluster.start()
             assert node.write(note("i")) == "i"
             assert node.read(notes) == [*before, "i"]
-            eventually(lambda: None in node.heard)  # it may have missed something
+            eventually(lambda: node.heard == [None, "op_1"])  # it may have missed something
+            node.heard.clear()
             other.write(lambda tx: tx.broadcast("op_1"))
             eventually(lambda: "op_1" in node.heard)
     finally:

@@ -17,7 +17,7 @@ from tests.support.programs import eventually
 
 FIRST_LISTENER = (
     "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
-    " AND query = 'LISTEN sayso' ORDER BY backend_start LIMIT 1"
+    " AND query ~ '^(LISTEN sayso|SELECT topic)' ORDER BY backend_start LIMIT 1"
 )
 
 
@@ -79,8 +79,8 @@ def test_what_was_missed_while_not_listening_is_made_up(on_postgres, no_polling,
         operations_sql.states,
         [sayso.Unavailable("")],
     )
-    connect = store._connect_listener
-    store._connect_listener = lambda: (may_listen.wait(60), connect())[1]
+    connect = store._news.connect
+    store._news.connect = lambda: (may_listen.wait(60), connect())[1]
 
     def fail_once(tx, ids):
         if failures:

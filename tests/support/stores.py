@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sayso.db.postgres import PostgresStore
 from sayso.db.sqlite import SqliteStore
+from tests.support.programs import eventually
 
 STUCK_SECONDS = 60
 
@@ -41,12 +42,24 @@ class Node:
         return self.run(self.store.write(body, locks, alone=alone))
 
     def together(self, *bodies):
-        """Writes made in one turn of the loop. Returns each one's result or exception."""
+        return self.gather(*map(self.store.write, bodies))
+
+    def gather(self, *work):
+        """All in one turn of the loop. Returns each one's result or exception."""
 
         async def gather():
-            return await asyncio.gather(*map(self.store.write, bodies), return_exceptions=True)
+            return await asyncio.gather(*work, return_exceptions=True)
 
         return self.run(gather())
+
+    @contextmanager
+    def awaiting(self, operation_id):
+        """From the moment that a change to it is sure to be announced."""
+        with self.store.awaiting(operation_id):
+            if isinstance(self.store, PostgresStore):
+                eventually(lambda: operation_id in self.heard)
+                self.heard.clear()
+            yield
 
 
 @contextmanager

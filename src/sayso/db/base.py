@@ -1,8 +1,8 @@
-"""What the engine may assume of either database."""
+"""What the gate may assume of either database."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import pydantic_core
@@ -40,14 +40,15 @@ class Tx(ABC):
 
     @abstractmethod
     def broadcast(self, topic: str) -> None:
-        """Tell other processes, on commit, that an operation changed or something fell due."""
+        """On commit, tell other processes that something fell due, or those that are `awaiting`
+        an operation that it changed."""
 
     skip_locked = ""
     column_types: dict[str, str]
 
 
 # Makes the lookups that a body will begin with, so that a server can answer them all at once.
-# It may not be run at all, and if it is, it is given no rows.
+# It may not be run at all. If it is, it is given no rows, and must neither change nor lock any.
 Ahead = Callable[[Tx], object] | None
 
 
@@ -80,28 +81,18 @@ class Store(ABC):
         """
 
     async def read_briefly(self, body: Callable[[Tx], T], ahead: Ahead = None) -> T:
-        """For a body that looks up a few rows by key, which may cost less than a thread does."""
+        """For a body that looks up a few rows by key. Several may share a transaction."""
         return await self.read(body)
 
     async def write_briefly(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), ahead: Ahead = None
     ) -> T:
-        """The same, for a body that changes one operation."""
+        """For a body that changes one operation. Several may share a commit."""
         return await self.write(body, locks)
 
-
-def run_body(body: Callable[[Tx], T], tx: Tx) -> T:
-    """Whatever goes wrong in it comes out as an exception that can be handed to its caller."""
-    try:
-        return body(tx)
-    except BaseException as error:
-        is_exit = isinstance(error, KeyboardInterrupt | SystemExit)
-        if is_exit and threading.current_thread() is threading.main_thread():
-            raise  # a signal's handler, which speaks to the host
-        # A future cannot carry StopIteration, and a panic in an extension is no Exception.
-        if isinstance(error, StopIteration) or not isinstance(error, Exception):
-            raise RuntimeError(f"A transaction raised {type(error).__name__}.") from error
-        raise
+    def awaiting(self, operation_id: str) -> AbstractContextManager[None]:
+        """While this lasts, the listener is sure to hear if another process changes it."""
+        return nullcontext()
 
 
 def dump(value: object) -> str | None:

@@ -1,7 +1,7 @@
 """Send a connection's statements together, when something first needs an answer.
 
-This is libpq's pipeline mode, through `psycopg.pq`. A cursor would take longer over each
-statement than the server does.
+This is libpq's pipeline mode, through `psycopg.pq`. With psycopg's cursors, a node would spend
+longer on each statement than the server does.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import re
 import selectors
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -24,8 +25,8 @@ from sayso.db.base import Row
 
 _USES_TO_PREPARE = 3
 _MOST_SHAPES = 256
-# libpq starts to send at 8 KiB. Once the server has one whole message of a batch, it no longer
-# counts the node as idle, and would let a frozen one keep its locks.
+# A batch must leave in one piece, and libpq starts to send at 8 KiB. A server that has part of a
+# batch no longer counts the node as idle, so a node that froze just then would keep its locks.
 _BATCH_BYTES = 7_000
 
 _GOOD = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
@@ -33,34 +34,41 @@ _GOOD = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 _Shape = tuple[bytes, tuple[int, ...] | None]  # a statement's text, and the types of its values
-_Exchange = tuple[list["Statement | None"], list[PGresult]]  # what was asked, and the answers
 
 
+@dataclass(slots=True, eq=False)
+class Part:
+    """Statements that follow one savepoint. If the server refuses one, only these are undone."""
+
+    has_begun: bool = False
+    error: Exception | None = None
+
+
+@dataclass(slots=True, eq=False)
 class Statement:
-    """As much of a cursor as the engine uses. Asking it anything sends it."""
+    """As much of a cursor as the gate uses. Asking it anything sends it."""
 
-    def __init__(
-        self,
-        pipeline: "Pipeline",
-        shape: _Shape,
-        values: Sequence[Buffer | None],
-        formats: list[Format] | None,
-    ) -> None:
-        self._pipeline, self.shape, self.values, self.formats = pipeline, shape, values, formats
-        self.result: PGresult | None = None
+    pipeline: "Pipeline"
+    part: Part | None
+    shape: _Shape
+    values: Sequence[Buffer | None]
+    formats: list[Format] | None
+    size: int  # in bytes, at most
+    result: PGresult | None = None
 
     @property
     def rowcount(self) -> int:
-        return self._answer().command_tuples or 0
+        return self.answer().command_tuples or 0
 
     def fetchall(self) -> list[Row]:
-        return self._pipeline.rows_of(self._answer())
+        return self.pipeline.rows_of(self.answer())
 
-    def _answer(self) -> PGresult:
+    def answer(self) -> PGresult:
         if self.result is None:
-            self._pipeline.send()
-        if self.result is None:
-            raise psycopg.errors.InFailedSqlTransaction("An earlier statement was refused.")
+            self.pipeline.send()
+        if self.part and self.part.error:
+            raise self.part.error
+        assert self.result
         return self.result
 
 
@@ -75,55 +83,92 @@ class Pipeline:
         self._unsent_bytes = 0
         self._uses: Counter[_Shape] = Counter()
         self._names: dict[_Shape, bytes] = {}
-        self._has_failed = False
+        self._was_refused = False
+        self._loss: BaseException | None = None  # what ended the whole transaction
 
     def start_afresh(self) -> None:
         """Between transactions. What the last one left unsent must never be sent."""
-        self._unsent, self._unsent_bytes = [], 0
-        # A batch that failed may have skipped a statement that it was to prepare.
-        if self._has_failed or len(self._uses) > _MOST_SHAPES:
-            self._uses, self._names, self._has_failed = Counter(), {}, False
-            self.add("DEALLOCATE ALL")
-            self.send()
+        self._unsent, self._unsent_bytes, self._loss = [], 0, None
+        # A prepared statement is refused for good once a migration has changed its columns.
+        if self._was_refused or len(self._uses) > _MOST_SHAPES:
+            self._uses, self._names, self._was_refused = Counter(), {}, False
+            self.add("DEALLOCATE ALL").answer()
 
-    def add(self, sql: str, values: Sequence[object] = ()) -> Statement:
-        text, types = _numbered(sql), self._types
-        dumped = types.dump_sequence(values, [PyFormat.AUTO] * len(values))
-        statement = Statement(self, (text, types.types), dumped, types.formats)
-        size = 100 + len(text) + 10 * len(values) + sum(map(len, filter(None, dumped)))
-        if self._unsent and self._unsent_bytes + size > _BATCH_BYTES:
+    def add(self, sql: str, values: Sequence[object] = (), part: Part | None = None) -> Statement:
+        if part and not part.has_begun:
+            part.has_begun = True
+            self.add("SAVEPOINT part")
+        statement = self._encode(sql, values, part)
+        if self._unsent_bytes + statement.size > _BATCH_BYTES:
             self.send()
+        if part and part.error:
+            raise part.error
         self._unsent.append(statement)
-        self._unsent_bytes += size
+        self._unsent_bytes += statement.size
         return statement
 
+    def undo(self, part: Part) -> None:
+        """The latest part, which the server has not refused but its owner has given up."""
+        self._unsent = [each for each in self._unsent if each.part is not part]
+        if part.has_begun:
+            self.add("ROLLBACK TO part")
+
     def send(self) -> None:
-        """Raises the first error. The server skips the statements after it, even a COMMIT."""
-        batch, is_large = self._unsent, self._unsent_bytes > _BATCH_BYTES
-        self._unsent, self._unsent_bytes = [], 0
+        """Raises only if the whole transaction is lost. A refused part is left with its error."""
+        if self._loss:
+            raise self._loss
+        batch, self._unsent, self._unsent_bytes = self._unsent, [], 0
         try:
-            asked, results = self._send_alone(*batch) if is_large else self._send_together(batch)
-        except BaseException:
-            self._wire.finish()  # or half of this batch could be committed with the next
+            while batch and (error := self._exchange(batch)):
+                # The server has skipped all that came after the refused statement, even a COMMIT.
+                refused, *skipped = (each for each in batch if each.result is None)
+                self._was_refused = True
+                if refused.part is None:
+                    raise error
+                refused.part.error = error
+                others = (each for each in skipped if each.part is not refused.part)
+                batch = [self._encode("ROLLBACK TO part", (), None), *others]
+        except BaseException as loss:
+            self._loss = loss
             raise
-        if failure := next((each for each in results if each.status not in _GOOD), None):
-            self._has_failed = True
-            raise error_from_result(failure)
-        for statement, result in zip(asked, results, strict=True):
-            if statement:
-                statement.result = result
 
     def rows_of(self, result: PGresult) -> list[Row]:
         self._types.set_pgresult(result)
         return self._types.load_rows(0, result.ntuples, tuple)
 
-    def _send_alone(self, it: Statement) -> _Exchange:
+    def _encode(self, sql: str, values: Sequence[object], part: Part | None) -> Statement:
+        dumped = self._types.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        shape = _numbered(sql), self._types.types
+        size = 80 + 6 * len(values) + sum(map(len, filter(None, dumped)))
+        if shape not in self._names:
+            size += 50 + 4 * len(values) + len(shape[0])
+        return Statement(self, part, shape, dumped, self._types.formats, size)
+
+    def _exchange(self, batch: list[Statement]) -> psycopg.Error | None:
+        """One round trip. Returns the first error."""
+        try:
+            is_large = batch[0].size > _BATCH_BYTES
+            answers = self._send_alone(*batch) if is_large else self._send_together(batch)
+        except BaseException:
+            self._wire.finish()  # or half of this batch could be committed with the next
+            raise
+        error = None
+        for asked, result in answers:
+            if result.status not in _GOOD:
+                error = error or error_from_result(result)
+                if not isinstance(asked, Statement):
+                    del self._names[asked]  # it was not prepared after all
+            elif isinstance(asked, Statement):
+                asked.result = result
+        return error
+
+    def _send_alone(self, it: Statement) -> list[tuple[Statement | _Shape, PGresult]]:
         """Outside a pipeline, one call into libpq sends all of it."""
         self._put_unprepared(it)
         self._flush()
-        return [it], list(iter(self._next, None))
+        return [(it, result) for result in iter(self._next, None)]
 
-    def _send_together(self, batch: list[Statement]) -> _Exchange:
+    def _send_together(self, batch: list[Statement]) -> list[tuple[Statement | _Shape, PGresult]]:
         self._wire.enter_pipeline_mode()
         asked = [each for statement in batch for each in self._put(statement)]
         self._wire.pipeline_sync()
@@ -131,14 +176,14 @@ class Pipeline:
         results = []
         while (result := self._next()) and result.status != ExecStatus.PIPELINE_SYNC:
             results.append(result)
-            self._next()  # the None that ends each statement's results
+            self._wire.get_result()  # the None that ends each statement's results
         if result is None:
             raise psycopg.OperationalError("The connection was lost.")
         self._wire.exit_pipeline_mode()
-        return asked, results
+        return list(zip(asked, results, strict=True))
 
-    def _put(self, it: Statement) -> tuple[Statement | None, ...]:
-        """Returns whose results will come of it."""
+    def _put(self, it: Statement) -> tuple[Statement | _Shape, ...]:
+        """Returns what the server will answer: the statement, after its shape if that is new."""
         if name := self._names.get(it.shape):
             self._wire.send_query_prepared(name, it.values, it.formats)
             return (it,)
@@ -148,7 +193,7 @@ class Pipeline:
             return (it,)
         name = self._names[it.shape] = _name_of(it.shape)
         self._wire.send_prepare(name, *it.shape)
-        return None, *self._put(it)
+        return it.shape, *self._put(it)
 
     def _put_unprepared(self, it: Statement) -> None:
         text, types = it.shape

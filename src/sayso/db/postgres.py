@@ -1,4 +1,4 @@
-"""PostgreSQL: advisory locks order the writes, and LISTEN carries changes between nodes."""
+"""PostgreSQL: advisory locks order the writes, and brief jobs share their transactions."""
 
 import asyncio
 import hashlib
@@ -7,29 +7,29 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Generic
-from weakref import WeakValueDictionary
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property, partial
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from sayso.db.base import Ahead, Listener, Store, T, Tx, run_body
+from sayso.db.base import Ahead, Listener, Store, T, Tx
+from sayso.db.jobs import Job, not_running
 from sayso.db.migrate import create, migrate
-from sayso.db.postgres_tx import CHANNEL, Pipelined, PipelinedTx, Step
+from sayso.db.pipeline import Pipeline
+from sayso.db.postgres_lane import Lane
+from sayso.db.postgres_news import News
+from sayso.db.postgres_tx import Kind, Shared
 from sayso.values.errors import ConfigError, Unavailable
 
-# A thread and a connection each. Apart, so that neither a read nor a halt queues behind writes.
-_LANES = {"read": 4, "write": 8, "alone": 1}
+# Threads, each with a connection. Apart, so that neither a read nor a halt queues behind writes.
+_LANES: dict[Kind, int] = {"read": 4, "write": 8, "alone": 1}
 _WAIT_SECONDS = 10
 _LAST_SECONDS = 0.05
 _TRIES = 3
-_EVERYTHING = 0x5341_5953_4F00_0001
 
 _SESSION = (
     # A claim must survive a power cut, whatever the server's default is.
@@ -38,12 +38,6 @@ _SESSION = (
     # A node that freezes inside a transaction must not keep its locks.
     "SET idle_in_transaction_session_timeout = '15s'"
 )
-_NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
-# A read's snapshot is no older than its BEGIN, so it must not claim to be newer.
-_READ: list[Step] = [
-    ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()),
-    ("SELECT extract(epoch FROM transaction_timestamp())::float8", ()),
-]
 # The URL may set its own. Without these, a server that vanishes is waited for for hours.
 _DEFAULTS: dict[str, Any] = {
     "application_name": "sayso",
@@ -54,20 +48,16 @@ _DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 30_000,
 }
 _UTF8 = {"client_encoding": "UTF8"}
+_SHARED_SESSION = (DuplicatePreparedStatement, InvalidSqlStatementName)
+_NOT_THE_BODYS_DOING = (psycopg.OperationalError, psycopg.InternalError, *_SHARED_SESSION)
 
 Connection = psycopg.Connection[Any]
 
 
-@dataclass(slots=True)
-class _Job(Generic[T]):
-    body: Callable[[Tx], T]
-    steps: list[Step]
-    ahead: Ahead
-    asked_at: float
-
-
-class _NotBegun(Exception):
-    """Nothing of the body ran, so it is safe to try another connection."""
+class _Pipelined(Connection):
+    @cached_property
+    def statements(self) -> Pipeline:
+        return Pipeline(self)
 
 
 class PostgresStore(Store):
@@ -76,22 +66,18 @@ class PostgresStore(Store):
         self._node = secrets.token_hex(4)
         self._closed = threading.Event()
         self._is_down = False
-        self._pool: ConnectionPool[Pipelined] | None = None
-        self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._lanes: dict[Kind, Lane] = {}
 
     async def open(self, listener: Listener) -> None:
-        self._loop, self._listener = asyncio.get_running_loop(), listener
-        self._address = _address(self._url)
+        address = _address(self._url)
+        self._news = News(address, self._node, listener)
         try:
-            listening = await asyncio.to_thread(self._connect_listener)
+            listening = await asyncio.to_thread(self._news.connect)
         except (psycopg.Error, UnicodeError) as error:
             raise ConfigError(f"PostgreSQL cannot be reached: {_first_line(error)}.") from None
-        self._threads = {
-            lane: ThreadPoolExecutor(size, "sayso-postgres") for lane, size in _LANES.items()
-        }
         self._pool = ConnectionPool(
-            self._address,
-            connection_class=Pipelined,
+            address,
+            connection_class=_Pipelined,
             min_size=1,
             max_size=sum(_LANES.values()),
             timeout=_WAIT_SECONDS,
@@ -101,9 +87,9 @@ class PostgresStore(Store):
             configure=_configure,
             open=True,
         )
-        threading.Thread(
-            target=self._listen, args=(listening,), name="sayso-listen", daemon=True
-        ).start()
+        self._lanes = {kind: Lane(size, partial(self._run, kind)) for kind, size in _LANES.items()}
+        listen = partial(self._news.listen, listening, self._closed)
+        threading.Thread(target=listen, name="sayso-listen", daemon=True).start()
         try:
             await self.write(partial(_prepare, upgrades=self.upgrades), alone=True)
         except BaseException as error:
@@ -115,107 +101,87 @@ class PostgresStore(Store):
 
     async def close(self) -> None:
         self._closed.set()
-        if pool := self._pool:
-            for threads in self._threads.values():
-                await asyncio.to_thread(threads.shutdown)
-            await asyncio.to_thread(pool.close)
-            self._pool = None
+        lanes, self._lanes = self._lanes, {}
+        if lanes:
+            await asyncio.gather(*(lane.close() for lane in lanes.values()))
+            await asyncio.to_thread(self._pool.close)
+
+    def awaiting(self, operation_id: str) -> AbstractContextManager[None]:
+        return self._news.awaiting(operation_id)
 
     async def read(self, body: Callable[[Tx], T]) -> T:
-        return await self.read_briefly(body)
+        return await self._submit("read", body)
 
     async def read_briefly(self, body: Callable[[Tx], T], ahead: Ahead = None) -> T:
-        return await self._submit("read", _Job(body, _READ, ahead, time.monotonic()))
+        return await self._submit("read", body, (), True, ahead)
 
     async def write(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
     ) -> T:
-        return await self._write(body, locks, alone, None)
+        return await self._submit("alone" if alone else "write", body, locks)
 
     async def write_briefly(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), ahead: Ahead = None
     ) -> T:
-        return await self._write(body, locks, False, ahead)
+        return await self._submit("write", body, locks, True, ahead)
 
-    async def _write(
-        self, body: Callable[[Tx], T], locks: Iterable[str], alone: bool, ahead: Ahead
-    ) -> T:
-        # Each statement after the locks must see what their last holder committed.
-        steps: list[Step] = [("BEGIN ISOLATION LEVEL READ COMMITTED", ())]
-        steps.append(
-            (f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}(?)", (_EVERYTHING,))
-        )
-        # Taken in one order, so that no two writes wait for each other.
-        keys = sorted(set(map(_number, locks)))
-        steps += [("SELECT pg_advisory_xact_lock(?)", (key,)) for key in keys]
-        job = _Job(body, [*steps, (_NOW, ())], ahead, time.monotonic())
-        async with AsyncExitStack() as turns:
-            # The database's locks decide. These keep one busy record from taking every thread.
-            for key in keys:
-                await turns.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
-            return await self._submit("alone" if alone else "write", job)
+    def _submit(
+        self,
+        kind: Kind,
+        body: Callable[[Tx], T],
+        locks: Iterable[str] = (),
+        is_brief: bool = False,
+        ahead: Ahead = None,
+    ) -> asyncio.Future[T]:
+        if not self._lanes:
+            raise not_running()
+        return self._lanes[kind].submit(Job(body, is_brief, ahead, set(map(_number, locks))))
 
-    async def _submit(self, lane: str, job: _Job[T]) -> T:
-        if self._closed.is_set() or self._pool is None:
-            raise Unavailable("The gate is not running.")
-        return await self._loop.run_in_executor(self._threads[lane], self._run, self._pool, job)
+    def _run(self, kind: Kind, jobs: list[Job]) -> list[Job]:
+        """Leaves each job with its result or its error, but for those that it returns unrun."""
+        try:
+            left_out = self._transact(kind, jobs)
+        except BaseException as error:
+            self._is_down = self._is_down or isinstance(error, PoolTimeout)
+            # A commit that was cut off may have happened, so no body runs again.
+            for job in jobs:
+                job.error = _unavailable(error)
+            return []
+        for job in jobs:
+            if isinstance(job.error, _NOT_THE_BODYS_DOING):
+                job.error = _unavailable(job.error)
+        return left_out
 
-    def _run(self, pool: ConnectionPool[Pipelined], job: _Job[T]) -> T:
-        until = job.asked_at + _WAIT_SECONDS
+    def _transact(self, kind: Kind, jobs: list[Job]) -> list[Job]:
+        until = jobs[0].asked_at + _WAIT_SECONDS
         for _ in range(_TRIES):
             if self._closed.is_set():  # or closing would wait out an outage once for each caller
-                raise Unavailable("The gate is not running.")
+                raise not_running()
+            # In an outage time in the queue counts, or each caller would wait it out in turn.
+            left = until - time.monotonic() if self._is_down else _WAIT_SECONDS
+            shared = None
             try:
-                # In an outage time in the queue counts, or each caller would wait it out in turn.
-                left = until - time.monotonic() if self._is_down else _WAIT_SECONDS
-                with pool.connection(max(left, _LAST_SECONDS)) as connection:
+                with self._pool.connection(max(left, _LAST_SECONDS)) as connection:
                     self._is_down = False
-                    return self._transact(connection, job)
-            except _NotBegun:
-                pool.check()  # the server restarted, so the other connections are dead too
-            except (DuplicatePreparedStatement, InvalidSqlStatementName):
-                raise Unavailable(
-                    "The gate's database failed: others share its sessions."
-                    " A pooler in front of it must be in session mode."
-                ) from None
-            except (psycopg.OperationalError, psycopg.InternalError) as error:
-                self._is_down = self._is_down or isinstance(error, PoolTimeout)
-                # A commit that was cut off may have happened, so the body does not run again.
-                raise Unavailable(f"The gate's database failed: {type(error).__name__}.") from None
+                    shared = Shared(connection.statements, kind, jobs, self.skew_seconds)
+                    shared.finish(self._node)
+                    return shared.left_out
+            except psycopg.OperationalError as error:
+                if shared or isinstance(error, PoolTimeout):
+                    raise
+            # No body has run, so another connection can be tried. After a restart all are dead.
+            self._pool.check()
         raise Unavailable("The gate's database does not answer.")
 
-    def _transact(self, connection: Pipelined, job: _Job[T]) -> T:
-        tx = PipelinedTx(connection, self._node)
-        try:
-            tx.begin(job.steps, job.ahead, self.skew_seconds)
-        except psycopg.OperationalError:
-            raise _NotBegun from None
-        result = run_body(job.body, tx)
-        tx.commit()
-        for callback in tx.after_commit:
-            self._loop.call_soon_threadsafe(callback)
-        return result
 
-    def _connect_listener(self) -> Connection:
-        connection = psycopg.connect(self._address, autocommit=True)
-        connection.execute(f"LISTEN {CHANNEL}")
-        return connection
-
-    def _listen(self, connection: Connection) -> None:
-        with suppress(RuntimeError):  # the event loop has gone without closing the gate
-            while not self._closed.is_set():
-                try:
-                    if connection.closed:
-                        connection = self._connect_listener()
-                        self._loop.call_soon_threadsafe(self._listener, None)
-                    for notice in connection.notifies(timeout=0.2):
-                        node, _, topic = notice.payload.partition(" ")
-                        if node != self._node:
-                            self._loop.call_soon_threadsafe(self._listener, topic or None)
-                except psycopg.Error:
-                    connection.close()
-                    self._closed.wait(0.5)
-        connection.close()
+def _unavailable(error: BaseException) -> Unavailable:
+    """The server's message is left out, as it may quote a value."""
+    if isinstance(error, Unavailable):
+        return Unavailable(error.message)
+    cause = type(error).__name__
+    if isinstance(error, _SHARED_SESSION):
+        cause = "others share its sessions. A pooler in front of it must be in session mode"
+    return Unavailable(f"The gate's database failed: {cause}.")
 
 
 def _address(url: str) -> str:

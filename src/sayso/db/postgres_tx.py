@@ -1,18 +1,39 @@
-"""A PostgreSQL transaction: a plain one for work beside the gate, and the gate's own."""
+"""A PostgreSQL transaction: a plain one for work beside the gate, and one that jobs share.
 
-from functools import cached_property, lru_cache
-from typing import Any
+A shared transaction takes the locks of all its jobs, runs their bodies in turn, each after a
+savepoint of its own, and commits once.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Literal
 
 import psycopg
-from psycopg.pq import TransactionStatus
 
-from sayso.db.base import Ahead, Row, Tx
-from sayso.db.pipeline import Pipeline, Statement
-from sayso.values.errors import Unavailable
+from sayso.db import postgres_news
+from sayso.db.base import Row, Tx
+from sayso.db.jobs import Job
+from sayso.db.pipeline import Part, Pipeline, Statement
 
-CHANNEL = "sayso"
+Kind = Literal["read", "write", "alone"]
 
-Step = tuple[str, Row]  # a statement and its values
+EVERYTHING = 0x5341_5953_4F00_0001  # every write shares this lock, but for one that runs alone
+NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
+
+# A read's snapshot is no older than its BEGIN, so it must not claim to be newer.
+_BEGAN_AT = "SELECT extract(epoch FROM transaction_timestamp())::float8"
+# Each statement after the locks must see what their last holder committed.
+_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN: dict[Kind, list[str]] = {
+    "read": ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"],
+    "write": [_BEGIN_WRITE, f"SELECT pg_advisory_xact_lock_shared({EVERYTHING})"],
+    "alone": [_BEGIN_WRITE, f"SELECT pg_advisory_xact_lock({EVERYTHING})"],
+}
+_WAIT_FOR_LOCKS = "SELECT pg_advisory_xact_lock(key) FROM unnest(?::bigint[]) key"
+_TRY_LOCKS = "SELECT key FROM unnest(?::bigint[]) key WHERE NOT pg_try_advisory_xact_lock(key)"
+
+_Lookup = tuple[str, Row]  # a statement and its values
 
 
 class PostgresTx(Tx):
@@ -22,61 +43,121 @@ class PostgresTx(Tx):
         "bytes": "BYTEA",
     }
 
-    def __init__(self, connection: psycopg.Connection[Any], now: float, node: str) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], now: float) -> None:
         super().__init__(now)
         self._connection = connection
-        self._node = node
 
     def run(self, sql: str, *values: object) -> Any:
-        return self._connection.execute(_translate(sql), values)
+        return self._connection.execute(sql.replace("%", "%%").replace("?", "%s").encode(), values)
 
     def broadcast(self, topic: str) -> None:
-        self.run("SELECT pg_notify(?, ?)", CHANNEL, f"{self._node} {topic}")
+        self.run(postgres_news.TELL, "", topic)
 
 
-class Pipelined(psycopg.Connection[Any]):
-    @cached_property
-    def statements(self) -> Pipeline:
-        return Pipeline(self)
+class _JobTx(Tx):
+    """One job's part of a shared transaction. A change travels with the next lookup or commit."""
 
+    skip_locked, column_types = PostgresTx.skip_locked, PostgresTx.column_types
 
-class PipelinedTx(PostgresTx):
-    """A change travels with the next lookup, or with the commit."""
-
-    def __init__(self, connection: Pipelined, node: str) -> None:
-        super().__init__(connection, 0.0, node)
-        self._pipeline = connection.statements
-        self._ahead: dict[Step, Statement] = {}
-        self._has_begun = False
-
-    def begin(self, steps: list[Step], ahead: Ahead, skew_seconds: float) -> None:
-        """The last step reads the time. The lookups come after it, so with every lock held."""
-        self._pipeline.start_afresh()
-        *_, clock = (self._pipeline.add(*step) for step in steps)
-        if ahead:
-            ahead(self)
-        self.now, self._has_begun = clock.fetchall()[0][0] + skew_seconds, True
+    def __init__(self, pipeline: Pipeline, now: float, answers: dict[_Lookup, list[Row]]) -> None:
+        super().__init__(now)
+        self._pipeline, self._answers = pipeline, answers
+        self.part = Part()
+        self.topics: list[str] = []
 
     def run(self, sql: str, *values: object) -> Statement:
-        self._ahead.clear()  # it may change their answers
-        return self._pipeline.add(sql, values)
+        self._answers = {}  # what was looked up ahead may be changed by this
+        return self._pipeline.add(sql, values, self.part)
 
     def rows(self, sql: str, *values: object) -> list[Row]:
-        if not self._has_begun:
-            self._ahead[sql, values] = self._pipeline.add(sql, values)
-            return []
         if not sql.startswith("SELECT"):
             return self.run(sql, *values).fetchall()
-        return (self._ahead.pop((sql, values), None) or self._pipeline.add(sql, values)).fetchall()
+        if (rows := self._answers.get((sql, values))) is not None:
+            return rows.copy()
+        return self._pipeline.add(sql, values, self.part).fetchall()
 
-    def commit(self) -> None:
-        if self._connection.pgconn.transaction_status == TransactionStatus.INERROR:
-            # PostgreSQL would answer COMMIT by rolling back, and report no error.
-            raise Unavailable("The gate's database failed: a statement was refused.")
-        self.run("COMMIT")
-        self._pipeline.send()
+    def broadcast(self, topic: str) -> None:
+        self.topics.append(topic)
 
 
-@lru_cache(maxsize=512)
-def _translate(sql: str) -> bytes:
-    return sql.replace("%", "%%").replace("?", "%s").encode()
+class _Scout(_JobTx):
+    """Asks for the lookups that jobs name `ahead`. One that several of them name is made once."""
+
+    def __init__(self, pipeline: Pipeline, jobs: Sequence[Job]) -> None:
+        super().__init__(pipeline, 0.0, {})
+        self._asked: dict[_Lookup, Statement] = {}
+        for job in jobs:
+            with suppress(Exception):  # the body will make that lookup itself, and fail alone
+                if job.ahead:
+                    job.ahead(self)
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        if (sql, values) not in self._asked:
+            self._asked[sql, values] = self._pipeline.add(sql, values, self.part)
+        return []
+
+    def answers(self) -> dict[_Lookup, list[Row]]:
+        if self._asked:
+            self._pipeline.send()
+        return {} if self.part.error else {key: it.fetchall() for key, it in self._asked.items()}
+
+
+class Shared:
+    """Making one begins it, and takes its locks."""
+
+    def __init__(self, pipeline: Pipeline, kind: Kind, jobs: list[Job], skew: float) -> None:
+        self._pipeline, self._is_read, self._waves = pipeline, kind == "read", list(_waves(jobs))
+        pipeline.start_afresh()
+        for sql in _BEGIN[kind]:
+            pipeline.add(sql)
+        trying = self._lock(jobs)
+        clock = pipeline.add(_BEGAN_AT if self._is_read else NOW)
+        self._answers = _Scout(pipeline, self._waves[0]).answers()
+        self._now, self._clock_read_at = clock.fetchall()[0][0] + skew, time.monotonic()
+        busy = {key for (key,) in trying.fetchall()} if trying else set()
+        self.left_out = [job for job in jobs if not busy.isdisjoint(job.locks)]
+
+    def _lock(self, jobs: list[Job]) -> Statement | None:
+        """Brief jobs only try, or one busy record would hold up the whole group."""
+        keys = sorted({key for job in jobs for key in job.locks})
+        array = f"{{{','.join(map(str, keys))}}}"
+        if keys and jobs[0].is_brief:
+            return self._pipeline.add(_TRY_LOCKS, [array])
+        if keys:  # always in one order, so that no two transactions wait for each other
+            self._pipeline.add(_WAIT_FOR_LOCKS, [array])
+        return None
+
+    def finish(self, node: str) -> None:
+        """Run the bodies, and commit what was done by those that did not fail."""
+        ran = []
+        for number, wave in enumerate(self._waves):
+            jobs = [job for job in wave if job not in self.left_out]
+            answers = _Scout(self._pipeline, jobs).answers() if number else self._answers
+            ran += [(job, self._run(job, answers)) for job in jobs]
+        if topics := {topic for job, tx in ran if not job.error for topic in tx.topics}:
+            self._pipeline.add(postgres_news.TELL, (node, " ".join(topics)))
+        self._pipeline.add("COMMIT").answer()
+        for job, tx in ran:
+            job.error = job.error or tx.part.error  # a change may be refused after its body ended
+
+    def _run(self, job: Job, answers: dict[_Lookup, list[Row]]) -> _JobTx:
+        # Writes that take turns are ordered by their times, so no two get the same.
+        later = 0.0 if self._is_read else time.monotonic() - self._clock_read_at
+        tx = _JobTx(self._pipeline, self._now + later, answers)
+        job.run(tx)
+        if job.error and not tx.part.error:
+            self._pipeline.undo(tx.part)
+        return tx
+
+
+def _waves(jobs: list[Job]) -> Iterator[list[Job]]:
+    """Runs of jobs that share no lock, and so can all look ahead before any of them has run."""
+    wave: list[Job] = []
+    locks: set[int] = set()
+    for job in jobs:
+        if not locks.isdisjoint(job.locks):
+            yield wave
+            wave, locks = [], set()
+        wave.append(job)
+        locks.update(job.locks)
+    yield wave

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sayso.db.base import Ahead, Listener, Row, Store, T, Tx
+from sayso.db.jobs import not_running
 from sayso.db.migrate import create, known_format, migrate
 from sayso.db.sqlite_lane import BUSY_SECONDS, Lane
 from sayso.db.sqlite_log import Log
@@ -54,7 +55,7 @@ class SqliteStore(Store):
             writer, reader, log = await asyncio.to_thread(_connect, self._path)
         except (OSError, sqlite3.Error) as error:
             raise self._unusable(getattr(error, "strerror", None) or error) from None
-        self._lanes = self._lane(writer, listener, log), self._lane(reader, None, None)
+        self._lanes = Lane(writer, self._new_tx, listener, log), Lane(reader, self._new_tx)
         try:
             await self.write(migrate if self.upgrades else create, alone=True)
         except BaseException as error:
@@ -63,12 +64,8 @@ class SqliteStore(Store):
                 raise self._unusable(error.__cause__) from None
             raise
 
-    def _lane(
-        self, connection: sqlite3.Connection, listener: Listener | None, log: Log | None
-    ) -> Lane:
-        return Lane(
-            connection, lambda now: SqliteTx(connection, now + self.skew_seconds), listener, log
-        )
+    def _new_tx(self, connection: sqlite3.Connection, now: float) -> Tx:
+        return SqliteTx(connection, now + self.skew_seconds)
 
     def _unusable(self, cause: object) -> ConfigError:
         return ConfigError(f"The database {self._path} cannot be opened: {cause}.")
@@ -98,7 +95,7 @@ class SqliteStore(Store):
 
     def _open_lanes(self) -> tuple[Lane, Lane]:
         if not self._lanes:
-            raise Unavailable("The gate is not running.")
+            raise not_running()
         return self._lanes
 
 

@@ -74,10 +74,10 @@ class _Sqlite(Tables):
 
 class _Postgres(Tables):
     def __init__(self, connection: "Connection") -> None:
-        from sayso.db import postgres, postgres_tx
+        from sayso.db import postgres_tx
 
-        now = connection.execute(postgres._NOW).fetchall()[0][0] + Store.skew_seconds
-        self._connection, self.tx = connection, postgres_tx.PostgresTx(connection, now, "")
+        now = connection.execute(postgres_tx.NOW).fetchall()[0][0] + Store.skew_seconds
+        self._connection, self.tx = connection, postgres_tx.PostgresTx(connection, now)
 
     def has(self, table: str) -> bool:
         return bool(self.tx.rows("SELECT to_regclass(?) IS NOT NULL", table)[0][0])
@@ -113,9 +113,9 @@ def alone(database: Path | str) -> AbstractContextManager[Tables]:
         settings = ["locking_mode = EXCLUSIVE", "synchronous = FULL", "fullfsync = ON"]
         settings.append("secure_delete = ON")  # or a migration leaves copies that retention misses
         return _sqlite(database, "rw", *(f"PRAGMA {each}" for each in settings), "BEGIN EXCLUSIVE")
-    from sayso.db.postgres import _EVERYTHING
+    from sayso.db.postgres_tx import EVERYTHING
 
-    durably, lock = "SET synchronous_commit = on", f"SELECT pg_advisory_xact_lock({_EVERYTHING})"
+    durably, lock = "SET synchronous_commit = on", f"SELECT pg_advisory_xact_lock({EVERYTHING})"
     return _postgres(database, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", durably, lock)
 
 

@@ -32,7 +32,7 @@ async def as_asked(
 async def while_in(engine: Engine, op: Operation, states: Set[State], seconds: float) -> Operation:
     if op.state not in states or seconds <= 0:
         return op
-    with engine.waiters.watch(op.id) as watch, suppress(TimeoutError):
+    with engine.waiters.watch(op.id) as watch, engine.store.awaiting(op.id), suppress(TimeoutError):
         async with asyncio.timeout(min(seconds, MAX_WAIT_SECONDS)):
             while True:
                 # Watching began before this read, so no change can fall between the two.
