@@ -24,7 +24,7 @@ def test_yes_prints_what_it_approves(cli, propose, shop):
     op = propose()
     ran = cli("reviewer", "approve", op.id, "--yes", "--wait", "60", "--json")
     assert (ran.json["state"], len(shop.saved)) == ("succeeded", 1)
-    assert '"400.00"' in ran.err
+    assert "400.00 USD" in ran.err
     assert op.digest in ran.err
 
 

@@ -83,7 +83,7 @@ def test_a_bug_or_ctrl_c_gives_no_traceback(local, monkeypatch, error, code):
     def fail():
         raise error
 
-    monkeypatch.setattr("sayso.cli.remote.people.connect", fail)
+    monkeypatch.setattr("sayso.cli.commands.connect", fail)
     ran = local("whoami", "--json")
     assert (ran.code, list(ran.json), ran.err) == (code, ["error"], "")
     assert "a-secret" not in ran.out

@@ -21,8 +21,8 @@ def test_a_reviewer_sees_what_the_decision_rests_on(cli, propose):
     op = propose()
     shown = cli("reviewer", "show", op.id).out
     for fact in (
-        *("above 100.00 USD", "By agent for clerk", "observable", "order:7731", op.digest),
-        *('"400.00"', "in USD", "Use the back office.", "You can decide it", "nothing was sent"),
+        *("above 100.00 USD", "agent for clerk", "observable", "order:7731", op.digest),
+        *("amount    400.00 USD", "Use the back office.", "You can decide it", "nothing was sent"),
         "3. The gate checks it before sending, but the receiver does not.",
     ):
         assert fact in shown
@@ -31,9 +31,15 @@ def test_a_reviewer_sees_what_the_decision_rests_on(cli, propose):
     assert ("gift-wrapped" in trusted, "ACCT-1" in trusted) == (False, True)
 
 
+def test_what_to_look_at_twice_is_said_again_before_the_question(cli, propose):
+    op = propose(memo="word " * 300)
+    shown = cli("reviewer", "show", op.id).out
+    assert f"! Memo is long. Read it to the end.\nDigest   {op.digest}" in shown
+
+
 def test_what_is_absent_is_said(cli, propose):
     shown = cli("reviewer", "show", propose("mail", body="Hi").id).out
-    for fact in ("Target   None.", "Version  None.", "nothing can confirm the result"):
+    for fact in ("Target   None.", "Version  None.", "nothing can confirm that it worked"):
         assert fact in shown
     for_the_agent = cli("agent", "show", propose().id).out
     assert "Version  Not shown" in for_the_agent

@@ -14,6 +14,7 @@ from sayso.lab import ladder
 from sayso.notify import mail, webhooks
 from sayso.notify.letters import Letter
 from sayso.notify.slack import blocks
+from sayso.presentation.sheet import Sheet
 from sayso.queries import review_health, scans, searching
 from sayso.server.oversight import spreadsheet
 from tests.files.page import at_and_past, most
@@ -152,7 +153,7 @@ def letter(rig):
     def letter(**more):
         changed = review.operation.model_copy(update={"arguments": op.arguments | more})
         seen = review.model_copy(update={"operation": changed})
-        return Letter(message, to, seen, True, False, "https://sayso.example.com/a", "")
+        return Letter(message, to, Sheet(seen), True, False, "https://sayso.example.com/a", "")
 
     return letter
 

@@ -150,12 +150,12 @@ def test_a_mismatch_and_an_unknown_reach_the_tools_owner(rig, start, told):
     start()
     rig.bank.next(lambda apply: (apply(), apply()), down)
     assert rig.pay(40).state == "mismatch"
-    assert told() == {"The result does not match": ["owner"]}
+    assert told() == {"Does not match": ["owner"]}
     assert rig.pay(40, "b").state == "unknown"
     rig.pass_time(31)
     assert told() == {"Outcome unknown": ["owner"]}
     rig.pass_time(DAY)
-    assert sorted(told()) == ["Reminder. Outcome unknown", "Reminder. The result does not match"]
+    assert sorted(told()) == ["Reminder. Does not match", "Reminder. Outcome unknown"]
 
 
 def test_what_the_gate_clears_within_the_grace_disturbs_nobody(rig, start, told):

@@ -6,7 +6,7 @@ import pytest
 
 import sayso
 from sayso.cli.main import run as command
-from sayso.presentation import wording
+from sayso.presentation.sheet import Sheet
 from sayso.values.errors import Forbidden, InvalidInput
 from tests.support.bills import Bills, bill
 from tests.support.inbox import send, words
@@ -115,7 +115,8 @@ def test_reviewers_see_each_amount_in_its_currency_and_the_sum(folder, monkeypat
         op = shop.pay("7000", "5000", total="900")
         assert "Pay 900.00 USD to acme (counts as 12900.00 USD in all)" in words(reviewer.page())
         page = words(reviewer.page(f"/operations/{op.id}"))
-        lines = wording.lines(shop["reviewer"].review(op.id))  # what a notification holds
+        sheet = Sheet(shop["reviewer"].review(op.id))
+        lines = [*(each.line for each in sheet.arguments), *sheet.in_all]  # as in a notification
         for said in (page, " ".join(f"{line.label} {line.text}" for line in lines)):
             assert '"amount": 5000.00 USD' in said
             assert "Counts as 12900.00 USD in all" in said

@@ -12,7 +12,7 @@ import sayso
 from sayso.approvals import relay
 from sayso.approvals.decide import grounds_of
 from sayso.cli import main
-from sayso.presentation import timeline
+from sayso.presentation import history
 from sayso.restore import forgotten
 from sayso.wire import requests
 from sayso.writes import schedule_sql
@@ -368,7 +368,7 @@ def test_one_that_was_ended_is_still_looked_for_and_counted(rig, host, ending):
     for _ in range(2):
         rig.pass_time(300)
     assert (rig.now(op).state, times_found(rig, op)) == ("succeeded", 1)
-    told = [each.text for each in timeline.of(rig["fay"].review(op.id))]
+    told = [each.text for each in history.timeline(rig["fay"].review(op.id))]
     assert "The source system shows this change, once." in told
     assert (told[-1], rig.pay(150).id) == ("Done.", op.id)
     rig["admin"].end_reconciliation("Compared.")

@@ -1,15 +1,16 @@
 """A tool's arguments, from name=value pairs and JSON, typed by the tool's schema."""
 
 import re
-import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from sayso.values import amounts, documents, saved
+from sayso.cli import files
+from sayso.cli.options import option
+from sayso.values import amounts, documents, saved, schemas
 from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput, TooLarge
 from sayso.values.money import Money
@@ -18,12 +19,9 @@ Pairs = Annotated[
     list[str] | None,
     Argument(metavar="NAME=VALUE", help="Typed as the tool declares. NAME:=JSON is literal."),
 ]
-Inline = Annotated[
-    str | None, Option("--arguments", metavar="JSON", help="Arguments as a JSON object.")
-]
+Inline = Annotated[str | None, option("JSON", "Arguments as a JSON object.", "--arguments")]
 File = Annotated[
-    Path | None,
-    Option("--file", metavar="FILE", help="A file with that object; - is standard input."),
+    Path | None, option("FILE", "A file with that object; - is standard input.", "--file")
 ]
 
 _EXAMPLES = {
@@ -37,7 +35,10 @@ _EXAMPLES = {
 
 
 def gather(
-    schema: Document, pairs: Sequence[str] | None, inline: str | None, file: Path | None
+    schema: Document,
+    pairs: Sequence[str] | None,
+    inline: str | None = None,
+    file: Path | None = None,
 ) -> Document:
     """The gate validates. This only gives each value the JSON type that was meant."""
     given: list[tuple[str, Any]] = []
@@ -61,7 +62,7 @@ def describe(schema: Document, name: str) -> str:
     """An argument's type, in a word or a few."""
     words: list[str] = []
     for choice in _choices(schema, name):
-        listed = choice.get("enum") or [choice.get("const")] * ("const" in choice)
+        listed = schemas.allowed(choice)
         words += map(str, listed or [choice.get("format") or choice.get("type", "any")])
     return " or ".join(words)
 
@@ -72,17 +73,12 @@ def _field(name: str) -> str:
 
 def _read(file: Path, source: str) -> str:
     most = 2 * documents.MAX_BYTES + 2  # as UTF-16; the parser has the real limit
+    with files.explaining(f"{source}: cannot be read"):
+        data = files.read(file, most + 1)
+    if len(data) > most:
+        raise TooLarge(f"{source}: is larger than {documents.MAX_BYTES} bytes.")
     try:
-        if str(file) == "-":
-            data = sys.stdin.buffer.read(most + 1)
-        else:
-            with file.open("rb") as opened:
-                data = opened.read(most + 1)
-        if len(data) > most:
-            raise TooLarge(f"{source}: is larger than {documents.MAX_BYTES} bytes.")
         return saved.decode(data)
-    except OSError as error:
-        raise InvalidInput(f"{source}: cannot be read: {error.strerror}.") from None
     except saved.NotText as error:
         raise InvalidInput(f"{source}:{error.line}: {error}") from None
 
@@ -134,15 +130,8 @@ def _pair(pair: str, schema: Document) -> tuple[str, Any]:
 
 
 def _choices(schema: Document, name: str) -> list[Document]:
-    """The alternatives that an argument's schema allows. One empty schema if it is not known."""
-
-    def flatten(node: Document) -> list[Document]:
-        if "$ref" in node:
-            return flatten(schema["$defs"][node["$ref"].rpartition("/")[2]])
-        branches = node.get("anyOf") or node.get("oneOf")
-        return [leaf for branch in branches for leaf in flatten(branch)] if branches else [node]
-
-    return flatten(schema.get("properties", {}).get(name, {}))
+    """What an argument may be, in the order declared. One empty schema if that is not known."""
+    return schemas.choices([schema.get("properties", {}).get(name, {})], schema)[::-1] or [{}]
 
 
 def _digits(path: tuple[str | int, ...], amount: Any) -> Any:

@@ -2,24 +2,17 @@
 
 import sys
 
+from sayso.cli.commands import Output
 from sayso.cli.exits import AnsweredNo
 from sayso.cli.screen import Screen
 from sayso.values.errors import InvalidInput
 
 
-def screen_for(yes: bool, as_json: bool, option: str) -> Screen:
+def screen_for(out: Output, yes: bool, instead: str) -> Screen:
     """Where to show what is about to be decided: beside the question, if there will be one."""
-    if not (yes or has_terminal()):
-        raise InvalidInput(
-            f"There is no terminal to ask on. Pass {option} with the one that you were shown,"
-            " or --yes.",
-            code="no_terminal",
-        )
-    return Screen(stderr=as_json or not yes)
-
-
-def has_terminal() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    if not (yes or all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))):
+        raise InvalidInput(f"There is no terminal to ask on. {instead} --yes.", code="no_terminal")
+    return out if yes and not out.as_json else out.warnings
 
 
 def ask(question: str, yes: bool) -> None:

@@ -13,33 +13,20 @@ from typer import Abort, Context, Option, Typer, TyperException
 from typer.main import get_command
 
 from sayso.cli import exits
+from sayso.cli.commands import HOST, Output
 from sayso.cli.host import backups, check, drill, lab, project, simulation, upstream
 from sayso.cli.host.demo import demo
 from sayso.cli.remote import audit, decisions, halts, mcp, operations, people, runs, tokens, tools
-from sayso.cli.screen import Screen, print_json, text
+from sayso.cli.screen import text
 from sayso.values.errors import InvalidInput, SaysoError
 
 app = Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-app.command(rich_help_panel=project.PANEL)(demo)
-for module in (
-    project,
-    backups,
-    check,
-    drill,
-    lab,
-    simulation,
-    operations,
-    decisions,
-    runs,
-    mcp,
-    upstream,
-    halts,
-    people,
-    tokens,
-    tools,
-    audit,
-):
-    app.add_typer(module.app)
+app.command(rich_help_panel=HOST)(demo)
+# In the order in which `--help` lists them.
+_ON_THE_HOST = (project, backups, check, drill, lab, simulation, upstream)
+_REMOTE = (operations, decisions, runs, mcp, halts, people, tokens, tools, audit)
+for module in (*_ON_THE_HOST, *_REMOTE):
+    app.add_typer(module.commands)
 
 
 @app.callback(invoke_without_command=True)
@@ -59,7 +46,7 @@ def sayso(
         from importlib.metadata import version as version_of
 
         number = version_of("sayso")
-        print_json({"version": number}) if as_json else print(f"sayso {number}")
+        Output(as_json).json({"version": number}) if as_json else print(f"sayso {number}")
     elif as_json:
         raise InvalidInput("Name a command. See: sayso --help", code="usage")
     else:
@@ -85,15 +72,16 @@ def run(words: Sequence[str]) -> int:
             traceback.print_exc()
         error = _explained(raised)
     # Read from the words themselves, because the error may be that they did not parse.
-    if "--json" in takewhile("--".__ne__, words):
-        print_json({"error": {"code": error.code, "message": str(error), "field": error.field}})
+    out = Output(as_json="--json" in takewhile("--".__ne__, words))
+    if out.as_json:
+        out.json({"error": {"code": error.code, "message": str(error), "field": error.field}})
     else:
         label = "" if isinstance(error, exits.AnsweredNo) else text("Error: ", style="bold red")
         # Only this error has lines of its own. In any other, a line break is somebody's text.
         lines = str(error).split("\n") if error.code == "unsound_policy" else [str(error)]
-        Screen(stderr=True).say(label, lines[0])
+        out.warnings.say(label, lines[0])
         for line in lines[1:]:
-            Screen(stderr=True).item(line.strip())
+            out.warnings.item(line.strip())
     return exits.for_error(error)
 
 

@@ -1,34 +1,32 @@
 """What several commands take."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import sayso
-from sayso.values.errors import Unauthenticated
 
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
+def option(metavar: str, about: str, *names: str, **settings: Any) -> Any:
+    """An option with a value. It is named after its parameter, unless `names` say otherwise."""
+    return Option(*names, metavar=metavar, help=about, **settings)
 
-Json = Annotated[bool, Option("--json", help="Print one JSON value, also for an error.")]
+
+def flag(name: str, about: str) -> Any:
+    return Option(name, help=about)
+
+
+Name = Annotated[str, Argument(metavar="NAME")]
 OperationId = Annotated[str, Argument(metavar="ID", help="The operation's id.")]
 Wait = Annotated[
-    float | None,
-    Option(metavar="SECONDS", help="Wait this long while it is pending, ready or running."),
+    float | None, option("SECONDS", "Wait this long while it is pending, ready or running.")
 ]
-Comment = Annotated[str | None, Option(metavar="TEXT", help="Why. The caller can read it.")]
-Tenant = Annotated[str | None, Option(metavar="NAME", help="A tenant other than your own.")]
-Limit = Annotated[int, Option(metavar="N", help="How many on a page, up to 200.")]
-Cursor = Annotated[str | None, Option(metavar="TEXT", help="Go on where the last page ended.")]
-Config = Annotated[Path, Option(metavar="FILE", help="The project's sayso.toml, or its folder.")]
-Yes = Annotated[bool, Option("--yes", help="Print it and go ahead, without asking.")]
+Comment = Annotated[str | None, option("TEXT", "Why. The caller can read it.")]
+Tenant = Annotated[str | None, option("NAME", "A tenant other than your own.")]
+Limit = Annotated[int, option("N", "How many on a page, up to 200.")]
+Cursor = Annotated[str | None, option("TEXT", "Go on where the last page ended.")]
+Config = Annotated[Path, option("FILE", "The project's sayso.toml, or its folder.")]
+Yes = Annotated[bool, flag("--yes", "Print it and go ahead, without asking.")]
+Strict = Annotated[bool, flag("--strict", "Fail on a warning too.")]
+NoBrowser = Annotated[bool, flag("--no-browser", "Open no browser.")]
 
 DEFAULT_CONFIG = Path("sayso.toml")
-
-
-def connect() -> "Client":
-    try:
-        return sayso.Client()
-    except Unauthenticated as error:
-        raise Unauthenticated(error.message.replace("Pass one, or set", "Set")) from None

@@ -1,20 +1,18 @@
-"""All output. Every `str` is taken for untrusted text; only a `Text` built here has a style."""
+"""Text on a terminal. Every `str` is taken as untrusted; only a `Text` has a style."""
 
-import json
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from sayso.presentation import display
-
-if TYPE_CHECKING:
-    from sayso.presentation.wording import Span
+from sayso.presentation.spans import Span, value
 
 Part = str | Text
-_T = TypeVar("_T")
 
 _SPELT = "reverse"
 _LABEL_WIDTH = 7  # with it, a digest fits in 80 columns
@@ -31,33 +29,19 @@ def text(*parts: Part, style: str = "") -> Text:
     return joined
 
 
-def value(it: Any, *, in_lines: bool = False) -> Text:
-    """A JSON value, whole. Strings are quoted, so "7" and 7 differ and an edge can be seen."""
-    if isinstance(it, str):
-        return _styled(display.reveal(it, quoted=True), in_lines)
-    if isinstance(it, list):
-        return text("[", Text(", ").join(value(each, in_lines=in_lines) for each in it), "]")
-    if isinstance(it, dict):
-        pairs = (text(value(key), ": ", value(each, in_lines=in_lines)) for key, each in it.items())
-        return text("{", Text(", ").join(pairs), "}")
-    return Text(json.dumps(it))
+def spans(worded: Iterable[Span], *, in_lines: bool = False) -> Text:
+    return text(*(text(_styled(it.pieces, in_lines), style="cyan" * it.is_value) for it in worded))
 
 
-def spans(worded: Iterable["Span"]) -> Text:
-    return text(*(text(_styled(each.pieces), style="cyan" * each.is_value) for each in worded))
-
-
-def block(it: Any) -> Text:
+def block(*worded: Span) -> Text:
     """The same with its line breaks kept, unless they would scroll everything else away."""
-    return value(it, in_lines=json.dumps(it).count("\\n") <= _MOST_LINES)
+    breaks = sum(piece.stands_for == "\n" for each in worded for piece in each.pieces)
+    return spans(worded, in_lines=breaks <= _MOST_LINES)
 
 
-def pairs(values: dict[str, Any]) -> Text:
-    return Text(" ").join(text(name, "=", value(each)) for name, each in values.items())
-
-
-def when(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+def quoted(it: Any) -> Text:
+    """A JSON value, whole and on one line."""
+    return spans([value(it)])
 
 
 def _styled(pieces: Sequence[display.Piece], in_lines: bool = False) -> Text:
@@ -69,26 +53,21 @@ def _styled(pieces: Sequence[display.Piece], in_lines: bool = False) -> Text:
     return styled
 
 
-def print_json(it: Any) -> None:
-    """In ASCII, so that it is as safe on a terminal as the rest."""
-    print(json.dumps(it, indent=2, default=lambda reply: reply.model_dump(mode="json")), flush=True)
+@contextmanager
+def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Yields a function that advances it."""
+    from rich.progress import Progress
 
-
-def progress(items: Iterable[_T], total: int, label: str) -> Iterable[_T]:
-    """With a bar on standard error, if that is a terminal."""
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(
-        items, label, total, console=console, transient=True, disable=not console.is_terminal
-    )
+    console = Console(file=sys.stderr)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield partial(bar.advance, bar.add_task(what, total=total))
 
 
 class Screen:
     """Wraps lines for a terminal. In a pipe or a file they stay whole, for grep."""
 
-    def __init__(self, *, stderr: bool = False) -> None:
-        self._console = Console(stderr=stderr, soft_wrap=True)
+    def __init__(self, file: TextIO, *, is_silent: bool = False) -> None:
+        self._console = Console(file=file, soft_wrap=True, quiet=is_silent)
 
     def say(self, *parts: Part, style: str = "") -> None:
         self.hang("", text(*parts, style=style))
@@ -101,20 +80,26 @@ class Screen:
         self.say()
         self.say(title, style="bold")
 
-    def field(self, label: str, *parts: Part) -> None:
-        self.hang(_padded(text(label, style="dim"), _LABEL_WIDTH), text(*parts))
+    def field(self, label: str, *parts: Part, width: int = _LABEL_WIDTH) -> None:
+        self.hang(_padded(text(label, style="dim"), width), text(*parts))
 
     def item(self, *parts: Part, style: str = "") -> None:
         self.hang("  ", text(*parts, style=style))
 
-    def values(self, values: dict[str, Any]) -> None:
-        """Names and JSON values in full, each followed by what in it is not plain ASCII."""
-        width = max((text(name).cell_len for name in values), default=0)
-        for name, each in values.items():
-            lead = text("  ", _padded(text(name, style="cyan"), width))
-            self.hang(lead, block(each))
-            if found := display.unusual(json.dumps(each, ensure_ascii=False)):
-                self.hang(Text("    ! "), text("Not ASCII: ", "; ".join(found), style="yellow"))
+    def section(self, title: str, items: Sequence[Part]) -> None:
+        """Left out if it is empty."""
+        if items:
+            self.heading(title)
+        for each in items:
+            self.item(each)
+
+    def values(self, rows: Sequence[tuple[str, Text, str | None]]) -> None:
+        """Each a name, its value, and any warning about it."""
+        width = max((text(name).cell_len for name, _, _ in rows), default=0)
+        for name, shown, warning in rows:
+            self.hang(text("  ", _padded(text(name), width)), shown)
+            if warning:
+                self.hang(Text("    ! "), text(warning, style="yellow"))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
         """Only the last column wraps, so that ids and names can be copied."""

@@ -15,6 +15,7 @@ from sayso.outbox import outbox_sql as stored
 from sayso.outbox import recipients
 from sayso.outbox.outbox_sql import Message
 from sayso.outbox.recipients import Recipient
+from sayso.presentation.sheet import Sheet
 from sayso.queries import listings
 from sayso.writes import operations_sql
 
@@ -127,9 +128,9 @@ class Courier:
         if not (to and reader and (is_open or message.stage in ("first", "found"))):
             return None
         principal, is_sure = reader
-        review = listings.review_of(tx, self._engine, principal, op)
+        sheet = Sheet(listings.review_of(tx, self._engine, principal, op))
         link = f"{self._channels.public_url}/inbox/operations/{op.id}"
-        return Letter(message, to, review, is_open, not is_sure, link, decide.grounds_of(op))
+        return Letter(message, to, sheet, is_open, not is_sure, link, decide.grounds_of(op))
 
     async def _put_back(self, message: Message, error: Exception) -> None:
         if not isinstance(error, Undelivered):

@@ -4,24 +4,15 @@ import json
 from dataclasses import dataclass
 from typing import Protocol
 
-from sayso.kernel import restoring
 from sayso.kernel.lifecycle import State
 from sayso.outbox.outbox_sql import Message
 from sayso.outbox.recipients import Recipient
-from sayso.presentation import wording
-from sayso.presentation.wording import Line
-from sayso.wire.replies import Review
+from sayso.presentation import vocabulary
+from sayso.presentation.sheet import Sheet
+from sayso.presentation.spans import Line, line
 
 SEND_SECONDS = 10.0
 
-_HEADLINES = {
-    State.PENDING: "Waiting for approval",
-    State.HELD: "On hold",
-    State.REFUSED: "Not done",
-    State.FAILED: "Failed",
-    State.UNKNOWN: "Outcome unknown",
-    State.MISMATCH: "The result does not match",
-}
 _STAGES = {"first": "", "reminder": "Reminder. ", "escalation": "Expires soon. "}
 _FORGOTTEN = (
     "The source has this write, which the gate had forgotten: its database went back in time."
@@ -42,65 +33,66 @@ class Undelivered(Exception):
 class Letter:
     message: Message
     to: Recipient
-    review: Review  # as it stands now, and as this recipient may see it
+    sheet: Sheet  # as it stands now, and as this recipient may see it
     is_open: bool  # false if the operation has moved on since the message was raised
-    is_bare: bool  # their role must be confirmed by a sign-in, so they get only the link
+    is_link_only: bool  # a sign-in must first confirm their role
     link: str
     grounds: str
 
     @property
-    def excuse(self) -> str:
+    def placeholder(self) -> str:
         """What stands in for the proposal where it is left out."""
-        if self.is_bare:
+        if self.is_link_only:
             return "Sign in to see it."
         return "It is too long to show here in full. Open it to see all of it."
 
     @property
     def title(self) -> str:
         """Nothing in it comes from an agent or a record."""
-        if self.is_bare:
+        if self.is_link_only:
             return "Something may need you in Sayso"
-        tool, why = self.review.operation.tool, self.review.operation.reason
+        tool = self.sheet.op.tool
         if self.message.stage == "found":
             return f"Already sent, so do not repeat it: {tool}"
-        headline = _HEADLINES[State(self.message.state)]
-        if why and why.next_step == restoring.LOOK_FIRST:
-            headline = "Stopped, may have been made"
+        headline = vocabulary.STATES[State(self.message.state)]
+        if vocabulary.may_have_been_made(self.sheet.op):
+            headline = vocabulary.MAY_HAVE_BEEN_MADE
         if not self.is_open:
             return f"{headline} earlier, and has moved on since: {tool}"
         return f"{_STAGES[self.message.stage]}{headline}: {tool}"
 
     def lines(self, most_characters: int) -> list[Line] | None:
         """The whole proposal, or None. A part could leave out the very thing that matters."""
-        op = self.review.operation
-        if self.is_bare or len(json.dumps(op.arguments, ensure_ascii=False)) > most_characters:
+        sheet, op, was_found = self.sheet, self.sheet.op, self.message.stage == "found"
+        if self.is_link_only or len(json.dumps(op.arguments, ensure_ascii=False)) > most_characters:
             return None
-        lines = [Line("What", wording.sentence(self.review))]
-        if op.state is State.PENDING:
-            lines += wording.lines(self.review)
-        else:  # where the values came from matters only to someone who decides
-            lines += wording.arguments(self.review).values()
-            lines += [*wording.in_all(self.review), *wording.facts(self.review)]
-        if self.message.stage == "found":
-            was_forgotten = all(each.event != "resolved" for each in self.review.history)
-            cause = _FORGOTTEN if was_forgotten else _AFTER_A_FINDING
-            lines.append(Line("Why", [wording.words(f"{cause} {_CHECK}")]))
-        if not self.is_open or self.message.stage == "found":
-            lines.append(Line("Now", [wording.words(op.summary)]))
+        lines = [line("What", *sheet.sentence), *(it.line for it in sheet.arguments), *sheet.in_all]
+        if op.state is State.PENDING:  # where values came from matters only to someone who decides
+            lines += sheet.origins
+        lines += sheet.context
+        if op.reason:
+            lines.append(line("Why", *sheet.why))
+        if was_found:
+            was_forgotten = all(each.event != "resolved" for each in sheet.review.history)
+            lines.append(
+                line("Why", f"{_FORGOTTEN if was_forgotten else _AFTER_A_FINDING} {_CHECK}")
+            )
+        if was_found or not self.is_open:
+            lines.append(line("Now", op.summary))
         elif op.reason and op.state is not State.PENDING:
-            lines.append(Line("Next", [wording.words(op.reason.next_step)]))
+            lines.append(line("Next", op.reason.next_step))
         if self.is_open and op.expires_at:
-            lines.append(Line("Expires", [wording.words(f"{op.expires_at:%d %b %Y, %H:%M} UTC")]))
-        size = sum(len(line.label) + len(line.text) + len(line.warning or "") for line in lines)
+            lines.append(line("Expires", vocabulary.when(op.expires_at)))
+        size = sum(len(it.label) + len(it.text) + len(it.warning or "") for it in lines)
         return lines if size <= most_characters else None
 
     def text(self, most_characters: int) -> str:
         """The link comes before anyone else's words, which can never begin a line."""
         rows = [
-            f"{line.label}: {line.text}" + (f"\n  ! {line.warning}" if line.warning else "")
-            for line in self.lines(most_characters) or ()
+            f"{it.label}: {it.text}" + (f"\n  ! {it.warning}" if it.warning else "")
+            for it in self.lines(most_characters) or ()
         ]
-        body = "\n".join(rows) or self.excuse
+        body = "\n".join(rows) or self.placeholder
         return f"{self.title}\n\nOpen it: {self.link}\n\n{body}\n"
 
 

@@ -78,7 +78,7 @@ def _body(letter: Letter) -> str:
             "stage": message.stage,
             "url": letter.link,
             "text": letter.text(_MOST_CHARACTERS),
-            "operation": letter.review.operation.model_dump(mode="json"),
+            "operation": letter.sheet.op.model_dump(mode="json"),
         },
     }
     return json.dumps(event)

@@ -11,10 +11,12 @@ from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.kernel.operations import Operation
 from sayso.kernel.principals import Identity, Principal
 from sayso.node.runtime import Engine
+from sayso.presentation.sheet import Sheet
 from sayso.queries import listings
 from sayso.restore import reconcile
 from sayso.runs import runs_sql
 from sayso.values.errors import Forbidden
+from sayso.values.money import TOTAL
 from sayso.wire import replies
 from sayso.writes import cases, operations_sql
 
@@ -22,9 +24,10 @@ _MOST_SIMILAR = 5
 
 
 @dataclass(frozen=True)
-class Dossier:
+class OperationPage(Sheet):
+    """The sheet, and what this reader can do about it."""
+
     now: float
-    review: replies.Review
     grounds: str  # a decision names it, beside the digest
     progress: str  # changes whenever anything happens to the operation
     offers: frozenset[str]
@@ -32,19 +35,35 @@ class Dossier:
     target_arguments: list[str]
     similar: list[queue.Summary]
 
+    def was_shown(self, digest: str, grounds: str) -> bool:
+        return (digest, grounds) == (self.op.digest, self.grounds)
 
-async def of(engine: Engine, identity: Identity, operation_id: str) -> Dossier:
+    @property
+    def ceilings(self) -> dict[str, str]:
+        """What a grant made from it must bound, each with the value that it has here."""
+        given = {name: self.op.arguments.get(name) for name in self.money.plain}
+        given |= {TOTAL: self.total} if self.total else {}
+        return {name: amount for name, amount in given.items() if amount is not None}
+
+    @property
+    def may_vary(self) -> list[str]:
+        """The arguments that such a grant may leave open. No money is left without a ceiling."""
+        fixed = self.money.plain if TOTAL in self.ceilings else self.money.holders
+        return [each.name for each in self.arguments if each.name not in fixed]
+
+
+async def of(engine: Engine, identity: Identity, operation_id: str) -> OperationPage:
     person = identity.caller
 
-    def read(tx: Tx) -> tuple[Operation, Dossier]:
+    def read(tx: Tx) -> tuple[Operation, OperationPage]:
         op = listings.visible(tx, engine, identity, operation_id)
         review, tool = listings.review_of(tx, engine, person, op), engine.tools.get(op.tool)
         obstacle = _obstacle(tx, engine, person, op)
         others = (operations_sql.get(tx, each) for each in stored.like(tx, op, _MOST_SIMILAR))
         similar = [each for each in others if visibility.may_see(engine, identity, each)]
-        return op, Dossier(
-            tx.now,
+        return op, OperationPage(
             review,
+            tx.now,
             decide.grounds_of(op),
             _progress(op, len(review.history)),
             _offers(tx, engine, person, op, review, is_eligible=obstacle is None),
@@ -53,9 +72,9 @@ async def of(engine: Engine, identity: Identity, operation_id: str) -> Dossier:
             [queue.summary(engine, each) for each in similar[:_MOST_SIMILAR]],
         )
 
-    op, dossier = await engine.store.read(read)
-    seen = await reconcile.with_existing(engine, person, op, dossier.review)
-    return replace(dossier, review=await listings.with_preview(engine, op, seen))
+    op, page = await engine.store.read(read)
+    seen = await reconcile.with_existing(engine, person, op, page.review)
+    return replace(page, review=await listings.with_preview(engine, op, seen))
 
 
 async def progress(engine: Engine, identity: Identity, operation_id: str) -> str:

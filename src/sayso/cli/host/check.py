@@ -1,56 +1,73 @@
-"""sayso check"""
+"""Look for what is unsafe in a project: `sayso check` and `sayso doctor`."""
 
 import os
-import sys
-from contextlib import redirect_stdout
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option, Typer
+from rich.text import Text
 
+from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.host import project
-from sayso.cli.options import DEFAULT_CONFIG, Config, Json
-from sayso.cli.screen import Screen, print_json, text
+from sayso.cli.options import DEFAULT_CONFIG, Config, Strict, flag
+from sayso.cli.screen import Screen, text
 
 if TYPE_CHECKING:
     from sayso.policy.check.weaknesses import Weakness
 
-app = Typer()
+commands = Commands(HOST)
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
-@app.command(rich_help_panel=project.PANEL)
+@commands.add()
 def check(
+    out: Output,
     config: Config = DEFAULT_CONFIG,
-    strict: Annotated[bool, Option("--strict", help="Fail on a warning too.")] = False,
-    as_sarif: Annotated[bool, Option("--sarif", help="Print SARIF, for a code host.")] = False,
-    as_json: Json = False,
-) -> None:
+    strict: Strict = False,
+    as_sarif: Annotated[bool, flag("--sarif", "Print SARIF, for a code host.")] = False,
+) -> object:
     """Find any yes that an agent or a customer could write."""
     from sayso.policy.check import sarif
     from sayso.project import loading
 
-    with redirect_stdout(sys.stderr):  # the project's code may print
-        loaded = loading.load(config)
+    loaded = loading.load(config)
     findings = loaded.policy.findings
     standing = [each for each in findings if each.excepted_because is None]
     is_sound = not any(each.blocks or strict for each in standing)
+    out.code = Code.OK if is_sound else Code.UNSOUND
     if as_sarif:
-        print_json(sarif.report(findings, Path(os.path.relpath(loaded.folder))))
-    elif as_json:
-        print_json({"sound": is_sound, "findings": [asdict(each) for each in findings]})
-    else:
-        screen = Screen()
-        for finding in findings:
-            _show(screen, finding)
-        errors = sum(each.blocks for each in standing)
-        counts = (
-            f"Tools: {len(loaded.tools)}. Errors: {errors}. Warnings: {len(standing) - errors}."
-        )
-        verdict = text("Not sound", style="bold red") if errors else text("Sound", style="green")
-        screen.say(verdict, f". {counts}", "" if errors or is_sound else " --strict allows none.")
-    raise Exit(Code.OK if is_sound else Code.UNSOUND)
+        out.json(sarif.report(findings, Path(os.path.relpath(loaded.folder))))
+        return None
+    for finding in findings:
+        _show(out, finding)
+    errors = sum(each.blocks for each in standing)
+    counts = f"Tools: {len(loaded.tools)}. Errors: {errors}. Warnings: {len(standing) - errors}."
+    verdict = text("Not sound", style="bold red") if errors else text("Sound", style="green")
+    out.say(verdict, f". {counts}", "" if errors or is_sound else " --strict allows none.")
+    return {"sound": is_sound, "findings": [asdict(each) for each in findings]}
+
+
+@commands.add()
+def doctor(out: Output, config: Config = DEFAULT_CONFIG, strict: Strict = False) -> object:
+    """Name what is unsafe or unreachable, and how to fix it. It changes nothing."""
+    from sayso.project.doctor.run import examine
+
+    findings = examine(config)
+    width = max(len(each.check) for each in findings) + 2
+    # The worst last, where the eye is when the command ends.
+    for each in sorted(findings, key=lambda each: list(_STYLES).index(each.status)):
+        lead = Text.assemble((f"{each.status:9}", _STYLES[each.status]), each.check.ljust(width))
+        out.hang(lead, text(each.message))
+        if each.fix:
+            out.hang(Text(" " * lead.cell_len), text(text("Fix: ", style="dim"), each.fix))
+    counts = Counter(each.status for each in findings)
+    out.say()
+    out.say(f"Problems: {counts['problem']}. Warnings: {counts['warning']}.")
+    is_healthy = not (counts["problem"] or (strict and counts["warning"]))
+    out.code = Code.OK if is_healthy else Code.UNSOUND
+    return {"healthy": is_healthy, "findings": [each._asdict() for each in findings]}
 
 
 def _show(screen: Screen, finding: "Weakness") -> None:

@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from sayso.cli.options import NoBrowser
 from sayso.values.errors import SaysoError
 
 _COLOURS = {"succeeded": "green", "refused": "red", "failed": "red"}
@@ -28,7 +29,7 @@ def demo(
     port: Annotated[
         int, typer.Option(min=0, max=65_535, help="The gate's port; 0 picks a free one.")
     ] = 8700,
-    nobrowser: Annotated[bool, typer.Option("--no-browser", help="Open no browser.")] = False,
+    no_browser: NoBrowser = False,
     idle: Annotated[bool, typer.Option("--idle", help="Leave out the scripted agent.")] = False,
 ) -> None:
     """Run a gate in front of a sample shop, and watch an agent use it."""
@@ -42,8 +43,7 @@ def demo(
 
     # The story says what the engine's warnings would.
     logging.getLogger("sayso").setLevel(logging.WARNING if idle else logging.ERROR)
-    for number in (signal.SIGINT, signal.SIGTERM):  # a background job starts with SIGINT ignored
-        signal.signal(number, signal.default_int_handler)
+    interrupt_on_signals()
     with (
         suppress(KeyboardInterrupt),
         Lab(has_inbox=True) as lab,
@@ -56,7 +56,7 @@ def demo(
 
         @cache  # once
         def open_inbox() -> None:
-            if not nobrowser:
+            if not no_browser:
                 browse(started.inbox_url)
 
         try:
@@ -72,6 +72,11 @@ def demo(
         say("note", f"To act as someone in another terminal, source their .env file in {folder}.")
         while not threading.Event().wait(1):
             pass
+
+
+def interrupt_on_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # a background job starts with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
 
 
 def browse(url: str) -> None:

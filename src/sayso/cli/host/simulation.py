@@ -1,133 +1,121 @@
 """sayso replay, and sayso policy test"""
 
 import json
-import sys
 import time
 from collections import Counter, defaultdict
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.text import Text
-from typer import Argument, Exit, Option, Typer
+from typer import Argument
 
+from sayso.cli import files
+from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.host import project
-from sayso.cli.options import DEFAULT_CONFIG, Config, Json
-from sayso.cli.screen import Screen, pairs, print_json, progress, text
+from sayso.cli.options import DEFAULT_CONFIG, Config, option
+from sayso.cli.screen import Screen, progress, spans, text
+from sayso.presentation.spans import pairs
 from sayso.values import durations
 from sayso.values.errors import InvalidInput, did_you_mean
 
 if TYPE_CHECKING:
-    from sayso.kernel.operations import Operation
     from sayso.project.loading import Project
     from sayso.simulation.replay import Compared
 
-app = Typer()
-policy = Typer(help="Test the policy against example calls.", no_args_is_help=True)
-app.add_typer(policy, name="policy", rich_help_panel=project.PANEL)
+commands = Commands(HOST)
+policy = commands.group("policy", "Test the policy against example calls.", no_args_is_help=True)
 
 Candidate = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="Policy files to use in place of the project's own."),
+    Path | None, option("DIR", "Policy files to use in place of the project's own.")
 ]
 
 _ALARM = "rejected_now_runs"
 
 
-def _load(config: Path, candidate: Path | None) -> "Project":
+def _load(out: Output, config: Path, candidate: Path | None) -> "Project":
     from sayso.project import loading
 
-    with redirect_stdout(sys.stderr):  # the project's code may print
-        loaded = loading.load(config)
+    loaded = loading.load(config)
     loaded = loaded.with_policy_from(candidate) if candidate else loaded
     if any(finding.blocks for finding in loaded.policy.findings):
         warning = "`sayso check` has an error for this policy, so no gate would start with it."
-        Screen(stderr=True).say(text("Warning: ", style="bold yellow"), warning)
+        out.warnings.say(text("Warning: ", style="bold yellow"), warning)
     return loaded
 
 
-@policy.command("test")
+@policy.add("test")
 def check_examples(
+    out: Output,
     file: Annotated[
         Path | None, Argument(metavar="[FILE]", help="By default the project's policy-tests.toml.")
     ] = None,
     config: Config = DEFAULT_CONFIG,
     candidate: Candidate = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Check example calls against their expected verdicts. No tool is called."""
     from sayso.project import policy_tests
 
-    loaded = _load(config, candidate)
+    loaded = _load(out, config, candidate)
     outcomes = list(policy_tests.run(loaded, file or loaded.folder / "policy-tests.toml"))
     failed = sum(bool(each.misses) for each in outcomes)
-    if as_json:
-        cases = [each._asdict() | {"verdict": asdict(each.verdict)} for each in outcomes]
-        print_json({"passed": len(outcomes) - failed, "failed": failed, "cases": cases})
-    else:
-        screen = Screen()
-        for name, place, verdict, misses in outcomes:
-            mark = Text("FAIL  ", "bold red") if misses else Text("ok    ", "green")
-            screen.say(mark, name)
-            if misses:
-                screen.hang(" " * 6, text(f"{place}: {' '.join(misses)} {verdict.why}"))
-        screen.say(f"Passed: {len(outcomes) - failed}. Failed: {failed}.", style="bold")
-    raise Exit(Code.UNSOUND if failed else Code.OK)
+    for name, place, verdict, misses in outcomes:
+        out.say(Text("FAIL  ", "bold red") if misses else Text("ok    ", "green"), name)
+        if misses:
+            out.hang(" " * 6, text(f"{place}: {' '.join(misses)} {verdict.why}"))
+    out.say(f"Passed: {len(outcomes) - failed}. Failed: {failed}.", style="bold")
+    out.code = Code.UNSOUND if failed else Code.OK
+    cases = [each._asdict() | {"verdict": asdict(each.verdict)} for each in outcomes]
+    return {"passed": len(outcomes) - failed, "failed": failed, "cases": cases}
 
 
-@app.command(rich_help_panel=project.PANEL)
+@commands.add()
 def replay(
+    out: Output,
     config: Config = DEFAULT_CONFIG,
     candidate: Candidate = None,
-    since: Annotated[
-        str | None, Option(metavar="WHEN", help="A date, or a length of time such as 30d.")
-    ] = None,
-    tool: Annotated[str | None, Option(metavar="NAME", help="Only this tool's calls.")] = None,
-    limit: Annotated[
-        int, Option(metavar="N", min=0, max=1000, help="How many to show of each change.")
-    ] = 5,
+    since: Annotated[str | None, option("WHEN", "A date, or a length of time such as 30d.")] = None,
+    tool: Annotated[str | None, option("NAME", "Only this tool's calls.")] = None,
+    limit: Annotated[int, option("N", "How many to show of each change.", min=0, max=1000)] = 5,
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="Write every change here, as JSON Lines.")
+        Path | None, option("FILE", "Write every change here, as JSON Lines.")
     ] = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Show what a policy would have done with the recorded calls. Nothing is sent."""
     from sayso.db import offline
     from sayso.simulation import history_sql
     from sayso.simulation import replay as engine_replay
 
-    start, loaded = _moment(since), _load(config, candidate)
+    start, loaded = _start_of(since), _load(out, config, candidate)
     if tool and tool not in loaded.tools:
         hint = did_you_mean(tool, loaded.tools)
         raise InvalidInput(f"no tool is named {tool!r}.{hint}", field="--tool")
 
-    def is_wanted(op: "Operation") -> bool:
-        return tool in (None, op.tool)
-
-    engine, tally = loaded.engine(), _Tally(limit)
+    engine, totals = loaded.engine(), _Totals(limit)
     with ExitStack() as stack:
         source = stack.enter_context(offline.read_only(loaded.database))
-        try:
+        with files.explaining(str(output), "--output"):
             lines = output and stack.enter_context(output.open("x", encoding="ascii"))
-        except OSError as error:
-            raise InvalidInput(f"{output}: {error.strerror}.", field="--output") from None
         total = history_sql.count_calls(source, start - engine_replay.lead_in_seconds(engine))
-        results = engine_replay.replay(source, engine, start, is_wanted)
-        for result in progress(results, total, "Replaying"):
+        advance = stack.enter_context(progress("Replaying", total))
+        for result in engine_replay.replay(
+            source, engine, start, lambda op: tool in (None, op.tool)
+        ):
+            advance(1)
             if isinstance(result, engine_replay.Skipped):
-                tally.skipped[result.cause] += 1
-                tally.rejected_skipped += result.was_rejected
-            elif result and (change := tally.add(result)) and lines:
+                totals.skipped[result.cause] += 1
+                totals.rejected_skipped += result.was_rejected
+            elif result and (change := totals.add(result)) and lines:
                 print(json.dumps(change), file=lines)
-    report = tally.report()
-    print_json(report) if as_json else _show(report)
-    raise Exit(Code.UNSOUND if tally.changes[_ALARM] else Code.OK)
+    report = totals.report()
+    _show(out, report)
+    out.code = Code.UNSOUND if totals.changes[_ALARM] else Code.OK
+    return report
 
 
-def _moment(since: str | None) -> float:
+def _start_of(since: str | None) -> float:
     if since is None:
         return 0.0
     try:
@@ -140,7 +128,7 @@ def _moment(since: str | None) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-class _Tally:
+class _Totals:
     """Counts everything, and keeps only the first few of each change."""
 
     def __init__(self, kept: int) -> None:
@@ -188,8 +176,8 @@ class _Tally:
         }
 
 
-def _show(report: dict[str, Any]) -> None:
-    screen, asked = Screen(), report["interruptions"]
+def _show(screen: Screen, report: dict[str, Any]) -> None:
+    asked = report["interruptions"]
     changed = report["replayed"] - report["unchanged"]
     screen.say(f"Calls replayed: {report['replayed']:,}. Would change: {changed:,}.", style="bold")
     gain = f"{abs(asked['saved']):,} {'saved' if asked['saved'] >= 0 else 'more'}"
@@ -204,13 +192,10 @@ def _show(report: dict[str, Any]) -> None:
             style = "bold red" if key == _ALARM else "bold"
             screen.say(f"{change['means']}: {change['count']:,}", style=style)
         for each in change["first"]:
-            screen.item(each["id"], " ", each["tool"], " ", pairs(each["arguments"]))
+            screen.item(each["id"], " ", each["tool"], " ", spans(pairs(each["arguments"])))
             if each["was_because"]:
                 screen.hang("    Then: ", text(each["was_because"]))
             screen.hang("    Now:  ", text(each["now"]["why"]))
         if more := change["count"] - len(change["first"]):
             screen.item(f"{more:,} more. --output FILE lists all.", style="dim")
-    if report["skipped"]:
-        screen.heading("Not replayed")
-    for cause, count in report["skipped"].items():
-        screen.item(f"{count:,}: {cause}")
+    screen.section("Not replayed", [f"{n:,}: {cause}" for cause, n in report["skipped"].items()])

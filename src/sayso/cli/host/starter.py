@@ -105,8 +105,7 @@ def _ignore(path: Path) -> None:
         file.writelines([b"\n", *lines] if before and lines else lines)
 
 
-def print_next_steps(folder: Path) -> None:
-    screen = Screen()
+def print_next_steps(screen: Screen, folder: Path) -> None:
     enter = [] if folder.resolve() == Path.cwd() else [f"cd {shlex.quote(str(folder))}"]
     screen.say(f"Made a development project in {folder.absolute()}")
     screen.say()

@@ -3,53 +3,51 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument
 
 from sayso.cli import consent
+from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.host import project
-from sayso.cli.options import DEFAULT_CONFIG, Config, Json, Yes
-from sayso.cli.screen import Screen, print_json, text
+from sayso.cli.options import DEFAULT_CONFIG, Config, Yes, option
+from sayso.cli.screen import Screen, text
 from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sayso.project.upstreams import Comparison
 
-app = Typer()
-group = Typer(help="Put existing MCP servers behind the gate.")
-app.add_typer(group, name="upstream", rich_help_panel=project.PANEL)
+commands = Commands(HOST)
+group = commands.group("upstream", "Put existing MCP servers behind the gate.")
 
-Name = Annotated[str, Argument(metavar="NAME", help="The server's name in sayso.toml.")]
+Server = Annotated[str, Argument(metavar="NAME", help="The server's name in sayso.toml.")]
 
 _FROM_ENVIRONMENT = re.compile(r"(.*)\{env:(\w+)\}")
 _STYLES = {"+": "green", "-": "red"}
 
 
-@group.command()
+@group.add()
 def add(
-    name: Name,
-    owner: Annotated[str, Option(metavar="ROLE", help="Who accepts and halts its tools.")],
+    out: Output,
+    name: Server,
+    owner: Annotated[str, option("ROLE", "Who accepts and halts its tools.")],
     command: Annotated[
         list[str] | None, Argument(metavar="-- COMMAND", help="What starts a stdio server.")
     ] = None,
     url: Annotated[
-        str | None, Option("--url", metavar="URL", help="A Streamable HTTP server's address.")
+        str | None, option("URL", "A Streamable HTTP server's address.", "--url")
     ] = None,
     env: Annotated[
         list[str] | None,
-        Option(metavar="NAME[=VALUE]", help="A variable for the command. NAME alone: the gate's."),
+        option("NAME[=VALUE]", "A variable for the command. NAME alone: the gate's."),
     ] = None,
     header: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=VALUE", help="Such as 'Authorization=Bearer {env:TOKEN}'."),
+        list[str] | None, option("NAME=VALUE", "Such as 'Authorization=Bearer {env:TOKEN}'.")
     ] = None,
     read: Annotated[
-        list[str] | None, Option(metavar="TOOL", help="A tool that you know changes nothing.")
+        list[str] | None, option("TOOL", "A tool that you know changes nothing.")
     ] = None,
-    prefix: Annotated[str, Option(metavar="TEXT", help="Put before each tool's name.")] = "",
+    prefix: Annotated[str, option("TEXT", "Put before each tool's name.")] = "",
     config: Config = DEFAULT_CONFIG,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """List a server's tools, pin them, and add its section to sayso.toml for you to review.
 
     A value that ends in {env:NAME} is read from the environment, and never written down.
@@ -73,18 +71,15 @@ def add(
         tool: "left out" if review.unusable(each) else "read" if tool in reads else "write"
         for tool, each in pin.tools.items()
     }
-    if as_json:
-        print_json({"name": name, "server": pin.server, "tools": kinds})
-        return
-    screen = Screen()
-    screen.say(f"Added {name} to {path.name}, and pinned it in upstreams/{name}.json.")
-    screen.say()
+    out.say(f"Added {name} to {path.name}, and pinned it in upstreams/{name}.json.")
+    out.say()
     claims = {tool: "only reads" * review.claims_to_read(it) for tool, it in pin.tools.items()}
-    screen.table(("Tool", "Counts as", "It claims"), [(t, k, claims[t]) for t, k in kinds.items()])
-    screen.heading("Next")
-    screen.item('1. Review the section. Set kind = "read" where you know that nothing changes.')
-    screen.item("2. Permit the tools in access.cedar. Until then nobody can call them.")
-    screen.item("3. Run sayso check, and start the gate again.")
+    out.table(("Tool", "Counts as", "It claims"), [(t, k, claims[t]) for t, k in kinds.items()])
+    out.heading("Next")
+    out.item('1. Review the section. Set kind = "read" where you know that nothing changes.')
+    out.item("2. Permit the tools in access.cedar. Until then nobody can call them.")
+    out.item("3. Run sayso check, and start the gate again.")
+    return {"name": name, "server": pin.server, "tools": kinds}
 
 
 def _setting(value: str) -> Any:
@@ -99,42 +94,35 @@ def _settings(pairs: list[str], option: str) -> dict[str, Any]:
     return {name: _setting(value) for name, _, value in (each.partition("=") for each in pairs)}
 
 
-@group.command()
+@group.add()
 def diff(
+    out: Output,
     name: Annotated[str | None, Argument(metavar="NAME", help="By default, all of them.")] = None,
     config: Config = DEFAULT_CONFIG,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Show how a server differs from its pin. Exits with 8 if that turns a tool off."""
     from sayso.project import upstreams
 
     names = [name] if name else upstreams.names(config)
     found = [upstreams.compare(config, each, may_run_new_command=False) for each in names]
-    if as_json:
-        print_json({"items": [_as_json(each) for each in found]})
-    elif not found:
-        Screen().say("The project has no upstream servers. See: sayso upstream add --help")
-    for seen in () if as_json else found:
-        screen = Screen()
-        _show(screen, seen)
+    if not found:
+        out.say("The project has no upstream servers. See: sayso upstream add --help")
+    for seen in found:
+        _show(out, seen)
         if not seen.is_listed:
-            screen.say("The new command was not run, so its tools are not compared.")
+            out.say("The new command was not run, so its tools are not compared.")
         if seen.is_drift:
-            screen.say(f"What has changed is off until you run: sayso upstream accept {seen.name}")
-    raise Exit(Code.UNSOUND if any(each.is_drift for each in found) else Code.OK)
+            out.say(f"What has changed is off until you run: sayso upstream accept {seen.name}")
+            out.code = Code.UNSOUND
+    return {"items": [_as_json(each) for each in found]}
 
 
-@group.command()
-def accept(
-    name: Name, config: Config = DEFAULT_CONFIG, yes: Yes = False, as_json: Json = False
-) -> None:
+@group.add()
+def accept(out: Output, name: Server, config: Config = DEFAULT_CONFIG, yes: Yes = False) -> object:
     """Show how a server has changed, and pin it as it is now."""
     from sayso.project import upstreams
 
-    if not (yes or consent.has_terminal()):
-        message = f"There is no terminal to ask on. Read `sayso upstream diff {name}`, then pass"
-        raise InvalidInput(f"{message} --yes.", code="no_terminal")
-    screen = Screen(stderr=as_json or not yes)
+    screen = consent.screen_for(out, yes, f"Read `sayso upstream diff {name}`, then pass")
     seen = upstreams.compare(config, name, may_run_new_command=yes)
     if not seen.is_listed:
         _show(screen, seen)
@@ -145,12 +133,10 @@ def accept(
         upstreams.check_fits(config, seen)
         consent.ask(f"Pin {name} as it is now?", yes)
         upstreams.accept(config, seen)
-    if as_json:
-        print_json(_as_json(seen))
-    elif seen.changes:
-        Screen().say(f"Pinned in upstreams/{name}.json. Start the gate again to use it.")
+        out.say(f"Pinned in upstreams/{name}.json. Start the gate again to use it.")
         if seen.is_drift:
-            Screen().say("In production, the owner then accepts each new build: sayso tools accept")
+            out.say("In production, the owner then accepts each new build: sayso tools accept")
+    return _as_json(seen)
 
 
 def _as_json(seen: "Comparison") -> dict[str, Any]:

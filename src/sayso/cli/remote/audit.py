@@ -1,45 +1,40 @@
 """The audit log: reading it, and taking evidence from it."""
 
-import sys
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument
 
-from sayso.cli.options import DEFAULT_CONFIG, Config, Cursor, Json, Limit, OperationId, connect
-from sayso.cli.remote import views
-from sayso.cli.screen import Screen, print_json
+from sayso.cli import files
+from sayso.cli.commands import Commands, Output, connect
+from sayso.cli.options import DEFAULT_CONFIG, Config, Cursor, Limit, OperationId, flag, option
+from sayso.cli.remote import layouts
+from sayso.cli.screen import progress
 from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sayso.client.blocking import Client
     from sayso.project.archive import Archive
 
-app = Typer()
-group = Typer(help="Read the audit log, export it, and verify what was exported.")
-app.add_typer(group, name="audit", rich_help_panel="Oversight")
+commands = Commands("Oversight")
+group = commands.group("audit", "Read the audit log, export it, and verify what was exported.")
 
 File = Annotated[Path, Argument(metavar="FILE")]
-KeyFile = Annotated[
-    Path, Option("--key", metavar="KEYFILE", help="Public keys, from `sayso audit key`.")
-]
+KeyFile = Annotated[Path, option("KEYFILE", "Public keys, from `sayso audit key`.", "--key")]
 OnHost = Annotated[
-    Path | None,
-    Option("--config", metavar="FILE", help="Use this project's database, with no gate or token."),
+    Path | None, option("FILE", "Use this project's database, with no gate or token.", "--config")
 ]
-OfTenant = Annotated[
-    str | None, Option(metavar="NAME", help="With --config: a tenant other than the home one.")
-]
+OfTenant = Annotated[str | None, option("NAME", "With --config: a tenant other than the home one.")]
 
 
 @contextmanager
 def _on_host(config: Path, tenant: str | None = None) -> Iterator["Archive"]:
     from sayso.project import archive, loading
 
-    with redirect_stdout(sys.stderr):  # the project's code may print
-        loaded = loading.load(config)
+    loaded = loading.load(config)
     if isinstance(loaded.database, Path) and not loaded.database.exists():
         raise InvalidInput(f"There is no database at {loaded.database}. Has the gate ever run?")
     with archive.opened(loaded, tenant) as opened:
@@ -54,38 +49,36 @@ def _source(config: Path | None, tenant: str | None = None) -> Iterator["Client 
         yield source
 
 
-@group.command("list")
-def list_entries(limit: Limit = 50, cursor: Cursor = None, as_json: Json = False) -> None:
+@group.add("list")
+def list_entries(out: Output, gate: "Client", limit: Limit = 50, cursor: Cursor = None) -> object:
     """List your tenant's audit entries, newest first. For investigators."""
-    with connect() as gate:
-        page = gate.audit(limit=limit, cursor=cursor)
-    if as_json:
-        print_json(page)
-    else:
-        views.history(Screen(), page.items, of_one=False)
-        views.more(page.next)
+    page = gate.audit(limit=limit, cursor=cursor)
+    layouts.audit_entries(out, page.items, of_one=False)
+    out.more(page.next)
+    return page
 
 
-@group.command()
-def key(config: OnHost = None, as_json: Json = False) -> None:
+@group.add()
+def key(out: Output, config: OnHost = None) -> object:
     """Print the public keys that verify the log, oldest first. Keep them away from the gate."""
     with _source(config) as source:
         found = source.audit_keys()
     if found.warning:
-        Screen(stderr=True).say(found.warning, " So it cannot vouch for this list.", style="yellow")
-    print_json(found) if as_json else print(*found.keys, sep="\n")
+        out.warnings.say(found.warning, " So it cannot vouch for this list.", style="yellow")
+    out.raw("\n".join(found.keys))
+    return found
 
 
-@group.command()
+@group.add()
 def export(
+    out: Output,
     file: File,
     sealed_only: Annotated[
-        bool, Option("--sealed-only", help="Leave out new entries, if no node can seal them.")
+        bool, flag("--sealed-only", "Leave out new entries, if no node can seal them.")
     ] = False,
     config: OnHost = None,
     tenant: OfTenant = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Write your tenant's log, with a signed checkpoint. For investigators and administrators."""
     from sayso.audit import exports, merkle
     from sayso.audit.notes import Checkpoint, Note, Unproven
@@ -93,16 +86,16 @@ def export(
     from sayso.wire.proofs import MOST_LINES
 
     tree, damaged = merkle.Tree(), list[int]()
-    with _source(config, tenant) as source, evidence.writing(file) as out:
+    with _source(config, tenant) as source, files.writing(file) as written:
         signed = source.audit_checkpoint(seal=not sealed_only).checkpoint
         head = Checkpoint.parse(Note.parse(signed).text)
-        out.write(exports.heading(signed))
-        with evidence.progress("Exporting", head.size) as advance:
+        written.write(exports.heading(signed))
+        with progress("Exporting", head.size) as advance:
             for start in range(0, head.size, MOST_LINES):
                 page = source.audit_lines(start=start, limit=min(MOST_LINES, head.size - start))
                 for line in map(str.encode, page.lines):
                     tree.add(merkle.leaf(line))
-                    out.write(line + b"\n")
+                    written.write(line + b"\n")
                 damaged = (damaged + page.damaged)[:10]
                 advance(len(page.lines))
     if tree.root != head.root:
@@ -111,29 +104,27 @@ def export(
             f"The log was changed in the database after it was sealed. {file} holds it as it is"
             f" now, and will not verify.{where}"
         )
-    if as_json:
-        print_json(evidence.as_json(head))
-    else:
-        Screen(stderr=True).say(f"Wrote {head.size:,} entries of {head.origin} to {file}.")
+    out.notes.say(f"Wrote {head.size:,} entries of {head.origin} to {file}.")
+    return evidence.as_json(head)
 
 
-@group.command()
+@group.add()
 def verify(
+    out: Output,
     file: File,
     key_file: KeyFile,
     checkpoint: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="An earlier checkpoint, export or receipt. May be repeated."),
+        option("FILE", "An earlier checkpoint, export or receipt. May be repeated."),
     ] = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Check an export or a receipt. It needs no gate."""
     from sayso.audit import receipts
     from sayso.cli.remote import evidence
 
     keys, proven = evidence.keys_in(key_file), None
     kept = [evidence.kept_in(each, keys) for each in checkpoint or ()]
-    with evidence.reading(file) as opened:
+    with files.reading(file) as opened:
         first = opened.readline(evidence.LONGEST_LINE)
         if (document := evidence.receipt_in(first, opened)) is None:
             head = evidence.verify_export(first, opened, keys, kept)
@@ -145,34 +136,26 @@ def verify(
         else:
             proven = receipts.verify(document, keys)
             head = proven.checkpoint
-    if as_json:
-        report = {"verified": True, **evidence.as_json(head), "kept": [it.size for it in kept]}
-        if proven:
-            report |= {"operation": proven.operation, "history": proven.entries}
-            report |= {"payloads": proven.payloads, "missing": proven.missing}
-            report |= {"erased": proven.is_erased}
-        return print_json(report)
-    screen = Screen()
+    report = {"verified": True, **evidence.as_json(head), "kept": [it.size for it in kept]}
     if proven:
-        evidence.tell(proven)
+        evidence.show_receipt(out, proven)
         what = f"{len(proven.entries)} entries about {proven.operation}, among the {head.size:,}"
-        return screen.say(f"Verified: {what} of {head.origin}.", style="green")
-    screen.say(f"Verified: {head.size:,} entries of {head.origin}, as signed.", style="green")
+        out.say(f"Verified: {what} of {head.origin}.", style="green")
+        report |= {"operation": proven.operation, "history": proven.entries}
+        report |= {"payloads": proven.payloads, "missing": proven.missing}
+        return report | {"erased": proven.is_erased}
+    out.say(f"Verified: {head.size:,} entries of {head.origin}, as signed.", style="green")
     for each in kept:
-        screen.say(f"The first {each.size:,} are those of the kept checkpoint.")
+        out.say(f"The first {each.size:,} are those of the kept checkpoint.")
     if not kept:
-        screen.say("To rule out a rewrite by the key's holder, add --checkpoint.", style="dim")
-    return None
+        out.say("To rule out a rewrite by the key's holder, add --checkpoint.", style="dim")
+    return report
 
 
-@group.command("checkpoint")
+@group.add("checkpoint")
 def keep_checkpoint(
-    file: File,
-    key_file: KeyFile,
-    config: OnHost = None,
-    tenant: OfTenant = None,
-    as_json: Json = False,
-) -> None:
+    out: Output, file: File, key_file: KeyFile, config: OnHost = None, tenant: OfTenant = None
+) -> object:
     """Keep the latest checkpoint in FILE, once it is proven to extend the one that is there."""
     from sayso.audit import exports, merkle, notes
     from sayso.cli.remote import evidence
@@ -187,41 +170,34 @@ def keep_checkpoint(
         proof = [notes.decode(each) for each in latest.consistency]
         if not merkle.is_consistent(kept.size, kept.root, head.size, head.root, proof):
             raise exports.rewritten(kept)
-    with evidence.writing(file) as out:
-        out.write(latest.checkpoint.encode())
-    if as_json:
-        print_json(evidence.as_json(head) | {"kept": [kept.size] if kept else []})
-    else:
-        extends = f" It extends the one of {kept.size:,}." if kept else ""
-        Screen().say(f"Kept a checkpoint of {head.size:,} entries in {file}.{extends}")
+    with files.writing(file) as written:
+        written.write(latest.checkpoint.encode())
+    extends = f" It extends the one of {kept.size:,}." if kept else ""
+    out.say(f"Kept a checkpoint of {head.size:,} entries in {file}.{extends}")
+    return evidence.as_json(head) | {"kept": [kept.size] if kept else []}
 
 
-@group.command()
-def receipt(
-    operation_id: OperationId, file: File, config: OnHost = None, as_json: Json = False
-) -> None:
+@group.add()
+def receipt(out: Output, operation_id: OperationId, file: File, config: OnHost = None) -> object:
     """Write one operation's history and details, with proof that they are in the log."""
-    from sayso.cli.remote import evidence
-
-    with _source(config) as source, evidence.writing(file) as out:
+    with _source(config) as source, files.writing(file) as written:
         made = source.receipt(operation_id)
-        out.write(evidence.receipt_bytes(made.model_dump()))
-    if as_json:
-        print_json({"operation": made.operation, "entries": len(made.entries)})
-    else:
-        Screen(stderr=True).say(f"Wrote the receipt of {made.operation} to {file}.")
+        written.write(json.dumps(made.model_dump(), indent=2).encode() + b"\n")
+    out.notes.say(f"Wrote the receipt of {made.operation} to {file}.")
+    return {"operation": made.operation, "entries": len(made.entries)}
 
 
-@group.command()
+@group.add()
 def rotate(
+    out: Output,
     config: Config = DEFAULT_CONFIG,
     lost: Annotated[
-        bool, Option("--lost", help="The key is gone. The log records that it was replaced so.")
+        bool, flag("--lost", "The key is gone. The log records that it was replaced so.")
     ] = False,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """On the gate's host: sign with a new key from now on, and print the public keys."""
     with _on_host(config) as archive:
         keys = archive.rotate(lost=lost)
-    print_json({"keys": keys}) if as_json else print(*keys, sep="\n")
-    Screen(stderr=True).say("The last key signs from now on. Give this list to whoever verifies.")
+    out.raw("\n".join(keys))
+    out.warnings.say("The last key signs from now on. Give this list to whoever verifies.")
+    return {"keys": keys}

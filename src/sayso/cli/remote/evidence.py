@@ -1,69 +1,23 @@
 """The files that an auditor keeps: keys, checkpoints, exports and receipts."""
 
-import json
 import os
-import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import jiter
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
 from sayso.audit import exports, receipts
 from sayso.audit.notes import Checkpoint, Note, PublicKey, Unproven
-from sayso.cli.screen import Screen, text, value
+from sayso.cli.files import reading
+from sayso.cli.screen import Screen, progress, quoted, text
 from sayso.values import saved
 from sayso.values.errors import InvalidInput
 
 LONGEST_LINE = 4 * 1024 * 1024
 LARGEST_RECEIPT = 64 * 1024 * 1024
 _LARGEST_KEY_FILE = 64 * 1024
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with path.open("rb") as file:
-            yield file
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
-    """Private, and in place only once it is whole."""
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            with path.open("wb") as file:
-                yield file
-            return
-        target = path.resolve()
-        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-        try:
-            with os.fdopen(
-                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
-            ) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None
-
-
-@contextmanager
-def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal. Yields a function that advances it."""
-    console = Console(stderr=True)
-    columns = (what, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as it:
-        yield partial(it.advance, it.add_task(what, total=total))
 
 
 def keys_in(path: Path) -> list[PublicKey]:
@@ -132,9 +86,9 @@ def as_json(head: Checkpoint) -> dict[str, Any]:
     return {"log": head.origin, "entries": head.size, "root": head.root.hex()}
 
 
-def tell(proven: receipts.Proven) -> None:
+def show_receipt(screen: Screen, proven: receipts.Proven) -> None:
     """Only what the proofs cover: the entries, and the payloads that they name."""
-    screen, shown = Screen(), set()
+    shown = set()
     for entry in proven.entries:
         time, detail = entry["recorded_at"][:19].replace("T", " "), entry["detail"]
         event = text(entry["event"], style="bold")
@@ -142,11 +96,11 @@ def tell(proven: receipts.Proven) -> None:
         for name, each in detail.items():
             is_payload = name in receipts.NAMING
             if each not in (None, []) and (name == "digest" or not is_payload):
-                screen.item(f"{name}: ", value(each))
+                screen.item(f"{name}: ", quoted(each))
             if is_payload and each in proven.payloads and (name, each) not in shown:
                 shown.add((name, each))
                 for label, part in _parts(name, proven.payloads[each]).items():
-                    screen.item(f"{label}: ", value(part))
+                    screen.item(f"{label}: ", quoted(part))
     screen.say()
     if proven.is_erased:
         screen.say("Retention has erased its details. Their digests remain.")
@@ -166,7 +120,3 @@ def _parts(name: str, payload: Any) -> dict[str, Any]:
         seen = {"source showed": payload["verdict"], "read as": payload["reader"]}
         return seen | {key: payload[key] for key in ("detail", "effects") if payload[key]}
     return {"record": payload["fields"]} if name == "record" else {"said": payload}
-
-
-def receipt_bytes(receipt: dict[str, Any]) -> bytes:
-    return json.dumps(receipt, indent=2).encode() + b"\n"

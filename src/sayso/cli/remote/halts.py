@@ -1,64 +1,86 @@
-"""Stop writes, and let them go on."""
+"""Stop writes, and let them go on, also after a restore."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument
 
-from sayso.cli.options import Json, connect
-from sayso.cli.screen import Screen, print_json, text, value, when
+from sayso.cli.commands import Commands, Output, as_page
+from sayso.cli.options import flag, option
+from sayso.cli.screen import Screen, quoted, text
+from sayso.presentation.vocabulary import when
+from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from sayso.client.blocking import Client
     from sayso.wire.replies import Halt
 
-app = Typer()
-
-_PANEL = "Halts"
+commands = Commands("Halts")
 
 
-@app.command(rich_help_panel=_PANEL)
+@commands.add()
 def halt(
-    reason: Annotated[str, Option(metavar="TEXT", help="Why. Callers can read it.")],
-    tool: Annotated[str | None, Option(metavar="NAME", help="Only this tool.")] = None,
-    build: Annotated[str | None, Option(metavar="DIGEST", help="Only this build.")] = None,
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent.")] = None,
-    tenant: Annotated[str | None, Option(metavar="NAME", help="Only this tenant.")] = None,
-    as_json: Json = False,
-) -> None:
+    out: Output,
+    gate: "Client",
+    reason: Annotated[str, option("TEXT", "Why. Callers can read it.")],
+    tool: Annotated[str | None, option("NAME", "Only this tool.")] = None,
+    build: Annotated[str | None, option("DIGEST", "Only this build.")] = None,
+    agent: Annotated[str | None, option("NAME", "Only this agent.")] = None,
+    tenant: Annotated[str | None, option("NAME", "Only this tenant.")] = None,
+) -> object:
     """Stop whatever matches every scope given; with none, everything."""
-    with connect() as gate:
-        thrown = gate.halt(reason, tool=tool, build=build, agent=agent, tenant=tenant)
-    if as_json:
-        print_json(thrown)
-    else:
-        _show(thrown)
-        Screen().say(f"Lift it with: sayso resume {thrown.id}")
+    thrown = gate.halt(reason, tool=tool, build=build, agent=agent, tenant=tenant)
+    _show(out, thrown)
+    out.say(f"Lift it with: sayso resume {thrown.id}")
+    return thrown
 
 
-@app.command(rich_help_panel=_PANEL)
-def halts(as_json: Json = False) -> None:
+@commands.add()
+def halts(out: Output, gate: "Client") -> object:
     """List the halts in force."""
-    with connect() as gate:
-        found = gate.halts()
-    if as_json:
-        print_json({"items": found, "next": None})
-    elif not found:
-        Screen().say("No halt is in force.")
-    else:
-        for each in found:
-            _show(each)
+    found = gate.halts()
+    for each in found:
+        _show(out, each)
+    if not found:
+        out.say("No halt is in force.")
+    return as_page(found)
 
 
-@app.command(rich_help_panel=_PANEL)
+@commands.add()
 def resume(
-    halt_id: Annotated[str, Argument(metavar="ID", help="The halt's id.")], as_json: Json = False
-) -> None:
+    out: Output,
+    gate: "Client",
+    halt_id: Annotated[str, Argument(metavar="ID", help="The halt's id.")],
+) -> object:
     """Lift a halt. What it held is evaluated afresh."""
-    with connect() as gate:
-        lifted = gate.resume(halt_id)
-    if as_json:
-        print_json(lifted)
+    lifted = gate.resume(halt_id)
+    out.say(f"Lifted the halt on {_scope(lifted)}. What it held is evaluated afresh.")
+    return lifted
+
+
+@commands.add()
+def reconcile(
+    out: Output,
+    gate: "Client",
+    end: Annotated[bool, flag("--end", "Let policy decide again what is reviewed.")] = False,
+    comment: Annotated[
+        str | None, option("TEXT", "With --end: what you checked, for the audit log.")
+    ] = None,
+) -> object:
+    """Show whether a restored gate is still being reconciled, or end that."""
+    if end != (comment is not None):
+        raise InvalidInput("--end and --comment go together.", code="usage")
+    it = gate.reconciliation() if comment is None else gate.end_reconciliation(comment)
+    if it.restored_at:
+        out.say(f"Being reconciled since {when(it.restored_at)}.", style="bold yellow")
+        out.item(f"{it.reason} Every write needs review.")
+        out.item("End it with: sayso reconcile --end --comment TEXT")
     else:
-        Screen().say(f"Lifted the halt on {_scope(lifted)}. What it held is evaluated afresh.")
+        out.say("Reconciliation has ended." if end else "The gate is not being reconciled.")
+    for halt in it.halts:
+        out.item(f"It is still halted. Lift that with: sayso resume {halt}")
+    if it.waiting:
+        out.item(f"Writes that wait for a person because of the restore: {it.waiting}.")
+    return it
 
 
 def _scope(it: "Halt") -> str:
@@ -66,10 +88,9 @@ def _scope(it: "Halt") -> str:
     return ", ".join(f"{kind} {name}" for kind, name in scopes.items() if name) or "everything"
 
 
-def _show(it: "Halt") -> None:
-    screen = Screen()
+def _show(screen: Screen, it: "Halt") -> None:
     screen.say(it.id, "  ", text(f"halts {_scope(it)}", style="bold red"))
-    screen.item(f"By {it.thrown_by}, {when(it.thrown_at)}: ", value(it.reason))
+    screen.item(f"By {it.thrown_by}, {when(it.thrown_at)}: ", quoted(it.reason))
     if it.in_flight:
         screen.item(f"Already sent, and may still land: {' '.join(it.in_flight)}", style="yellow")
     else:

@@ -9,14 +9,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option, Typer
-
-from sayso.cli.options import Json
-from sayso.cli.screen import Screen, print_json
+from sayso.cli import files
+from sayso.cli.commands import Commands, Output
+from sayso.cli.options import option
 from sayso.values import saved
 from sayso.values.errors import InvalidInput, Unauthenticated
 
-app = Typer()
+commands = Commands("Agents")
 
 _LONGEST_TOKEN = 16_000
 
@@ -40,24 +39,19 @@ _FILES = {
 }
 
 
-@app.command(rich_help_panel="Agents")
+@commands.add()
 def mcp(
+    out: Output,
     client: Annotated[
         Client | None,
-        Option(
-            "--print",
-            metavar="CLIENT",
-            help=f"Only print the settings for one of: {', '.join(Client)}.",
-        ),
+        option("CLIENT", f"Only print the settings for one of: {', '.join(Client)}.", "--print"),
     ] = None,
     token_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Read the agent's token here, not in SAYSO_TOKEN.")
+        Path | None, option("FILE", "Read the agent's token here, not in SAYSO_TOKEN.")
     ] = None,
     wait: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="Hold a waiting call this long, instead of mcp.wait."),
+        float | None, option("SECONDS", "Hold a waiting call this long, instead of mcp.wait.")
     ] = None,
-    as_json: Json = False,
 ) -> None:
     """Give an MCP client the gate's tools, over standard input and output."""
     import asyncio
@@ -65,11 +59,11 @@ def mcp(
     from sayso.client.bridge import Bridge, Link
     from sayso.wire.requests import MAX_WAIT_SECONDS
 
-    if as_json and client is None:
+    if out.as_json and client is None:
         raise InvalidInput("--json goes with --print.", code="usage")
     if wait is not None and not 0 <= wait <= MAX_WAIT_SECONDS:
         raise InvalidInput(f"must be from 0 to {MAX_WAIT_SECONDS}.", field="--wait")
-    token, notes = _token(token_file), Screen(stderr=True)
+    token, notes = _token(token_file), out.warnings
     link = Link(None, token, wait)
 
     async def work() -> None:
@@ -81,25 +75,21 @@ def mcp(
                 notes.say("An MCP client starts this. For its settings, add --print CLIENT.")
             # A stream of its own: a thread that still reads sys.stdin would abort the exit.
             source = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
-            await Bridge(link, sys.stdout.buffer, notes.say).run(source)
+            await Bridge(link, out.file.buffer, notes.say).run(source)
         finally:
             await link.close()
 
     asyncio.run(work())
     if client:
-        _print(client, _launch(link.url, token, token_file, wait), as_json)
+        _print(out, client, _launch(link.url, token, token_file, wait))
 
 
 def _token(file: Path | None) -> str:
     if file is None:
         token = os.environ.get("SAYSO_TOKEN", "")
     else:
-        try:
-            with file.open("rb") as data:
-                token = saved.leniently(data.read(2 * _LONGEST_TOKEN))
-        except OSError as error:
-            message = f"{file} cannot be read: {error.strerror}."
-            raise InvalidInput(message, field="--token-file") from None
+        with files.reading(file, "--token-file") as data:
+            token = saved.leniently(data.read(2 * _LONGEST_TOKEN))
     if not token.strip():
         where = f"{file} is empty." if file else "Set SAYSO_TOKEN, or pass --token-file."
         raise Unauthenticated(f"There is no token. {where}")
@@ -118,18 +108,17 @@ def _launch(url: str, token: str, file: Path | None, wait: float | None) -> dict
     return {"command": command, "args": arguments, "env": variables}
 
 
-def _print(client: Client, launch: dict[str, Any], as_json: bool) -> None:
+def _print(out: Output, client: Client, launch: dict[str, Any]) -> None:
     if client in (Client.CLAUDE_CODE, Client.VSCODE):
         launch = {"type": "stdio", **launch}
     table = {Client.CODEX: "mcp_servers", Client.VSCODE: "servers"}.get(client, "mcpServers")
-    if client is Client.CODEX and not as_json:
-        print(f"[{table}.sayso]", *(f"{k} = {_toml(v)}" for k, v in launch.items()), sep="\n")
+    if client is Client.CODEX and not out.as_json:
+        out.raw("\n".join([f"[{table}.sayso]", *(f"{k} = {_toml(v)}" for k, v in launch.items())]))
     else:
-        print_json({table: {"sayso": launch}})
-    notes = Screen(stderr=True)
-    notes.say(f"Add this to {_FILES[client]}, and restart the client.")
+        out.json({table: {"sayso": launch}})
+    out.warnings.say(f"Add this to {_FILES[client]}, and restart the client.")
     if "SAYSO_TOKEN" in launch["env"]:
-        notes.say("It holds the token. To keep that out of the file, use --token-file.")
+        out.warnings.say("It holds the token. To keep that out of the file, use --token-file.")
 
 
 def _toml(value: object) -> str:

@@ -2,134 +2,120 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument
 
 from sayso.cli import arguments
-from sayso.cli.exits import FOR_STATE
-from sayso.cli.options import Cursor, Json, Limit, OperationId, Wait, connect
-from sayso.cli.remote import views
-from sayso.cli.screen import Screen, print_json
+from sayso.cli.commands import Commands, Output
+from sayso.cli.options import Cursor, Limit, OperationId, Wait, flag, option
+from sayso.cli.remote import layouts
+from sayso.cli.remote.tools import schema_of
 from sayso.kernel.lifecycle import State
 from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from sayso.client.blocking import Client
     from sayso.wire.replies import Operation, Page
 
-app = Typer()
+commands = Commands("Operations")
 
-_PANEL = "Operations"
 _A_YEAR_SECONDS = 365 * 86_400
 
-Ids = Annotated[bool, Option("--ids", help="Print only the ids, one a line.")]
-ToolFilter = Annotated[str | None, Option(metavar="NAME", help="Only calls of this tool.")]
+Ids = Annotated[bool, flag("--ids", "Print only the ids, one a line.")]
+ToolFilter = Annotated[str | None, option("NAME", "Only calls of this tool.")]
 
 
-@app.command(rich_help_panel=_PANEL)
+@commands.add()
 def call(
+    out: Output,
+    gate: "Client",
     tool: Annotated[str, Argument(metavar="TOOL")],
     pairs: arguments.Pairs = None,
     inline: arguments.Inline = None,
     file: arguments.File = None,
     wait: Wait = None,
     key: Annotated[
-        str | None, Option(metavar="TEXT", help="The same key and call is the same operation.")
+        str | None, option("TEXT", "The same key and call is the same operation.")
     ] = None,
-    repeat_of: Annotated[
-        str | None, Option(metavar="ID", help="Deliberately repeat that operation.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+    repeat_of: Annotated[str | None, option("ID", "Deliberately repeat that operation.")] = None,
+) -> object:
     """Propose a write, or run a read. Calling again is safe."""
-    with connect() as gate:
-        schema = next((each.arguments for each in gate.tools() if each.name == tool), {})
-        given = arguments.gather(schema, pairs, inline, file)
-        finish(gate.call(tool, given, wait=wait, key=key, repeat_of=repeat_of), as_json)
+    given = arguments.gather(schema_of(gate, tool), pairs, inline, file)
+    op = gate.call(tool, given, wait=wait, key=key, repeat_of=repeat_of)
+    return layouts.outcome(out, op, sets_code=True)
 
 
-@app.command(rich_help_panel=_PANEL)
+@commands.add()
 def wait(
+    out: Output,
+    gate: "Client",
     operation_id: OperationId,
     seconds: Annotated[
-        float | None, Option("--wait", metavar="SECONDS", help="Give up after this long.")
+        float | None, option("SECONDS", "Give up after this long.", "--wait")
     ] = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Wait while an operation is pending, ready or running."""
-    with connect() as gate:
-        finish(
-            gate.get(operation_id, wait=_A_YEAR_SECONDS if seconds is None else seconds), as_json
-        )
+    op = gate.get(operation_id, wait=_A_YEAR_SECONDS if seconds is None else seconds)
+    return layouts.outcome(out, op, sets_code=True)
 
 
-@app.command(rich_help_panel=_PANEL)
+@commands.add()
 def pending(
+    out: Output,
+    gate: "Client",
     tool: ToolFilter = None,
     limit: Limit = 50,
     cursor: Cursor = None,
     ids: Ids = False,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """List what waits for your decision."""
-    with connect() as gate:
-        page = gate.operations(decidable=True, tool=tool, limit=limit, cursor=cursor)
-    _list(page, "Nothing waits for you.", ids, as_json)
+    page = gate.operations(decidable=True, tool=tool, limit=limit, cursor=cursor)
+    return _list(out, page, "Nothing waits for you.", ids)
 
 
-@app.command("list", rich_help_panel=_PANEL)
+@commands.add("list")
 def list_operations(
+    out: Output,
+    gate: "Client",
     state: Annotated[
-        list[str] | None,
-        Option("--state", metavar="STATE", help=f"Repeat it for several: {', '.join(State)}."),
+        list[str] | None, option("STATE", f"Repeat it for several: {', '.join(State)}.", "--state")
     ] = None,
     tool: ToolFilter = None,
     limit: Limit = 50,
     cursor: Cursor = None,
     ids: Ids = False,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """List the operations that you may see, newest first."""
     states = list(dict.fromkeys(name for each in state or () for name in each.split(",")))
     if not set(states) <= set(State):
         raise InvalidInput(f"must be one of: {', '.join(State)}.", field="--state")
-    with connect() as gate:
-        page = gate.operations(state=states, tool=tool, limit=limit, cursor=cursor)
-    _list(page, "No operations.", ids, as_json)
+    page = gate.operations(state=states, tool=tool, limit=limit, cursor=cursor)
+    return _list(out, page, "No operations.", ids)
 
 
-@app.command(rich_help_panel=_PANEL)
+@commands.add()
 def show(
+    out: Output,
+    gate: "Client",
     operation_id: OperationId,
-    history: Annotated[bool, Option("--history", help="Add its audit entries.")] = False,
-    as_json: Json = False,
-) -> None:
+    history: Annotated[bool, flag("--history", "Add its audit entries.")] = False,
+) -> object:
     """Show one operation in full, as a reviewer must see it."""
-    with connect() as gate:
-        review = gate.review(operation_id)
-    if as_json:
-        # Flat, so that `.state` and `.digest` are where every other command has them.
-        fields = review.model_dump(mode="json")
-        print_json(fields.pop("operation") | {"review": fields})
-        return
-    screen = Screen()
-    views.proposal(screen, review)
-    views.aftermath(screen, review)
+    review = gate.review(operation_id)
+    layouts.proposal(out, review)
+    layouts.aftermath(out, review)
     if history:
-        screen.heading("History")
-        views.history(screen, review.history, of_one=True)
+        out.heading("History")
+        layouts.audit_entries(out, review.history, of_one=True)
+    # Flat, so that `.state` and `.digest` are where every other command has them.
+    fields = review.model_dump(mode="json")
+    return fields.pop("operation") | {"review": fields}
 
 
-def finish(op: "Operation", as_json: bool) -> None:
-    """Show the outcome, and exit with the code of its state."""
-    views.outcome(op, as_json)
-    raise Exit(FOR_STATE[op.state])
-
-
-def _list(page: "Page[Operation]", when_empty: str, ids: bool, as_json: bool) -> None:
-    if as_json:
-        print_json(page)
-    elif ids:
+def _list(out: Output, page: "Page[Operation]", when_empty: str, ids: bool) -> object:
+    if ids:
         for op in page.items:
-            Screen().say(op.id)
-        views.more(page.next)
+            out.say(op.id)
     else:
-        views.listing(page, when_empty)
+        layouts.listing(out, page, when_empty)
+    out.more(page.next)
+    return page

@@ -3,149 +3,129 @@
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from sayso.cli import arguments
-from sayso.cli.options import Json, connect
-from sayso.cli.remote import tokens
-from sayso.cli.screen import Screen, pairs, print_json, value, when
+from sayso.cli.commands import Commands, Output, as_page
+from sayso.cli.options import option
+from sayso.cli.remote.tools import schema_of
+from sayso.cli.screen import Screen, block, spans
+from sayso.presentation.spans import pairs, value
+from sayso.presentation.vocabulary import when
 from sayso.values import saved
 from sayso.values.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from sayso.client.blocking import Client
     from sayso.wire.replies import Grant, Run
 
-_PANEL = "Runs"
 _LONGEST_TOKEN = 20_000
 
-app = Typer()
-runs = Typer(help="Open, show and close runs.")
-grants = Typer(help="Make, list and revoke a run's grants.")
-app.add_typer(runs, name="runs", rich_help_panel=_PANEL)
-app.add_typer(grants, name="grants", rich_help_panel=_PANEL)
+commands = Commands("Runs")
+runs = commands.group("runs", "Open, show and close runs.")
+grants = commands.group("grants", "Make, list and revoke a run's grants.")
 
 RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
-ValidFor = Annotated[str | None, Option(metavar="LENGTH", help="Such as 15m or 2h.")]
+ValidFor = Annotated[str | None, option("LENGTH", "Such as 15m or 2h.")]
 
 
-@runs.command("open")
+@runs.add("open")
 def open_run(
+    out: Output,
+    gate: "Client",
     agent: Annotated[str, Argument(metavar="AGENT")],
-    initiator: Annotated[str | None, Option(metavar="NAME", help="By default, you.")] = None,
-    request: Annotated[
-        str | None, Option(metavar="TEXT", help="The initiator's own words.")
-    ] = None,
+    initiator: Annotated[str | None, option("NAME", "By default, you.")] = None,
+    request: Annotated[str | None, option("TEXT", "The initiator's own words.")] = None,
     scope: Annotated[
-        list[str] | None, Option(metavar="TOOL", help="Only this tool. Repeat it for more.")
+        list[str] | None, option("TOOL", "Only this tool. Repeat it for more.")
     ] = None,
     valid_for: ValidFor = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Print a token with which the agent can work on this run alone."""
-    with connect() as gate:
-        run = gate.open_run(
-            agent, initiator=initiator, request=request, scope=scope or None, valid_for=valid_for
-        )
+    run = gate.open_run(
+        agent, initiator=initiator, request=request, scope=scope or None, valid_for=valid_for
+    )
     note = f"Run {run.id} of {run.agent} for {run.initiator}. Its token is shown once."
-    print_json(run) if as_json else tokens.hand_over({"token": run.token}, note, False)
+    out.secret(run.token, note)
+    return run
 
 
-@runs.command()
-def show(run_id: RunId, as_json: Json = False) -> None:
+@runs.add()
+def show(out: Output, gate: "Client", run_id: RunId) -> object:
     """Show a run."""
-    with connect() as gate:
-        _run(gate.get_run(run_id), as_json)
+    return _run(out, gate.get_run(run_id))
 
 
-@runs.command()
-def close(run_id: RunId, as_json: Json = False) -> None:
+@runs.add()
+def close(out: Output, gate: "Client", run_id: RunId) -> object:
     """End a run's token, its grants and its sub-agents' runs."""
-    with connect() as gate:
-        _run(gate.close_run(run_id), as_json)
+    return _run(out, gate.close_run(run_id))
 
 
-@grants.command()
+@grants.add()
 def add(
+    out: Output,
+    gate: "Client",
     run_id: RunId,
     tool: Annotated[str, Argument(metavar="TOOL")],
     fixed: arguments.Pairs = None,
-    at_most: Annotated[
-        list[str] | None, Option(metavar="NAME=AMOUNT", help="A ceiling, for each use.")
-    ] = None,
-    currency: Annotated[str | None, Option(metavar="CODE", help="If the tool takes any.")] = None,
+    at_most: Annotated[list[str] | None, option("NAME=AMOUNT", "A ceiling, for each use.")] = None,
+    currency: Annotated[str | None, option("CODE", "If the tool takes any.")] = None,
     uses: Annotated[int, Option(metavar="N")] = 1,
     valid_for: ValidFor = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Let calls with these arguments run without review, in this run."""
-    with connect() as gate:
-        schema = next((each.arguments for each in gate.tools() if each.name == tool), {})
-        values, ceilings = (arguments.gather(schema, each, None, None) for each in (fixed, at_most))
-        grant = gate.grant(
-            run_id,
-            tool,
-            values,
-            at_most=ceilings,
-            currency=currency,
-            uses=uses,
-            valid_for=valid_for,
-        )
-    print_json(grant) if as_json else _grant(grant)
+    schema = schema_of(gate, tool)
+    values, ceilings = (arguments.gather(schema, each) for each in (fixed, at_most))
+    grant = gate.grant(
+        run_id, tool, values, at_most=ceilings, currency=currency, uses=uses, valid_for=valid_for
+    )
+    return _grant(out, grant)
 
 
-@grants.command()
-def exchange(run_id: RunId, as_json: Json = False) -> None:
+@grants.add()
+def exchange(out: Output, gate: "Client", run_id: RunId) -> object:
     """Turn a signed token, read from standard input, into a grant."""
     token = saved.leniently(sys.stdin.buffer.read(2 * _LONGEST_TOKEN)).strip()
     if not token:
         raise InvalidInput("Pipe the signed token into this command.")
-    with connect() as gate:
-        grant = gate.exchange(run_id, token)
-    print_json(grant) if as_json else _grant(grant)
+    return _grant(out, gate.exchange(run_id, token))
 
 
-@grants.command("list")
-def list_grants(run_id: RunId, as_json: Json = False) -> None:
+@grants.add("list")
+def list_grants(out: Output, gate: "Client", run_id: RunId) -> object:
     """List a run's grants."""
-    with connect() as gate:
-        found = gate.grants(run_id)
-    if as_json:
-        print_json({"items": found, "next": None})
-    elif not found:
-        Screen().say("This run has no grants.")
-    for grant in () if as_json else found:
-        _grant(grant)
+    found = gate.grants(run_id)
+    for grant in found:
+        _grant(out, grant)
+    if not found:
+        out.say("This run has no grants.")
+    return as_page(found)
 
 
-@grants.command()
-def revoke(grant_id: Annotated[str, Argument(metavar="ID")], as_json: Json = False) -> None:
+@grants.add()
+def revoke(out: Output, gate: "Client", grant_id: Annotated[str, Argument(metavar="ID")]) -> object:
     """End a grant at once."""
-    with connect() as gate:
-        grant = gate.revoke_grant(grant_id)
-    print_json(grant) if as_json else _grant(grant)
+    return _grant(out, gate.revoke_grant(grant_id))
 
 
-def _run(run: "Run", as_json: bool) -> None:
-    if as_json:
-        print_json(run)
-        return
-    screen = Screen()
+def _run(screen: Screen, run: "Run") -> "Run":
     screen.say(run.id, style="bold")
     screen.field("Agent", " > ".join([*run.delegators, run.agent]), f", for {run.initiator}")
-    screen.field("Request", value(run.request, in_lines=True) if run.request else "None.")
+    screen.field("Request", block(value(run.request)) if run.request else "None.")
     screen.field(
         "Scope", "Every tool." if run.scope is None else ", ".join(run.scope) or "No tool."
     )
     screen.field("Opened", f"By {run.opened_by}, {when(run.created_at)}")
     screen.field("Closed" if run.closed_at else "Expires", when(run.closed_at or run.expires_at))
+    return run
 
 
-def _grant(grant: "Grant") -> None:
-    screen = Screen()
+def _grant(screen: Screen, grant: "Grant") -> "Grant":
     screen.say(grant.id, "  ", grant.tool, style="bold")
-    screen.item("With ", pairs(grant.arguments) if grant.arguments else "any arguments")
+    screen.item("With ", spans(pairs(grant.arguments)) if grant.arguments else "any arguments")
     if grant.at_most:
-        screen.item("At most ", pairs(grant.at_most), f" ({grant.currency})")
+        screen.item("At most ", spans(pairs(grant.at_most)), f" ({grant.currency})")
     status = f"until {when(grant.expires_at)}"
     if grant.revoked_at:
         status = "revoked"
@@ -154,3 +134,4 @@ def _grant(grant: "Grant") -> None:
     elif grant.footing == "waits":
         status = f"from when {grant.rests_on} is done {status}"
     screen.item(f"By {grant.maker}, used {grant.used} of {grant.uses}, {status}", style="dim")
+    return grant

@@ -4,104 +4,90 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 from rich.text import Text
-from typer import Argument, Option, Typer
+from typer import Argument
 
-from sayso.cli.options import Json, Tenant, connect
-from sayso.cli.screen import Screen, print_json, text, value, when
-from sayso.presentation.display import visible
+from sayso.cli.commands import Commands, Output, as_page
+from sayso.cli.options import Tenant, option
+from sayso.cli.screen import quoted, text
+from sayso.presentation.vocabulary import when
 
 if TYPE_CHECKING:
-    from sayso.wire.replies import IssuedToken, Token
+    from sayso.client.blocking import Client
+    from sayso.wire.replies import Token
 
-app = Typer()
-group = Typer(help="Issue, list, rotate and revoke tokens.")
-app.add_typer(group, name="tokens", rich_help_panel="Access")
+commands = Commands("Access")
+group = commands.group("tokens", "Issue, list, rotate and revoke tokens.")
 
 Holder = Annotated[str | None, Argument(metavar="NAME", help="Whose. By default, your own.")]
 TokenId = Annotated[str, Argument(metavar="ID", help="Its id, from `tokens list`.")]
 
 
-@group.command("list")
-def list_tokens(name: Holder = None, tenant: Tenant = None, as_json: Json = False) -> None:
+@group.add("list")
+def list_tokens(out: Output, gate: "Client", name: Holder = None, tenant: Tenant = None) -> object:
     """List someone's tokens, without their secrets."""
-    with connect() as gate:
-        found = gate.tokens(gate.me().name if name is None else name, tenant=tenant)
-    if as_json:
-        print_json({"items": found, "next": None})
-        return
-    Screen().table(("Id", "Status", "Notes"), [(it.id, _status(it), _notes(it)) for it in found])
+    found = gate.tokens(gate.me().name if name is None else name, tenant=tenant)
+    out.table(("Id", "Status", "Notes"), [(it.id, _status(it), _notes(it)) for it in found])
+    return as_page(found)
 
 
-@group.command()
+@group.add()
 def issue(
+    out: Output,
+    gate: "Client",
     name: Holder = None,
     acts_for: Annotated[
-        str | None, Option(metavar="NAME", help="The person who initiates an agent's calls.")
+        str | None, option("NAME", "The person who initiates an agent's calls.")
     ] = None,
-    label: Annotated[str | None, Option(metavar="TEXT", help="Where it is used.")] = None,
+    label: Annotated[str | None, option("TEXT", "Where it is used.")] = None,
     valid_for: Annotated[
-        str | None, Option(metavar="LENGTH", help="Such as 12h or 90d. By default, until revoked.")
+        str | None, option("LENGTH", "Such as 12h or 90d. By default, until revoked.")
     ] = None,
     tenant: Tenant = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Print a new token."""
-    with connect() as gate:
-        holder = gate.me().name if name is None else name
-        token = gate.issue_token(
-            holder, acts_for=acts_for, label=label, valid_for=valid_for, tenant=tenant
-        )
-    hand_over(token, f"Token {token.id} of {token.principal}. It is shown once.", as_json)
+    holder = gate.me().name if name is None else name
+    token = gate.issue_token(
+        holder, acts_for=acts_for, label=label, valid_for=valid_for, tenant=tenant
+    )
+    out.secret(token.token, f"Token {token.id} of {token.principal}. It is shown once.")
+    return token
 
 
-@group.command()
+@group.add()
 def rotate(
+    out: Output,
+    gate: "Client",
     token_id: TokenId,
-    overlap: Annotated[
-        str, Option(metavar="LENGTH", help="How long the old one goes on working.")
-    ] = "1h",
+    overlap: Annotated[str, option("LENGTH", "How long the old one goes on working.")] = "1h",
     valid_for: Annotated[
-        str | None, Option(metavar="LENGTH", help="By default, as long as the old one was.")
+        str | None, option("LENGTH", "By default, as long as the old one was.")
     ] = None,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """Print a new token in place of one, which ends after an overlap."""
-    with connect() as gate:
-        token = gate.rotate_token(_id_in(token_id), overlap=overlap, valid_for=valid_for)
+    token = gate.rotate_token(_id_in(token_id), overlap=overlap, valid_for=valid_for)
     until = f"until {when(token.expires_at)}" if token.expires_at else "until it is revoked"
     note = (
         f"Token {token.id} of {token.principal}, valid {until}. It is shown once."
         f" The old one ends within {overlap}."
     )
-    hand_over(token, note, as_json)
+    out.secret(token.token, note)
+    return token
 
 
-@group.command()
-def revoke(token_id: TokenId, as_json: Json = False) -> None:
+@group.add()
+def revoke(out: Output, gate: "Client", token_id: TokenId) -> object:
     """End a token at once. What it asked for and is not yet sent then needs a person."""
-    with connect() as gate:
-        token = gate.revoke_token(_id_in(token_id))
-    if as_json:
-        print_json(token)
-    else:
-        Screen().say(
-            f"Token {token.id} of {token.principal} is revoked."
-            " What it asked for and is not yet sent now needs a person's approval."
-        )
+    token = gate.revoke_token(_id_in(token_id))
+    out.say(
+        f"Token {token.id} of {token.principal} is revoked."
+        " What it asked for and is not yet sent now needs a person's approval."
+    )
+    return token
 
 
 def _id_in(given: str) -> str:
     """Someone who holds a leaked token pastes all of it. Its secret must stay out of the URL."""
     return given.split("_")[1] if given.startswith("sayso_") else given
-
-
-def hand_over(token: "IssuedToken | dict[str, str]", note: str, as_json: bool) -> None:
-    """The token is alone on standard output, for `$(...)` and `>`."""
-    if as_json:
-        print_json(token)
-    else:
-        Screen(stderr=True).say(note)
-        print(visible(token["token"] if isinstance(token, dict) else token.token))
 
 
 def _status(it: "Token") -> str:
@@ -114,7 +100,7 @@ def _status(it: "Token") -> str:
 
 def _notes(it: "Token") -> Text:
     notes = (
-        it.label and value(it.label),
+        it.label and quoted(it.label),
         it.acts_for and f"acts for {it.acts_for}",
         it.expires_at and f"until {when(it.expires_at)}",
     )

@@ -4,104 +4,89 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer
-
 from sayso.cli import arguments, consent
-from sayso.cli.options import Json, Yes, connect
-from sayso.cli.remote import views
-from sayso.cli.screen import Part, Screen, print_json, text, value, when
+from sayso.cli.commands import Commands, Output, as_page
+from sayso.cli.options import Name, Yes, option
+from sayso.cli.screen import Part, Screen, quoted, text
+from sayso.presentation.vocabulary import GUARANTEES, when
 from sayso.values.errors import InvalidInput, NotFound, did_you_mean
 
 if TYPE_CHECKING:
     from sayso.client.blocking import Client
     from sayso.wire.replies import Tool
 
-app = Typer()
-group = Typer(help="See the tools, and accept their builds.")
-app.add_typer(group, name="tools", rich_help_panel="Oversight")
+commands = Commands("Oversight")
+group = commands.group("tools", "See the tools, and accept their builds.")
 
 _OFF = text("not accepted", style="yellow")
 
-Name = Annotated[str, Argument(metavar="NAME")]
 
-
-@group.command("list")
-def list_tools(as_json: Json = False) -> None:
+@group.add("list")
+def list_tools(out: Output, gate: "Client") -> object:
     """List the tools that you may call or oversee."""
-    with connect() as gate:
-        found = gate.tools()
-    if as_json:
-        print_json({"items": found, "next": None})
-        return
+    found = gate.tools()
     rows = [(it.name, it.kind, it.guarantee or "", it.owner, _standing(it)) for it in found]
-    Screen().table(("Name", "Kind", "Receiver", "Owner", "Build"), rows)
+    out.table(("Name", "Kind", "Receiver", "Owner", "Build"), rows)
+    return as_page(found)
 
 
-@group.command()
-def show(name: Name, as_json: Json = False) -> None:
+@group.add()
+def show(out: Output, gate: "Client", name: Name) -> object:
     """Show a tool's arguments, guarantee and build."""
-    with connect() as gate:
-        tool = _find(gate, name)
-    if as_json:
-        print_json(tool)
-    else:
-        _show(Screen(), tool)
+    tool = _find(gate, name)
+    _show(out, tool)
+    return tool
 
 
-@group.command()
+@group.add()
 def accept(
+    out: Output,
+    gate: "Client",
     name: Name,
     build: Annotated[
-        str | None, Option(metavar="DIGEST", help="The build that you tested. Nothing is asked.")
+        str | None, option("DIGEST", "The build that you tested. Nothing is asked.")
     ] = None,
     file: Annotated[
-        Path | None, Option("--report", metavar="FILE", help="The JSON that `sayso drill` wrote.")
+        Path | None, option("FILE", "The JSON that `sayso drill` wrote.", "--report")
     ] = None,
     answers: Annotated[
-        list[str] | None,
-        Option("--response", metavar="CASE=TEXT", help="The safe response for a case not run."),
+        list[str] | None, option("CASE=TEXT", "The safe response for a case not run.", "--response")
     ] = None,
     not_drilled: Annotated[
-        str | None,
-        Option(metavar="TEXT", help="Without a report: one safe response for every case."),
+        str | None, option("TEXT", "Without a report: one safe response for every case.")
     ] = None,
     yes: Yes = False,
-    as_json: Json = False,
-) -> None:
+) -> object:
     """As its owner, accept a tool's build for this release. A write needs a drill's report."""
     report, responses = _report(file) if file else None, _responses(answers or [])
-    with connect() as gate:
-        if build is None:
-            tool = _find(gate, name)
-            screen = consent.screen_for(yes, as_json, "--build")
-            _show(screen, tool)
-            _show_grounds(screen, report, {"*": not_drilled} if not_drilled else responses)
-            consent.ask("Accept this build?", yes)
-            build = tool.build
-        tool = gate.accept_build(
-            name, build, report=report, responses=responses, not_drilled=not_drilled
-        )
-    if as_json:
-        print_json(tool)
-    else:
-        Screen().say(
-            f"This build of {tool.name} is ", _standing(tool), f" for release {tool.release}."
-        )
+    if build is None:
+        tool = _find(gate, name)
+        screen = consent.screen_for(out, yes, "Pass --build with the one that you were shown, or")
+        _show(screen, tool)
+        _show_grounds(screen, report, {"*": not_drilled} if not_drilled else responses)
+        consent.ask("Accept this build?", yes)
+        build = tool.build
+    tool = gate.accept_build(
+        name, build, report=report, responses=responses, not_drilled=not_drilled
+    )
+    out.say(f"This build of {tool.name} is ", _standing(tool), f" for release {tool.release}.")
+    return tool
 
 
-@group.command("report")
-def show_report(name: Name, as_json: Json = False) -> None:
+@group.add("report")
+def show_report(out: Output, gate: "Client", name: Name) -> object:
     """Show the drill report and safe responses on which a build was accepted."""
-    with connect() as gate:
-        grounds = gate.acceptance(name)
-    if as_json:
-        print_json(grounds)
-        return
-    screen = Screen()
-    screen.field("Build", grounds.build)
-    screen.field("Release", grounds.release)
-    screen.field("By", f"{grounds.accepted_by}, {when(grounds.accepted_at)}")
-    _show_grounds(screen, grounds.report, grounds.responses)
+    grounds = gate.acceptance(name)
+    out.field("Build", grounds.build)
+    out.field("Release", grounds.release)
+    out.field("By", f"{grounds.accepted_by}, {when(grounds.accepted_at)}")
+    _show_grounds(out, grounds.report, grounds.responses)
+    return grounds
+
+
+def schema_of(gate: "Client", name: str) -> dict[str, Any]:
+    """Of a tool's arguments. Empty for an unknown tool, which the gate then names in its error."""
+    return next((each.arguments for each in gate.tools() if each.name == name), {})
 
 
 def _report(file: Path) -> dict[str, Any]:
@@ -132,10 +117,10 @@ def _show_grounds(
     if report:
         screen.say()
         show_cases(screen, drills.read(report))
-    if responses:
-        screen.heading("Safe responses" if report else "Not drilled. The safe response")
-        for name, words in responses.items():
-            screen.item("" if name == "*" else f"{name}: ", words)
+    screen.section(
+        "Safe responses" if report else "Not drilled. The safe response",
+        [words if name == "*" else f"{name}: {words}" for name, words in responses.items()],
+    )
 
 
 def _standing(tool: "Tool") -> Part:
@@ -156,8 +141,8 @@ def _show(screen: Screen, tool: "Tool") -> None:
     if tool.description:
         screen.say(" ".join(tool.description.split()))
     screen.say()
-    if tool.kind == "write":
-        screen.field("Write", views.receiver(tool))
+    if tool.guarantee:
+        screen.field("Write", f"Its receiver is {tool.guarantee}. {GUARANTEES[tool.guarantee]}")
         verb = "enforces" if tool.enforces_version else "does not enforce"
         screen.field("Version", f"The receiver {verb} versions.")
     screen.field("Target", tool.target or "None.")
@@ -172,7 +157,7 @@ def _show(screen: Screen, tool: "Tool") -> None:
         )
     schema, rows = tool.arguments, []
     for name, each in schema.get("properties", {}).items():
-        default = text("default ", value(each["default"])) if "default" in each else "optional"
+        default = text("default ", quoted(each["default"])) if "default" in each else "optional"
         need = "required" if name in schema.get("required", ()) else default
         about = f". {each['description']}" if "description" in each else ""
         rows.append((name, text(arguments.describe(schema, name), ", ", need, about)))

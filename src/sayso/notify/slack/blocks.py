@@ -6,7 +6,7 @@ elements of other types there, so no text can turn into one.
 
 from sayso.kernel.lifecycle import State
 from sayso.notify.letters import Letter
-from sayso.presentation.wording import Line
+from sayso.presentation.spans import Line
 from sayso.values.documents import Document
 
 PROPOSAL, REASON = "proposal", "reason"
@@ -17,9 +17,11 @@ _MOST_LINES = 40
 
 
 def of_letter(letter: Letter, takes_decisions: bool) -> list[Document]:
-    lines, review = letter.lines(_MOST_CHARACTERS), letter.review
+    lines, review = letter.lines(_MOST_CHARACTERS), letter.sheet.review
     is_whole = lines is not None and len(lines) <= _MOST_LINES
-    body = [_line(line) for line in lines or ()] if is_whole else [_section(_text(letter.excuse))]
+    body = (
+        [_line(line) for line in lines or ()] if is_whole else [_section(_text(letter.placeholder))]
+    )
     link = {"type": "link", "url": letter.link, "text": "Open it in Sayso"}
     sections = [_section(_text(letter.title, "bold")), *body, _section(link)]
     blocks: list[Document] = [{"type": "rich_text", "block_id": PROPOSAL, "elements": sections}]

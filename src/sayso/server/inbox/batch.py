@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from sayso.approvals import decide as deciding
 from sayso.kernel.lifecycle import State
-from sayso.server.inbox import operation, plain, sheets
-from sayso.server.inbox.sheets import Sheet
+from sayso.queries.operation_page import OperationPage
+from sayso.server.inbox import forms, operation
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput, NotFound, SaysoError, Unavailable
 from sayso.wire import requests
@@ -19,7 +19,7 @@ _VERDICTS = ("approve", "reject")
 
 
 class Entry(NamedTuple):
-    sheet: Sheet
+    sheet: OperationPage
     verdict: str = ""
     problem: str | None = None
 
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 async def show(visit: Visit) -> Response:
     ids = _bounded(visit.request.query_params.getlist("id"))
     entries = [Entry(sheet) for sheet in await _sheets(visit, ids)]
-    return plain.page(visit, "batch", None, entries=entries, missing=len(ids) - len(entries))
+    return forms.page(visit, "batch", None, entries=entries, missing=len(ids) - len(entries))
 
 
 async def decide(visit: Visit) -> Response:
@@ -41,14 +41,14 @@ async def decide(visit: Visit) -> Response:
             await visit.use(deciding.decide, each, visit.field(f"grounds.{each.id}"))
         except Unavailable:
             problems[each.id] = "The gate did not answer. Open it to see whether this counted."
-        except (*plain.REFUSALS, NotFound) as error:
-            problems[each.id] = plain.problem(error)
+        except (*forms.REFUSALS, NotFound) as error:
+            problems[each.id] = forms.problem(error)
+    verdicts = {key: each.verdict for key, each in decisions.items()}
     entries = [
-        Entry(sheet, made.verdict if (made := decisions.get(key)) else "", problems.get(key))
+        Entry(sheet, verdicts.get(sheet.op.id, ""), problems.get(sheet.op.id))
         for sheet in await _sheets(visit, ids)
-        for key in [sheet.op.id]
     ]
-    return plain.page(visit, "decided", None, entries=entries, missing=len(ids) - len(entries))
+    return forms.page(visit, "decided", None, entries=entries, missing=len(ids) - len(entries))
 
 
 def _bounded(ids: Iterable[str]) -> list[str]:
@@ -64,7 +64,7 @@ def _decisions(
     """The whole form is checked before any of it is acted on."""
     decisions, faults = {}, dict[str, SaysoError]()
     for key in ids:
-        verdict, comment = visit.field(f"verdict.{key}"), plain.typed(visit, f"comment.{key}")
+        verdict, comment = visit.field(f"verdict.{key}"), forms.typed(visit, f"comment.{key}")
         try:
             if not verdict and visit.field("rest") == "approve":
                 if comment.strip():  # it may be the reason for a no
@@ -73,7 +73,7 @@ def _decisions(
             if verdict in _VERDICTS:
                 digest = visit.field(f"digest.{key}")
                 decisions[key] = operation.decision(key, verdict, digest, comment, wait=0)
-        except plain.REFUSALS as error:
+        except forms.REFUSALS as error:
             faults[key] = error
     return decisions, faults
 
@@ -85,18 +85,18 @@ async def _again(visit: Visit, ids: list[str], faults: dict[str, SaysoError]) ->
         verdict, fault = visit.field(f"verdict.{key}"), faults.get(key)
         is_current = sheet.was_shown(visit.field(f"digest.{key}"), visit.field(f"grounds.{key}"))
         if sheet.op.state is State.PENDING and not is_current:
-            verdict, fault = "later", plain.stale()  # a yes does not carry over to something else
-        entries.append(Entry(sheet, verdict, plain.problem(fault) if fault else None))
+            verdict, fault = "later", forms.stale()  # a yes does not carry over to something else
+        entries.append(Entry(sheet, verdict, forms.problem(fault) if fault else None))
     what = "See what is marked below." if faults else "Choose Approve or Reject for at least one."
     error = InvalidInput(f"Nothing was decided. {what}")
-    return plain.page(visit, "batch", error, entries=entries, missing=len(ids) - len(entries))
+    return forms.page(visit, "batch", error, entries=entries, missing=len(ids) - len(entries))
 
 
-async def _sheets(visit: Visit, ids: list[str]) -> list[Sheet]:
+async def _sheets(visit: Visit, ids: list[str]) -> list[OperationPage]:
     found = []
     for each in ids:
         try:
-            found.append(await sheets.load(visit, each))
+            found.append(await forms.load(visit, each))
         except (NotFound, InvalidInput):
             continue
     return found

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from sayso.kernel.lifecycle import UNSENT
-from sayso.server.inbox import operation, plain, sheets
-from sayso.server.inbox.sheets import Sheet
+from sayso.queries.operation_page import OperationPage
+from sayso.server.inbox import forms, operation
 from sayso.server.web.visits import Visit
-from sayso.values import documents
+from sayso.values import documents, schemas
 from sayso.values.errors import InvalidInput, SaysoError
 from sayso.wire import routes
 
@@ -33,52 +33,39 @@ class Input(NamedTuple):
 
 
 async def show(visit: Visit) -> Response:
-    return await _page(visit, await sheets.load(visit), None)
+    return await _page(visit, await forms.load(visit), None)
 
 
 async def edit(visit: Visit) -> Response:
-    sheet = await sheets.load(visit)
+    sheet, digest = await forms.load(visit), visit.field("digest")
     try:
-        if sheet.op.state in UNSENT and not sheet.was_shown(*_shown(visit)):
-            raise plain.stale()
+        if sheet.op.state in UNSENT and not sheet.was_shown(digest, visit.field("grounds")):
+            raise forms.stale()
         changes = {
             each.name: _value(each, text)
             for each in _inputs(sheet)
             if f"value.{each.name}" in visit.form
-            and (text := plain.typed(visit, f"value.{each.name}")) != each.text
+            and (text := forms.typed(visit, f"value.{each.name}")) != each.text
         }
-        new = await visit.ask(
-            routes.EDIT, id=sheet.op.id, digest=visit.field("digest"), arguments=changes
-        )
-    except plain.REFUSALS as error:
-        return await _page(visit, await sheets.load(visit), error)
+        new = await visit.ask(routes.EDIT, id=sheet.op.id, digest=digest, arguments=changes)
+    except forms.REFUSALS as error:
+        return await _page(visit, await forms.load(visit), error)
     return visit.redirect("operations", new.id)
 
 
-def _shown(visit: Visit) -> tuple[str, str]:
-    return visit.field("digest"), visit.field("grounds")
-
-
-async def _page(visit: Visit, sheet: Sheet, error: SaysoError | None) -> Response:
-    if "edit" not in sheet.dossier.offers:
+async def _page(visit: Visit, sheet: OperationPage, error: SaysoError | None) -> Response:
+    if "edit" not in sheet.offers:
         return await operation.show(visit, "edit", error)
-    return plain.page(visit, "edit", error, sheet=sheet, inputs=_inputs(sheet))
+    return forms.page(visit, "edit", error, sheet=sheet, inputs=_inputs(sheet))
 
 
-def _inputs(sheet: Sheet) -> list[Input]:
+def _inputs(sheet: OperationPage) -> list[Input]:
     schema = sheet.review.tool.arguments if sheet.review.tool else {}
     return [
-        _input(name, sheet.op.arguments[name], _kinds(schema, described))
+        _input(name, sheet.op.arguments[name], schemas.choices([described], schema))
         for name, described in schema.get("properties", {}).items()
-        if name in sheet.op.arguments and name not in sheet.dossier.target_arguments
+        if name in sheet.op.arguments and name not in sheet.target_arguments
     ]
-
-
-def _kinds(schema: documents.Document, node: documents.Document) -> list[documents.Document]:
-    if "$ref" in node:
-        return [schema["$defs"][node["$ref"].rpartition("/")[2]]]
-    branches = node.get("anyOf") or node.get("oneOf")
-    return [kind for each in branches for kind in _kinds(schema, each)] if branches else [node]
 
 
 def _input(name: str, value: Any, kinds: list[documents.Document]) -> Input:

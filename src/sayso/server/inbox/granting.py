@@ -5,10 +5,9 @@ import re
 
 from sayso.approvals import decide
 from sayso.kernel.lifecycle import State
-from sayso.presentation import wording
+from sayso.queries.operation_page import OperationPage
 from sayso.runs import granting
-from sayso.server.inbox import operation, plain, sheets
-from sayso.server.inbox.sheets import Sheet
+from sayso.server.inbox import forms, operation
 from sayso.server.web.visits import Visit
 from sayso.values import amounts
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound
@@ -19,10 +18,10 @@ _WAIT_SECONDS = 2
 
 @operation.form("grant")
 async def allow(visit: Visit) -> None:
-    sheet = await sheets.load(visit)
+    sheet = await forms.load(visit)
     op, digest, grounds = sheet.op, visit.field("digest"), visit.field("grounds")
     if op.state is not State.PENDING or not sheet.was_shown(digest, grounds):
-        raise plain.stale()
+        raise forms.stale()
     bounds = _bounds(visit, sheet)
     # The approval goes first. Its transaction turns away a stale form or a second copy, and
     # no other call can use up the yes that was meant for this one.
@@ -31,23 +30,23 @@ async def allow(visit: Visit) -> None:
     await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
     try:
         await visit.use(granting.mint, bounds, op.id)
-    except (*plain.REFUSALS, NotFound) as error:
-        message = f"You approved this one, but no more were allowed. {plain.problem(error)}"
-        raise Conflict(message, code=plain.PARTLY_DONE) from None
+    except (*forms.REFUSALS, NotFound) as error:
+        message = f"You approved this one, but no more were allowed. {forms.problem(error)}"
+        raise Conflict(message, code=forms.PARTLY_DONE) from None
 
 
-def _bounds(visit: Visit, sheet: Sheet) -> requests.NewGrant:
+def _bounds(visit: Visit, sheet: OperationPage) -> requests.NewGrant:
     """All that was typed is checked here, so that a slip approves nothing."""
     op, run = sheet.op, sheet.review.run
-    if run is None or "grant" not in sheet.dossier.offers:
+    if run is None or "grant" not in sheet.offers:
         raise Forbidden("You cannot make a grant from this operation.")
     if not re.fullmatch("[0-9]{1,4}", uses := visit.field("uses").strip()):
         raise InvalidInput("must be a whole number, from 1 to 1000.", field="uses")
     ceilings = {name: _ceiling(visit, f"at_most.{name}", op.currency) for name in sheet.ceilings}
     free = [name for name in sheet.may_vary if visit.field(f"bound.{name}") == "any"]
-    free += [name for name in wording.money(sheet.review).plain if op.arguments.get(name)]
+    free += [name for name in sheet.money.plain if op.arguments.get(name)]
     fixed = {name: value for name, value in op.arguments.items() if name not in free}
-    seconds = max(math.ceil(run.expires_at.timestamp() - sheet.dossier.now), 1)
+    seconds = max(math.ceil(run.expires_at.timestamp() - sheet.now), 1)
     bounds = {"arguments": fixed, "at_most": ceilings, "currency": op.currency, "uses": int(uses)}
     return routes.GRANT.parse({"id": run.id, "tool": op.tool, "valid_for": f"{seconds}s", **bounds})
 

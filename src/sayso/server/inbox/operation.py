@@ -9,10 +9,10 @@ from starlette.responses import PlainTextResponse, Response
 
 from sayso.approvals import decide
 from sayso.kernel.lifecycle import UNSENT
-from sayso.presentation import timeline
+from sayso.presentation import history
 from sayso.queries import operation_page
-from sayso.server.inbox import plain, sheets
-from sayso.server.inbox.sheets import id_of
+from sayso.server.inbox import forms
+from sayso.server.inbox.forms import id_of
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput, NotFound, SaysoError
 from sayso.wire import replies, requests, routes
@@ -29,23 +29,23 @@ _FINDINGS: dict[str, dict[str, Any]] = {
 
 async def show(visit: Visit, form: str = "", error: SaysoError | None = None) -> Response:
     """`form` is the one that was refused. It keeps what was typed."""
-    sheet = await sheets.load(visit)
+    sheet = await forms.load(visit)
     shown = visit.field("digest"), visit.field("grounds")
     # The form that comes back is bound to what is there now, so a change must not go unsaid.
     has_changed = all(shown) and sheet.op.state in UNSENT and not sheet.was_shown(*shown)
-    if error and error.code != plain.PARTLY_DONE and has_changed:
-        error = plain.stale()
+    if error and error.code != forms.PARTLY_DONE and has_changed:
+        error = forms.stale()
     grants: list[replies.Grant] = []
     if sheet.review.run:
         with suppress(NotFound):  # a tool's owner sees the operation, and not always its run
             grants = (await visit.ask(routes.GRANTS, id=sheet.review.run.id)).items
-    return plain.page(
+    return forms.page(
         *(visit, "operation", error),
         sheet=sheet,
         form=form,
         grants=grants,
-        live_grants=[each for each in grants if _is_live(each, sheet.dossier.now)],
-        timeline=timeline.of(sheet.review),
+        live_grants=[each for each in grants if _is_live(each, sheet.now)],
+        timeline=history.timeline(sheet.review),
     )
 
 
@@ -65,7 +65,7 @@ def form(name: str) -> Callable[[Callable[[Visit], Awaitable[object]]], Answer]:
         async def answer(visit: Visit) -> Response:
             try:
                 await act(visit)
-            except plain.REFUSALS as error:
+            except forms.REFUSALS as error:
                 return await show(visit, name, error)
             try:
                 await visit.ask(routes.OPERATION, id=id_of(visit))
@@ -84,13 +84,13 @@ def decision(
     if verdict == "reject" and not comment.strip():
         raise InvalidInput("Say why you reject it, so that the agent can act on it.")
     if not digest:
-        raise plain.stale()
+        raise forms.stale()
     fields = {"id": operation_id, "verdict": verdict, "digest": digest, "wait": wait}
     return routes.DECIDE.parse(fields | {"comment": comment.strip() or None})
 
 
 async def _decide(visit: Visit, verdict: str) -> None:
-    request = decision(id_of(visit), verdict, visit.field("digest"), plain.typed(visit, "comment"))
+    request = decision(id_of(visit), verdict, visit.field("digest"), forms.typed(visit, "comment"))
     await visit.use(decide.decide, request, visit.field("grounds"))
 
 
@@ -116,17 +116,17 @@ async def recheck(visit: Visit) -> None:
 
 @form("manual")
 async def take_over(visit: Visit) -> None:
-    await visit.ask(routes.BY_HAND, id=id_of(visit), comment=plain.typed(visit, "comment") or None)
+    await visit.ask(routes.BY_HAND, id=id_of(visit), comment=forms.typed(visit, "comment") or None)
 
 
 @form("cancel")
 async def cancel(visit: Visit) -> None:
-    await visit.ask(routes.CANCEL, id=id_of(visit), comment=plain.typed(visit, "comment") or None)
+    await visit.ask(routes.CANCEL, id=id_of(visit), comment=forms.typed(visit, "comment") or None)
 
 
 @form("finding")
 async def record_finding(visit: Visit) -> None:
-    applied, evidence = visit.field("applied"), plain.typed(visit, "evidence")
+    applied, evidence = visit.field("applied"), forms.typed(visit, "evidence")
     if applied not in _FINDINGS:
         raise InvalidInput("Choose whether the change was made and, if not, who makes it now.")
     if not evidence.strip():

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from sayso.approvals import queue
-from sayso.server.inbox.plain import page
+from sayso.server.inbox.forms import page
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
 

@@ -4,7 +4,6 @@ from starlette.responses import Response
 
 from sayso.kernel.lifecycle import State
 from sayso.outbox import recipients
-from sayso.presentation import wording
 from sayso.queries import attention
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
@@ -38,6 +37,4 @@ async def page(visit: Visit) -> Response:
         chosen=chosen,
         found={state: each for state, each in found.items() if each.items or each.next},
         backlog=await visit.use(recipients.backlog),
-        sentence_of=wording.sentence_of,
-        stated=wording.stated,
     )

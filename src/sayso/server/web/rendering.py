@@ -7,8 +7,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
-from sayso.presentation import display
-from sayso.presentation.wording import Span
+from sayso.presentation import display, vocabulary
+from sayso.presentation.spans import Span, value
+from sayso.values.sentences import label
 
 
 def revealed(text: object) -> Markup:
@@ -23,8 +24,13 @@ def _piece(piece: display.Piece) -> str:
 
 
 def worded(spans: Iterable[Span]) -> Markup:
-    """What `wire.wording` made. Each value is framed, and cannot reorder the words around it."""
+    """What `presentation` made. Each value is framed, and cannot reorder the words around it."""
     return Markup().join(map(_span, spans))
+
+
+def framed(it: object) -> Markup:
+    """Anyone's JSON value."""
+    return _span(value(it))
 
 
 def _span(span: Span) -> Markup:
@@ -62,7 +68,8 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"revealed": revealed, "worded": worded, "moment": moment}
+_TEMPLATES.filters |= {"revealed": revealed, "worded": worded, "framed": framed, "moment": moment}
+_TEMPLATES.globals |= {"vocabulary": vocabulary, "label": label}
 
 
 def render(template: str, values: Mapping[str, Any]) -> str:

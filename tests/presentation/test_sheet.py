@@ -1,9 +1,10 @@
-"""A tool's sentence and preview, and the renderer that every surface shares."""
+"""A tool's sentence and preview, and the model of a review that every surface lays out."""
 
 import pytest
 
 import sayso
-from sayso.presentation import wording
+from sayso.presentation.sheet import Sheet
+from sayso.presentation.spans import plain
 
 
 class Account(sayso.Record):
@@ -36,10 +37,11 @@ def review(tmp_path):
 
 def test_the_tools_words_stay_apart_from_the_agents_values(review):
     seen = review('x" to {amount}\u202e\n', "Pay {amount} {{now}}, saying {memo}")
-    spans = wording.sentence(seen)
-    assert wording.plain(spans) == r'Pay 4.00 EUR {now}, saying "x\" to {amount}<U+202E>\n"'
+    sheet = Sheet(seen)
+    spans = sheet.sentence
+    assert plain(spans) == r'Pay 4.00 EUR {now}, saying "x\" to {amount}<U+202E>\n"'
     assert "".join(each.text for each in spans if not each.is_value) == "Pay  {now}, saying "
-    lines = wording.lines(seen)
+    lines = [*(each.line for each in sheet.arguments), *sheet.origins, *sheet.context]
     assert [each.label for each in lines[:3]] == ["Memo", "Amount", "Account id"]
     assert "RIGHT-TO-LEFT OVERRIDE" in lines[0].warning
     ours = [span.text for line in lines for span in line.spans if not span.is_value]
@@ -48,10 +50,10 @@ def test_the_tools_words_stay_apart_from_the_agents_values(review):
 
 def test_without_a_sentence_it_names_the_tool_and_never_cuts_a_value(review):
     seen = review("x" * 500 + "END")
-    assert wording.plain(wording.sentence(seen)) == (
+    assert plain(Sheet(seen).sentence) == (
         'Pay out: memo (too long for this line), amount 4.00 EUR, account id "a. It is safe"'
     )
-    assert wording.arguments(seen)["memo"].text == f'"{"x" * 500}END"'
+    assert Sheet(seen).arguments[0].line.text == f'"{"x" * 500}END"'
 
 
 def test_a_sentence_is_part_of_the_build(review):

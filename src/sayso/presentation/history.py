@@ -1,18 +1,25 @@
-"""What happened to an operation. An approval is no permission, and neither is evidence."""
+"""What has happened to an operation.
 
-from collections.abc import Iterator, Sequence
+Each event says what kind it is, because an approval is no permission, and neither is evidence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from sayso.presentation import wording
-from sayso.presentation.wording import Line
+from sayso.presentation.spans import Line, Span, line, pairs, value, words
+from sayso.presentation.vocabulary import when
 from sayso.values.reasons import ADVICE
 from sayso.values.sentences import label
-from sayso.wire.replies import AuditEntry, Observation, Review
 
-Lane = Literal["Proposal", "Approval", "Permission check", "Source evidence", "Outcome"]
+if TYPE_CHECKING:
+    from sayso.wire.replies import Approval, Attempt, AuditEntry, Observation, Review
 
-_EVENTS: dict[str, tuple[Lane, str]] = {
+Kind = Literal["Proposal", "Approval", "Permission check", "Source evidence", "Outcome"]
+
+_EVENTS: dict[str, tuple[Kind, str]] = {
     "pending": ("Approval", "It began to wait for approval."),
     "approved": ("Approval", "{actor} approved it."),
     "withdrawn": ("Approval", "{actor} withdrew their approval."),
@@ -31,7 +38,7 @@ _EVENTS: dict[str, tuple[Lane, str]] = {
     "unverified": ("Outcome", "Sent, and not confirmed."),
     "resolved": ("Outcome", "{actor} recorded a finding, which the gate has not verified."),
 }
-_ENDINGS: dict[str, tuple[Lane, str]] = {
+_ENDINGS: dict[str, tuple[Kind, str]] = {
     "rejected": ("Approval", "{actor} rejected it."),
     "superseded": ("Proposal", "{actor} replaced it with an edit."),
     "cancelled": ("Outcome", "{actor} cancelled it."),
@@ -47,47 +54,47 @@ _VERDICTS = {
 }
 
 
-class Moment(NamedTuple):
+class Event(NamedTuple):
     time: datetime
-    lane: Lane
+    kind: Kind
     text: str
     details: Sequence[Line] = ()
 
 
-def of(review: Review) -> list[Moment]:
+def timeline(review: Review) -> list[Event]:
     seen = [_observed(each) for each in review.observations]
-    moments = [each for entry in review.history for each in _moments(review, entry)]
+    events = [each for entry in review.history for each in _events(review, entry)]
     # Evidence is stored at the same instant as the outcome that rests on it.
-    return sorted([*seen, *moments], key=lambda moment: moment.time)
+    return sorted([*seen, *events], key=lambda event: event.time)
 
 
-def _moments(review: Review, entry: AuditEntry) -> Iterator[Moment]:
+def _events(review: Review, entry: AuditEntry) -> Iterator[Event]:
     time, actor, code = entry.recorded_at, entry.actor, entry.detail.get("code", "")
     if entry.event == "proposed":
-        yield Moment(time, "Proposal", _proposed(review, actor))
+        yield Event(time, "Proposal", _proposed(review, actor))
     if entry.event == "running":
         for rule in entry.detail.get("rules") or ():
-            yield Moment(time, "Approval", f"The rule {rule} let it go without a person.")
+            yield Event(time, "Approval", f"The rule {rule} let it go without a person.")
         if entry.detail.get("grant"):
-            yield Moment(time, "Approval", "A grant for this run stood in for an approval.")
+            yield Event(time, "Approval", "A grant for this run stood in for an approval.")
     if entry.event not in _EVENTS:
         return
-    lane, text = _EVENTS[entry.event]
+    kind, text = _EVENTS[entry.event]
     if actor and code in _ENDINGS:
-        lane, text = _ENDINGS[code]
+        kind, text = _ENDINGS[code]
     elif code == "effect_pending":
         text = ADVICE[code].meaning
     elif code in ADVICE and code not in ("review_required", "finding"):
         text += f" {ADVICE[code].meaning}"
     details = [
-        Line("Comment", [wording.value(each.comment)])
+        line("Comment", value(each.comment))
         for each in review.approvals
         if entry.event == "approved" and (each.approver, each.given_at) == (actor, time)
         if each.comment
     ]
     if via := entry.detail.get("via"):
-        details.append(Line("Through", [wording.words(label(via))]))
-    yield Moment(time, lane, text.replace("{actor}", actor or "The gate"), details)
+        details.append(line("Through", label(via)))
+    yield Event(time, kind, text.replace("{actor}", actor or "The gate"), details)
 
 
 def _proposed(review: Review, actor: str | None) -> str:
@@ -99,12 +106,39 @@ def _proposed(review: Review, actor: str | None) -> str:
     return f"{actor} proposed it" + (f" for {op.initiator}." if op.initiator != actor else ".")
 
 
-def _observed(seen: Observation) -> Moment:
-    details = [Line("Detail", [wording.words(seen.detail)])] if seen.detail else []
+def _observed(seen: Observation) -> Event:
+    details = [line("Detail", seen.detail)] if seen.detail else []
     details += [
-        Line(label(name), [wording.value(each)])
+        line(label(name), value(each))
         for effect in seen.effects
         for name, each in effect.get("values", {}).items()
     ]
     text = _VERDICTS.get(seen.verdict, seen.verdict)
-    return Moment(seen.observed_at, "Source evidence", text, details)
+    return Event(seen.observed_at, "Source evidence", text, details)
+
+
+def approval(it: Approval, digest: str) -> list[Span]:
+    """`digest` is that of the proposal as it is now."""
+    who = f"{it.approver} as {it.role}" if it.kind == "person" else f"The {it.kind} {it.approver}"
+    status = "spent" if it.spent else f"valid until {when(it.expires_at)}"
+    if it.digest != digest:
+        status = "for an earlier proposal, so it does not count"
+    comment = [words(": "), value(it.comment)] if it.comment else []
+    return [words(f"{who}, {when(it.given_at)}, {status}"), *comment]
+
+
+def attempt(it: Attempt) -> str:
+    facts = [f"{it.number}. Claimed {when(it.claimed_at)}", it.outcome or "no answer"]
+    if it.redeemed_at:
+        facts.append("redeemed by the receiver")
+    if it.closed_at:
+        facts.append("can no longer land")
+    return ", ".join(facts)
+
+
+def effect(it: Mapping[str, Any]) -> list[Span]:
+    """A change that the source shows: its values, and in brackets what else is known of it."""
+    about = pairs(
+        {name: each for name, each in it.items() if name != "values" and each is not None}
+    )
+    return pairs(it.get("values", {})) + ([words(" ("), *about, words(")")] if about else [])

@@ -1,0 +1,167 @@
+"""Operations and their reviews, laid out for a terminal. The words come from `presentation`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from sayso.cli.commands import Output
+from sayso.cli.exits import FOR_STATE, Code
+from sayso.cli.screen import Screen, block, spans, text
+from sayso.presentation import history
+from sayso.presentation.sheet import Sheet
+from sayso.presentation.spans import Line, pairs, value, words
+from sayso.presentation.vocabulary import parties, when
+
+if TYPE_CHECKING:
+    from sayso.wire.replies import AuditEntry, Operation, Page, Review
+
+_COLOURS = {Code.OK: "green", Code.WAITING: "yellow", Code.NOT_DONE: "red"}
+_LONGEST_IN_A_LIST = 220
+_BECOMES = words(" -> ")
+_RECORD = {
+    False: "Record: untrusted fields, which an outsider may have written",
+    True: "Record: trusted fields",
+}
+
+
+def outcome(out: Output, op: Operation, *, sets_code: bool = False) -> Operation:
+    """What became of a call or a decision. With `sets_code`, its state gives the exit code."""
+    out.say(_title(op))
+    out.say(op.summary)
+    if op.result is not None:
+        out.field("Result", block(value(op.result)))
+    for effect in op.evidence or ():
+        out.field("Source", spans(history.effect(effect)))
+    if sets_code:
+        out.code = FOR_STATE[op.state]
+    return op
+
+
+def listing(screen: Screen, page: Page[Operation], when_empty: str) -> None:
+    for index, op in enumerate(page.items):
+        if index:
+            screen.say()
+        screen.say(_title(op))
+        # All of them or none: the start of an argument can look harmless when its end is not.
+        arguments = spans(pairs(op.arguments))
+        if len(arguments) > _LONGEST_IN_A_LIST:
+            screen.item(f"Long arguments. See them with: sayso show {op.id}")
+        elif op.erased_at:
+            screen.item(f"Erased {when(op.erased_at)}, when retention ended.")
+        elif arguments:
+            screen.item(arguments, f" ({op.currency})" if op.currency else "")
+        why = f", {op.reason.code}" if op.reason else ""
+        screen.item(f"{parties(op)}, {when(op.created_at)}{why}", style="dim")
+    if not (page.items or page.next):
+        screen.say(when_empty)
+
+
+def proposal(screen: Screen, review: Review) -> None:
+    """All that a decision rests on. The arguments come last, so no other text scrolls them away."""
+    sheet, op = Sheet(review), review.operation
+    screen.say(_title(op))
+    screen.say(spans(sheet.sentence), style="bold")
+    _standing(screen, sheet)
+    screen.say()
+    _lines(screen, sheet.context)
+    screen.say()
+    _lines(screen, sheet.details)
+    if review.tool and review.tool.manual:
+        screen.field("By hand", review.tool.manual)
+    _record(screen, sheet)
+    if existing := review.existing:
+        screen.heading("Already in the source system")
+        screen.item(existing.summary, style="bold yellow" * sheet.may_exist_already)
+        for each in existing.effects:
+            screen.item(spans(history.effect(each.model_dump())))
+    screen.section(
+        "Where the values came from",
+        [
+            text(f"{origin.argument}: ", spans(it.spans), style="yellow" * bool(it.warning))
+            for origin, it in zip(review.origins, sheet.origins, strict=True)
+        ],
+    )
+    screen.section("Approvals", [spans(history.approval(it, op.digest)) for it in review.approvals])
+    screen.heading(f"Arguments of {op.tool}" + (f", in {op.currency}" if op.currency else ""))
+    screen.values([(it.name, block(*it.line.spans), it.line.warning) for it in sheet.arguments])
+    for total in sheet.in_all:
+        screen.item(f"{total.label} {total.text}", style="bold")
+    if not sheet.arguments:
+        screen.item(sheet.why_no_arguments)
+    screen.say()
+    for caution in sheet.cautions:
+        screen.hang("! ", text(caution, style="yellow"))
+    screen.field("Digest", op.digest)
+
+
+def aftermath(screen: Screen, review: Review) -> None:
+    """What was sent, and what the source system said."""
+    op = review.operation
+    none = "None on record." if review.observations else "None: nothing was sent."
+    screen.section("Attempts", [history.attempt(each) for each in review.attempts] or [none])
+    if op.result is not None:
+        screen.section("Returned by the tool (not evidence)", [block(value(op.result))])
+    if review.observations or op.evidence:
+        screen.heading("Evidence from the source system")
+    for seen in review.observations:
+        detail = f" ({seen.detail})" if seen.detail else ""
+        screen.item(f"{when(seen.observed_at)}, read as {seen.reader}: {seen.verdict}{detail}")
+        for effect in seen.effects:
+            screen.hang(Text(" " * 4), spans(history.effect(effect)))
+    for effect in () if review.observations else op.evidence or ():
+        screen.item(spans(history.effect(effect)))
+
+
+def audit_entries(screen: Screen, entries: list[AuditEntry], *, of_one: bool) -> None:
+    for entry in entries:
+        where = "" if of_one or not entry.operation_id else f"  {entry.operation_id}"
+        event = text(entry.event, style="bold")
+        screen.say(when(entry.recorded_at), "  ", event, f" by {entry.actor or 'the gate'}", where)
+        if detail := {name: each for name, each in entry.detail.items() if each is not None}:
+            screen.item(spans(pairs(detail)), style="dim")
+
+
+def _title(op: Operation) -> Text:
+    colour = _COLOURS.get(FOR_STATE[op.state], "magenta")
+    return text(op.id, "  ", text(op.state, style=f"bold {colour}"), "  ", op.tool)
+
+
+def _standing(screen: Screen, sheet: Sheet) -> None:
+    op = sheet.op
+    if why := op.reason:
+        screen.field("Why", spans(sheet.why), text(f" ({why.code})", style="dim"))
+        screen.field("Next", why.next_step, " Retrying can help." if why.retry else "")
+    else:
+        screen.say(spans(sheet.why))
+    if sheet.awaited:
+        you = "You can decide it." if sheet.review.can_decide else "Your approval would not count."
+        screen.field("Needs", f"Approval from {sheet.awaited}. {you}")
+    screen.field("Asked", when(op.created_at))
+    if op.expires_at and FOR_STATE[op.state] is Code.WAITING:
+        screen.field("Expires", when(op.expires_at))
+    if op.superseded_by:
+        screen.field("Now", op.superseded_by)
+
+
+def _lines(screen: Screen, lines: list[Line]) -> None:
+    width = max(len(each.label) for each in lines)
+    for each in lines:
+        original = f" (the original is {each.original})" if each.original else ""
+        screen.field(each.label, block(*each.spans), original, width=width)
+
+
+def _record(screen: Screen, sheet: Sheet) -> None:
+    for is_trusted, title in _RECORD.items():
+        rows = [
+            (it.name, block(it.before, *([_BECOMES, it.after] if it.after else [])), it.warning)
+            for it in sheet.fields
+            if it.is_trusted == is_trusted
+        ]
+        if rows:
+            screen.heading(title)
+            screen.values(rows)
+    if sheet.record_note:
+        screen.say()
+        screen.say(sheet.record_note, style="dim")

@@ -1,0 +1,274 @@
+"""The model of a review: all that a person is shown about one operation before deciding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sayso.kernel.lifecycle import State
+from sayso.presentation import vocabulary
+from sayso.presentation.spans import Line, Span, line, plain, unusual_characters, value, words
+from sayso.values import amounts
+from sayso.values.money import Money
+from sayso.values.reasons import CALLER
+from sayso.values.sentences import label
+
+if TYPE_CHECKING:
+    from sayso.wire.replies import Operation, Origin, Review
+
+_LONG = 1_000  # characters: more than fits a phone's screen
+_MANY_LINES = 15
+
+
+class Argument(NamedTuple):
+    name: str
+    line: Line
+    rows: list[Span]  # a list that holds amounts, item by item, for a surface that has room
+    origins: list[Line]  # each with a warning if the value should be checked
+
+
+class Field(NamedTuple):
+    """One field of the record."""
+
+    name: str
+    before: Span
+    after: Span | None  # only where the tool expects it to change
+    warning: str | None
+    is_trusted: bool
+    is_outsiders_text: bool  # not trusted, and not empty either
+
+
+@dataclass(frozen=True)
+class Sheet:
+    review: Review
+
+    @property
+    def op(self) -> Operation:
+        return self.review.operation
+
+    @property
+    def sentence(self) -> list[Span]:
+        return vocabulary.sentence(self.op, self.review.sentence)
+
+    @property
+    def why(self) -> list[Span]:
+        """Why it stands where it does."""
+        if (reason := self.op.reason) is None:
+            return [words(self.op.summary)]
+        message = reason.message
+        cause, _, _ = message.rpartition(" Approval is needed: ")
+        if cause and self.awaited:
+            message = f"{cause} It needs approval from {self.awaited}."
+        return vocabulary.reason(message, self.review.origins, reason.code)
+
+    @property
+    def awaited(self) -> str:
+        """Whose approval is missing."""
+        return vocabulary.seats(self.review.open_seats, self.op.initiator)
+
+    @property
+    def next_step_for_staff(self) -> str | None:
+        """A step for the agent is left out, unless it means that staff should not act yet."""
+        op, why = self.op, self.op.reason
+        if why is None or op.state is State.PENDING:
+            return None
+        concerns_staff = why.responsible != CALLER or why.retry or vocabulary.may_have_been_made(op)
+        return why.next_step if concerns_staff else None
+
+    @cached_property
+    def money(self) -> Money:
+        return Money(self.review.tool.arguments if self.review.tool else {})
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        """Every argument in full, in the order in which the tool declares them."""
+        given, currency, tool = self.op.arguments, self.op.currency, self.review.tool
+        declared = tool.arguments.get("properties", {}) if tool else {}
+        priced, found = self.money.found(given), []
+        for name in (each for each in {**declared, **given} if each in given):
+            it = given[name]
+            whole = value(it, (name,), priced, currency)
+            items = it if isinstance(it, list) and name in self.money.nested else []
+            found.append(
+                Argument(
+                    name,
+                    line(label(name), whole, warning=unusual_characters(it)),
+                    [value(each, (name, n), priced, currency) for n, each in enumerate(items)],
+                    [_origin(each) for each in self.review.origins if each.argument == name],
+                )
+            )
+        return found
+
+    @property
+    def origins(self) -> list[Line]:
+        """Where each value that carries authority came from."""
+        return [_origin(each) for each in self.review.origins]
+
+    @property
+    def why_no_arguments(self) -> str:
+        if erased_at := self.op.erased_at:
+            return (
+                f"Its details were erased {vocabulary.when(erased_at)}, when their retention ended."
+                " Who did what, and when, remains."
+            )
+        if self.review.build:
+            return "This action takes no details."
+        return "The stored proposal has been altered, so it is not shown. It will not be sent."
+
+    @cached_property
+    def total(self) -> str | None:
+        """What rules and limits count, where that is not simply the call's one amount."""
+        op = self.op
+        counted = self.money.total(op.arguments) if self.money.is_itemised else None
+        return amounts.rounded_up(counted, op.currency) if counted and op.currency else None
+
+    @property
+    def in_all(self) -> list[Line]:
+        """The line that follows the arguments, if there is such a total."""
+        said = f"{self.total} {self.op.currency} in all. Rules and limits go by this sum."
+        return [line("Counts as", said)] if self.total else []
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """The record as it was read for the proposal."""
+        record, preview = self.review.record, self.review.preview or {}
+        if record is None:
+            return []
+        found = []
+        for name, before in record.fields.items():
+            both, is_trusted = [before, preview.get(name)], name in record.trusted
+            after = _field_value(preview[name]) if name in preview else None
+            is_text = not is_trusted and any(each not in (None, "") for each in both)
+            warning = unusual_characters(both)
+            found.append(Field(name, _field_value(before), after, warning, is_trusted, is_text))
+        return found
+
+    @property
+    def record_note(self) -> str | None:
+        """What the record and its preview leave unsaid. None if a record does not come into it."""
+        review = self.review
+        if not review.tool or review.tool.kind != "write" or self.op.erased_at:
+            return None
+        if review.preview:
+            note = "The new values are what the tool expects, not proof."
+        elif review.preview is not None:
+            note = "The tool expects none of these fields to change."
+        elif writes := ", ".join(review.writes or ()):
+            note = f"There is no preview of the result. The tool says that it changes: {writes}."
+        else:
+            note = (
+                "There is no preview of the result, and the tool does not say which fields it"
+                " changes."
+            )
+        if review.record:
+            return note
+        if self.op.target:
+            return f"The record was not read, or is not yours to see. {note}"
+        return f"This action names no record, so the gate has checked it against none. {note}"
+
+    @property
+    def may_exist_already(self) -> bool:
+        """After a restore: the source shows this same change, or could not be read."""
+        seen = self.review.existing
+        return bool(seen and (not seen.readable or any(each.same for each in seen.effects)))
+
+    @property
+    def context(self) -> list[Line]:
+        """Who had a hand in it, and what the receiver promises."""
+        return [*_people(self.review), *_promises(self.review)]
+
+    @property
+    def details(self) -> list[Line]:
+        """For whoever looks into the tool or the record."""
+        op, tool = self.op, self.review.tool
+        about = [op.tool]
+        if tool:
+            about = [f"{op.tool}:", *tool.description.split(), f"Its owner is {tool.owner}."]
+            about += [f"Its receiver is {tool.guarantee}." if tool.guarantee else "It is a read."]
+        lines = [line("Tool", " ".join(about)), line("Tenant", op.tenant)]
+        if op.run:
+            lines.append(line("Run", op.run))
+        if not op.erased_at:
+            lines += [line("Target", op.target or "None."), line("Version", *_version(self.review))]
+        return lines
+
+    @property
+    def cautions(self) -> list[str]:
+        """Said again where the person decides, which they can reach without reading the cause."""
+        seen = self.review.existing
+        found = [seen.summary] if seen and self.may_exist_already else []
+        for each in self.arguments:
+            text = plain(each.line.spans)
+            if len(text) > _LONG or text.count("\\n") > _MANY_LINES:
+                found.append(f"{label(each.name)} is long. Read it to the end.")
+            if each.line.warning:
+                found.append(f"{label(each.name)} has unusual characters.")
+        for origin in self.review.origins:
+            if origin.authority == "sensitive":
+                found.append(f"{label(origin.argument)} may hold sensitive information.")
+            elif origin.source == "untrusted":
+                found.append(f"{label(origin.argument)} came from text that an outsider can write.")
+        return list(dict.fromkeys(found))
+
+
+def _origin(it: Origin) -> Line:
+    is_doubtful = it.source in ("untrusted", "unknown") or it.authority == "sensitive"
+    warning = "Check this value before you approve." if is_doubtful else None
+    return line(f"{label(it.argument)} came from", *vocabulary.origin(it), warning=warning)
+
+
+def _field_value(it: Any) -> Span:
+    if isinstance(it, bool):
+        return words("Yes" if it else "No")
+    return words("Not set") if it is None else value(it)
+
+
+def _people(review: Review) -> Iterator[Line]:
+    op, run = review.operation, review.run
+    chain = f", handed down by {', then '.join(run.delegators)}" if run and run.delegators else ""
+    yield line("Asked by", vocabulary.parties(op) + chain)
+    if run:
+        request = value(run.request) if run.request else "No request was recorded."
+        yield line(f"What {run.initiator} asked for", request)
+    if op.supersedes or review.editors:
+        yield line("Edited by", ", ".join(review.editors), original=op.supersedes)
+    given = [
+        it.approver for it in review.approvals if (it.kind, it.digest) == ("person", op.digest)
+    ]
+    if given:
+        title = "Approved earlier by" if op.state is State.PENDING else "Approved by"
+        yield line(title, ", ".join(dict.fromkeys(given)))
+    if op.repeat_of:
+        yield line("A deliberate repeat", "It was asked for again", original=op.repeat_of)
+
+
+def _promises(review: Review) -> Iterator[Line]:
+    tool = review.tool
+    if tool is None:
+        yield line("The tool", "The gate no longer has it.")
+        return
+    if tool.guarantee:
+        promise = vocabulary.GUARANTEES[tool.guarantee]
+        if review.expected_version is not None and tool.enforces_version:
+            promise += " If the record changes first, it is not made."
+        elif review.expected_version is not None:
+            promise += " The gate checks the record just before it sends."
+        yield line("Guarantee", promise)
+    if review.build and review.build != tool.build:
+        yield line("The tool", "It has changed since this was proposed.")
+    elif tool.drill == "not_drilled":
+        yield line("The tool", "Its owner accepted it not drilled.")
+
+
+def _version(review: Review) -> list[str | Span]:
+    if review.expected_version is not None:
+        is_enforced = review.tool and review.tool.enforces_version
+        how = "and the receiver enforces it" if is_enforced else "but the receiver does not"
+        return [value(review.expected_version), f". The gate checks it before sending, {how}."]
+    if not review.operation.target:
+        return ["None. A change in the source system would not be noticed before sending."]
+    if review.record is None:
+        return ["Not shown."]
+    return ["None. Only a change to a trusted field would be noticed before sending."]

@@ -1,0 +1,138 @@
+"""The gate's terms in a reviewer's words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from sayso.kernel import restoring
+from sayso.kernel.lifecycle import State
+from sayso.presentation.spans import Span, value, words
+from sayso.values import provenance
+from sayso.values.reasons import INITIATOR
+
+if TYPE_CHECKING:  # pydantic is slow to load, and `sayso --help` needs none of it
+    from sayso.wire.replies import Operation, Origin, Phrase
+
+STATES = {
+    State.PENDING: "Waiting for approval",
+    State.HELD: "On hold",
+    State.READY: "About to be sent",
+    State.RUNNING: "Being sent",
+    State.SUCCEEDED: "Done and confirmed",
+    State.REFUSED: "Not done",
+    State.FAILED: "Failed",
+    State.UNKNOWN: "Outcome unknown",
+    State.MISMATCH: "Does not match",
+    State.UNVERIFIED: "Sent, not confirmed",
+    State.RESOLVED: "Settled by a person",
+}
+MAY_HAVE_BEEN_MADE = "Stopped, may have been made"
+GUARANTEES = {
+    "guarded": "The receiving system checks with the gate first, so only this exact change can be"
+    " made, and only once.",
+    "keyed": "The receiving system ignores repeats, so it happens at most once. The gate then"
+    " confirms it there.",
+    "observable": "It is sent at most once. The gate then looks in the receiving system to confirm"
+    " it.",
+    "blind": "It is sent once, and nothing can confirm that it worked.",
+}
+
+_ENDINGS = {
+    "rejected": "Rejected",
+    "superseded": "Replaced by an edit",
+    "cancelled": "Cancelled",
+    "request_expired": "Expired",
+    "done_by_hand": "Taken over by hand",
+}
+_LONGEST_IN_A_SENTENCE = 120
+_ENDS_IN_A_QUOTE = ("rejected", "cancelled", "done_by_hand", "finding", "declined", "halted")
+_NUMBER_OR_ID = re.compile(r"-?[0-9]+(\.[0-9]+)?|[A-Z]+-[0-9]+")
+
+
+def standing(op: Operation) -> str:
+    """Its state, or the way in which it ended where that says more."""
+    if is_settling(op):
+        return "Taken, not finished"
+    if may_have_been_made(op):
+        return MAY_HAVE_BEEN_MADE
+    return _ENDINGS.get(op.reason.code if op.reason else "") or STATES[op.state]
+
+
+def is_settling(op: Operation) -> bool:
+    """The source has taken the write and has not finished it, so nobody needs to act."""
+    return op.state is State.UNKNOWN and bool(op.reason and op.reason.code == "effect_pending")
+
+
+def may_have_been_made(op: Operation) -> bool:
+    """It was stopped after a restore, which may have made the gate forget that it had sent it."""
+    return bool(op.reason and op.reason.next_step == restoring.LOOK_FIRST)
+
+
+def parties(op: Operation) -> str:
+    return op.caller if op.caller == op.initiator else f"{op.caller} for {op.initiator}"
+
+
+def seats(roles: list[str], initiator: str) -> str:
+    def who(role: str, count: int) -> str:
+        if role == INITIATOR:
+            return initiator
+        return f"someone in {role}" if count == 1 else f"{count} people in {role}"
+
+    return " and ".join(who(role, roles.count(role)) for role in dict.fromkeys(roles))
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def time_left(until: datetime, now: float) -> str:
+    """Rounded down: nobody should think that they have longer than they do."""
+    seconds = until.timestamp() - now
+    for unit, size, least in (("day", 86_400, 2), ("hour", 3_600, 2), ("minute", 60, 1)):
+        if (count := int(seconds // size)) >= least:
+            return f"{count} {unit}{'s' * (count > 1)} left"
+    return "Under a minute left" if seconds > 0 else "Expired"
+
+
+def sentence(op: Operation, phrases: Iterable[Phrase]) -> list[Span]:
+    """The effect in the tool's words. It may leave arguments out, so nobody decides on it alone."""
+    spans = []
+    for phrase in phrases:
+        spans.append(words(phrase.words))
+        if phrase.argument is not None:
+            amounts = [()] if phrase.is_amount else []
+            shown = value(op.arguments[phrase.argument], (), amounts, op.currency)
+            # All of a value or none: its start can look harmless when its end is not.
+            is_long = len(shown.text) > _LONGEST_IN_A_SENTENCE
+            spans.append(words("(too long for this line)") if is_long else shown)
+    return spans
+
+
+def reason(message: str, origins: Iterable[Origin], code: str = "") -> list[Span]:
+    """A reason's message, with whatever it quotes of a person, a receiver or an agent apart."""
+    lead, _, said = message.partition(": ")
+    if said and code in _ENDS_IN_A_QUOTE:
+        return [words(f"{lead}: "), value(said)]
+    quoted = {each.explanation: each for each in origins if each.explanation in message}
+    if not quoted:
+        return [words(message)]
+    pattern = "|".join(map(re.escape, sorted(quoted, key=len, reverse=True)))
+    return [
+        span
+        for part in re.split(f"({pattern})", message)
+        for span in (origin(quoted[part]) if part in quoted else [words(part)])
+    ]
+
+
+def origin(it: Origin) -> list[Span]:
+    """Where a value came from. It begins with the value, which may read like a sentence itself."""
+    start = provenance.abridged(it.value)
+    if not (start and it.explanation.startswith(start)):
+        return [words(it.explanation)]
+    rest = it.explanation.removeprefix(start).replace("the initiator's", "the original")
+    # A number, or an id such as ACCT-9, cannot pass for our words, so it needs no quotes.
+    shown = words(start)._replace(is_value=True) if _NUMBER_OR_ID.fullmatch(start) else value(start)
+    return [shown, words(rest)]
