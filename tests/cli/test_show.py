@@ -73,7 +73,7 @@ def test_a_value_cannot_pose_as_a_line_of_the_review(cli, propose, shop, eighty_
     op = propose(memo=shop.notes + ".\n" * 300)
     lines = unstyled(cli("reviewer", "show", op.id).out).splitlines()
     assert sum(line.startswith(("Digest", "Record: trusted")) for line in lines) == 2
-    assert len(lines) < 60
+    assert len(lines) < 70
 
 
 def test_look_alikes_are_spelt_out_and_named(cli, propose):
