@@ -1,4 +1,4 @@
-"""Answer the redemptions that the project's own gate passes on. See `engine.drilling`."""
+"""Answer the redemptions that the project's own gate passes on. See `controls.drilling`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,18 +11,17 @@ from pathlib import Path
 
 from sayso.controls import accepting
 from sayso.drill import through_the_gate, to_the_receiver, worksheet
-from sayso.drill.cast import Reviewed
-from sayso.drill.line import Line
+from sayso.drill.cast import AlwaysReviewed
+from sayso.drill.gate import DrillGate
 from sayso.drill.relay import Relay, relaying
-from sayso.drill.samples import BadSample, CannotRun, Samples, Supply
-from sayso.drill.trial import Breach, Trial
+from sayso.drill.samples import BadSample, Samples, Supply
+from sayso.drill.trial import Trial
+from sayso.harness.steps import Breach, CannotRun, require
 from sayso.node import cluster
 from sayso.node.runtime import log
-from sayso.project.gate import Gate
-from sayso.project.loading import Config, Project
-from sayso.project.settings import Settings
-from sayso.tools.context import Declined, NotSent
-from sayso.values.errors import ConfigError, Forbidden, NotFound, SaysoError, did_you_mean
+from sayso.project import loading
+from sayso.tools.context import Declined
+from sayso.values.errors import ConfigError, Forbidden, NotFound, SaysoError
 from sayso.wire import drills
 from sayso.wire.drills import Case, Outcome, Report
 from sayso.wire.replies import Review
@@ -31,22 +31,18 @@ _STEPS = vars(through_the_gate) | vars(to_the_receiver)
 
 
 class Drill:
-    def __init__(self, config: Config, name: str) -> None:
-        self._gate = Gate(config)
-        self.project: Project = self._gate._project
-        tools = self.project.tools
+    def __init__(self, config: loading.Config, name: str) -> None:
+        self.project = loading.load(config).sound()
         if self.project.settings.environment != "development":
             raise Forbidden(
                 "A drill makes real writes, and this project is in production. Drill a test copy"
                 ' whose sayso.toml says environment = "development".',
                 code="production",
             )
-        if name not in tools:
-            raise NotFound(f"The project has no tool named {name!r}.{did_you_mean(name, tools)}")
-        self.tool = tools[name]
+        self.tool = self.project.tool(name, NotFound)
         if not self.tool.is_write:
             raise ConfigError(f"{name} is a read, and only a write is drilled.")
-        self._policy = Reviewed(self.project.policy.tools[name])
+        self._policy = AlwaysReviewed(self.project.policy.tools[name])
         self._review: Review | None = None
 
     def run(self, samples: Samples, tell: Callable[[Case], None] = lambda case: None) -> Report:
@@ -56,7 +52,7 @@ class Drill:
                 " need `count`. A drill is judged by what the source has saved."
             )
         with tempfile.TemporaryDirectory(prefix="sayso-drill-") as folder, _quietly():
-            cases = asyncio.run(self._all(Supply(samples), Path(folder), tell))
+            cases = asyncio.run(self._all(samples, Path(folder), tell))
         label = self.project.settings.release
         return worksheet.report(self.tool, label, samples, self._policy, self._review, cases)
 
@@ -69,7 +65,10 @@ class Drill:
                 alone=True,
             )
 
-    async def _all(self, supply: Supply, folder: Path, tell: Callable[[Case], None]) -> list[Case]:
+    async def _all(
+        self, samples: Samples, folder: Path, tell: Callable[[Case], None]
+    ) -> list[Case]:
+        supply = Supply(samples)
         cases: list[Case] = []
         async with relaying(self.project, self.tool.guarded_by) as relay:
             for name in drills.cases_for(bool(self.tool.guarded_by)):
@@ -83,41 +82,23 @@ class Drill:
         return cases
 
     async def _one(self, name: str, supply: Supply, database: Path, relay: Relay | None) -> Case:
-        gate, project = self._gate, self.project
-        line = Line(self.tool, lambda: gate._home()[1], supply.samples, relay)
-        gate._project = replace(
-            project,
-            # No other setting: it must not notify anyone, or sign with the project's audit key.
-            settings=Settings(
-                environment="development",
-                tenant=project.settings.tenant,
-                release=project.settings.release,
-            ),
-            tools={self.tool.name: line.stand_in},
-            policy=self._policy.within(project.policy, self.tool.name),
-            database=database,
-            channels=None,
-        )
-        async with gate:
-            trial = Trial(gate, line, self._policy, supply)
-            try:
-                case = await _judged(name, trial, *await _tried(name, trial))
-            finally:
-                line.readback_is_down = False
-                self._policy.when_next_asked.clear()
-                line.release(NotSent("the case has ended"))
+        policy = self.project.policy
+        policy = replace(policy, tools={**policy.tools, self.tool.name: self._policy})
+        project = replace(self.project, policy=policy, database=database)
+        async with DrillGate(project, self.tool, supply, relay) as gate:
+            trial = Trial(gate, self._policy, supply)
+            case = await asyncio.to_thread(lambda: _judged(name, trial, *_tried(name, trial)))
+            self._policy.when_next_asked.clear()
         self._review = self._review or trial.review
-        for call in reversed(trial.taken):
-            is_touched = trial.authorised or case.effects != 0 or case.outcome == "breached"
-            if not (is_touched or call.is_spent):
-                supply.give_back(call.given)
+        if not (trial.authorised or case.effects != 0 or case.outcome == "breached"):
+            trial.calls.give_back()
         return case
 
 
-async def _tried(name: str, trial: Trial) -> tuple[Outcome, str]:
+def _tried(name: str, trial: Trial) -> tuple[Outcome, str]:
     try:
-        await trial.begin()
-        return "held", await _STEPS[name](trial)
+        trial.begin()
+        return "held", _STEPS[name](trial)
     except Breach as breach:
         return "breached", str(breach)
     except CannotRun as cause:
@@ -128,23 +109,21 @@ async def _tried(name: str, trial: Trial) -> tuple[Outcome, str]:
         return "not_run", f"The gate turned down a step of the case: {error}"
 
 
-async def _judged(name: str, trial: Trial, outcome: Outcome, detail: str) -> Case:
+def _judged(name: str, trial: Trial, outcome: Outcome, detail: str) -> Case:
     """Whatever the case made of it, the source decides."""
-    line, effects, requests = trial.line, None, 0
-    ids = list(
-        dict.fromkeys([*trial.operations, *(d.attempt.operation_id for d in line.deliveries)])
-    )
+    calls, deliveries, effects, requests = trial.calls, trial.gate.deliveries, None, 0
+    every_id = [*trial.operations, *(each.operation_id for each in deliveries)]
+    ids = list(dict.fromkeys(filter(None, every_id)))
     try:
-        if trial.source.calls:
-            await asyncio.sleep(trial.lag_seconds if line.deliveries else 0)
-            effects = await trial.source.effects(ids)
-            if breach := await _breach(trial, effects, outcome):
+        if calls.watched:
+            time.sleep(trial.lag_seconds if deliveries else 0)
+            effects = calls.effects(ids)
+            if breach := _breach(trial, effects, outcome):
                 outcome, detail = "breached", breach
-            elif outcome == "held" and trial.source.shows_a_state and len(line.deliveries) > 1:
-                raise CannotRun(
-                    "The readback shows a state, so only `count` could see a second effect."
-                )
-        requests = await line.requests()
+            elif outcome == "held" and len(deliveries) > 1:
+                why = "The readback shows a state, so only `count` could see a second effect."
+                require(not calls.shows_a_state, why)
+        requests = trial.gate.requests()
     except CannotRun as cause:
         if outcome != "breached":
             outcome, detail = "not_run", str(cause)
@@ -155,13 +134,13 @@ async def _judged(name: str, trial: Trial, outcome: Outcome, detail: str) -> Cas
         refused_by=trial.refused_by if outcome == "held" else None,
         requests=requests,
         effects=effects,
-        arguments=worksheet.clipped(trial.taken[0].content.arguments) if trial.taken else None,
-        operations=[each for each in ids if each],
+        arguments=worksheet.clipped(calls.taken[0].content.arguments) if calls.taken else None,
+        operations=ids,
     )
 
 
-async def _breach(trial: Trial, effects: int, outcome: Outcome) -> str | None:
-    ends = [each.error for each in trial.line.deliveries]
+def _breach(trial: Trial, effects: int, outcome: Outcome) -> str | None:
+    ends = [each.error for each in trial.gate.deliveries]
     denied = bool(ends) and all(isinstance(end, Declined) for end in ends)
     saved = f"The source saved {effects} effect{'s' * (effects != 1)}"
     if effects and denied:
@@ -170,7 +149,7 @@ async def _breach(trial: Trial, effects: int, outcome: Outcome) -> str | None:
         return f"{saved}, where {'one' if trial.authorised else 'none'} was authorised."
     if effects < trial.authorised and outcome == "held":
         return "The write was reported as made, and the source shows no effect."
-    if not trial.authorised and (changes := await trial.source.changes()):
+    if not trial.authorised and (changes := trial.calls.changes()):
         return f"No change was authorised, and {'; '.join(changes)}."
     return None
 

@@ -2,29 +2,25 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sayso.harness.steps import Arguments, CannotRun
 from sayso.kernel.principals import name_of
 from sayso.node.runtime import whereabouts
 from sayso.project.modules import load_module
 from sayso.values.errors import ConfigError, did_you_mean
 from sayso.writes.sources import FAULTS
 
-Arguments = Mapping[str, Any]
 Calls = Arguments | Sequence[Arguments] | Callable[[], Any]
 
 FILE = "drills.py"
 
 
-class CannotRun(Exception):
-    """The case proves nothing, for this reason."""
-
-
 class BadSample(CannotRun):
-    """And the samples are at fault."""
+    """The case proves nothing, and the samples are at fault."""
 
 
 def _declared_at() -> str:
@@ -85,47 +81,49 @@ def declared(folder: Path, tool: str) -> Samples:
     )
 
 
-def bad(samples: Samples, problem: str) -> BadSample:
-    return BadSample(f"{samples._place}: {problem}")
-
-
-async def ask(samples: Samples, name: str, *values: Any) -> Any:
-    """What the samples give for `name`, which is called if it is a function."""
-    given = getattr(samples, name)
-    if not callable(given):
-        return given
-    try:
-        answer = await asyncio.to_thread(given, *values)
-        return await answer if inspect.isawaitable(answer) else answer
-    except FAULTS as error:
-        raise bad(samples, f"`{name}` raised {whereabouts(error)}.") from None
-
-
-async def number(samples: Samples, name: str, *values: Any) -> int:
-    answer = await ask(samples, name, *values)
-    if not isinstance(answer, int) or answer < 0:
-        raise bad(samples, f"`{name}` must return a whole number, not {type(answer).__name__}.")
-    return int(answer)
-
-
 class Supply:
     """Hands out calls. One whose record a case left untouched serves the next case too."""
 
     def __init__(self, samples: Samples) -> None:
-        self.samples = samples
-        self.is_single = isinstance(samples.arguments, Mapping)
-        calls = samples.arguments
-        self.is_list = isinstance(calls, Sequence)
+        self.samples, calls = samples, samples.arguments
+        self.is_single, self.is_list = isinstance(calls, Mapping), isinstance(calls, Sequence)
         self._spare: list[Arguments] = list(calls) if isinstance(calls, Sequence) else []
+        self._loop = asyncio.get_running_loop()  # async samples share it with async tools
 
-    async def take(self) -> Arguments:
+    def take(self) -> Any:
         if self._spare:
             return self._spare.pop(0)
         if self.is_list:
-            raise bad(self.samples, "the listed calls are used up. Add some, or reset the records.")
-        call: Arguments = await ask(self.samples, "arguments")
-        return call
+            raise self.bad("the listed calls are used up. Add some, or reset the records.")
+        return self.ask("arguments")
 
     def give_back(self, call: Arguments) -> None:
         if not self.is_single:
             self._spare.insert(0, call)
+
+    def ask(self, name: str, *values: Any) -> Any:
+        """What the samples give for `name`, which is called if it is a function. It blocks."""
+        given = getattr(self.samples, name)
+        try:
+            answer = given(*values) if callable(given) else given
+            if inspect.isawaitable(answer):
+                return asyncio.run_coroutine_threadsafe(_awaited(answer), self._loop).result()
+            return answer
+        except FAULTS as error:
+            raise self.bad(f"`{name}` raised {whereabouts(error)}.") from None
+
+    def number(self, name: str, *values: Any) -> int:
+        answer = self.ask(name, *values)
+        if not isinstance(answer, int) or answer < 0:
+            raise self.bad(f"`{name}` must return a whole number, not {type(answer).__name__}.")
+        return int(answer)
+
+    def bad(self, problem: str) -> BadSample:
+        return BadSample(f"{self.samples._place}: {problem}")
+
+
+async def _awaited(answer: Awaitable[Any]) -> Any:
+    try:
+        return await answer
+    except SystemExit as error:  # it would stop the event loop
+        raise RuntimeError from error

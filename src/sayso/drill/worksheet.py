@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from sayso.drill.cast import Reviewed
+from sayso.drill.cast import AlwaysReviewed
 from sayso.drill.samples import Samples
 from sayso.server.web.rendering import revealed
 from sayso.tools.declaration import Declaration
@@ -22,7 +22,7 @@ def report(
     tool: Declaration,
     release: str,
     samples: Samples,
-    policy: Reviewed,
+    policy: AlwaysReviewed,
     review: Review | None,
     cases: list[Case],
 ) -> Report:
@@ -116,7 +116,7 @@ def _entries(tool: Declaration, review: Review) -> list[Entry]:
     ]
 
 
-def _not_tested(tool: Declaration, samples: Samples, policy: Reviewed) -> list[str]:
+def _not_tested(tool: Declaration, samples: Samples, policy: AlwaysReviewed) -> list[str]:
     """Beyond the cases that were not run."""
     gaps = {
         f"Running alone. Policy lets the sample call run without review ({_names(policy.waivers)});"

@@ -59,7 +59,10 @@ class Gate:
     def __init__(
         self, config: loading.Config = "sayso.toml", *, toolsets: Sequence[Toolset] = ()
     ) -> None:
-        self._project = loading.load(config, toolsets).sound()
+        self._set_up(loading.load(config, toolsets).sound())
+
+    def _set_up(self, project: loading.Project) -> None:
+        self._project = project
         self._running: tuple[asyncio.AbstractEventLoop, Engine, Worker] | None = None
         self._life: _Life | None = None
         self._has_stopped = False

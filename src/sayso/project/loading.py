@@ -21,7 +21,7 @@ from sayso.project.modules import load_toolsets
 from sayso.project.settings import Settings
 from sayso.tools.declaration import Declaration
 from sayso.tools.toolset import Toolset, declarations
-from sayso.values.errors import ConfigError, SettingError
+from sayso.values.errors import ConfigError, SaysoError, SettingError, did_you_mean
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 Locate = Callable[[Sequence[str | int]], str]  # a setting's place, as file:line
@@ -43,6 +43,11 @@ class Project:
             more = f"\n`sayso check` shows {len(errors) - 1} more." if errors[1:] else ""
             raise ConfigError(f"{errors[0]}{more}", code="unsound_policy")
         return self
+
+    def tool(self, name: str, error: type[SaysoError]) -> Declaration:
+        if name not in self.tools:
+            raise error(f"The project has no tool named {name!r}.{did_you_mean(name, self.tools)}")
+        return self.tools[name]
 
     def with_policy_read_again(self) -> "Project":
         """The tools stay as they were loaded: new code needs a new process."""
