@@ -20,9 +20,9 @@ ROOT = Path(__file__).resolve().parent.parent
 RELEASED = ROOT / "tests" / "released"
 
 
-def record_database(source: Path) -> None:
+def record_database() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(source), str(ROOT)])}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])}
         command = [sys.executable, "-m", "tests.released.populate"]
         subprocess.run(command, cwd=folder, env=environment, check=True)
         with tables.snapshot(Path(folder, "copy.db")) as made:
@@ -54,12 +54,7 @@ def record_surfaces(allow_breaks: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--database-of", type=Path, metavar="SRC", help="only a database, by another checkout's src"
-    )
     parser.add_argument("--allow-breaks", action="store_true", help="for what was never released")
-    options = parser.parse_args()
-    if not options.database_of:
-        record_surfaces(options.allow_breaks)
-        record_migrations()
-    record_database((options.database_of or ROOT / "src").resolve())
+    record_surfaces(parser.parse_args().allow_breaks)
+    record_migrations()
+    record_database()

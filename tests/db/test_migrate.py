@@ -5,6 +5,7 @@ import pytest
 
 from sayso.db import migrate
 from sayso.values.errors import ConfigError
+from sayso.writes import operations_sql, trail_sql
 from tests.support.gates import sql
 from tests.support.stores import is_postgres, opened, store_for
 
@@ -97,3 +98,44 @@ def test_an_upgrade_turns_off_only_the_builds_whose_last_report_is_a_breach(data
                     sql(database, insert, build, standing)
     with opened(database):
         assert sql(database, "SELECT build FROM builds ORDER BY build") == [("bare",), ("mended",)]
+
+
+def test_an_upgrade_brings_each_operation_its_own_attempts_in_order(database, monkeypatch):
+    names = [f"op_{number:03}" for number in range(120)]  # more than one batch
+    released = migrate.scripts()[:1]
+    with monkeypatch.context() as patch:
+        patch.setattr(migrate, "scripts", lambda: released)
+        with opened(database) as node:
+            node.write(lambda tx: [store_in_format_10(tx, name) for name in names])
+    sql(database, "UPDATE attempts SET baseline = '[' WHERE operation_id = 'op_000'")  # damaged
+    with opened(database) as node:
+        for op in node.read(lambda tx: operations_sql.many(tx, names[1:])):
+            assert [(send.number, send.digest) for send in op.sends] == [(1, op.id), (2, op.id)]
+            assert (op.sends[1].claimed_at, op.sends[1].redeemable) == (1798613502.6914945, False)
+            assert (op.proposal.number, op.proposal.body) == (2, f"{op.id} 2".encode())
+            seen = node.read(lambda tx, op=op: trail_sql.observations(tx, op, 10))
+            assert [each.detail for each in seen] == [f"{op.id} 1", f"{op.id} 2"]
+    replaced = sql(database, "SELECT operation_id, number FROM replaced_proposals ORDER BY 1")
+    assert replaced == [(name, 1) for name in names]
+
+
+def store_in_format_10(tx, name):
+    tx.run(
+        "INSERT INTO operations (id, tenant, initiator, caller, tool, is_write, subject, call_key,"
+        " effect_key, created_at, proposal_number, digest, state, changed_at, claimed_at)"
+        " VALUES (?, 'a', 'ann', 'ann', 'pay', 1, '', '', '', 1, 2, '', 'unknown', 1, 1)",
+        name,
+    )
+    for number in (1, 2):
+        text = f"{name} {number}"
+        tx.run("INSERT INTO proposals VALUES (?, ?, '', ?, NULL, 1)", name, number, text.encode())
+        tx.run(
+            "INSERT INTO attempts (operation_id, number, digest, authority, claimed_at, redeemable)"
+            " VALUES (?, ?, ?, '{}', 1798613502.6914945, 0)",
+            *(name, 3 - number, name),
+        )
+        tx.run(
+            "INSERT INTO observations (operation_id, observed_at, reader, verdict, detail, effects)"
+            " VALUES (?, 1, 'ann', 'absent', ?, '[]')",
+            *(name, text),
+        )

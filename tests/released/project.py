@@ -9,6 +9,7 @@ HOOK_SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 
 class Account(sayso.Record):
     holder: sayso.Trusted[str]
+    remark: str = ""
 
 
 class Till:
@@ -17,6 +18,7 @@ class Till:
     def __init__(self, entries=()):
         self.entries = list(entries)
         self.receive = self.enter
+        self.changes = {}  # to the fields of an account
 
     def enter(self, entry):
         self.entries.append(entry)
@@ -29,7 +31,7 @@ def gate_for(till, database, hook_url):
     tools = sayso.Toolset("till", owner="payments", currency="EUR")
 
     def account(account_id: str) -> Account:
-        return Account(holder="Zoë Šťastná")
+        return Account(**{"holder": "Zoë Šťastná", **till.changes.get(account_id, {})})
 
     @tools.write(target=account, writes=["entries"], manual="Use the till.")
     def pay(ctx: sayso.Attempt, account_id: str, amount: sayso.Amount, memo: str = ""):
@@ -39,6 +41,19 @@ def gate_for(till, database, hook_url):
     def entries(account_id: str):
         mine = [each for each in till.entries if each["account_id"] == account_id]
         return [sayso.Effect(each, operation_id=each["operation_id"]) for each in mine]
+
+    @tools.write(writes=["notes"])
+    def note(account_id: str, text: str):
+        till.receive({"account_id": account_id, "text": text, "id": f"n{len(till.entries)}"})
+
+    @note.readback(baseline=True)
+    def notes(account_id: str):
+        mine = [each for each in till.entries if each["account_id"] == account_id]
+        return [sayso.Effect(each, id=each["id"]) for each in mine]
+
+    @tools.write(blind=True, writes=["safe"])
+    def wire(ctx: sayso.Attempt, account_id: str, amount: sayso.Amount):
+        till.receive({**ctx.arguments, "operation_id": ctx.operation_id})
 
     @tools.write(blind=True, writes=["bell"])
     def ring(times: int):
@@ -52,12 +67,13 @@ def gate_for(till, database, hook_url):
     limit = {"name": "daily", "tools": ["pay"], "per": "target", "window": "1d", "amount": "150.00"}
     hook = {"url": hook_url, "secret": {"env": "RELEASED_HOOK"}}
     settings = {
-        "environment": "development",
         "database": database,
         "server": {"public_url": "http://127.0.0.1"},
         "review": {"reviewers": "finance"},
         "tools": {
             "pay": {**callers, "review": {"above": "100.00"}},
+            "note": {**callers, "review": "never"},
+            "wire": {**callers, "review": "always", "quorum": 2},
             "ring": {**callers, "review": "never"},
             "holder": callers,
         },

@@ -7,19 +7,21 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.audit import exports, notes
+from sayso.audit import exports, notes, receipts
 from sayso.db import dumps, migrate, tables
 from sayso.db.base import Store
 from sayso.identity import sessions
 from sayso.kernel.lifecycle import State
 from sayso.project import backups
 from tests.released import project
+from tests.released.populate import trail
 from tests.support.bank import code_of, why
 from tests.support.gates import reaches, sql
 from tests.support.notify import Endpoint
 from tests.support.programs import eventually
 
 DUMPS = sorted((Path(__file__).parent / "databases").glob("*.jsonl"))
+MOVING = ("running", "ready", "noted")  # these go on as soon as the gate starts
 
 
 def place(database):
@@ -50,15 +52,17 @@ def test_a_released_database_opens_whole_and_works(dump, facts, database, tmp_pa
     assert {row[0] for row in sql(database, "SELECT state FROM operations")} == set(State)
     unsent = {row[0] for row in sql(database, "SELECT id FROM messages")}
     (entries,) = sql(database, "SELECT COUNT(*) FROM audit WHERE tenant = 'default'")[0]
-    if facts["audit_key"]:
-        (tmp_path / "audit.key").write_text(facts["audit_key"])
+    (tmp_path / "audit.key").write_text(facts["audit_key"])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RELEASED_HOOK", project.HOOK_SECRET)
-    till = project.Till(facts["entries"])
+    # The note whose answer was lost has arrived since, beside an older one just like it.
+    arrived = {"account_id": "noted", "text": "Call back.", "id": "newer"}
+    till = project.Till([*facts["entries"], arrived])
     with Endpoint() as hook, project.gate_for(till, database, hook.url) as gate:
         clients = {name: gate.client(token) for name, token in facts["tokens"].items()}
         ops = {name: sayso.Operation(**each) for name, each in facts["operations"].items()}
         reads_as_it_did(clients["admin"], facts["operations"])
+        trails_are_whole(clients["admin"], ops, facts["trails"])
         credentials_hold(gate, clients, facts["session"])
         open_work_goes_on(clients, ops, till, facts["halt"])
         nothing_is_done_twice(clients, ops, till)
@@ -71,11 +75,23 @@ def reads_as_it_did(admin, recorded):
     for name, before in recorded.items():
         now = admin.review(before["id"]).operation.model_dump(mode="json")
         kept = {"arguments", "digest", "caller", "initiator", "target", "currency", "created_at"}
-        if name not in ("running", "ready"):
-            kept |= {"state", "result", "evidence", "changed_at"}
+        if name not in MOVING:
+            kept |= {"state", "result", "evidence", "changed_at", "erased_at"}
         assert {key: now[key] for key in kept} == {key: before[key] for key in kept}, name
-    (approval,) = admin.review(recorded["approved"]["id"]).approvals
-    assert (approval.approver, approval.comment) == ("fay", "Checked the till.")
+    assert all(tool.accepted for tool in admin.tools())
+
+
+def trails_are_whole(admin, ops, recorded):
+    keys = [notes.PublicKey.parse(each) for each in admin.audit_keys().keys]
+    for name in recorded.keys() - MOVING:
+        now = trail(admin, ops[name].id)
+        for part in ("approvals", "attempts"):  # a later release may show more of each
+            for shown, before in zip(now[part], recorded[name][part], strict=True):
+                assert shown.items() >= before.items(), name
+        for part in ("observations", "payloads"):  # and the gate may have read the source again
+            assert all(each in now[part] for each in recorded[name][part]), name
+        proven = receipts.verify(admin.receipt(ops[name].id).model_dump(mode="json"), keys)
+        assert proven.is_erased == bool(proven.missing) == (name == "erased"), name
 
 
 def credentials_hold(gate, clients, cookie):
@@ -86,8 +102,12 @@ def credentials_hold(gate, clients, cookie):
 
 def open_work_goes_on(clients, ops, till, halt):
     admin = clients["admin"]
-    for name in ("running", "ready"):
+    for name in MOVING:
         reaches(admin, ops[name], "succeeded")
+    assert [each["id"] for each in admin.get(ops["noted"].id).evidence] == ["newer"]
+    assert till.paid("half approved") == []
+    clients["finn"].approve(ops["half approved"].id, ops["half approved"].digest, wait=60)
+    assert till.paid("half approved") == ["500.00"]
     assert till.paid("busy") == ["40.00", "41.00"]
     clients["fay"].approve(ops["pending"].id, ops["pending"].digest)
     reaches(admin, ops["pending"], "succeeded")
@@ -101,6 +121,8 @@ def nothing_is_done_twice(clients, ops, till):
     agent, first = clients["agent"], ops["succeeded"]
     for options in ({"key": "first"}, {}):
         assert agent.call("pay", first.arguments, **options).id == first.id
+    erased = first.arguments | {"account_id": "erased", "amount": "40.00"}
+    assert agent.call("pay", erased, key="long ago").id == ops["erased"].id
     assert why(agent.call("pay", first.arguments, key="b")) == ("pending", "possible_duplicate")
     assert why(agent.call("pay", ops["refused"].arguments, key="c")) == ("refused", "rejected")
     assert why(agent.call("pay", first.arguments | {"amount": "70.00"}))[1] == "limit_reached"
@@ -127,4 +149,4 @@ def verified(client, kept):
 def test_a_released_backup_restores(dump, facts, database):
     report = backups.restore(backups.Place(place(database), "default"), dump)
     counts = [report[key] for key in ("open_operations", "sessions_ended")]
-    assert counts == [6, 1]
+    assert counts == [9, 1]
