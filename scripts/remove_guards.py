@@ -56,7 +56,7 @@ def never(name: str, condition: str, likely: str) -> tuple[str, str, str, str]:
 # fmt: off
 GUARDS = [
     *guards(
-        "kernel/checks.py",
+        "kernel/authorize.py",
         never("halt", "halt := case.halt", "every_halt_must_be_lifted"),
         never("build accepted", "not case.build_accepted", "production_runs_only_what"),
         never("record of the tenant", "is_missing and operation.proposal.snapshot is None", "a_call_made_in_an_outage"),
@@ -88,21 +88,21 @@ GUARDS = [
         ("one person, one seat", "{each.name: each for each in people}.values()", "people", "votes_count_as"),
     ),
     *guards(
-        "writes/cases.py",
+        "writes/facts.py",
         ("approval is of this digest", " and each.digest == op.digest", "", "a_new_build_voids_approvals"),
         ("approval is later than the concern", " and each.given_at > since", "", "an_approval_from_before_a_hold"),
         ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
         ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
     ),
     *guards(
-        "writes/evaluate.py",
+        "writes/claim.py",
         ("claim spends approvals", "trail.spend_approvals(tx, op.id, spent)", "pass", "a_claim_spends"),
         ("claim spends the grant", "runs.spend_grant(tx, grant.id)", "pass", "a_grant_waives_review_only"),
         never("claim reserves limits", "(limits := engine.policy.tools[op.tool].limits) and not case.reading.nothing_to_remove", "a_sum_is_exact"),
         ("claim records the attempt", "trail.add_send(tx, op.id, send)", "pass", "a_claim_spends"),
     ),
     *guards(
-        "writes/dispatch.py",
+        "writes/send.py",
         ("claim under the rules in force", "nodes.require_current(tx, engine)\n        op, claim = decide", "op, claim = decide", "a_node_whose_policy_was_replaced_claims"),
         never("resend is checked again", "first_stop(case)", "a_resend_needs_a_live"),
         never("nothing to remove is not sent", 'claim and claim.sends[-1].authority.get("nothing_to_remove")', "nothing_is_sent_to_remove"),
@@ -124,7 +124,7 @@ GUARDS = [
         ("locks read a target loosely", "spelling.loose_target(self.target)", "self.target", "a_doubt_holds_its_target_under"),
     ),
     *guards(
-        "writes/evaluate.py",
+        "writes/claim.py",
         ("an item that is there is a duplicate", "if reading.already_there and", "if False and", "an_item_that_is_there"),
     ),
     *guards(
@@ -134,11 +134,11 @@ GUARDS = [
         never("no replay of what is gone", 'has_moved_on or finding.verdict != "present"', "a_change_that_the_readback"),
     ),
     *guards(
-        "writes/closing.py",
+        "writes/confirm.py",
         ("a silent fence proves nothing", 'if state == "fenced" else', 'if state != "applied" else', "a_fence_that_does_not_say"),
     ),
     *guards(
-        "kernel/outcomes.py",
+        "kernel/judge.py",
         ("failed needs a closed send", "all(send.closed_at for send in sends) and ", "", "a_moved_version"),
         never("a source gets time to show it", "finding.shows_nothing and is_lagging", "a_list_that_lags"),
         ("a respelt value needs a yes", ' or "acknowledged" not in outcomes):', "):", "a_lost_change_of_case"),

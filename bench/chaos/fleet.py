@@ -17,7 +17,7 @@ from bench.chaos.processes import Nursery, gate_program, shop_program
 from bench.chaos.storage import Disk, Postgres
 from bench.faults.history import opened
 from sayso.demo import folder as files
-from sayso.node.runtime import LEASE_SECONDS
+from sayso.kernel.timing import LEASE_SECONDS
 from sayso.receiver import Guard
 from sayso.server import listening
 

@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 import sayso
 from sayso.cli.host import logs, serving
 from sayso.demo.shop import service
-from sayso.node.runtime import LEASE_SECONDS
+from sayso.kernel.timing import LEASE_SECONDS
 from sayso.receiver import Guard
 from sayso.server import listening
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 import sayso
-from sayso.writes import evaluate
+from sayso.writes import claim
 from tests.support.bank import HOUR, code_of, decline, down, why
 from tests.support.programs import eventually
 
@@ -70,16 +70,16 @@ def test_a_halt_thrown_while_the_record_is_read_still_counts(rig, bank):
 
 
 def test_a_halt_waits_for_a_claim_that_has_passed_its_checks(rig, bank, monkeypatch):
-    checked, go, claim = threading.Event(), threading.Event(), evaluate.claim
+    checked, go, real = threading.Event(), threading.Event(), claim.claim
 
     def slow_claim(*arguments):
         checked.set()
         assert go.wait(60)
-        return claim(*arguments)
+        return real(*arguments)
 
     rig.start()
     admin, _ = rig["admin"], rig["agent"]
-    monkeypatch.setattr(evaluate, "claim", slow_claim)
+    monkeypatch.setattr(claim, "claim", slow_claim)
     bank.next(down)
     with ThreadPoolExecutor(2) as threads:
         paying = threads.submit(rig.pay)

@@ -31,6 +31,6 @@ def test_every_source_file_that_a_page_names_exists():
     tops = [it.name for it in (ROOT / "src/sayso").iterdir()] + ["tests", "bench", "scripts"]
     path = re.compile(rf"(?:python )?((?:{'|'.join(tops)})/[\w/.-]+)")
     named = {it[1] for page in PAGES for span in code_spans(page) if (it := path.fullmatch(span))}
-    assert "writes/dispatch.py" in named
+    assert "writes/send.py" in named
     there = {it for it in named for top in (ROOT, ROOT / "src/sayso") if (top / it).exists()}
     assert named - there == set()

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import sayso
-from sayso.kernel import checks
+from sayso.kernel import authorize
 from scripts import remove_guards
 from tests.support.bank import code_of
 from tests.support.gates import sends, sql
@@ -24,7 +24,7 @@ def test_the_checks_refuse_altered_bytes_by_themselves():
     """Every path looks at this earlier, so no flow reaches it."""
     operation = SimpleNamespace(content=None, proposal=SimpleNamespace(snapshot=None))
     case = SimpleNamespace(operation=operation, reading=SimpleNamespace(snapshot=None))
-    assert checks.unchanged(case).reason.code == "proposal_altered"
+    assert authorize.unchanged(case).reason.code == "proposal_altered"
 
 
 def test_a_node_whose_policy_was_replaced_claims_nothing(rig):

@@ -20,7 +20,7 @@ from bench.faults.simulation import (
 )
 from bench.faults.source import RECEIVERS
 from bench.faults.store import FATES
-from sayso.kernel import checks
+from sayso.kernel import authorize
 from sayso.values import intents, spelling
 
 pytestmark = [pytest.mark.slow, pytest.mark.lagging]  # on its virtual clock, a wait costs nothing
@@ -86,7 +86,9 @@ def test_a_seed_gives_the_same_trace_in_another_process():
 
 
 def test_an_engine_that_ignores_halts_is_caught(monkeypatch):
-    monkeypatch.setattr(checks, "CHECKS", [c for c in checks.CHECKS if c is not checks.switched_on])
+    monkeypatch.setattr(
+        authorize, "CHECKS", [c for c in authorize.CHECKS if c is not authorize.switched_on]
+    )
     found = (each.invariant for seed in range(5) for each in ideal(seed).violations)
     assert "revoked" in found
 

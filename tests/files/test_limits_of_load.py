@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.node import admission
+from sayso.node import admission, worker
 from sayso.wire import routes
-from sayso.writes import schedule_sql, worker
+from sayso.writes import schedule_sql
 from tests.files.page import most
 
 NONE = admission.Shares(0, 0, 0, 0)

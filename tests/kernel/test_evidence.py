@@ -3,9 +3,9 @@ from itertools import product
 
 import pytest
 
-from sayso.kernel.evidence import Effect, Expected, Finding, judge
+from sayso.kernel.evidence import Comparison, Effect, Expected, judge
+from sayso.kernel.judge import Patience, conclude
 from sayso.kernel.operations import Send
-from sayso.kernel.outcomes import Patience, conclude
 
 OUTCOMES = [None, "acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
 
@@ -39,7 +39,7 @@ def test_absence_is_final_only_when_no_send_can_land_and_none_was_acknowledged()
     kinds = product(OUTCOMES, [None, 2.0])
     sends = [Send(1, "", {}, 1.0, outcome=outcome, closed_at=at) for outcome, at in kinds]
     for pair in product(sends, repeat=2):
-        state, _ = conclude(Finding("absent"), pair, "owner", Patience(86_400, 8))
+        state, _ = conclude(Comparison("absent"), pair, "owner", Patience(86_400, 8))
         is_final = all(send.closed_at and send.outcome != "acknowledged" for send in pair)
         assert (state == "failed") == is_final
         assert state != "succeeded"

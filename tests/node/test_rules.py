@@ -8,7 +8,7 @@ import pytest
 
 import sayso
 from sayso.node import cluster
-from sayso.writes import dispatch
+from sayso.writes import send
 from tests.support.bank import HOUR, code_of, why
 from tests.support.gates import engine_of, served, sql
 from tests.support.programs import eventually
@@ -152,7 +152,7 @@ def test_a_claim_that_was_queued_before_a_reload_runs_alone(postgres_url):
         locks_held = (
             "SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
         )
-        work = dispatch.commit(engine, lambda tx: (ran.extend(tx.rows(locks_held)), None), [])
+        work = send.commit(engine, lambda tx: (ran.extend(tx.rows(locks_held)), None), [])
         gate.reload()
         gate._block(lambda _: work)
     assert ran == [("ExclusiveLock",)]

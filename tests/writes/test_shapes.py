@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 import sayso
-from sayso.kernel import outcomes
+from sayso.kernel import judge
 from tests.support import plain
 from tests.support.bank import HOUR, down, why
 
@@ -27,7 +27,7 @@ class Line(BaseModel):
 
 @pytest.fixture(autouse=True)
 def _a_short_lag(monkeypatch):
-    monkeypatch.setattr(outcomes, "USUAL_LAG_SECONDS", 0.3)
+    monkeypatch.setattr(judge, "USUAL_LAG_SECONDS", 0.3)
 
 
 class Crm:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 import sayso
-from sayso.kernel import outcomes
+from sayso.kernel import judge
 from tests.support import plain
 from tests.support.bank import DAY, HOUR, decline, down, lose_answer, why
 
@@ -38,7 +38,7 @@ def test_a_list_that_lags_a_little_is_simply_waited_for(rig, bank):
 
 
 def test_a_source_that_lags_longer_raises_one_alarm_and_no_more(rig, bank, monkeypatch):
-    monkeypatch.setattr(outcomes, "USUAL_LAG_SECONDS", 0.2)
+    monkeypatch.setattr(judge, "USUAL_LAG_SECONDS", 0.2)
     rig.start()
     for account, meanwhile in (("a", ("mismatch", "effect_missing")), ("b", SETTLING)):
         bank.on_readback = lambda effects: []

@@ -67,7 +67,7 @@ def test_a_write_that_landed_before_the_crash_is_found(rig, bank):
 
 
 def test_a_send_is_left_alone_while_its_lease_lasts(rig, bank, monkeypatch):
-    monkeypatch.setattr("sayso.writes.evaluate.LEASE_SECONDS", HOUR)
+    monkeypatch.setattr("sayso.writes.claim.LEASE_SECONDS", HOUR)
     sender = rig.start(fence=True)
     op, go = rig.stall()
     with rig.frozen(sender):
@@ -80,7 +80,7 @@ def test_a_send_is_left_alone_while_its_lease_lasts(rig, bank, monkeypatch):
 
 
 def test_a_living_sender_renews_its_lease(rig, monkeypatch):
-    monkeypatch.setattr("sayso.writes.worker.LEASE_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.node.worker.LEASE_SECONDS", 0.1)
     rig.start()
     rig.stall()
     first = sql(rig.database, "SELECT lease_until FROM operations")

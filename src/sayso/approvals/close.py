@@ -1,13 +1,14 @@
 """The ways in which people, and callers, end an operation that the gate cannot."""
 
 import asyncio
+from functools import partial
 
 from sayso.approvals.decide import too_late
 from sayso.db.base import Tx
 from sayso.identity import credentials, visibility
+from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
 from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.kernel.operations import Operation, Send, Standing
-from sayso.kernel.outcomes import USUAL_LAG_SECONDS
 from sayso.kernel.principals import Identity, Principal
 from sayso.node import follow
 from sayso.node.runtime import Engine
@@ -16,7 +17,7 @@ from sayso.restore import forgotten
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, reason
 from sayso.wire import replies, requests
-from sayso.writes import operations_sql, overdue, readback, schedule_sql, verify
+from sayso.writes import confirm, operations_sql, overdue, readback, schedule_sql
 from sayso.writes.moves import move
 
 _RECHECK_SECONDS = 2.0
@@ -139,8 +140,8 @@ async def _require_absence(engine: Engine, op: Operation, sends: list[Send], now
         each.status != "failed" and not expected.differences(each) for each in found.effects
     )
     if is_shown:
-        seen = verify.Look(op.state, sends, now, found)
-        await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
+        look = Look(op.state, sends, now, found)
+        await engine.change(op, partial(confirm.settle, engine=engine, look=look))
         how = "taken and not finished" if found.verdict == "pending" else "made"
         message = f"The source system shows this change as {how}. Do not make it again."
         raise Conflict(message, code="source_shows_it")

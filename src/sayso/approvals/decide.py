@@ -6,12 +6,12 @@ from typing import Any
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, visibility
-from sayso.kernel import restoring, review
-from sayso.kernel.checks import Votes
+from sayso.kernel import concerns, review
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.operations import Operation
 from sayso.kernel.principals import Identity, Principal
 from sayso.kernel.review import Approval
+from sayso.kernel.votes import Votes
 from sayso.node import cluster, follow
 from sayso.node.runtime import Engine, outcome_of
 from sayso.queries import views
@@ -20,8 +20,8 @@ from sayso.values import documents
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, INITIATOR, reason
 from sayso.wire import replies, requests
-from sayso.writes import cases, dispatch, evaluate, operations_sql, submit, trail_sql
-from sayso.writes.evaluate import Claim
+from sayso.writes import claim, facts, operations_sql, path, submit, trail_sql, waiting
+from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import move
 
 
@@ -38,12 +38,12 @@ async def decide(
 
     def vote(tx: Tx, op: Operation) -> tuple[Operation, bool]:
         person = visibility.person_acting(tx, engine, identity, op)
-        if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+        if op.state not in UNSENT or waiting.end_if_void(tx, engine, op):
             return op, False
         _check_digest(op, request.digest)
         if grounds not in (None, grounds_of(op)):
             raise Conflict("It waits for another reason now. Look again.", code="stale_digest")
-        if via and request.verdict == "approve" and restoring.is_doubted(op):
+        if via and request.verdict == "approve" and concerns.is_restored(op):
             message = "The gate was restored. Approve it in the inbox, beside what the source has."
             raise Conflict(message, code="restored")
         act = _approve if request.verdict == "approve" else _reject
@@ -69,7 +69,7 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
 
     def take_back(tx: Tx, op: Operation) -> tuple[Operation, bool]:
         person = visibility.person_acting(tx, engine, identity, op)
-        if op.state not in UNSENT or evaluate.closed(tx, engine, op):
+        if op.state not in UNSENT or waiting.end_if_void(tx, engine, op):
             return op, False
         if not has_approved(tx, op, person):
             raise Conflict("You have no approval of it to withdraw.", code="not_approved")
@@ -77,7 +77,7 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
         audit_sql.record(tx, op.tenant, person.name, "withdrawn", op.id, digest=op.digest)
         # Held work is evaluated afresh when its cause clears, and finds the approval gone.
         if op.state is not State.HELD and op.tool in engine.tools:
-            evaluate.count_votes(tx, engine, op)
+            waiting.count_votes(tx, engine, op)
             forgotten.keep_looking(tx, engine, op)
         return op, True
 
@@ -88,7 +88,7 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
 
 
 def has_approved(tx: Tx, op: Operation, person: Principal) -> bool:
-    given = cases.votes(tx, op).approvals
+    given = facts.votes_on(tx, op).approvals
     return any(each.approver == person.name and tx.now < each.expires_at for each in given)
 
 
@@ -98,7 +98,7 @@ async def _on_this_build(engine: Engine, identity: Identity, operation_id: str) 
     tool = engine.tools.get(op.tool)
     is_stale = tool and op.content and op.content.build != tool.build
     if is_stale and op.state is State.PENDING and visibility.may_see(engine, identity, op):
-        await forgotten.advance(engine, op, identity.checked_at)
+        await outcome_of(engine.spawn(forgotten.advance(engine, op, identity.checked_at)))
         await engine.change(op, lambda tx, op: forgotten.keep_looking(tx, engine, op))
     return op
 
@@ -128,16 +128,16 @@ def _approve(
         raise too_late(op)
     if op.content and op.content.build != tool.build:
         raise Conflict("The tool has a new build. Look at it again.", code="stale_digest")
-    case = evaluate.as_it_stands(tx, engine, op, None)
-    need, cast = case.requirement, case.votes
+    decision = waiting.reconsider(tx, engine, op)
+    need, votes = decision.requirement, decision.votes
     assert need
-    check_eligible(person, need.seats, cast)
-    role = cast.seat_for(person, need, tx.now)
-    if role is None and not cast.missing(need, tx.now):
+    check_eligible(person, need.seats, votes)
+    role = votes.seat_for(person, need, tx.now)
+    if role is None and not votes.missing(need, tx.now):
         # An earlier approval counts again. This one is kept too, since its giver is told so.
-        role = next(each for each in need.seats if cast.requesters.may_fill(person, each))
+        role = next(each for each in need.seats if votes.requesters.may_fill(person, each))
     if role is None:
-        waits_for = review.describe(cast.missing(need, tx.now))
+        waits_for = review.describe(votes.missing(need, tx.now))
         message = (
             f"Your approval is already counted, or its seat is taken. It waits for {waits_for}."
         )
@@ -147,7 +147,7 @@ def _approve(
     trail_sql.add_approval(tx, op.id, approval)
     detail = {"digest": op.digest, "role": role, **audit_sql.naming(statement=request.comment)}
     audit_sql.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
-    evaluate.count_votes(tx, engine, op, case)
+    waiting.count_votes(tx, engine, op, decision._replace(votes=facts.votes_on(tx, op)))
     forgotten.keep_looking(tx, engine, op)
 
 
@@ -159,7 +159,7 @@ def _reject(
     request: requests.Decision,
     channel: Mapping[str, str],
 ) -> None:
-    check_eligible(person, seats_of(engine, op), cases.votes(tx, op))
+    check_eligible(person, seats_of(engine, op), facts.votes_on(tx, op))
     message = f"{person.name} rejected it" + (f": {request.comment}" if request.comment else ".")
     why = reason("rejected", message, CALLER)
     detail: dict[str, Any] = {"digest": op.digest, **channel}
@@ -170,8 +170,8 @@ def seats_of(engine: Engine, op: Operation) -> review.Seats:
     return op.requirement.seats if op.requirement else {visibility.usual_reviewers(engine, op): 1}
 
 
-def check_eligible(person: Principal, seats: review.Seats, cast: Votes) -> None:
-    if any(cast.requesters.may_fill(person, role) for role in seats):
+def check_eligible(person: Principal, seats: review.Seats, votes: Votes) -> None:
+    if any(votes.requesters.may_fill(person, role) for role in seats):
         return
     if person.roles & set(seats):
         message = "You had a hand in asking for this, so someone else must decide it."
@@ -188,7 +188,7 @@ async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> re
             raise too_late(op)
         _check_digest(op, request.digest)
         if person.name != op.initiator:
-            check_eligible(person, seats_of(engine, op), cases.votes(tx, op))
+            check_eligible(person, seats_of(engine, op), facts.votes_on(tx, op))
         return person
 
     old = await engine.find(request.id)
@@ -196,22 +196,22 @@ async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> re
     await forgotten.look_before_stop(engine, old)
     new = await _redraft(engine, old, request, identity)
 
-    def supersede(tx: Tx) -> tuple[Operation, Claim | None]:
+    def supersede(tx: Tx) -> Decided:
         current = operations_sql.get(tx, old.id)
         name = editor(tx, current).name
         current.superseded_by = new.operation.id
         why = reason("superseded", f"{name} edited it into {new.operation.id}.", CALLER)
         move(tx, engine, current, State.REFUSED, why, actor=name, standing="superseded")
-        op, claim = submit.admit(tx, engine, new)
+        op, claimed = submit.admit(tx, engine, new, current)
         if op.state is State.REFUSED and op.reason:
             # Raising undoes both, so a slip in an edit does not cost the original.
             message = f"The edit would be refused, so nothing changed. {op.reason.message}"
             raise Forbidden(message, code=op.reason.code)
-        return op, claim
+        return op, claimed
 
-    locks = [*old.locks, *cases.locks(engine, new.operation)]
-    op, sending = await outcome_of(engine.spawn(dispatch.commit(engine, supersede, locks)))
-    return views.operation(await follow.as_asked(engine, op, request.wait, sending))
+    locks = [*old.locks, *claim.locks(engine, new.operation)]
+    stored, sending = path.start(engine, Transaction(supersede, locks, engine.policy))
+    return views.operation(await follow.as_asked(engine, await stored, request.wait, sending))
 
 
 async def _redraft(

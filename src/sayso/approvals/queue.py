@@ -16,7 +16,7 @@ from sayso.values import provenance
 from sayso.values.documents import storable
 from sayso.values.errors import InvalidInput
 from sayso.wire import replies
-from sayso.writes import cases, operations_sql
+from sayso.writes import facts, operations_sql
 
 PAGE_SIZE = 25
 
@@ -113,7 +113,7 @@ def _scan(tx: Tx, person: Principal, wanted: Wanted, start: Place) -> Iterator[P
 
 
 def _item(tx: Tx, engine: Engine, person: Principal, op: Operation) -> Item | None:
-    cast, need = cases.votes(tx, op), op.requirement
+    cast, need = facts.votes_on(tx, op), op.requirement
     if not (need and listings.can_decide(person, op, cast, tx.now)):
         return None
     return Item(

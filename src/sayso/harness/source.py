@@ -12,7 +12,7 @@ from sayso.kernel.proposals import Content
 from sayso.node.runtime import Engine
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
-from sayso.writes import closing, readback, sources, submit
+from sayso.writes import confirm, readback, sources, submit
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -76,7 +76,7 @@ class Source:
         fence = self._tool.fence
         assert fence
         try:
-            return closing.state_in(self._gate._block(lambda _: self._gate.invoke(fence, attempt)))
+            return confirm.state_in(self._gate._block(lambda _: self._gate.invoke(fence, attempt)))
         except AlreadyApplied:
             return "applied"
         except sources.FAULTS as error:

@@ -5,7 +5,7 @@ from typing import Literal
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.kernel.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.queries import oversight_sql
@@ -35,7 +35,7 @@ def open_to(tx: Tx, engine: Engine, person: Principal) -> frozenset[Area]:
         found.add("tools")
     if person.acts_as(INVESTIGATOR):
         found |= {"refused", "audit", "health"}
-    if restoring.reconciliation(halts_sql.halts(tx)):
+    if concerns.reconciliation(halts_sql.halts(tx)):
         found.add("restored")
     return frozenset(found)
 

@@ -11,13 +11,13 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, tokens_sql
 from sayso.identity.tokens_sql import Token
-from sayso.kernel import duplicates, revoking
-from sayso.kernel.checks import still_waiting
+from sayso.kernel import concerns, duplicates
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation
+from sayso.kernel.votes import still_waiting
 from sayso.node.runtime import Engine
 from sayso.runs import runs_sql
-from sayso.writes import cases, operations_sql, trail_sql
+from sayso.writes import facts, operations_sql, trail_sql
 from sayso.writes.moves import move
 
 
@@ -98,21 +98,21 @@ def _concerned(tx: Tx, token: Token, reach: _Reach) -> Iterator[tuple[Operation,
     for operation_id in token_uses_sql.open_writes(tx, token.tenant):
         op = operations_sql.get(tx, operation_id)
         part = reach.part_in(op)
-        if part and not any(token.id in each for each in revoking.told(op)):
-            yield op, revoking.sentence(token.id, part)
+        if part and not any(token.id in each for each in concerns.revocations(op)):
+            yield op, concerns.revocation(token.id, part)
 
 
 def _put_to_people(tx: Tx, engine: Engine, op: Operation, message: str, since: float) -> None:
     # A later concern hides the copies that overtook this write before, so they are named now.
     twins = [] if op.claimed_at else operations_sql.twins(tx, op)
-    if overtaken := duplicates.concern(op, twins, twins, False, tx.now):
+    if overtaken := duplicates.concern(op, twins, False, tx.now):
         message += f" {overtaken.message}"
-    op.concern = revoking.doubt(op.concern, message, since)
+    op.concern = concerns.with_revocation(op.concern, message, since)
     if op.state is State.PENDING and (need := op.requirement):
         # Said at once, so that nobody can approve it from a page that does not say why.
         need = replace(need, code=op.concern.code, message=f"{message} {need.message}")
         op.requirement = need
-        waiting = still_waiting(need, op, cases.votes(tx, op), tx.now)
+        waiting = still_waiting(need, op, facts.votes_on(tx, op), tx.now)
         move(tx, engine, op, State.PENDING, waiting or op.reason, due_in=0)
     else:
         if op.state is State.READY:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import revoking
+from sayso.kernel import concerns
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation
 from sayso.kernel.principals import Identity, Principal
@@ -63,7 +63,7 @@ def as_staff_see(op: Operation) -> Operation:
     message = provenance.in_full(op.reason.message, op.origins)
     # A pending write's reason names a revocation itself. These have another cause to state.
     if op.state in (State.HELD, State.UNKNOWN):
-        message = " ".join([*revoking.told(op), message])
+        message = " ".join([*concerns.revocations(op), message])
     return replace(op, reason=replace(op.reason, message=message))
 
 

@@ -1,13 +1,12 @@
 """Whether a call is a retry, and whether its effect has been asked for before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Concern, Operation, Standing
+from sayso.kernel.operations import Concern, Operation, Reading, Standing
+from sayso.kernel.traits import Traits
 from sayso.values.reasons import CALLER, Reason, reason
-
-ALREADY_THERE = "The source system already shows a change with these values."
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +23,7 @@ class Twin:
     claimed_at: float | None
     superseded_by: str | None
     doubt: str | None = None  # why it may have been undone since it was applied
+    is_recent: bool = True  # it is still open, or ended within the tool's window
 
     @property
     def acted_at(self) -> float:
@@ -61,12 +61,29 @@ class Twin:
         return f"{start}, and its state is {self.state}."
 
 
-def in_force(twins: Sequence[Twin], window_seconds: int, now: float) -> list[Twin]:
-    return [t for t in twins if t.standing == "open" or now - t.changed_at < window_seconds]
+def that_count(twins: Sequence[Twin], tool: Traits, reading: Reading, now: float) -> list[Twin]:
+    """Without the applied ones that say nothing about this call."""
+    found = [
+        replace(t, is_recent=t.standing == "open" or now - t.changed_at < tool.window_seconds)
+        for t in twins
+    ]
+    if tool.is_fetch:
+        # A page goes stale, and fetching it again does no harm. A person's no still holds.
+        found = [twin for twin in found if twin.standing not in ("applied", "lapsed")]
+    if "alike" in (reading.baseline or {}).values():
+        # To correct the spelling of a value is a change of its own.
+        found = [twin for twin in found if twin.standing != "applied" or twin.is_same_effect]
+    if reading.undone:
+        # What a person took on may simply not be done yet, so a retry must not run alone.
+        found = [replace(t, standing="lapsed") if t.is_with_people else t for t in found]
+        # The record must have been read after the twin was applied to show that it was undone.
+        found = [t for t in found if t.standing != "applied" or t.changed_at >= reading.started_at]
+    return found
 
 
-def retried(recent: Sequence[Twin]) -> Twin | None:
+def retried(twins: Sequence[Twin]) -> Twin | None:
     """The operation that a call without a key is taken to be a retry of."""
+    recent = [twin for twin in twins if twin.is_recent]
     # Hearing "rejected" about a copy must not hide that the original was paid.
     order = ["open", "applied", "superseded", "rejected"]
     if any(twin.doubt for twin in recent):  # then an older copy may have been undone too
@@ -76,12 +93,12 @@ def retried(recent: Sequence[Twin]) -> Twin | None:
     return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
 
 
-def bound(operation: Operation, recent: Sequence[Twin]) -> Reason | None:
+def earlier_no(operation: Operation, twins: Sequence[Twin]) -> Reason | None:
     """A person's no covers the effect, whoever asks next and under whatever key."""
     if operation.repeat_of:
         return None
-    for twin in recent:
-        if twin.created_at > operation.created_at or not twin.is_same_effect:
+    for twin in twins:
+        if twin.created_at > operation.created_at or not (twin.is_recent and twin.is_same_effect):
             continue  # turning down a later copy, or a reworded one, says nothing about this one
         if twin.standing == "rejected":
             return reason("rejected", f"A person rejected the same change in {twin.id}.", CALLER)
@@ -92,12 +109,13 @@ def bound(operation: Operation, recent: Sequence[Twin]) -> Reason | None:
 
 
 def concern(
-    operation: Operation, twins: Sequence[Twin], recent: Sequence[Twin], grave: bool, now: float
+    operation: Operation, twins: Sequence[Twin], irreversible: bool, now: float
 ) -> Concern | None:
     """A cause to ask a person that has not been put to one yet.
 
-    `recent` are the twins in the tool's window. For a `grave` tool, older ones count too.
+    For a tool that is `irreversible`, twins from before its window count too.
     """
+    recent = [twin for twin in twins if twin.is_recent]
     if not operation.is_new:
         # Its reviewers cannot have known of a copy that came later and overtook it.
         known_until = operation.concern.raised_at if operation.concern else 0.0
@@ -118,12 +136,12 @@ def concern(
     for twin in sorted(recent, key=lambda twin: not twin.acted_at):
         if twin.standing in ("open", "applied"):
             return Concern("possible_duplicate", twin.story, now)
-    considered = twins if grave else recent
+    considered = twins if irreversible else recent
     for twin in considered:
         if twin.standing == "applied":
             message = f"{twin.id} had the same effect some time ago, and it cannot be undone."
             return Concern("possible_duplicate", message, now)
-        was_edited = twin.standing == "superseded" and twin in recent and not operation.editors
+        was_edited = twin.standing == "superseded" and twin.is_recent and not operation.editors
         if twin.standing == "rejected" or was_edited:
             return Concern("possible_duplicate", twin.story, now)
     for twin in considered:

@@ -58,7 +58,7 @@ class AlreadyApplied(Exception):
     """A fence came too late: the receiver has the operation id on record as applied."""
 
 
-class Finding(NamedTuple):
+class Comparison(NamedTuple):
     verdict: Literal["present", "absent", "pending", "reversed", "differs", "unreadable"]
     detail: str = ""
     effects: Sequence[Effect] = ()
@@ -115,15 +115,15 @@ def baseline(effects: Sequence[Effect], expected: Expected, own_ids: Collection[
     return {name: "set" if not respelt else "alike" if all(respelt) else "unlike"}
 
 
-def judge(
+def compare(
     effects: Sequence[Effect], operation_id: str, expected: Expected, before: Baseline | None
-) -> Finding:
+) -> Comparison:
     """Compare what the source shows with what was proposed."""
     own = [effect for effect in effects if effect.operation_id == operation_id]
     unlabelled = [effect for effect in effects if effect.operation_id is None]
     if before is None:
         if unlabelled and not own:
-            return Finding("absent", "effects that carry no operation id do not count")
+            return Comparison("absent", "effects that carry no operation id do not count")
         before, unlabelled = {}, []
     if len(effects) > 1:  # so it is a list, and what was on it before is somebody else's
         unlabelled = [effect for effect in unlabelled if effect.id not in before]
@@ -131,7 +131,7 @@ def judge(
     for effect in own + unlabelled:
         if lacking := [name for name in expected.values if name not in effect.values]:
             advice = "`confirms` can leave out what the source does not keep"
-            return Finding(
+            return Comparison(
                 "unreadable", f"the readback does not report {', '.join(lacking)}; {advice}"
             )
     matching = [
@@ -148,12 +148,12 @@ def judge(
         new = [each for each in unlabelled if each.id not in before and not expected.is_state]
         # It may be someone else's change, or ours gone wrong. Neither is proof.
         other = "the source shows a new change that is not the proposed one"
-        return Finding("unreadable", other, new) if new else Finding("absent")
+        return Comparison("unreadable", other, new) if new else Comparison("absent")
     standing = [effect for effect in own if effect.status != "failed"]
     if not standing:
-        return Finding("reversed", "", own, basis)
+        return Comparison("reversed", "", own, basis)
     if len(standing) > 1:
-        return Finding("differs", f"it shows the effect {len(standing)} times", own, basis)
+        return Comparison("differs", f"it shows the effect {len(standing)} times", own, basis)
     if differences := expected.differences(standing[0]):
-        return Finding("differs", f"it shows another {', '.join(differences)}", own, basis)
-    return Finding("present" if standing[0].status == "applied" else "pending", "", own, basis)
+        return Comparison("differs", f"it shows another {', '.join(differences)}", own, basis)
+    return Comparison("present" if standing[0].status == "applied" else "pending", "", own, basis)

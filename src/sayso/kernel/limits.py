@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 
 from sayso.kernel.proposals import Content
 from sayso.values import amounts, durations, spelling
@@ -43,7 +44,7 @@ class Limit:
             value = getattr(content, "caller" if self.per == "agent" else self.per)
         return key(content.tenant, self.per, value)
 
-    def passed_by(self, used: Usage, units: int | None, currency: str | None) -> str | None:
+    def passed_by(self, used: Usage, total: Decimal | None, currency: str | None) -> str | None:
         """What one more call would pass, in a sentence."""
         per = self.per.removeprefix(ARGUMENT)
         scope = f"per {per} in {durations.describe(self.window_seconds)} ({self.name})"
@@ -51,10 +52,10 @@ class Limit:
             return f"It would pass the limit of {self.count} calls {scope}."
         if not self.ceilings:
             return None
-        if units is None:
+        if total is None:
             return f"It names no amount to count against the limit {scope}."
         if currency is None or currency not in self.ceilings:
             return f"The limit {scope} sets no amount in {currency}."
-        if used.units + units > amounts.units(self.ceilings[currency]):
+        if used.units + amounts.units(total) > amounts.units(self.ceilings[currency]):
             return f"It would pass the limit of {self.ceilings[currency]} {currency} {scope}."
         return None

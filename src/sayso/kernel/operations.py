@@ -14,6 +14,8 @@ from sayso.values.reasons import Reason
 
 FOREVER = 1e15
 
+_FACT_NAMES = ("outcome", "refusal", "redeemed_at", "closed_at", "ended_at", "retry_at")
+_FACTS = attrgetter(*_FACT_NAMES)
 _MINE = attrgetter("id", "tenant", "initiator", "caller", "tool", "target")
 _ITS = attrgetter("operation", "tenant", "initiator", "caller", "tool", "target")
 
@@ -24,7 +26,7 @@ Standing = Literal["open", "applied", "rejected", "superseded", "lapsed"]
 
 # What came of one send. None: it is still out, or its node died.
 # "accepted": the receiver will do it later. "rate_limited": it turned the request away for now.
-Outcome = Literal["acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
+SendOutcome = Literal["acknowledged", "accepted", "declined", "rate_limited", "not_sent", "lost"]
 
 # What an item was, before the send, to a source that stores no operation id. "old": somebody
 # else's. The rest are for the record itself, which had other values, the proposed ones, those in
@@ -64,6 +66,15 @@ class Observation(NamedTuple):
     verdict: str
     detail: str
     effects: list[Document]
+
+
+class Neighbour(NamedTuple):
+    """Another write that holds the target, or held it while the record was being read."""
+
+    id: str
+    state: State
+    holds_it_now: bool
+    is_in_doubt: bool
 
 
 @dataclass(slots=True)
@@ -122,6 +133,9 @@ class Operation:
     def is_new(self) -> bool:
         return not self.changed_at
 
+    def copy(self) -> "Operation":
+        return Operation(*_FIELDS(self))
+
     def end_redemptions(self) -> None:
         """From now on a guarded receiver that asks about any of its attempts is told no."""
         self.sends = [replace(send, redeemable=False) for send in self.sends]
@@ -177,6 +191,16 @@ class Operation:
             return None
         return content if _MINE(self) == _ITS(content) else None
 
+    @property
+    def as_counted(self) -> Content:
+        """As limits see it: a sub-agent spends from the limits of the agent at the top."""
+        content = self.content
+        assert content
+        return replace(content, caller=self.delegators[0]) if self.delegators else content
+
+
+_FIELDS = attrgetter(*Operation.__slots__)
+
 
 @dataclass(slots=True)
 class Send:
@@ -188,7 +212,7 @@ class Send:
     claimed_at: float
     snapshot: Snapshot | None = None  # only where it differs from the proposal's
     baseline: Baseline | None = None
-    outcome: Outcome | None = None
+    outcome: SendOutcome | None = None
     refusal: Reason | None = None
     redeemed_at: float | None = None
     closed_at: float | None = None  # from when it can no longer land
@@ -199,6 +223,12 @@ class Send:
     @property
     def never_ran(self) -> bool:
         return self.outcome in ("declined", "rate_limited", "not_sent")
+
+    def completed_by(self, other: "Send") -> "Send":
+        """Each fact is recorded once, so a slow node cannot undo what another has recorded."""
+        if self.redeemable and not any(_FACTS(self)):
+            return other
+        return replace(self, **{n: getattr(self, n) or getattr(other, n) for n in _FACT_NAMES})
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,6 +244,14 @@ class Reading:
     nothing_to_remove: bool = False  # it is missing, and that is all that this call asks for
     failure: str | None = None
     drifted: bool = False  # the failure is that the tool's server differs from its pin
+
+    @property
+    def lacks_record(self) -> bool:
+        return self.missing and not self.nothing_to_remove
+
+    @property
+    def saw_the_source(self) -> bool:
+        return self.snapshot is not None or self.baseline is not None or self.nothing_to_remove
 
     @property
     def is_so_already(self) -> bool:

@@ -82,7 +82,7 @@ class Halt:
     responsible: str
     thrown_at: float
     thrown_in: str  # the tenant of whoever threw it
-    kind: Literal["halt", "reconciliation"] = "halt"  # the second stops nothing; see `restoring`
+    kind: Literal["halt", "reconciliation"] = "halt"  # the second stops nothing; see `concerns`
 
     def covers(self, tenant: str, tool: str, build: str, agents: Sequence[str]) -> bool:
         return (

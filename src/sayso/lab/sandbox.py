@@ -17,7 +17,7 @@ from sayso.policy.check.weaknesses import Weakness
 from sayso.project import loading
 from sayso.project.gate import Gate
 from sayso.wire.replies import OpenedRun, Operation
-from sayso.writes import dispatch, operations_sql
+from sayso.writes import operations_sql, waiting
 
 _WAIT_SECONDS = 60
 
@@ -48,7 +48,7 @@ class Sandbox:
                 lambda tx: (operations_sql.get(tx, operation_id), tx.now)
             )
             if found.state is State.PENDING:
-                await dispatch.advance(engine, found, now)
+                await waiting.advance(engine, found, now)
 
         self.gate._block(advance)
         return self.settled(self.agent.get(operation_id))

@@ -9,9 +9,10 @@ from sayso.audit import audit_sql
 from sayso.db import migrate
 from sayso.db.base import WORK_IS_DUE, Store, Tx
 from sayso.kernel.lifecycle import UNSENT
+from sayso.kernel.timing import LEASE_SECONDS
 from sayso.node import rules_sql
 from sayso.node.rules_sql import InForce
-from sayso.node.runtime import LEASE_SECONDS, Engine
+from sayso.node.runtime import Engine
 from sayso.values.errors import ConfigError, Unavailable
 from sayso.writes import schedule_sql
 

@@ -30,9 +30,11 @@ class Tally:
         self.stays: defaultdict[tuple[str, State], Stays] = defaultdict(Stays)
         self.requests: Counter[tuple[str, str, str]] = Counter()  # by method, path and outcome
 
-    def note(self, tx: Tx, op: Operation, source: State | None, actor: str | None) -> None:
-        """Call it before `changed_at` moves on. It counts only if the transaction commits."""
-        code, seconds = op.reason.code if op.reason else "", max(tx.now - op.changed_at, 0.0)
+    def note(
+        self, tx: Tx, op: Operation, source: State | None, since: float, actor: str | None
+    ) -> None:
+        """It was in `source` from `since`. This counts only if the transaction commits."""
+        code, seconds = op.reason.code if op.reason else "", max(tx.now - since, 0.0)
         tx.after_commit.append(partial(self._moved, op, source, op.state, code, seconds, actor))
 
     def _moved(

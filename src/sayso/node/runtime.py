@@ -17,21 +17,20 @@ from sayso.audit.keyring import Keyring
 from sayso.db import migrate
 from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Store, T, Tx
 from sayso.kernel.operations import Operation
+from sayso.kernel.traits import Traits
 from sayso.node.admission import CALLS, DUE_WORK, Load
 from sayso.node.counters import Tally
 from sayso.node.rules_sql import Rules
 from sayso.node.waiters import Waiters
 from sayso.policy.compiled import Policy
 from sayso.tools.declaration import Declaration
+from sayso.tools.traits import traits_of
 from sayso.values.documents import digest
 from sayso.values.errors import NotFound, SaysoError
-from sayso.values.reasons import ADMIN
 from sayso.writes import operations_sql
 
-# How long a node may be silent before another takes over its sends. Renewed while it lives.
-LEASE_SECONDS = 6.0
-
 _TOOL_THREADS = CALLS.tool + DUE_WORK.tool  # so that what was admitted need not wait for one
+_GONE = Traits()
 _PACKAGE = str(Path(__file__).parent.parent)
 
 log = logging.getLogger("sayso")
@@ -98,6 +97,14 @@ class Engine:
         parts = [builds, self.release, self.development, migrate.newest()]
         return digest(repr(parts).encode())
 
+    @cached_property
+    def traits(self) -> dict[str, Traits]:
+        return {name: traits_of(tool) for name, tool in self.tools.items()}
+
+    def traits_of(self, op: Operation) -> Traits:
+        """A stored operation may outlive its tool."""
+        return self.traits.get(op.tool, _GONE)
+
     def announce_work(self, tx: Tx) -> None:
         """To every node: this one may be stopping, full or out of date."""
         tx.after_commit.append(self.work_is_due.set)
@@ -121,24 +128,15 @@ class Engine:
             log.error("The gate failed at a step, and will come back to it: %s", whereabouts(error))
 
     def owner_of(self, op: Operation) -> str:
-        tool = self.tools.get(op.tool)
-        return tool.owner if tool else ADMIN
+        return self.traits_of(op).owner
 
     async def change(
         self, op: Operation, body: Callable[[Tx, Operation], T], locks: Iterable[str] = ()
     ) -> T:
         """Run `body` on the operation as it is stored now, with its subject locked."""
-
-        def change(tx: Tx) -> T:
-            current = operations_sql.get(tx, op.id)
-            if current.proposal == op.proposal:
-                current.proposal = op.proposal  # the same bytes, already hashed and parsed
-            return body(tx, current)
-
+        look_up = partial(operations_sql.find, operation_id=op.id)
         return await self.store.write_briefly(
-            change,
-            [*op.locks, *locks],
-            lambda tx: operations_sql.find(tx, op.id),
+            partial(_on_current, op, body), [*op.locks, *locks], look_up
         )
 
     async def find(self, operation_id: str) -> Operation:
@@ -146,6 +144,13 @@ class Engine:
         if op := await self.store.read_briefly(look_up, look_up):
             return op
         raise no_such_operation()
+
+
+def _on_current(op: Operation, body: Callable[[Tx, Operation], T], tx: Tx) -> T:
+    current = operations_sql.get(tx, op.id)
+    if current.proposal == op.proposal:
+        current.proposal = op.proposal  # the same bytes, already hashed and parsed
+    return body(tx, current)
 
 
 def no_such_operation() -> NotFound:

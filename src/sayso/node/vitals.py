@@ -5,13 +5,13 @@ from typing import NamedTuple
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.node import cluster, rules_sql, vitals_sql
 from sayso.node.runtime import Engine
 from sayso.node.vitals_sql import Backlog
 from sayso.values.errors import Forbidden
 from sayso.values.reasons import ADMIN, INVESTIGATOR
-from sayso.writes import cases
+from sayso.writes import facts
 
 MONITOR = "monitor"
 
@@ -43,8 +43,8 @@ async def read(engine: Engine, token: str) -> Vitals:
             vitals_sql.outbox(tx),
             vitals_sql.unsealed(tx),
             sum(each.kind == "halt" for each in halts),
-            restoring.reconciliation(halts) is not None,
-            {name: cases.is_accepted(tx, engine, name, tool.build) for name, tool in tools},
+            concerns.reconciliation(halts) is not None,
+            {name: facts.is_accepted(tx, engine, name, tool.build) for name, tool in tools},
             cluster.difference(engine, rules_sql.in_force(tx)) is None,
         )
 

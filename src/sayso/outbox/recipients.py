@@ -13,7 +13,7 @@ from sayso.node.runtime import Engine, Timing, log, new_id, whereabouts
 from sayso.outbox import outbox_sql
 from sayso.outbox.outbox_sql import Backlog, Message, Notice, Stage
 from sayso.values.reasons import ADMIN, CALLER, INITIATOR
-from sayso.writes import cases, operations_sql
+from sayso.writes import facts, operations_sql
 
 LATE_SECONDS = 300.0
 
@@ -103,7 +103,7 @@ def _audience(
         for to, reader in _readers(tx, op.tenant, book).items()
         if visibility.may_see(engine, reader, op)
     }
-    cast = cases.votes(tx, op)
+    cast = facts.votes_on(tx, op)
 
     def named(responsible: str) -> list[Recipient]:
         if responsible in (CALLER, INITIATOR):

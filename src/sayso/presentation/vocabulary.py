@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.kernel.lifecycle import State
 from sayso.presentation.spans import Span, value, words
 from sayso.values import provenance
@@ -68,7 +68,7 @@ def is_settling(op: Operation) -> bool:
 
 def may_have_been_made(op: Operation) -> bool:
     """It was stopped after a restore, which may have made the gate forget that it had sent it."""
-    return bool(op.reason and op.reason.next_step == restoring.LOOK_FIRST)
+    return bool(op.reason and op.reason.next_step == concerns.LOOK_FIRST)
 
 
 def parties(op: Operation) -> str:

@@ -22,6 +22,7 @@ from sayso.kernel.lifecycle import MOVING
 from sayso.kernel.principals import Kind
 from sayso.node import cluster, tracing
 from sayso.node.runtime import Engine
+from sayso.node.worker import Worker
 from sayso.notify.courier import Courier
 from sayso.policy.compiled import Policy
 from sayso.project import loading
@@ -30,7 +31,6 @@ from sayso.values.errors import ConfigError, SaysoError, Unavailable
 from sayso.wire import requests
 from sayso.wire.replies import Operation
 from sayso.wire.routes import CALL, EDIT, In, Out, Route
-from sayso.writes.worker import Worker
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sayso.identity import visibility
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.kernel.lifecycle import IN_DOUBT, State
 from sayso.kernel.operations import Operation
 from sayso.kernel.principals import Identity
@@ -43,8 +43,8 @@ async def listing(
             [views.shown(replies.Origin, each) for each in op.origins],
             owner,
             tool.manual if tool else None,
-            may_be_made=restoring.is_doubted(op)
-            or bool(op.reason and op.reason.next_step == restoring.LOOK_FIRST),
+            may_be_made=concerns.is_restored(op)
+            or bool(op.reason and op.reason.next_step == concerns.LOOK_FIRST),
             may_recheck=state not in _FINAL,
             may_take_over=state is State.HELD and has_a_say,
             may_record_finding=state in IN_DOUBT and person.holds(owner),

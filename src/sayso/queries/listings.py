@@ -3,10 +3,10 @@
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.checks import Votes
 from sayso.kernel.lifecycle import AWAITED, State
 from sayso.kernel.operations import Operation
 from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.votes import Votes
 from sayso.node import follow
 from sayso.node.runtime import Engine, no_such_operation
 from sayso.queries import previews, views
@@ -17,7 +17,7 @@ from sayso.values.documents import Document
 from sayso.values.errors import Forbidden, InvalidInput
 from sayso.values.reasons import INVESTIGATOR
 from sayso.wire import replies, requests
-from sayso.writes import cases, operations_sql, trail_sql
+from sayso.writes import facts, operations_sql, trail_sql
 
 _MOST_SCANNED = 2_000
 _MOST_OBSERVATIONS = 50
@@ -42,7 +42,7 @@ async def listing(
     def wanted(tx: Tx, op: Operation) -> bool:
         is_listed = visibility.may_see(engine, identity, op) and visibility.is_in_run(identity, op)
         return is_listed and (
-            not request.decidable or can_decide(identity.caller, op, cases.votes(tx, op), tx.now)
+            not request.decidable or can_decide(identity.caller, op, facts.votes_on(tx, op), tx.now)
         )
 
     def scan(tx: Tx) -> tuple[list[Operation], str | None]:
@@ -104,7 +104,7 @@ async def with_preview(engine: Engine, op: Operation, seen: replies.Review) -> r
 
 def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> replies.Review:
     """For someone who is known to be allowed to see it."""
-    tool, content, cast = engine.tools.get(op.tool), op.content, cases.votes(tx, op)
+    tool, content, cast = engine.tools.get(op.tool), op.content, facts.votes_on(tx, op)
     is_staff = visibility.oversees(engine, reader, op)
     record = op.proposal.snapshot if is_staff else None
     seen = trail_sql.observations(tx, op, _MOST_OBSERVATIONS) if is_staff else []

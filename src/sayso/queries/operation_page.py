@@ -18,7 +18,7 @@ from sayso.runs import runs_sql
 from sayso.values.errors import Forbidden
 from sayso.values.money import TOTAL
 from sayso.wire import replies
-from sayso.writes import cases, operations_sql
+from sayso.writes import facts, operations_sql
 
 _MOST_SIMILAR = 5
 
@@ -91,7 +91,7 @@ def _progress(op: Operation, events: int) -> str:
 
 def _obstacle(tx: Tx, engine: Engine, person: Principal, op: Operation) -> str | None:
     try:
-        decide.check_eligible(person, decide.seats_of(engine, op), cases.votes(tx, op))
+        decide.check_eligible(person, decide.seats_of(engine, op), facts.votes_on(tx, op))
     except Forbidden as refusal:
         return refusal.message
     return None

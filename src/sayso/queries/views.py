@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 
 from sayso.controls import builds_sql, drills_sql
 from sayso.db.base import Tx
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
 from sayso.values import sentences
 from sayso.wire import replies
-from sayso.writes import cases
+from sayso.writes import facts
 
 R = TypeVar("R", bound=replies.Reply)
 
@@ -71,7 +71,7 @@ def operation(op: Operation, *, replayed: bool = False) -> replies.Operation:
 def _summary(op: Operation, replayed: bool) -> str:
     parts = ["Done." if op.state is State.SUCCEEDED and not op.is_write else _HEADLINES[op.state]]
     said = f"{op.reason.message} {op.reason.next_step}" if op.reason else ""
-    if op.state is State.REFUSED and (restoring.DOUBT in said or restoring.LOOK_FIRST in said):
+    if op.state is State.REFUSED and (concerns.RESTORED in said or concerns.LOOK_FIRST in said):
         parts = ["Stopped."]
     elif op.is_settling:
         parts = ["The source system has taken it, and has not finished."]
@@ -124,7 +124,7 @@ def tool(tx: Tx, engine: Engine, it: Declaration) -> replies.Tool:
         enforces_version=it.enforces_version,
         build=it.build,
         release=engine.release,
-        accepted=cases.is_accepted(tx, engine, it.name, it.build),
+        accepted=facts.is_accepted(tx, engine, it.name, it.build),
         accepted_by=acceptance[0] if acceptance else None,
         drill=drills_sql.standing(tx, it.name, it.build, engine.release),
     )

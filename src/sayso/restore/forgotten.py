@@ -15,29 +15,31 @@ from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import evidence, restoring
-from sayso.kernel.evidence import Finding
+from sayso.kernel import authorize, concerns, evidence
+from sayso.kernel.evidence import Comparison
+from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.operations import FOREVER, Operation, Send
-from sayso.kernel.outcomes import USUAL_LAG_SECONDS
 from sayso.kernel.policy import Question
+from sayso.kernel.timing import SOURCE_RETRY_SECONDS, backoff
 from sayso.node.runtime import Engine, Past, log, new_id
 from sayso.outbox import notices
 from sayso.restore import restores_sql
+from sayso.restore.doubts import may_be_made
 from sayso.values.documents import Document
 from sayso.values.reasons import reason
 from sayso.writes import (
-    cases,
-    dispatch,
+    claim,
+    confirm,
+    facts,
     operations_sql,
     readback,
     schedule_sql,
     sources,
     trail_sql,
-    verify,
+    waiting,
 )
-from sayso.writes.evaluate import SOURCE_RETRY_SECONDS
-from sayso.writes.moves import backoff, may_be_forgotten, move
+from sayso.writes.moves import move
 
 _LOOKING_SECONDS = 86_400  # for a write that has ended. Until then retention keeps it.
 _LONGEST_PAUSE_SECONDS = 300
@@ -46,13 +48,13 @@ _BRIEF_SECONDS = 3.0  # how long a person waits for it
 
 
 class Search(NamedTuple):
-    finding: Finding
+    shown: Comparison
     reader: str = ""  # empty if nobody could look
     has_lookalike: bool = False  # the source has the same change, but not under this operation's id
 
     @property
     def is_found(self) -> bool:
-        return self.finding.verdict not in ("absent", "unreadable")
+        return self.shown.verdict not in ("absent", "unreadable")
 
 
 def note_server(tx: Tx, engine: Engine) -> None:
@@ -63,37 +65,37 @@ def note_server(tx: Tx, engine: Engine) -> None:
         engine.past = Past(server, max(tx.now, restores_sql.last_entry_at(tx)))
 
 
-async def advance(engine: Engine, op: Operation, now: float) -> dispatch.Sending:
-    """As `dispatch.advance`, but it first looks for a write that the gate may have forgotten."""
+async def advance(engine: Engine, op: Operation, now: float) -> None:
+    """As `waiting.advance`, but it first looks for a write that the gate may have forgotten."""
     seen = await _search_if_old(engine, op)
     if seen is None:
-        return await dispatch.advance(engine, op, now)
+        return await waiting.advance(engine, op, now)
     if seen.is_found:
         await _count_as_sent(engine, op, seen)
         return None
-    is_unread = seen.finding.verdict == "unreadable"
+    is_unread = seen.shown.verdict == "unreadable"
     # A restart is no cause for suspicion, so one good reading since then is enough.
-    is_unsure = is_unread and (restoring.is_doubted(op) or op.id not in engine.past.cleared)
+    is_unsure = is_unread and (concerns.is_restored(op) or op.id not in engine.past.cleared)
     if _is_too_soon(engine, op, now, is_unsure):
         await engine.change(op, lambda tx, op: _look_again(tx, engine, op, 1.0))
         return None
     if is_unsure:
-        cause = f"it may have been made already, and the readback failed: {seen.finding.detail}"
-        await dispatch.advance(engine, op, now, failure=cause)
+        cause = f"it may have been made already, and the readback failed: {seen.shown.detail}"
+        await waiting.advance(engine, op, now, failure=cause)
         pause = max(backoff(now - engine.past.until, _LONGEST_PAUSE_SECONDS), SOURCE_RETRY_SECONDS)
         await engine.change(op, lambda tx, op: _look_again(tx, engine, op, pause))
         return None
     tool = engine.tools[op.tool]
     # Where the source keeps no operation id, only a person can tell whose change that is.
     may_be_its_own = seen.has_lookalike and bool(tool.readback and tool.readback.reads_before)
-    return await dispatch.advance(engine, op, now, already_there=may_be_its_own)
+    return await waiting.advance(engine, op, now, already_there=may_be_its_own)
 
 
 def _is_too_soon(engine: Engine, op: Operation, now: float, is_unsure: bool) -> bool:
     """Whether to wait a little: for a source that lags, or for one that is starting up too."""
     tool = engine.tools[op.tool]
     source = tool.readback
-    if op.state is State.PENDING or restoring.is_doubted(op) or not source:
+    if op.state is State.PENDING or concerns.is_restored(op) or not source:
         return False
     lag = source.lag_seconds or (USUAL_LAG_SECONDS if tool.irreversible else 0.0)
     if now < engine.past.until + min(lag, _PATIENCE_SECONDS):
@@ -111,7 +113,7 @@ def _look_again(tx: Tx, engine: Engine, op: Operation, seconds: float) -> None:
 
 def keep_looking(tx: Tx, engine: Engine, op: Operation) -> None:
     """After a person's act has rescheduled it, which may have dropped a look that was owed."""
-    is_owed = restoring.is_doubted(op) or may_be_forgotten(engine, op)
+    is_owed = may_be_made(engine, op)
     if op.state in (State.PENDING, State.HELD) and is_owed:
         schedule_sql.set_due(tx, op.id, tx.now)
         engine.announce_work(tx)
@@ -133,7 +135,7 @@ async def look_after_stop(engine: Engine, op: Operation) -> None:
     seen = await _search(engine, op)
     # A person who records a finding has weighed whatever else the source shows.
     counts = ("present", "pending", *["differs"] * (op.state is State.REFUSED))
-    if seen.finding.verdict in counts:
+    if seen.shown.verdict in counts:
         await _count_as_sent(engine, op, seen)
         return
 
@@ -142,9 +144,9 @@ async def look_after_stop(engine: Engine, op: Operation) -> None:
             return
         age, current.due_at = tx.now - current.changed_at, None
         if seen.is_found:
-            verify.observe(tx, current, seen.finding, seen.reader)
+            confirm.observe(tx, current, seen.shown, seen.reader)
         if age < _LOOKING_SECONDS:
-            is_read = seen.reader and seen.finding.verdict != "unreadable"
+            is_read = seen.reader and seen.shown.verdict != "unreadable"
             pause = max(age, 1.0) if is_read else backoff(age, _LONGEST_PAUSE_SECONDS)
             current.due_at = tx.now + pause
             engine.announce_work(tx)
@@ -158,19 +160,19 @@ async def _search_if_old(engine: Engine, op: Operation) -> Search | None:
     tool = engine.tools.get(op.tool)
     if not (tool and tool.readback and op.content):
         return None
-    if dispatch.misfit(tool, op):  # the new build will refuse it, and cannot read it back either
+    if waiting.misfit(tool, op):  # the new build will refuse it, and cannot read it back either
         engine.past.cleared.add(op.id)
         return None
     # `sayso restore --in-place` can also mark a database under a running node.
     if op.created_at > engine.past.until and not (
-        restoring.is_doubted(op)
+        concerns.is_restored(op)
         and await engine.store.read(lambda tx: restores_sql.was_in_a_backup(tx, op))
     ):
         return None
     past, seen = engine.past, await _search(engine, op)
     if seen.has_lookalike:
         past.cleared.discard(op.id)
-    elif seen.reader and seen.finding.verdict == "absent":
+    elif seen.reader and seen.shown.verdict == "absent":
         past.cleared.add(op.id)
     return seen
 
@@ -179,20 +181,20 @@ async def _search(engine: Engine, op: Operation) -> Search:
     tool, content = engine.tools.get(op.tool), op.content
     reader = await engine.store.read(lambda tx: reader_of(tx, engine, op))
     if not (tool and tool.readback and content and reader):
-        return Search(Finding("absent"))
+        return Search(Comparison("absent"))
     try:
         shown = await readback.effects(engine, tool, content, reader, of_all=True)
         expected = readback.expected(tool, content)
-        finding = evidence.judge(shown, op.id, expected, None)
+        finding = evidence.compare(shown, op.id, expected, None)
         if finding.effects:
             # Some readbacks put the id that they are asked about on whatever they find.
             made_up = replace(content, operation=new_id("op"))
             echoed = await readback.effects(engine, tool, made_up, reader)
             if any(each.operation_id for each in echoed):
-                finding = Finding("absent")
+                finding = Comparison("absent")
         is_alike = any(each.status != "failed" and not expected.differences(each) for each in shown)
     except sources.FAULTS as error:
-        return Search(Finding("unreadable", sources.describe(error)), reader)
+        return Search(Comparison("unreadable", sources.describe(error)), reader)
     return Search(finding, reader, is_alike and not tool.readback.is_state)
 
 
@@ -201,8 +203,12 @@ def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
     tool, caller = engine.tools.get(op.tool), principals_sql.principal(tx, op.tenant, op.caller)
     if not (tool and tool.readback and op.content and caller):
         return None
-    facts = Question(op.content, op.proposal.snapshot, op.origins)
-    return cases._reader(tx, engine, tool, facts, caller)
+    question, rules = (
+        Question(op.content, op.proposal.snapshot, op.origins),
+        engine.policy.tools[op.tool],
+    )
+    verifier = facts.verifier_of(tx, engine, op)
+    return authorize.reader_of(engine.traits[op.tool], rules, question, caller, verifier)
 
 
 async def _count_as_sent(engine: Engine, op: Operation, seen: Search) -> None:
@@ -219,33 +225,31 @@ async def _count_as_sent(engine: Engine, op: Operation, seen: Search) -> None:
 
 
 def _stand_in_for_the_claim(tx: Tx, engine: Engine, op: Operation, reader: str) -> None:
-    is_known = restores_sql.was_in_a_backup(tx, op) or restoring.reconciliation(halts_sql.halts(tx))
+    is_known = restores_sql.was_in_a_backup(tx, op) or concerns.reconciliation(halts_sql.halts(tx))
     if not is_known:
         restores_sql.discover(tx, engine.home, new_id("restore", tx.now), engine.past.until)
         engine.announce_work(tx)
         told = "The source has %s, which is unsent in the database. %s See: sayso reconcile"
-        tx.after_commit.append(lambda: log.error(told, op.id, restoring.WENT_BACK))
-    op.concern, op.claimed_at = restoring.doubt(op.concern, tx.now), tx.now
+        tx.after_commit.append(lambda: log.error(told, op.id, restores_sql.WENT_BACK))
+    op.concern, op.claimed_at = concerns.with_restore(op.concern, tx.now), tx.now
     nobody: Document = {"approvers": [], "rules": [], "grant": None, "forgotten": True}
     op.sends = [Send(1, op.digest, nobody | {"reader": reader}, tx.now)]
 
 
 def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
     """Count it against the limits, and settle it as any sent write is, by what was read."""
-    assert op.content
     if op.state not in UNSENT and op.reason:
         # The reason is about to be replaced, and it may hold what a person said.
         ending = f"It had been closed: {op.reason.message}"
-        verify.observe(tx, op, seen.finding._replace(detail=ending), seen.reader)
+        confirm.observe(tx, op, seen.shown._replace(detail=ending), seen.reader)
     audit_sql.record(tx, op.tenant, seen.reader, "found_sent", op.id, digest=op.digest)
     op.end_redemptions()
     trail_sql.release(tx, op.id)
-    spent = cases.units(engine.tools[op.tool], op.content) or 0
-    trail_sql.reserve(tx, engine.policy.tools[op.tool].limits, cases.counted(op), spent)
+    claim.reserve(tx, engine, op)
     op.evidence = None
     if op.state in UNSENT:
         op.state = State.RUNNING  # the move that the gate has forgotten
     why = reason("outcome_unknown", "The source shows that it was sent.", engine.owner_of(op))
     move(tx, engine, op, State.UNKNOWN, why)
-    verify.settle(tx, engine, op, verify.Look(op.state, op.sends, tx.now, seen.finding))
+    confirm.settle(tx, op, engine, Look(op.state, op.sends, tx.now, seen.shown))
     notices.note_found(tx, engine, op)

@@ -3,7 +3,7 @@
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import people, visibility
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.kernel.evidence import Effect, Expected
 from sayso.kernel.lifecycle import UNSENT
 from sayso.kernel.operations import Operation
@@ -24,7 +24,7 @@ async def with_existing(
 ) -> replies.Review:
     """Beside a write that the gate may have forgotten making, what the source shows now."""
     if not (
-        op.state in UNSENT and restoring.is_doubted(op) and visibility.oversees(engine, viewer, op)
+        op.state in UNSENT and concerns.is_restored(op) and visibility.oversees(engine, viewer, op)
     ):
         return seen
     return seen.model_copy(update={"existing": await _existing(engine, op)})
@@ -96,7 +96,7 @@ async def end(
                 f"Only a person of {engine.home} who is an administrator, or who owns every tool"
                 " that writes, may end a reconciliation."
             )
-        if not (current := restoring.reconciliation(halts_sql.halts(tx))):
+        if not (current := concerns.reconciliation(halts_sql.halts(tx))):
             raise Conflict("The gate is not being reconciled.", code="not_reconciling")
         restores_sql.end(tx, current, actor.name, request.comment)
         return _status(tx, engine, actor)
@@ -106,7 +106,7 @@ async def end(
 
 def _status(tx: Tx, engine: Engine, viewer: Principal) -> replies.Reconciliation:
     in_force = halts_sql.halts(tx)
-    current = restoring.reconciliation(in_force)
+    current = concerns.reconciliation(in_force)
     return replies.Reconciliation.model_validate(
         {
             "active": current is not None,
@@ -124,5 +124,5 @@ def _status(tx: Tx, engine: Engine, viewer: Principal) -> replies.Reconciliation
 
 def notices(tx: Tx) -> list[str]:
     """For the log of a gate that starts."""
-    current = restoring.reconciliation(halts_sql.halts(tx))
+    current = concerns.reconciliation(halts_sql.halts(tx))
     return [f"{current.reason} Every write needs review. See: sayso reconcile"] if current else []

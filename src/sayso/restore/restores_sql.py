@@ -6,13 +6,17 @@ from datetime import UTC, datetime
 from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
-from sayso.kernel import duplicates, restoring
+from sayso.kernel import concerns, duplicates
 from sayso.kernel.lifecycle import HOLDS_TARGET, UNSENT
 from sayso.kernel.operations import FOREVER, Concern, Operation
 from sayso.kernel.principals import Halt
 from sayso.values.reasons import ADMIN
 from sayso.writes import operations_sql, trail_sql
 
+WENT_BACK = (
+    "The gate's database went back in time: a source has a write that the gate had forgotten."
+    " It may have forgotten others, and revocations too."
+)
 BY = "sayso restore"  # no principal's name has a space
 
 # Grants and sessions may have been used up or ended since, and are cheap to make again.
@@ -35,7 +39,7 @@ def last_entry_at(tx: Tx) -> float:
 def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, object]:
     """For a transaction that overlaps with no other. Returns what was done."""
     until = datetime.fromtimestamp(last_entry_at(tx), UTC).isoformat(timespec="seconds")
-    if earlier := restoring.reconciliation(halts_sql.halts(tx)):
+    if earlier := concerns.reconciliation(halts_sql.halts(tx)):
         forgotten = earlier.reason  # its gap is not closed yet, and began sooner
         halts_sql.lift_halt(tx, earlier.id)
     else:
@@ -61,7 +65,7 @@ def discover(tx: Tx, home: str, reconciliation_id: str, before: float) -> None:
 
     There is no halt: the evidence is one source's word, which must not stop every tenant's reads.
     """
-    why = restoring.WENT_BACK
+    why = WENT_BACK
     it = Halt(reconciliation_id, None, None, None, None, why, BY, ADMIN, tx.now, home)
     halts_sql.add_halt(tx, replace(it, kind="reconciliation"))
     _doubt_open_writes(tx, before)
@@ -85,15 +89,12 @@ def _revoke_grants(tx: Tx) -> int:
 
 
 def _doubt(tx: Tx, op: Operation) -> Concern:
-    earlier = op.concern
     # A later concern hides the copies that overtook it before, so they are named now.
     twins = operations_sql.twins(tx, op) if op.state in UNSENT else []
-    if overtaken := duplicates.concern(op, twins, twins, False, tx.now):
-        message = f"{earlier.message} {overtaken.message}" if earlier else overtaken.message
-        earlier = Concern((earlier or overtaken).code, message, tx.now)
+    earlier = concerns.add(op.concern, duplicates.concern(op, twins, False, tx.now))
     # This machine's clock may be behind the one that dated them.
     dates = [op.claimed_at or 0.0, *(each.given_at for each in trail_sql.approvals(tx, op.id))]
-    return restoring.doubt(earlier, max(tx.now, *dates))
+    return concerns.with_restore(earlier, max(tx.now, *dates))
 
 
 def _tenants(tx: Tx, home: str) -> list[str]:
@@ -123,6 +124,6 @@ def count_unsent(tx: Tx, tenant: str | None) -> int:
     (count,) = tx.rows(
         "SELECT COUNT(*) FROM operations WHERE state IN ('pending', 'held', 'ready')"
         " AND tenant = COALESCE(?, tenant) AND concern LIKE ?",
-        *(tenant, f"%{restoring.DOUBT}%"),
+        *(tenant, f"%{concerns.RESTORED}%"),
     )[0]
     return int(count)

@@ -13,7 +13,7 @@ from sayso.kernel.review import Requesters
 from sayso.kernel.runs import Grant, Maker, Run
 from sayso.node.runtime import Engine, new_id
 from sayso.queries.views import shown
-from sayso.runs import issuers, runs_sql
+from sayso.runs import backing, issuers, runs_sql
 from sayso.runs.opening import may_see, visible
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts, durations
@@ -27,7 +27,7 @@ from sayso.values.errors import (
 )
 from sayso.values.money import TOTAL
 from sayso.wire import replies, requests
-from sayso.writes import schedule_sql, waivers
+from sayso.writes import schedule_sql
 
 _USUAL_SECONDS = 3_600
 _MOST_GRANTS = 200
@@ -171,12 +171,12 @@ def _store(
     tx: Tx, engine: Engine, identity: Identity, grant: Grant, exchanged: str | None
 ) -> replies.Grant:
     actor, run = _open_run(tx, engine, identity, grant.run_id)
-    if grant.maker_kind != "person":
-        if excess := waivers.excess(engine, grant, run.tenant):
-            raise Forbidden(f"{grant.maker} may not grant {excess}.", code="beyond_allowance")
-    elif not waivers.maker_may(tx, engine, grant, _requesters(tx, run)):
+    backed = backing.load(tx, engine, grant, run.tenant)
+    if backed.excess:
+        raise Forbidden(f"{grant.maker} may not grant {backed.excess}.", code="beyond_allowance")
+    if grant.maker_kind == "person" and not backed.maker_may(_requesters(tx, run), tx.now):
         raise Forbidden(f"You may not approve {grant.tool} for this run, so you may not grant it.")
-    if waivers.footing(tx, grant) == "fallen":
+    if backed.footing == "fallen":
         raise Conflict("It was not carried out on your approval.", code="approval_void")
     if len(runs_sql.grants(tx, run.id)) >= _MOST_GRANTS:
         raise Conflict(f"A run holds {_MOST_GRANTS} grants at most.", code="too_many_grants")
@@ -232,5 +232,5 @@ def _shown(tx: Tx, grant: Grant) -> replies.Grant:
         run=grant.run_id,
         arguments={**grant.arguments, **grant.exactly},
         rests_on=grant.operation_id,
-        footing=waivers.footing(tx, grant),
+        footing=backing.footing(tx, grant),
     )

@@ -8,7 +8,6 @@ from pydantic import Field, ValidationError
 
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import checks
 from sayso.kernel.operations import FOREVER, Operation
 from sayso.kernel.principals import Principal
 from sayso.kernel.proposals import Content, Snapshot
@@ -23,10 +22,7 @@ from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput, did_you_mean
 from sayso.values.provenance import Memory
 from sayso.wire.requests import invalid
-from sayso.writes.evaluate import bind
-
-# An example does not know the verifier's roles.
-_CHECKS = [check for check in rehearsal.OF_POLICY if check is not checks.verifiable]
+from sayso.writes import claim
 
 
 class Example(Section):
@@ -76,9 +72,9 @@ def try_out(tx: Tx, engine: Engine, example: Example) -> Verdict:
             earlier = _operation(tool, run, example.arguments | changes, snapshot)
         except InvalidInput as error:
             raise InvalidInput(str(error), field="after") from None
-        rehearsal.count(tx, engine, earlier)
+        claim.reserve(tx, engine, earlier)
     op.origins = origins.trace(tx, engine, op, snapshot)
-    return rehearsal.judge(tx, engine, op, _CHECKS)
+    return rehearsal.judge(tx, engine, op, knows_verifier=False)
 
 
 def _snapshot(tool: Declaration, fields: Document | None) -> Snapshot | None:
@@ -124,7 +120,7 @@ def _operation(
     target = tool.loader.target(arguments) if tool.loader else None
     parties = (run.tenant, run.initiator, run.agent)
     blank = Content(name, *parties, tool.name, tool.build, target, arguments, None, None)
-    content = bind(tool, blank, snapshot)
+    content = tool.bind(blank, snapshot)
     tool.check_call(content)
     proposal = content.seal(1, snapshot)
     op = Operation(

@@ -16,7 +16,7 @@ from sayso.simulation import history_sql, rehearsal
 from sayso.simulation.history_sql import Recorded, RoleChange
 from sayso.simulation.rehearsal import Verdict
 from sayso.values.errors import InvalidInput
-from sayso.writes.evaluate import bind
+from sayso.writes import claim
 
 # What came of it at the time.
 Was = Literal["ran", "approved", "rejected", "undecided", "refused"]
@@ -91,7 +91,7 @@ def replay(
             if op.created_at >= since and is_wanted(op):
                 result = misfit or _compare(tx, engine, entry)
             if _would_have_spent(op, result) and not misfit:
-                rehearsal.count(tx, engine, op)
+                claim.reserve(tx, engine, op)
             yield Skipped(result, _is_rejected(op)) if isinstance(result, str) else result
 
 
@@ -132,7 +132,7 @@ def _refit(engine: Engine, op: Operation) -> str | None:
         # It was recorded without a currency, before its money was declared as an Amount.
         if tool.currency and not content.currency:
             snapshot = op.proposal.snapshot
-            op.proposal = bind(tool, content, snapshot).seal(op.proposal.number, snapshot)
+            op.proposal = tool.bind(content, snapshot).seal(op.proposal.number, snapshot)
             op.digest = op.proposal.digest
     except InvalidInput:
         return "its arguments no longer fit the tool"

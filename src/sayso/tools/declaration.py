@@ -17,7 +17,7 @@ from sayso.tools.readbacks import Readback
 from sayso.tools.records import Loader, schema_of
 from sayso.tools.upstream import Upstream
 from sayso.tools.values import comparable
-from sayso.values import amounts
+from sayso.values import amounts, intents
 from sayso.values.documents import Document, storable
 from sayso.values.errors import ConfigError, InvalidInput, did_you_mean
 from sayso.values.provenance import Authority, Marks
@@ -128,6 +128,22 @@ class Declaration:
     @property
     def fixed_currency(self) -> str | None:
         return None if self.currency is None or "." in self.currency else self.currency
+
+    def bind(self, content: Content, snapshot: Snapshot | None) -> Content:
+        """The content for this build and this reading of its record. Raises if it does not fit."""
+        currency = self.currency_of(content.arguments, snapshot)
+        return Content(
+            *(content.operation, content.tenant, content.initiator, content.caller, content.tool),
+            build=self.build,
+            target=content.target,
+            arguments=self.arguments.in_currency(content.arguments, currency),
+            currency=currency,
+            expected_version=snapshot.version if snapshot else None,
+        )
+
+    def moves_money(self, content: Content) -> bool:
+        """Also where no `Amount` is declared, as with `amount: float`."""
+        return self.arguments.has_money or intents.has_money(self.comparable(content))
 
     def currency_of(self, arguments: Document, snapshot: Snapshot | None) -> str | None:
         """None for a tool without money, and while the record that names it is unread."""

@@ -6,16 +6,15 @@ import re
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
 from sayso.kernel.evidence import Effect
+from sayso.kernel.traits import Shape
 from sayso.tools.context import Attempt
 from sayso.tools.functions import Function
 from sayso.values.errors import ConfigError, did_you_mean
-
-Shape = Literal["adds", "sets", "removes"]
 
 MOST_EFFECTS = 100_000
 

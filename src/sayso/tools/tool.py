@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
+from sayso.kernel.traits import Shape
 from sayso.tools import readbacks
 from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function, listed, listed_or_none, to_json
@@ -16,7 +17,7 @@ from sayso.tools.options import (
     completed,
     length_seconds,
 )
-from sayso.tools.readbacks import Readback, Shape
+from sayso.tools.readbacks import Readback
 from sayso.values.errors import ConfigError
 
 F = TypeVar("F", bound=Callable[..., Any])

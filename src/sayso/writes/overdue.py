@@ -4,14 +4,13 @@ The database holds a lease for each, so that no node takes a finding of "not app
 """
 
 import asyncio
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
 from sayso.db.base import Tx
+from sayso.kernel.judge import USUAL_LAG_SECONDS
 from sayso.kernel.lifecycle import HOLDS_TARGET
 from sayso.kernel.operations import Operation
-from sayso.kernel.outcomes import USUAL_LAG_SECONDS
 from sayso.node.runtime import Engine
 from sayso.tools.context import Accepted
 from sayso.values.errors import Unavailable
@@ -21,31 +20,38 @@ LEASE_SECONDS = 30.0  # long enough to outlast a restart of the database
 AFTER_A_STOP_SECONDS = 600.0  # the process may live on, with no gate in it to renew the lease
 
 
-def watch(engine: Engine, op: Operation, number: int, thread: Future[Any]) -> None:
-    """`number` is that of the attempt."""
-    loop = asyncio.get_running_loop()
-
-    def ended() -> None:
-        if not engine.waiters.closed:
-            engine.spawn(_read_again(engine, op, number))
-
-    def from_the_thread(_: object) -> None:
-        with suppress(RuntimeError):  # the event loop has gone
-            loop.call_soon_threadsafe(ended)
-
+def watch(engine: Engine, op: Operation, number: int) -> bool:
+    """After the gate has stopped waiting for attempt `number`. Says whether it still runs."""
+    thread = engine.in_threads.pop(op.id, None)
+    if thread is None or thread.done():
+        return False
     engine.overdue[op.id, number] = thread
-    thread.add_done_callback(from_the_thread)
+    thread.add_done_callback(partial(_tell, asyncio.get_running_loop(), engine, op, number))
+    return True
+
+
+def _tell(
+    loop: asyncio.AbstractEventLoop, engine: Engine, op: Operation, number: int, _: object
+) -> None:
+    with suppress(RuntimeError):  # the event loop has gone
+        loop.call_soon_threadsafe(_ended, engine, op, number)
+
+
+def _ended(engine: Engine, op: Operation, number: int) -> None:
+    if not engine.waiters.closed:
+        engine.spawn(_read_again(engine, op, number))
 
 
 async def renew(engine: Engine, seconds: float = LEASE_SECONDS) -> None:
-    def body(tx: Tx) -> None:
-        for (operation_id, number), thread in list(engine.overdue.items()):
-            if not thread.done():
-                trail_sql.keep_call_alive(tx, operation_id, number, tx.now + seconds)
-
     if engine.overdue:
         with suppress(Unavailable):
-            await engine.store.write(body, [_lock(engine)])
+            await engine.store.write(partial(_renew, engine, seconds), [_lock(engine)])
+
+
+def _renew(engine: Engine, seconds: float, tx: Tx) -> None:
+    for (operation_id, number), thread in list(engine.overdue.items()):
+        if not thread.done():
+            trail_sql.keep_call_alive(tx, operation_id, number, tx.now + seconds)
 
 
 def is_alive(tx: Tx, engine: Engine, op: Operation) -> bool:
@@ -58,14 +64,14 @@ async def _read_again(engine: Engine, op: Operation, number: int) -> None:
     was_taken = not thread.cancelled() and isinstance(thread.exception(), Accepted | None)
     # The receiver has just said yes, and the source may need a while to show it.
     lag = (readback.lag_seconds or USUAL_LAG_SECONDS) if readback and was_taken else 0.0
+    await engine.change(op, partial(_record_end, engine, number, lag), [_lock(engine)])
 
-    def record(tx: Tx, op: Operation) -> None:
-        trail_sql.keep_call_alive(tx, op.id, number, tx.now + lag)
-        if op.state in HOLDS_TARGET:
-            schedule_sql.set_due(tx, op.id, tx.now)
-            engine.announce_work(tx)
 
-    await engine.change(op, record, [_lock(engine)])
+def _record_end(engine: Engine, number: int, lag: float, tx: Tx, op: Operation) -> None:
+    trail_sql.keep_call_alive(tx, op.id, number, tx.now + lag)
+    if op.state in HOLDS_TARGET:
+        schedule_sql.set_due(tx, op.id, tx.now)
+        engine.announce_work(tx)
 
 
 def _lock(engine: Engine) -> str:

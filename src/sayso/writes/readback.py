@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sayso.kernel import evidence
-from sayso.kernel.evidence import Effect, Expected, Finding
+from sayso.kernel.evidence import Comparison, Effect, Expected
 from sayso.kernel.operations import Baseline, Reading, Send
 from sayso.kernel.proposals import Content
 from sayso.node.runtime import Engine
@@ -72,7 +72,7 @@ async def _with_baseline(
     reader = engine.policy.tools[tool.name].verifier or content.caller
     shown, wanted = await effects(engine, tool, content, reader), expected(tool, content)
     values = tool.comparable(content)
-    only_adds = tool.readback.shape == "adds" or _moves_money(tool, content)
+    only_adds = tool.readback.shape == "adds" or tool.moves_money(content)
     # Payment 7 of order 7 is a payment. Any other item with the call's own id is the record.
     baseline = evidence.baseline(shown, wanted, () if only_adds else intents.ids(values, ()))
     if tool.readback.shape == "adds":
@@ -108,7 +108,7 @@ async def find(
     content: Content,
     sends: Sequence[Send],
     known: list[Document] | None = None,
-) -> Finding:
+) -> Comparison:
     """What the source shows of these sends. `known` is what an earlier reading found of them."""
     reader = sends[-1].authority["reader"]
     return await find_as(engine, tool, content, reader, sends[0].baseline, known)
@@ -121,7 +121,7 @@ async def find_as(
     reader: str,
     baseline: Baseline | None,
     known: list[Document] | None = None,
-) -> Finding:
+) -> Comparison:
     try:
         shown = await effects(engine, tool, content, reader)
         if known:
@@ -130,9 +130,9 @@ async def find_as(
             shown = [each for each in shown if each.operation_id or each.id in ids]
         if baseline is None and tool.readback and tool.readback.is_state:
             baseline = {}  # a state counts whoever set it, also where none was read before the send
-        return evidence.judge(shown, content.operation, expected(tool, content), baseline)
+        return evidence.compare(shown, content.operation, expected(tool, content), baseline)
     except sources.FAULTS as error:
-        return Finding("unreadable", sources.describe(error))
+        return Comparison("unreadable", sources.describe(error))
 
 
 async def effects(
@@ -155,13 +155,9 @@ async def effects(
     # Where the call itself says what the status should be, that is a value like any other.
     is_own = {*tool.arguments.names, *tool.readback.shows}.isdisjoint(evidence.STATUS_FIELDS)
     has_any = any(name in each.values for each in plain for name in evidence.STATUS_FIELDS)
-    if has_any and is_own and not tool.readback.is_state and _moves_money(tool, content):
+    if has_any and is_own and not tool.readback.is_state and tool.moves_money(content):
         plain = [evidence.with_own_status(each) for each in plain]
     return _with_ids(plain, tool) if tool.readback.reads_before else plain
-
-
-def _moves_money(tool: Declaration, content: Content) -> bool:
-    return tool.arguments.has_money or intents.has_money(tool.comparable(content))
 
 
 def _plain(effect: Effect) -> Effect:

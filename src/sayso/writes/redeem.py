@@ -1,11 +1,12 @@
 """A receiver asks whether the write in its hands is the one that the gate claimed."""
 
 import hmac
+from functools import partial
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel.checks import altered, first_stop
+from sayso.kernel.authorize import altered, authorize
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation, Send
 from sayso.kernel.principals import Identity
@@ -15,8 +16,7 @@ from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, NotFound
 from sayso.values.reasons import Reason, reason
 from sayso.wire import replies, requests
-from sayso.writes import operations_sql
-from sayso.writes.evaluate import as_it_stands
+from sayso.writes import facts, operations_sql
 
 _NONE = "no_attempt"
 
@@ -33,28 +33,28 @@ async def redeem(
     except NotFound:
         op = None
     if op is None or op.tool not in guarded:
-        await engine.store.write(
-            lambda tx: audit_sql.record(
-                tx, engine.home, service.name, "redemption_refused", code=_NONE
-            )
-        )
+        await engine.store.write(partial(_record_stray, engine, service.name))
         raise Forbidden("The gate has no such operation for this receiver.", code=_NONE)
-
-    def decide(tx: Tx, op: Operation) -> replies.Redeemed | Forbidden:
-        credentials.current(tx, identity)
-        cluster.require_current(tx, engine)  # or it would say yes by a policy that was replaced
-        answer = _answer(tx, engine, op, request.write_digest)
-        if isinstance(answer, Forbidden):
-            audit_sql.record(
-                tx, op.tenant, service.name, "redemption_refused", op.id, code=answer.code
-            )
-        else:
-            audit_sql.record(tx, op.tenant, service.name, "redeemed", op.id)
-        return answer
-
-    answer = await engine.change(op, decide)
+    answer = await engine.change(op, partial(_decide, engine, identity, request.write_digest))
     if isinstance(answer, Forbidden):
         raise answer  # outside the transaction, so that its audit entry stays
+    return answer
+
+
+def _record_stray(engine: Engine, service: str, tx: Tx) -> None:
+    audit_sql.record(tx, engine.home, service, "redemption_refused", code=_NONE)
+
+
+def _decide(
+    engine: Engine, identity: Identity, digest: str, tx: Tx, op: Operation
+) -> replies.Redeemed | Forbidden:
+    service = credentials.current(tx, identity).caller.name
+    cluster.require_current(tx, engine)  # or it would say yes by a policy that was replaced
+    answer = _answer(tx, engine, op, digest)
+    if isinstance(answer, Forbidden):
+        audit_sql.record(tx, op.tenant, service, "redemption_refused", op.id, code=answer.code)
+    else:
+        audit_sql.record(tx, op.tenant, service, "redeemed", op.id)
     return answer
 
 
@@ -77,7 +77,7 @@ def _answer(tx: Tx, engine: Engine, op: Operation, digest: str) -> replies.Redee
     # Anyone can send a wrong request in an operation's name, so that must not close it.
     if not hmac.compare_digest(expected.encode(), digest.encode()):
         return Forbidden("This is not the write that was approved.", code="write_differs")
-    if stop := first_stop(as_it_stands(tx, engine, op, send.snapshot)):
+    if stop := authorize(facts.as_last_read(tx, engine, op, send.snapshot)).stop:
         return _refuse(
             tx, op, send, stop.reason if stop.state is State.REFUSED else _again(stop.reason)
         )

@@ -1,67 +1,86 @@
 """A call becomes an operation, or finds the one that it already is."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sayso.db.base import Tx
 from sayso.identity import credentials, tokens_sql
-from sayso.kernel import duplicates
-from sayso.kernel.checks import out_of_scope
+from sayso.kernel import authorize, concerns, duplicates
+from sayso.kernel.duplicates import Twin
 from sayso.kernel.operations import Operation, Reading
 from sayso.kernel.principals import Identity
 from sayso.kernel.proposals import Content
+from sayso.kernel.replays import needs_a_look
 from sayso.node import follow
-from sayso.node.admission import Place
-from sayso.node.runtime import Engine, new_id, outcome_of
+from sayso.node.runtime import Engine, new_id
 from sayso.queries import views
+from sayso.restore import doubts
 from sayso.tools.declaration import Declaration
-from sayso.values import documents, intents
+from sayso.values.documents import key
 from sayso.values.errors import Conflict, InvalidInput, did_you_mean
 from sayso.wire import replies, requests
-from sayso.writes import cases, dispatch, keys, operations_sql, readback, replays, retries_sql
-from sayso.writes.evaluate import Claim, bind, stop_or_claim
+from sayso.writes import claim, facts, keys, operations_sql, path, readback, replays, retries_sql
+from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import move
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Draft:
     """An operation that is not stored yet, and what was read for it."""
 
     operation: Operation
     tool: Declaration
     reading: Reading
-    # The applied writes that it may be a retry of, each with the cause to doubt that it still
-    # stands. Finding that out takes the source, so `admit` leaves one in `to_check` and returns.
-    checked: dict[str, str | None] = field(default_factory=dict)
-    to_check: list[Operation] = field(default_factory=list)
+    has_call_id: bool = False  # its key is a model's id for the call, which a retry may not keep
+    # Before an applied write answers for this call, the source is asked whether it still stands.
+    # No transaction may wait for a source, so `admit` names that write here and returns.
+    to_check: Operation | None = None
+    doubts: dict[str, str | None] = field(default_factory=dict)  # by the id of each one checked
 
 
 async def call(engine: Engine, identity: Identity, request: requests.Call) -> replies.Operation:
-    tool = _tool(engine, identity, request.tool)
+    tool, tenant = _tool(engine, identity, request), identity.caller.tenant
+    with await engine.load.admit(tenant, tool.name) as place:
+        if tool.is_write:
+            await engine.load.require_room_to_store(engine.store, tenant)
+        new = await _draft_of(engine, identity, tool, request)
+        deciding = _transaction(engine, identity, new)
+        while True:
+            stored, place.sending = path.start(engine, deciding)
+            op = await stored
+            if new.to_check is None:
+                break
+            new.doubts[op.id] = await replays.doubt(engine, new.to_check, new.reading)
+    own = new.operation
+    is_resumed = new.has_call_id and op.client_key == own.client_key
+    current = await follow.as_asked(engine, op, request.wait, place.sending if op.sends else None)
+    return views.operation(current, replayed=op.id != own.id and not is_resumed)
+
+
+def _tool(engine: Engine, identity: Identity, request: requests.Call) -> Declaration:
+    tool, name = engine.tools.get(request.tool), request.tool
+    if tool is None:
+        open_to_them = (
+            n for n, it in engine.policy.tools.items() if it.might_permit(identity.caller)
+        )
+        message = f"no tool is named {name!r}.{did_you_mean(name, open_to_them)}"
+        raise InvalidInput(message, code="unknown_tool", field="tool")
     if request.repeat_of and not tool.is_write:
         raise InvalidInput("is for writes; a read can simply be called again.", field="repeat_of")
     if request.key and request.call_id:
         raise InvalidInput("cannot be given together with a key.", field="call_id")
-    tenant = identity.caller.tenant
-    with await engine.load.admit(tenant, tool.name) as place:
-        if tool.is_write:
-            await engine.load.require_room_to_store(engine.store, tenant)
-        stored, replayed = await _store(engine, identity, tool, request, place)
-    current = await follow.as_asked(engine, stored, request.wait, place.sending)
-    return views.operation(current, replayed=replayed)
+    return tool
 
 
-async def _store(
-    engine: Engine, identity: Identity, tool: Declaration, request: requests.Call, place: Place
-) -> tuple[Operation, bool]:
-    """The call's operation, and whether the call repeats an earlier one. `place` gets its send."""
-    caller = identity.caller
+async def _draft_of(
+    engine: Engine, identity: Identity, tool: Declaration, request: requests.Call
+) -> Draft:
+    caller, run = identity.caller, identity.run
     parties = (caller.tenant, identity.initiator, caller.name)
-    # A stranger to the tool must not be able to make the gate query the source.
-    run = identity.run
     in_scope = run is None or run.allows(tool.name)
+    # A stranger to the tool must not be able to make the gate query the source.
     may_read = in_scope and engine.policy.tools[tool.name].might_permit(caller)
     new = await draft(
         engine, tool, parties, request.arguments, request.repeat_of, identity.checked_at, may_read
@@ -70,56 +89,13 @@ async def _store(
     op.token_id = identity.token_id
     if run:
         op.run_id, op.root_id, op.delegators = run.id, run.root_id, run.delegators
-    # Models reuse ids, so the call is part of it. No client's key begins with a space.
-    own_key = request.call_id and f" {documents.key(request.call_id, op.call_key)}"
-    op.client_key = (own_key or request.key) if tool.is_write and in_scope else None
-    locks = cases.locks(engine, op) if tool.is_write else []
-    if op.client_key:
-        locks.append(documents.key(*parties, op.client_key))
-
-    def take(tx: Tx) -> tuple[Operation, Claim | None]:
-        credentials.recheck_token(tx, identity)
-        if in_scope:
-            return admit(tx, engine, new, may_be_a_retry=bool(own_key))
-        op.created_at = tx.now
-        move(tx, engine, op, *out_of_scope(tool.name))
-        return op, None
-
-    def ahead(tx: Tx) -> None:
-        tokens_sql.token(tx, identity.token_id)
-        if op.client_key:
-            operations_sql.by_client_key(tx, op)
-        cases.look_ahead(tx, engine, op, new.reading)
-
-    while True:
-        committing = engine.spawn(dispatch.commit(engine, take, locks, ahead))
-        try:
-            stored, place.sending = await outcome_of(committing)
-        except asyncio.CancelledError:
-            place.sending = engine.spawn(_to_its_end(committing))  # the write goes on without them
-            raise
-        if not new.to_check:
-            break
-        earlier = new.to_check.pop()
-        new.checked[earlier.id] = await replays.doubt(engine, earlier, new.reading)
-    is_resumed = bool(own_key) and stored.client_key == own_key
-    return stored, stored.id != op.id and not is_resumed
-
-
-async def _to_its_end(committing: asyncio.Task[tuple[Operation, dispatch.Sending]]) -> None:
-    await asyncio.wait([committing])
-    if not (committing.cancelled() or committing.exception()) and (
-        sending := committing.result()[1]
-    ):
-        await asyncio.wait([sending])
-
-
-def _tool(engine: Engine, identity: Identity, name: str) -> Declaration:
-    if tool := engine.tools.get(name):
-        return tool
-    policies = engine.policy.tools.items()
-    hint = did_you_mean(name, (n for n, policy in policies if policy.might_permit(identity.caller)))
-    raise InvalidInput(f"no tool is named {name!r}.{hint}", code="unknown_tool", field="tool")
+    new.has_call_id = bool(request.call_id and tool.is_write and in_scope)
+    if new.has_call_id:
+        # Models reuse ids, so the call is part of the key. No client's key begins with a space.
+        op.client_key = f" {key(request.call_id, op.call_key)}"
+    elif tool.is_write and in_scope:
+        op.client_key = request.key
+    return new
 
 
 async def draft(
@@ -131,29 +107,26 @@ async def draft(
     now: float,
     may_read: bool = True,
 ) -> Draft:
-    """`parties` are the tenant, the initiator and the caller."""
-    arguments = tool.arguments.normalise(given)
+    """Validate the arguments, read the record, and hash both. `parties` are the tenant, the
+    initiator and the caller."""
+    arguments, op_id = tool.arguments.normalise(given), new_id("op", now)
     target = tool.loader.target(arguments) if tool.loader else None
-    name = new_id("op", now)
-    blank = Content(name, *parties, tool.name, tool.build, target, arguments, None, None)
-    content = bind(tool, blank, None)
+    unbound = Content(op_id, *parties, tool.name, tool.build, target, arguments, None, None)
+    content = tool.bind(unbound, None)
     tool.check_call(content)
     # What was not read counts as missing: a role granted meanwhile must not skip the record.
-    reading = Reading(now, missing=True)
-    if may_read:
-        reading = await readback.before(engine, tool, content, now)
+    reading = (
+        await readback.before(engine, tool, content, now)
+        if may_read
+        else Reading(now, missing=True)
+    )
     if reading.snapshot:
-        content = bind(tool, content, reading.snapshot)
-    stated = keys.stated(tool, content, given)
-    proposal = content.seal(1, reading.snapshot)
+        content = tool.bind(content, reading.snapshot)
+    stated, proposal = keys.stated(tool, content, given), content.seal(1, reading.snapshot)
     op = Operation(
-        content.operation,
-        *parties,
-        tool.name,
-        tool.is_write,
-        target,
-        call_key=documents.key(*parties, tool.name, stated, repeat_of),
-        effect_key=documents.key(content.tenant, tool.name, keys.effect_of(tool, stated)),
+        *(op_id, *parties, tool.name, tool.is_write, target),
+        call_key=key(*parties, tool.name, stated, repeat_of),
+        effect_key=key(content.tenant, tool.name, keys.effect_of(tool, stated)),
         proposal=proposal,
         digest=proposal.digest,
         intent=keys.intent(tool, content, stated, repeat_of) if tool.is_write else None,
@@ -162,48 +135,87 @@ async def draft(
     return Draft(op, tool, reading)
 
 
-def admit(
-    tx: Tx, engine: Engine, new: Draft, *, may_be_a_retry: bool = False
-) -> tuple[Operation, Claim | None]:
-    """Store and evaluate the draft, unless it is a retry of an operation that exists."""
-    op, tool = new.operation, new.tool
-    new.to_check.clear()
-    if op.client_key and (earlier := operations_sql.by_client_key(tx, op)):
-        if not op.is_same_call(earlier):
-            message = f"was used for another call, {earlier.id}."
-            raise Conflict(message, code="key_reused", field="Idempotency-Key")
+def _transaction(engine: Engine, identity: Identity, new: Draft) -> Transaction:
+    op = new.operation
+    locks = claim.locks(engine, op) if op.is_write else []
+    if op.client_key:
+        locks.append(key(op.tenant, op.initiator, op.caller, op.client_key))
+    body, ahead = (
+        partial(_store, engine, identity, new),
+        partial(_look_ahead, engine, identity, new),
+    )
+    return Transaction(body, locks, engine.policy, ahead)
+
+
+def _look_ahead(engine: Engine, identity: Identity, new: Draft, tx: Tx) -> None:
+    tokens_sql.token(tx, identity.token_id)
+    if new.operation.client_key:
+        operations_sql.by_client_key(tx, new.operation)
+    facts.look_ahead(tx, engine, new.operation, new.reading)
+
+
+def _store(engine: Engine, identity: Identity, new: Draft, tx: Tx) -> Decided:
+    credentials.recheck_token(tx, identity)
+    op = new.operation
+    if identity.run is None or identity.run.allows(op.tool):
+        return admit(tx, engine, new)
+    op.created_at = tx.now
+    move(tx, engine, op, *authorize.out_of_scope(op.tool))
+    return op, None
+
+
+def admit(tx: Tx, engine: Engine, new: Draft, edited: Operation | None = None) -> Decided:
+    """Store the draft and decide it, unless it is a retry of an operation that exists."""
+    op, traits, new.to_check = new.operation, engine.traits[new.tool.name], None
+    if earlier := _by_its_key(tx, new):
         return earlier, None
-    retry_key = op.client_key if may_be_a_retry else None
-    if retry_key and (matched := retries_sql.operation_id(tx, retry_key)):
-        return operations_sql.get(tx, matched), None
-    everyone, recent = cases.twins(tx, op, tool, new.reading)
-    recent = [replace(twin, doubt=new.checked.get(twin.id)) for twin in recent]
-    if (twin := duplicates.retried(recent)) and _gives_more(tx, new, twin):
-        recent = [replace(each, is_same_call=False) for each in recent]
-    is_keyless = (may_be_a_retry or not op.client_key) and not op.supersedes
-    if is_keyless and (twin := duplicates.retried(recent)):
+    twins = _twins(tx, engine, new)
+    # A client that makes up its own key for each call means each as a call of its own.
+    may_be_a_retry = (new.has_call_id or not op.client_key) and not edited
+    if may_be_a_retry and (twin := duplicates.retried(twins)):
         earlier = operations_sql.get(tx, twin.id)
-        if twin.id not in new.checked and replays.needs_a_look(tool, earlier):
-            new.to_check.append(earlier)
-            return earlier, None
-        if retry_key:  # a resume may come after the twin has lapsed, or left the window
-            retries_sql.add(tx, retry_key, twin.id)
+        if twin.id not in new.doubts and needs_a_look(traits, earlier):
+            new.to_check = earlier
+        elif op.client_key:  # a resume may come after the twin has lapsed, or left the window
+            retries_sql.add(tx, op.client_key, twin.id)
         return earlier, None
     if op.repeat_of:
         repeated = operations_sql.find(tx, op.repeat_of)
         if repeated is None or not op.is_nearly(repeated):
             raise InvalidInput("names no operation with the same effect.", field="repeat_of")
     op.created_at = tx.now
-    op.concern = duplicates.concern(op, everyone, recent, tool.irreversible, tx.now)
-    return op, stop_or_claim(tx, engine, op, new.reading, recent)
+    op.concern = concerns.before_the_claim(op, traits, new.reading, twins, tx.now)
+    if edited:
+        is_forgettable = doubts.may_be_forgotten(engine, edited)
+        op.concern = concerns.after_an_edit(op.concern, edited, is_forgettable, tx.now)
+    return claim.stop_or_claim(tx, engine, op, new.reading, twins)
 
 
-def _gives_more(tx: Tx, new: Draft, twin: duplicates.Twin) -> bool:
+def _by_its_key(tx: Tx, new: Draft) -> Operation | None:
+    op = new.operation
+    if not op.client_key:
+        return None
+    if earlier := operations_sql.by_client_key(tx, op):
+        if not op.is_same_call(earlier):
+            message = f"was used for another call, {earlier.id}."
+            raise Conflict(message, code="key_reused", field="Idempotency-Key")
+        return earlier
+    matched = retries_sql.operation_id(tx, op.client_key) if new.has_call_id else None
+    return operations_sql.get(tx, matched) if matched else None
+
+
+def _twins(tx: Tx, engine: Engine, new: Draft) -> list[Twin]:
+    found = facts.twins(tx, engine, new.operation, new.reading)
+    found = [replace(twin, doubt=new.doubts.get(twin.id)) for twin in found]
+    if (twin := duplicates.retried(found)) and _gives_more(tx, new, twin):
+        return [replace(each, is_same_call=False) for each in found]
+    return found
+
+
+def _gives_more(tx: Tx, new: Draft, twin: Twin) -> bool:
     """To a server, `archived: true` may be another call than one that leaves out that default."""
     arguments, content = new.tool.arguments, new.operation.content
-    if arguments.are_complete or content is None:
-        return False
-    if arguments.has_money or intents.has_money(content.arguments):
-        return False  # the same payment is always a retry
+    if arguments.are_complete or content is None or new.tool.moves_money(content):
+        return False  # and the same payment is always a retry
     earlier = operations_sql.get(tx, twin.id).content
     return bool(earlier and arguments.gives_more(content.arguments, earlier.arguments))

@@ -20,10 +20,10 @@ from sayso.connectors.http.templates import (
     Use,
     as_text,
 )
+from sayso.kernel.traits import Shape
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Context
 from sayso.tools.functions import place_of, to_json
-from sayso.tools.readbacks import Shape
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 from sayso.tools.values import comparable

@@ -5,8 +5,8 @@ from typing import Any
 
 from sayso.connectors.http import settings
 from sayso.connectors.http.settings import Path
+from sayso.kernel.traits import Shape
 from sayso.tools import readbacks
-from sayso.tools.readbacks import Shape
 from sayso.values.errors import ConfigError, SettingError
 
 _ADVICE = (

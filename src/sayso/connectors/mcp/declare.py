@@ -17,13 +17,14 @@ from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.upstream import Upstream
 from sayso.kernel.evidence import Effect
+from sayso.kernel.traits import Shape
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
 from sayso.tools.fields import sensitive_fields, trusted_fields
 from sayso.tools.functions import Function
-from sayso.tools.readbacks import Readback, Shape
+from sayso.tools.readbacks import Readback
 from sayso.tools.records import Loader
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import TOOL_NAME, Toolset

@@ -16,6 +16,7 @@ from sayso.connectors.sql.readbacks import Comparison
 from sayso.connectors.sql.statements import Statement, StatementError
 from sayso.connectors.sql.transaction import FROM_THE_ATTEMPT, MINOR, Transaction, parameters, run
 from sayso.kernel.evidence import Effect
+from sayso.kernel.traits import Shape
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt, Declined, NotSent, RecordChanged
@@ -30,7 +31,6 @@ from sayso.tools.options import (
     length_seconds,
     picked,
 )
-from sayso.tools.readbacks import Shape
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
 from sayso.values.errors import ConfigError, did_you_mean

@@ -11,7 +11,7 @@ from sayso.db import offline
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.identity.tokens import is_replaced
-from sayso.kernel import restoring
+from sayso.kernel import concerns
 from sayso.kernel.lifecycle import IN_DOUBT
 from sayso.kernel.principals import Principal
 from sayso.node import cluster, rules_sql, vitals_sql
@@ -177,7 +177,7 @@ def _keys(tx: Tx, engine: Engine) -> Iterator[Finding]:
 
 
 def _work(tx: Tx) -> Iterator[Finding]:
-    if restoring.reconciliation(halts_sql.halts(tx)):
+    if concerns.reconciliation(halts_sql.halts(tx)):
         message = "The gate was restored from a backup, so every write needs review."
         yield warning("work", message, "An owner ends that. See: sayso reconcile --help")
     if halts := [each for each in halts_sql.halts(tx) if each.kind == "halt"]:

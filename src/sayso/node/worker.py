@@ -11,21 +11,20 @@ from sayso.controls import accepting, samples
 from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Tx
 from sayso.identity import revocation
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import Operation, Send
-from sayso.node import admission, cluster, rules_sql
+from sayso.kernel.operations import Operation
+from sayso.kernel.timing import LEASE_SECONDS
+from sayso.node import admission, cluster, rules_sql, upgrade
 from sayso.node.rules_sql import InForce
-from sayso.node.runtime import LEASE_SECONDS, Engine, log, whereabouts
+from sayso.node.runtime import Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.restore import forgotten, reconcile
 from sayso.values.errors import Unavailable
 from sayso.writes import (
-    cases,
-    dispatch,
-    keys,
+    facts,
     operations_sql,
     overdue,
+    recover,
     schedule_sql,
-    verify,
 )
 from sayso.writes.schedule_sql import Due, Scope
 
@@ -57,7 +56,7 @@ class Worker:
         if not engine.development:
             await engine.store.read(samples.require_real_database)
         await cluster.join(engine)
-        await keys.complete_stored(engine)
+        await upgrade.complete_stored(engine)
         notices = await engine.store.write(self._take_stock, alone=True)
         notices += await engine.store.read(reconcile.notices)
         for notice in (*notices, *engine.policy.warnings):
@@ -107,7 +106,7 @@ class Worker:
         return [
             f"{name} is off until its owner, {tool.owner}, runs: sayso tools accept {name}"
             for name, tool in engine.tools.items()
-            if not cases.is_accepted(tx, engine, name, tool.build)
+            if not facts.is_accepted(tx, engine, name, tool.build)
         ]
 
     def _heard(self, topic: str | None) -> None:
@@ -294,23 +293,18 @@ def _take(used: Counter[Scope], full: list[Scope], tx: Tx) -> tuple[list[Due], l
 
 
 async def _step(engine: Engine, operation_id: str) -> None:
-    def read(tx: Tx) -> tuple[Operation, list[Send], float]:
-        op = operations_sql.get(tx, operation_id)
-        if op.state not in UNSENT:
-            return op, op.sends, tx.now
-        forgotten.note_server(tx, engine)
-        return op, [], tx.now
-
-    op, sends, now = await engine.store.read_briefly(read)
-    sending = None
+    """It returns after any send, so that a slow receiver gets no more than its tool's share."""
+    op, now = await engine.store.read_briefly(partial(_read, engine, operation_id))
     if op.state in UNSENT:
-        sending = await forgotten.advance(engine, op, now)
+        await forgotten.advance(engine, op, now)
     elif op.state in (State.REFUSED, State.RESOLVED) and op.due_at is not None:
         await forgotten.look_after_stop(engine, op)
     elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
-        seen = await verify.look(engine, op, sends, now)
-        op = await engine.change(op, lambda tx, op: verify.settle(tx, engine, op, seen))
-        if (seen.finding and seen.finding.verdict == "absent") or sends[-1].never_ran:
-            sending = await dispatch.resend(engine, op, seen.sends, now)
-    if sending:
-        await asyncio.wait([sending])  # it keeps its share, or a slow receiver would get no end
+        await recover.recover(engine, op, now)
+
+
+def _read(engine: Engine, operation_id: str, tx: Tx) -> tuple[Operation, float]:
+    op = operations_sql.get(tx, operation_id)
+    if op.state in UNSENT:
+        forgotten.note_server(tx, engine)
+    return op, tx.now

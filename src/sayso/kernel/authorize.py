@@ -1,0 +1,324 @@
+"""The dispatch checks. Every send, resend and redemption is decided by `authorize`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import NamedTuple
+
+from sayso.kernel import concerns, duplicates, grants, votes
+from sayso.kernel.duplicates import Twin
+from sayso.kernel.grants import Backing
+from sayso.kernel.lifecycle import State, Stop
+from sayso.kernel.limits import Usage
+from sayso.kernel.operations import Concern, Neighbour, Operation, Reading
+from sayso.kernel.policy import Answer, Question, Review, Rules
+from sayso.kernel.principals import Halt, Principal
+from sayso.kernel.review import Approval, Demand, Requirement
+from sayso.kernel.runs import Grant
+from sayso.kernel.traits import Traits
+from sayso.kernel.votes import Votes
+from sayso.values.reasons import ADMIN, CALLER, INITIATOR, INVESTIGATOR, Reason, reason
+
+# Where several checks stop a write, the most final answer is given. And nobody is asked to approve
+# a change to a record that another write is about to alter.
+_PRECEDENCE = (State.REFUSED, State.HELD, State.READY, State.PENDING)
+
+
+@dataclass(slots=True, kw_only=True)
+class Facts:
+    """Everything that the checks look at. All but `reading` come from one transaction."""
+
+    now: float
+    operation: Operation
+    tool: Traits
+    rules: Rules
+    reading: Reading  # what the source showed just before
+    people: Mapping[str, Principal]  # caller, initiator, agents above the caller, and approvers
+    is_accepted: bool  # the proposal's build, for this release
+    halts: Sequence[Halt] = ()
+    verifier: Principal | None = None  # who reads results back, if the tool names someone
+    approvals: Sequence[Approval] = ()
+    grants: Sequence[Backing] = ()  # of its run
+    twins: Sequence[Twin] = ()  # other operations with this effect, or nearly
+    neighbours: Sequence[Neighbour] = ()  # other writes to its target
+    total: Decimal | None = None  # the money that it moves
+    usage: Sequence[Usage] = ()  # of each of the rules' limits, by other writes
+
+
+class Decision(NamedTuple):
+    stop: Stop | None  # None: send it
+    votes: Votes
+    concern: Concern | None
+    requirement: Requirement | None = None  # who must approve. None if nobody need be asked.
+    waived_by: Sequence[str] = ()  # the rules that let it run alone
+    grant: Grant | None = None  # which stands in for the missing approval
+    reader: str | None = None  # on whose authority the result is read back
+
+
+def authorize(facts: Facts) -> Decision:
+    """May this be sent now? Only if it passes all of these:
+
+    1. No halt covers it, and its build is accepted.
+    2. The caller and the initiator both have the permission, on a record of their own tenant.
+    3. Somebody may read the result back.
+    4. The stored bytes are those that were hashed, and the record has not changed since.
+    5. Nobody has rejected it, and a rule, a grant or enough live approvals say yes.
+    6. No other write holds its target, and no limit refuses it.
+
+    Step 7 is the claim, which spends the approvals in the transaction that read these facts.
+    """
+    op, content = facts.operation, facts.operation.content
+    concern = concerns.during_reconciliation(op, facts.halts, facts.now)
+    counted = votes.count(op, concern, facts.approvals, facts.people)
+    if content is None:  # from check 4: there is nothing to put to the others
+        return Decision(altered(), counted, concern)
+
+    # Ask the policy. Until the record has been read, a rule about the record has no answer.
+    question = Question(content, facts.reading.snapshot, op.origins)
+    is_askable = facts.reading.snapshot is not None or not facts.tool.has_record
+    denial = _ask_access(facts, question if is_askable else None)
+    is_allowed = is_askable and denial is None
+    review, refusing_limit, reader = Review(), None, None
+    if is_allowed:
+        caller = facts.people[op.caller]
+        reader = reader_of(facts.tool, facts.rules, question, caller, facts.verifier)
+    if is_allowed and op.is_write:
+        review, refusing_limit = _ask_review(facts, question, concern)
+    # What was once put to people stays with people, however policy is loosened.
+    need = Requirement.of(review.demands) if review.demands else op.requirement
+    grant = _covering_grant(facts, need, counted) if is_allowed and not concern else None
+
+    stops = (
+        switched_on(facts, content.build),
+        permitted(facts, denial),
+        verifiable(facts, reader) if is_allowed else None,
+        unchanged(facts),
+        approved(facts, review, need, counted, grant),
+        clear_to_write(facts, refusing_limit),
+    )
+    stop = min(filter(None, stops), key=lambda it: _PRECEDENCE.index(it.state), default=None)
+    if stop and stop.state is State.HELD:
+        stop = _held(facts, stop.reason)
+    return Decision(stop, counted, concern, need, () if need else review.waived_by, grant, reader)
+
+
+def switched_on(facts: Facts, build: str) -> Stop | None:
+    op, owner = facts.operation, facts.tool.owner
+    for halt in facts.halts:
+        if halt.covers(op.tenant, op.tool, build, op.agents):
+            message = f"{halt.thrown_by} halted it ({halt.id}): {halt.reason}"
+            return Stop(State.HELD, reason("halted", message, halt.responsible))
+    if facts.reading.drifted:
+        step = "{Who} reviews the difference, and accepts it or restores the server."
+        why = reason("build_not_accepted", f"{facts.reading.failure}.", owner, next_step=step)
+        return Stop(State.HELD, why)
+    if not facts.is_accepted:
+        message = f"This build of {op.tool} is not accepted for this release."
+        return Stop(State.HELD, reason("build_not_accepted", message, owner))
+    return None
+
+
+def permitted(facts: Facts, denial: tuple[str, Answer] | None) -> Stop | None:
+    op, reading, owner = facts.operation, facts.reading, facts.tool.owner
+    code = "not_permitted" if op.is_new else "access_revoked"
+    if not facts.rules.serves(op.tenant):
+        message = f"{op.tool} does not serve the tenant {op.tenant}."
+        step = (
+            f'If the tool keeps tenants apart, the gate\'s operator lists "{op.tenant}" among its'
+            f" `tenants`, under [tools.{op.tool}] in sayso.toml."
+        )
+        return Stop(State.REFUSED, reason(code, message, ADMIN, next_step=step))
+    # Another tenant's record, a missing one and a missing permission must all read the same.
+    if reading.lacks_record and op.proposal.snapshot is None:
+        return _not_permitted(op, denial[0] if denial else None, "not_permitted")
+    if denial:
+        name, answer = denial
+        if answer.error:
+            return Stop(State.REFUSED, reason("policy_error", answer.error, owner))
+        if answer.forbidden_because:
+            return Stop(State.REFUSED, reason("policy_denied", answer.forbidden_because, owner))
+        # To name the person to whom this record is closed would show that it exists.
+        is_discreet = op.is_new and op.target and not answer.outright
+        return _not_permitted(op, None if is_discreet else name, code)
+    if reading.failure:
+        message = f"The source system could not be read ({reading.failure})."
+        return Stop(State.HELD, reason("source_unavailable", message, owner))
+    return None
+
+
+def verifiable(facts: Facts, reader: str | None) -> Stop | None:
+    if reader:
+        return None
+    message = f"Nobody could confirm the result of {facts.operation.tool}, so it was not sent."
+    return Stop(State.REFUSED, reason("cannot_verify", message, facts.tool.owner))
+
+
+def unchanged(facts: Facts) -> Stop | None:
+    op = facts.operation
+    before, after = op.proposal.snapshot, facts.reading.snapshot
+    if before and facts.reading.lacks_record:
+        message = f"{op.target} is gone since this was proposed."
+    elif before and after and (changed := after.changes_since(before)):
+        message = f"{op.target} changed after this was proposed ({', '.join(changed)})."
+    else:
+        return None
+    return Stop(State.REFUSED, reason("record_changed", message, INITIATOR))
+
+
+def approved(
+    facts: Facts, review: Review, need: Requirement | None, counted: Votes, grant: Grant | None
+) -> Stop | None:
+    op, owner = facts.operation, facts.tool.owner
+    if no := duplicates.earlier_no(op, facts.twins):
+        return Stop(State.REFUSED, no)
+    initiator = facts.people.get(op.initiator)
+    if need and INITIATOR in need.seats and initiator and initiator.kind != "person":
+        message = f"It needs its initiator's approval, and {initiator.name} is not a person."
+        step = "Call with a token that acts for a person. {Who} can name other reviewers."
+        return Stop(State.REFUSED, reason("policy_denied", message, owner, next_step=step))
+    if review.error:
+        return Stop(State.REFUSED, reason("policy_error", review.error, owner))
+    # To remove what is gone already, nothing is sent, so there is nothing to approve.
+    if need is None or grant or facts.reading.nothing_to_remove:
+        return None
+    waiting = votes.still_waiting(need, op, counted, facts.now)
+    return Stop(State.PENDING, waiting) if waiting else None
+
+
+def clear_to_write(facts: Facts, refusing_limit: str | None) -> Stop | None:
+    owner = facts.tool.owner
+    for other in facts.neighbours:
+        if other.is_in_doubt:
+            message = f"{other.id} wrote to the same target, and its state is {other.state}."
+            return Stop(State.HELD, reason("target_in_doubt", message, owner))
+    if facts.neighbours:
+        message = f"It is in line behind {facts.neighbours[0].id}."
+        return Stop(State.READY, reason("target_busy", message, owner))
+    if refusing_limit:
+        step = "Wait for the limit's window to pass. {Who} can change the limit."
+        return Stop(State.REFUSED, reason("limit_reached", refusing_limit, owner, next_step=step))
+    return None
+
+
+# What the checks go by.
+
+
+def _ask_access(facts: Facts, question: Question | None) -> tuple[str, Answer] | None:
+    """Who lacks the permission, if anyone: the caller, an agent above it, or the initiator."""
+    op, rules = facts.operation, facts.rules
+    parties = dict.fromkeys((op.caller, *op.delegators, op.initiator))
+    for name in parties:
+        if name not in facts.people or not rules.might_permit(facts.people[name]):
+            return name, Answer(False, outright=True)
+    if question is None:
+        return None
+    denials: dict[str, Answer] = {}
+    for name in parties:
+        for caller in op.agents if name == op.initiator else [name]:
+            answer = rules.access(facts.people[name], _as_called_by(caller, question))
+            if not answer.allowed:
+                denials.setdefault(name, answer)
+    # A plain no comes first. Whoever lacks the permission learns nothing from a rule's reason.
+    return min(denials.items(), key=lambda it: it[1] != Answer(False), default=None)
+
+
+def _as_called_by(caller: str, question: Question) -> Question:
+    """Handing a call down must not get it past a rule about `context.caller`."""
+    if caller == question.content.caller:
+        return question
+    return question._replace(content=replace(question.content, caller=caller))
+
+
+def reader_of(
+    tool: Traits, rules: Rules, question: Question, caller: Principal, verifier: Principal | None
+) -> str | None:
+    if not tool.has_readback:
+        return caller.name if tool.blind else None
+    readers = (each for each in (verifier, caller) if each and rules.may_read_back(each, question))
+    return next((each.name for each in readers), None)
+
+
+def _ask_review(
+    facts: Facts, question: Question, concern: Concern | None
+) -> tuple[Review, str | None]:
+    """Every cause to ask a person: rules, limits and the concern. Also a limit that refuses."""
+    op, rules, refusing_limit = facts.operation, facts.rules, None
+    reviews = [rules.review(facts.people[it], _as_called_by(it, question)) for it in op.agents]
+    review = next((each for each in reviews if each.error), reviews[-1])
+    demands = [demand for each in reviews for demand in each.demands]
+    for limit, used in zip(rules.limits, facts.usage, strict=True):
+        passed = limit.passed_by(used, facts.total, question.content.currency)
+        if passed and limit.refuses:
+            refusing_limit = passed
+        elif passed:
+            demands.append(_demand(rules, demands, "limit_reached", passed, limit.reviewers))
+    if concern:
+        demands.insert(0, _demand(rules, demands, concern.code, concern.message, None))
+    return Review(demands, review.waived_by, review.error), refusing_limit
+
+
+def _demand(rules: Rules, others: list[Demand], code: str, text: str, role: str | None) -> Demand:
+    """If the call needs review already, add this cause for the same reviewers."""
+    if others and role is None:
+        return replace(others[0], code=code, message=text)
+    return rules.demand(code, text, role)
+
+
+def _covering_grant(facts: Facts, need: Requirement | None, counted: Votes) -> Grant | None:
+    """A grant is one yes. It cannot be a quorum, nor answer a concern that its maker never saw."""
+    op, now = facts.operation, facts.now
+    if not (facts.grants and need and sum(need.seats.values()) == 1 and counted.missing(need, now)):
+        return None
+    assert op.content
+    for backing in facts.grants:
+        grant = backing.grant
+        covers = grants.is_usable(grant, op) and grant.covers(op.content, facts.total)
+        if covers and backing.holds(counted.requesters, now, need):
+            return grant
+    return None
+
+
+# How a stop is worded.
+
+
+def _not_permitted(op: Operation, name: str | None, code: str) -> Stop:
+    parties = op.caller if op.caller == op.initiator else f"{op.caller}, acting for {op.initiator},"
+    message = f"{name or parties} may not call {op.tool}"
+    if code == "access_revoked":
+        message = f"{name or parties} may no longer call {op.tool}"
+    elif op.target:
+        message += f" on {op.target}, or there is no such record"
+    return Stop(State.REFUSED, reason(code, message + ".", ADMIN))
+
+
+def _held(facts: Facts, why: Reason) -> Stop:
+    if not facts.operation.is_write:
+        # Nobody comes back for a read's answer, so it is not kept waiting.
+        return Stop(State.REFUSED, replace(why, retry=True))
+    if manual := facts.tool.manual:
+        step = f"{why.next_step} Or a person takes it over, then does it by hand: {manual}"
+        why = replace(why, next_step=step)
+    return Stop(State.HELD, why)
+
+
+# Stops that need no facts. They are asked before the source is read.
+
+
+def out_of_scope(tool: str) -> Stop:
+    message = f"{tool} is outside the scope of this run."
+    return Stop(State.REFUSED, reason("out_of_scope", message, INITIATOR))
+
+
+def altered() -> Stop:
+    message = "The stored proposal is not the one that was hashed."
+    return Stop(State.REFUSED, reason("proposal_altered", message, INVESTIGATOR))
+
+
+def void(op: Operation, now: float) -> Stop | None:
+    """For a stored operation that was tampered with, or has waited too long."""
+    if op.content is None:
+        return altered()
+    if op.has_expired(now):
+        message = f"It was {op.state} for too long, and did not run."
+        return Stop(State.REFUSED, reason("request_expired", message, CALLER))
+    return None

@@ -1,0 +1,102 @@
+"""Load, inside a transaction, what the dispatch checks look at. Nothing here changes anything."""
+
+from collections.abc import Sequence
+
+from sayso.controls import builds_sql, halts_sql
+from sayso.db.base import Tx
+from sayso.identity import principals_sql
+from sayso.kernel import duplicates, grants, votes
+from sayso.kernel.authorize import Facts
+from sayso.kernel.duplicates import Twin
+from sayso.kernel.operations import FOREVER, Neighbour, Operation, Reading
+from sayso.kernel.principals import Principal
+from sayso.kernel.proposals import Snapshot
+from sayso.kernel.review import Approval
+from sayso.node import rules_sql
+from sayso.node.runtime import Engine
+from sayso.runs import backing, runs_sql
+from sayso.writes import operations_sql, replays, trail_sql
+
+
+def load(tx: Tx, engine: Engine, op: Operation, reading: Reading, twins: Sequence[Twin]) -> Facts:
+    content, rules = op.content, engine.policy.tools[op.tool]
+    assert content
+    approvals, people = _approvals_and_people(tx, op)
+    facts = Facts(
+        now=tx.now,
+        operation=op,
+        tool=engine.traits[op.tool],
+        rules=rules,
+        reading=reading,
+        people=people,
+        is_accepted=is_accepted(tx, engine, op.tool, content.build),
+        halts=halts_sql.halts(tx),
+        verifier=verifier_of(tx, engine, op),
+        approvals=approvals,
+        twins=twins,
+        neighbours=_neighbours(tx, op, reading) + replays.unseen_writes(tx, engine, op, reading),
+    )
+    if op.run_id:
+        facts.grants = [
+            backing.load(tx, engine, grant, op.tenant)
+            for grant in runs_sql.grants(tx, op.run_id)
+            if grant.is_live(tx.now) and (grant.used < grant.uses or grants.is_usable(grant, op))
+        ]
+    if op.is_write and (rules.limits or facts.grants):
+        facts.total = engine.tools[op.tool].arguments.total(content.arguments)
+        # A write that is checked again is not charged for those that were claimed after it.
+        until = op.claimed_at or FOREVER
+        facts.usage = [trail_sql.usage(tx, it, op.as_counted, until) for it in rules.limits]
+    return facts
+
+
+def as_last_read(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None = None) -> Facts:
+    """Present policy and authority, with the record as the gate last read it."""
+    reading = Reading(tx.now, snapshot or op.proposal.snapshot)
+    return load(tx, engine, op, reading, twins(tx, engine, op, reading))
+
+
+def look_ahead(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> None:
+    """The lookups that most claims make. One that is left out here only costs a round trip."""
+    rules_sql.in_force(tx)
+    twins(tx, engine, op, reading)
+    _approvals_and_people(tx, op)
+    is_accepted(tx, engine, op.tool, engine.traits[op.tool].build)
+    halts_sql.halts(tx)
+    _neighbours(tx, op, reading)
+
+
+def twins(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> list[Twin]:
+    found = operations_sql.twins(tx, op) if op.is_write else []
+    return duplicates.that_count(found, engine.traits[op.tool], reading, tx.now) if found else []
+
+
+def votes_on(tx: Tx, op: Operation) -> votes.Votes:
+    return votes.count(op, op.concern, *_approvals_and_people(tx, op))
+
+
+def is_accepted(tx: Tx, engine: Engine, tool: str, build: str) -> bool:
+    if tool in engine.tools and engine.tools[tool].drift:
+        return False
+    accepted = builds_sql.acceptance(tx, tool, build, engine.release)
+    # A development gate accepts builds in nobody's name, which counts for nothing in production.
+    return accepted is not None and (engine.development or accepted[0] is not None)
+
+
+def verifier_of(tx: Tx, engine: Engine, op: Operation) -> Principal | None:
+    name = engine.policy.tools[op.tool].verifier
+    return principals_sql.principal(tx, engine.home, name) if name else None
+
+
+def _approvals_and_people(tx: Tx, op: Operation) -> tuple[list[Approval], dict[str, Principal]]:
+    approvals = [] if op.is_new else trail_sql.approvals(tx, op.id)
+    approvers = [each.approver for each in approvals if each.kind == "person"]
+    return approvals, principals_sql.principals(
+        tx, op.tenant, [*op.agents, op.initiator, *approvers]
+    )
+
+
+def _neighbours(tx: Tx, op: Operation, reading: Reading) -> list[Neighbour]:
+    # A write that ended while the record was being read has made that reading worthless.
+    since = reading.started_at if reading.saw_the_source else FOREVER
+    return operations_sql.neighbours(tx, op, since) if op.is_write else []

@@ -1,0 +1,139 @@
+"""Take a stored operation that has not been sent as far as it can go now."""
+
+from dataclasses import replace
+from functools import partial
+
+from sayso.db.base import Tx
+from sayso.kernel import authorize, concerns, timing, votes
+from sayso.kernel.authorize import Decision
+from sayso.kernel.lifecycle import UNSENT, State, Stop
+from sayso.kernel.operations import Operation, Reading
+from sayso.node import cluster
+from sayso.node.runtime import Engine
+from sayso.tools.declaration import Declaration
+from sayso.values.errors import InvalidInput
+from sayso.values.reasons import CALLER, reason
+from sayso.writes import claim, facts, operations_sql, path, readback
+from sayso.writes.claim import Decided, Transaction
+from sayso.writes.moves import audit_proposal, move
+
+
+async def advance(
+    engine: Engine,
+    op: Operation,
+    now: float,
+    *,
+    failure: str | None = None,
+    already_there: bool = False,
+) -> None:
+    """The options are from a look at the source that was just taken."""
+    tool, content = engine.tools.get(op.tool), op.content
+    unfit = misfit(tool, op) if tool and content else None
+    awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
+    if content is None or tool is None or unfit or op.has_expired(now) or awaits_people:
+        await engine.change(op, partial(_without_reading, engine, unfit))
+        return
+    reading = Reading(now, failure=failure)
+    if failure is None:
+        reading = await readback.before(engine, tool, content, now)
+        reading = replace(reading, already_there=True) if already_there else reading
+    body, ahead = partial(_decide, engine, op, reading), partial(_look_ahead, engine, op, reading)
+    await path.carry_out(engine, Transaction(body, claim.locks(engine, op), engine.policy, ahead))
+
+
+def _look_ahead(engine: Engine, op: Operation, reading: Reading, tx: Tx) -> None:
+    operations_sql.find(tx, op.id)
+    facts.look_ahead(tx, engine, op, reading)
+
+
+def _decide(engine: Engine, as_read: Operation, reading: Reading, tx: Tx) -> Decided:
+    op = operations_sql.get(tx, as_read.id)
+    # Whoever moved it meanwhile knew more than this reading does.
+    if (op.state, op.digest) != (as_read.state, as_read.digest) or end_if_void(tx, engine, op):
+        return op, None
+    twins = facts.twins(tx, engine, op, reading)
+    concern = concerns.before_the_claim(op, engine.traits[op.tool], reading, twins, tx.now)
+    try:
+        _propose_afresh(tx, op, engine.tools[op.tool], reading)
+    except InvalidInput as error:
+        move(tx, engine, op, *_no_longer_fits(error))
+        return op, None
+    op.concern = concern
+    return claim.stop_or_claim(tx, engine, op, reading, twins)
+
+
+def _propose_afresh(tx: Tx, op: Operation, tool: Declaration, reading: Reading) -> None:
+    """Follow a new build, or a record that moved unreviewed. The new digest has no approvals."""
+    assert op.content
+    before, after = op.proposal.snapshot, reading.snapshot
+    has_moved = after is not None and (before is None or after.changes_since(before))
+    is_reviewed = has_moved and (op.state is State.PENDING or facts.votes_on(tx, op).approvals)
+    if op.content.build != tool.build or (has_moved and not is_reviewed):
+        snapshot = after or before
+        proposal = tool.bind(op.content, snapshot).seal(op.proposal.number + 1, snapshot)
+        operations_sql.replace_proposal(tx, op, proposal)
+        audit_proposal(tx, op, None)
+
+
+def _without_reading(engine: Engine, unfit: InvalidInput | None, tx: Tx, op: Operation) -> None:
+    cluster.require_current(tx, engine)
+    if op.state not in UNSENT or end_if_void(tx, engine, op):
+        return
+    if unfit:
+        move(tx, engine, op, *_no_longer_fits(unfit))
+    elif op.tool not in engine.tools:
+        message = f"The gate has no tool named {op.tool} any more."
+        step = "{Who} restores the tool, or cancels the operation."
+        gone = reason("build_not_accepted", message, engine.owner_of(op), next_step=step)
+        move(tx, engine, op, State.HELD, gone)
+    elif op.state is State.PENDING:
+        count_votes(tx, engine, op)
+
+
+def end_if_void(tx: Tx, engine: Engine, op: Operation) -> bool:
+    """Refuse it if it has expired or was tampered with."""
+    if stop := authorize.void(op, tx.now):
+        move(tx, engine, op, *stop)
+    return stop is not None
+
+
+def reconsider(tx: Tx, engine: Engine, op: Operation) -> Decision:
+    """What present policy asks of it, without reading the source."""
+    decision = authorize.authorize(facts.as_last_read(tx, engine, op))
+    op.concern = decision.concern
+    return decision
+
+
+def count_votes(tx: Tx, engine: Engine, op: Operation, decision: Decision | None = None) -> None:
+    """Restate what a pending operation waits for. With enough approvals, or a grant, it goes on."""
+    decision = decision or reconsider(tx, engine, op)
+    assert decision.requirement
+    waiting = votes.still_waiting(decision.requirement, op, decision.votes, tx.now)
+    op.requirement = decision.requirement
+    if waiting and not decision.grant:
+        move(tx, engine, op, State.PENDING, waiting)
+    else:
+        # If this node takes it up now, it is spared the commit that takes it from the schedule.
+        due_in = timing.LEASE_SECONDS if engine.take_up(tx, op) else 0
+        move(tx, engine, op, State.READY, None, due_in=due_in)
+
+
+def _no_longer_fits(error: InvalidInput) -> Stop:
+    message = f"The stored arguments no longer fit the tool or its record ({error})"
+    return Stop(State.REFUSED, reason("tool_changed", message, CALLER))
+
+
+def misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
+    """Why a new build cannot take the stored arguments as they are."""
+    assert op.content
+    arguments = op.content.arguments
+    if op.content.build == tool.build:
+        return None
+    try:
+        tool.arguments.normalise(arguments)
+        tool.arguments.values(arguments, op.content.currency)
+    except InvalidInput as error:
+        return error
+    if not tool.is_write or op.target != (tool.loader and tool.loader.target(arguments)):
+        return InvalidInput("it acts on something else now.", field="tool")
+    return None
