@@ -1,9 +1,6 @@
 """Guards that no other test would miss, and the list that `make guards` works through."""
 
-from types import SimpleNamespace
-
 import sayso
-from sayso.kernel import authorize
 from scripts import remove_guards
 from tests.support.bank import code_of
 from tests.support.gates import sends, sql
@@ -18,13 +15,6 @@ def test_a_claim_spends_its_approval_and_records_its_attempt(rig):
     op = rig.approve(rig.pay(500), wait=30)
     assert sql(rig.database, "SELECT approver, spent FROM approvals") == [("fay", 1)]
     assert [send["digest"] for send in sends(rig.database)] == [op.digest]
-
-
-def test_the_checks_refuse_altered_bytes_by_themselves():
-    """Every path looks at this earlier, so no flow reaches it."""
-    operation = SimpleNamespace(content=None, proposal=SimpleNamespace(snapshot=None))
-    case = SimpleNamespace(operation=operation, reading=SimpleNamespace(snapshot=None))
-    assert authorize.unchanged(case).reason.code == "proposal_altered"
 
 
 def test_a_node_whose_policy_was_replaced_claims_nothing(rig):

@@ -86,9 +86,7 @@ def test_a_seed_gives_the_same_trace_in_another_process():
 
 
 def test_an_engine_that_ignores_halts_is_caught(monkeypatch):
-    monkeypatch.setattr(
-        authorize, "CHECKS", [c for c in authorize.CHECKS if c is not authorize.switched_on]
-    )
+    monkeypatch.setattr(authorize, "switched_on", lambda facts, build: None)
     found = (each.invariant for seed in range(5) for each in ideal(seed).violations)
     assert "revoked" in found
 

@@ -12,7 +12,7 @@ import sayso
 from sayso.node import admission
 from sayso.node.admission import Shares
 from sayso.wire.routes import REDEEM
-from sayso.writes import schedule_sql, send
+from sayso.writes import claim, schedule_sql
 from tests.support.bank import Stall, code_of, why
 from tests.support.gates import engine_of, served, sql
 from tests.support.programs import eventually
@@ -200,7 +200,7 @@ def test_reads_go_on_while_every_write_thread_is_taken(postgres_url):
 
 def test_a_caller_that_gives_up_keeps_its_place_until_its_write_ends(rig, bank, limit, monkeypatch):
     limit(CALLS=Shares(1, 4, 4, 8), QUEUED=NO_QUEUE)
-    agent, stall, commit = rig.start().async_client(rig.token("agent")), Stall(), send.commit
+    agent, stall, commit = rig.start().async_client(rig.token("agent")), Stall(), claim.commit
     bank.next(stall)
 
     async def give_up(engine):
@@ -209,7 +209,7 @@ def test_a_caller_that_gives_up_keeps_its_place_until_its_write_ends(rig, bank, 
             return commit(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(send, "commit", cancelling)
+            patch.setattr(claim, "commit", cancelling)
             calling = asyncio.create_task(agent.call("pay", {"account_id": "a", "amount": 1}))
             await asyncio.wait([calling])
         return calling.cancelled()
@@ -234,7 +234,7 @@ def test_the_failure_of_a_call_that_was_given_up_is_logged_once_without_its_text
             raise KeyError(secret)
 
         with monkeypatch.context() as patch:
-            patch.setattr(send, "commit", failing)
+            patch.setattr(claim, "commit", failing)
             calling = asyncio.create_task(agent.call("pay", {"account_id": "a", "amount": 1}))
             await asyncio.wait([calling])
 

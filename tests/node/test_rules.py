@@ -8,7 +8,7 @@ import pytest
 
 import sayso
 from sayso.node import cluster
-from sayso.writes import send
+from sayso.writes import claim
 from tests.support.bank import HOUR, code_of, why
 from tests.support.gates import engine_of, served, sql
 from tests.support.programs import eventually
@@ -152,9 +152,11 @@ def test_a_claim_that_was_queued_before_a_reload_runs_alone(postgres_url):
         locks_held = (
             "SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
         )
-        work = send.commit(engine, lambda tx: (ran.extend(tx.rows(locks_held)), None), [])
+        queued = claim.Transaction(
+            lambda tx: (ran.extend(tx.rows(locks_held)), None), [], engine.policy
+        )
         gate.reload()
-        gate._block(lambda _: work)
+        gate._block(lambda _: claim.commit(engine, queued))
     assert ran == [("ExclusiveLock",)]
 
 

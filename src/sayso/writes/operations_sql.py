@@ -5,12 +5,12 @@ from functools import cache
 
 from sayso.approvals import queue_sql
 from sayso.db.base import Row, Tx, dump, load, marks
-from sayso.kernel.operations import Neighbour
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import (
     FOREVER,
     Intent,
+    Neighbour,
     Operation,
     is_in_doubt,
 )

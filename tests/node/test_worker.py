@@ -67,7 +67,7 @@ def test_a_write_that_landed_before_the_crash_is_found(rig, bank):
 
 
 def test_a_send_is_left_alone_while_its_lease_lasts(rig, bank, monkeypatch):
-    monkeypatch.setattr("sayso.writes.claim.LEASE_SECONDS", HOUR)
+    monkeypatch.setattr("sayso.kernel.timing.LEASE_SECONDS", HOUR)
     sender = rig.start(fence=True)
     op, go = rig.stall()
     with rig.frozen(sender):

@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Conflict
-from sayso.writes import send
+from sayso.writes import claim
 from tests.support.bank import DAY, HOUR, down, why
 from tests.support.gates import sql
 
@@ -99,7 +99,7 @@ def test_writes_to_one_target_go_in_turn(rig, bank):
 
 
 def test_the_end_of_a_write_wakes_the_next_in_line(rig, bank, monkeypatch):
-    monkeypatch.setattr("sayso.writes.claim.LEASE_SECONDS", DAY)
+    monkeypatch.setattr("sayso.kernel.timing.LEASE_SECONDS", DAY)
     rig.start()
     _, go = rig.stall(1)
     cancelled, last = rig.pay(2, wait=0), rig.pay(3, wait=0)
@@ -124,13 +124,13 @@ def test_a_reading_that_another_write_overtook_is_taken_again(rig, bank):
 def test_a_role_granted_during_a_call_does_not_skip_the_checks(rig, bank, monkeypatch):
     rig.start()
     admin = rig.gates[0].async_client(rig.token("admin"))
-    commit = send.commit
+    commit = claim.commit
 
     async def grant_first(*arguments):
         await admin.add_role("stranger", "support")
         return await commit(*arguments)
 
-    monkeypatch.setattr("sayso.writes.send.commit", grant_first)
+    monkeypatch.setattr("sayso.writes.claim.commit", grant_first)
     op = rig.pay(5000, "acme-1", by="stranger")
     assert (why(op), bank.reads, bank.requests) == (("refused", "not_permitted"), 0, [])
 
