@@ -28,6 +28,9 @@ def fill_operations(tx: Tx) -> None:
         sends, observations = _sends(tx, first, last), _take_latest_observations(tx, first, last)
         for name in ids:
             tx.run(_FILL, sends.get(name), observations.get(name), name)
+        # To drop a full table, SQLite would keep a copy of it in memory, in case it had to undo.
+        for table in ("proposals", "attempts"):
+            tx.run(f"DELETE FROM {table} WHERE {_IN_BATCH}", first, last)
 
 
 def _sends(tx: Tx, first: str, last: str) -> dict[str, str]:

@@ -18,10 +18,8 @@ ALTER TABLE operations ADD COLUMN sends TEXT;
 ALTER TABLE operations ADD COLUMN observation TEXT;
 ALTER TABLE operations ADD COLUMN snapshot TEXT;
 ALTER TABLE operations ADD COLUMN body {bytes} NOT NULL DEFAULT '';
-CALL fill_operations;
 
 -- Only proposals and observations that a later one has replaced keep a row of their own.
-DROP TABLE attempts;
 CREATE TABLE replaced_proposals (
     operation_id TEXT NOT NULL REFERENCES operations (id),
     number INTEGER NOT NULL,
@@ -33,7 +31,9 @@ CREATE TABLE replaced_proposals (
 INSERT INTO replaced_proposals
     SELECT p.operation_id, p.number, p.digest, p.body, p.snapshot
     FROM proposals p JOIN operations o ON o.id = p.operation_id WHERE p.number <> o.proposal_number;
+CALL fill_operations;
 DROP TABLE proposals;
+DROP TABLE attempts;
 
 -- The first attempt names the rules that waived review.
 DELETE FROM approvals WHERE kind = 'rule';
