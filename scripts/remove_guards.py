@@ -57,24 +57,29 @@ def never(name: str, condition: str, likely: str) -> tuple[str, str, str, str]:
 GUARDS = [
     *guards(
         "kernel/authorize.py",
-        never("halt", "halt := case.halt", "every_halt_must_be_lifted"),
-        never("build accepted", "not case.build_accepted", "production_runs_only_what"),
-        never("record of the tenant", "is_missing and operation.proposal.snapshot is None", "a_call_made_in_an_outage"),
+        never("halt", "halt.covers(op.tenant, op.tool, build, op.agents)", "every_halt_must_be_lifted"),
+        never("build accepted", "not facts.is_accepted", "production_runs_only_what"),
+        never("record of the tenant", "reading.lacks_record and op.proposal.snapshot is None", "a_call_made_in_an_outage"),
         never("access rule breaks", "answer.error", "a_rule_that_forbids_or_breaks"),
         never("access rule forbids", "answer.forbidden_because", "a_rule_that_forbids_or_breaks"),
-        ("permission", "if not answer.allowed:", "if False:", "no_approval_stands_in"),
-        never("record readable", "case.reading.failure", "an_outage_holds_an_approved"),
-        ("readback permitted", "if case.reader:", "if True:", "a_write_that_nobody_may_read"),
-        never("bytes match the digest", "operation.content is None", "the_checks_refuse_altered"),
-        never("record still there", "before and case.reading.missing and not case.reading.nothing_to_remove", "an_approval_is_for_the_record"),
+        never("permission", "denial", "no_approval_stands_in"),
+        never("tenant is served", "not facts.rules.serves(op.tenant)", "a_tool_without_a_target"),
+        ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
+        never("record readable", "reading.failure", "an_outage_holds_an_approved"),
+        ("readback permitted", "if reader:", "if True:", "a_write_that_nobody_may_read"),
+        never("bytes match the digest", "content is None", "no_approval_or_grant_gets_past"),
+        never("record still there", "before and facts.reading.lacks_record", "an_approval_is_for_the_record"),
         ("record unchanged", "elif before and after and (", "elif False and (", "an_approval_is_for_the_record"),
-        never("rejection binds", "case.bound_by", "a_rejection_binds_the_effect"),
-        never("review rule breaks", "case.review_error", "a_rule_that_forbids_or_breaks"),
-        ("approval needed", "if case.requirement is None or case.grant or case.reading.nothing_to_remove:", "if True:", "a_decision_is_for_the_digest"),
-        ("approval live", " for each in self.approvals if each.is_live(need, now)]", " for each in self.approvals]", "a_resend_needs_a_live"),
+        never("rejection binds", "no := duplicates.earlier_no(op, facts.twins)", "a_rejection_binds_the_effect"),
+        never("review rule breaks", "review.error", "a_rule_that_forbids_or_breaks"),
+        ("approval needed", "if need is None or grant or facts.reading.nothing_to_remove:", "if True:", "a_decision_is_for_the_digest"),
+        ("review stays with people", "if review.demands else op.requirement", "if review.demands else None", "no_rule_waives_a_concern"),
+        ("a grant answers no concern", "if is_allowed and not concern else", "if is_allowed else", "whose_yes_counts"),
+        ("a grant is no quorum", "sum(need.seats.values()) == 1 and ", "", "whose_yes_counts"),
+        ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
         never("target in doubt", "other.is_in_doubt", "a_doubt_holds_its_target"),
-        ("target busy", 'for other in case.neighbours:\n        message', 'for other in ():\n        message', "a_reading_that_another_write"),
-        never("limit refuses", "case.refusing_limit", "a_sum_is_exact"),
+        never("target busy", "facts.neighbours", "a_reading_that_another_write"),
+        never("limit refuses", "refusing_limit", "a_sum_is_exact"),
     ),
     *guards(
         "kernel/review.py",
@@ -88,31 +93,32 @@ GUARDS = [
         ("one person, one seat", "{each.name: each for each in people}.values()", "people", "votes_count_as"),
     ),
     *guards(
-        "writes/facts.py",
+        "kernel/votes.py",
+        ("approval live", " for each in self.approvals if each.is_live(need, now)]", " for each in self.approvals]", "a_resend_needs_a_live"),
         ("approval is of this digest", " and each.digest == op.digest", "", "a_new_build_voids_approvals"),
         ("approval is later than the concern", " and each.given_at > since", "", "an_approval_from_before_a_hold"),
-        ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
-        ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
     ),
     *guards(
         "writes/claim.py",
-        ("claim spends approvals", "trail.spend_approvals(tx, op.id, spent)", "pass", "a_claim_spends"),
-        ("claim spends the grant", "runs.spend_grant(tx, grant.id)", "pass", "a_grant_waives_review_only"),
-        never("claim reserves limits", "(limits := engine.policy.tools[op.tool].limits) and not case.reading.nothing_to_remove", "a_sum_is_exact"),
-        ("claim records the attempt", "trail.add_send(tx, op.id, send)", "pass", "a_claim_spends"),
+        ("claim spends approvals", "trail_sql.spend_approvals(tx, op.id, relied_on)", "pass", "a_claim_spends"),
+        ("claim spends the grant", "runs_sql.spend_grant(tx, grant.id)", "pass", "a_grant_waives_review_only"),
+        never("claim reserves limits", "not loaded.reading.nothing_to_remove", "a_sum_is_exact"),
+        ("claim under the rules in force", "cluster.require_current(tx, engine)", "pass", "a_node_whose_policy_was_replaced_claims"),
+        never("nothing to remove is not sent", "reading.nothing_to_remove", "nothing_is_sent_to_remove"),
     ),
     *guards(
-        "writes/send.py",
-        ("claim under the rules in force", "nodes.require_current(tx, engine)\n        op, claim = decide", "op, claim = decide", "a_node_whose_policy_was_replaced_claims"),
-        never("resend is checked again", "first_stop(case)", "a_resend_needs_a_live"),
-        never("nothing to remove is not sent", 'claim and claim.sends[-1].authority.get("nothing_to_remove")', "nothing_is_sent_to_remove"),
+        "writes/recover.py",
+        never("resend is checked again", "decision.stop", "a_resend_needs_a_live"),
     ),
     *guards(
         "writes/keys.py",
         never("prose is no part of a payment", "tool.arguments.has_money or intents.has_money(own)", "a_reworded_refund"),
         ("a retry may drop an optional id", " if n in always}", "}", "an_optional_id"),
         ("equal numbers are one call", "exact = spelling.exact(own)", "exact = chosen", "equal_numbers_and_times"),
-        ("stored writes keep counting", "trail.reserve_also(tx, op.id, limit.bucket(cases.counted(op)))", "pass", "a_write_of_the_released_format"),
+    ),
+    *guards(
+        "node/upgrade.py",
+        ("stored writes keep counting", "trail_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))", "pass", "a_write_of_the_released_format"),
     ),
     *guards(
         "kernel/limits.py",
@@ -124,24 +130,25 @@ GUARDS = [
         ("locks read a target loosely", "spelling.loose_target(self.target)", "self.target", "a_doubt_holds_its_target_under"),
     ),
     *guards(
-        "writes/claim.py",
+        "kernel/concerns.py",
         ("an item that is there is a duplicate", "if reading.already_there and", "if False and", "an_item_that_is_there"),
     ),
     *guards(
-        "writes/replays.py",
-        never("no replay after a later write", "was_followed and not is_lasting", "a_change_that_a_later_write"),
-        never("no replay after a change by hand", "not is_lasting and _went_back(earlier, reading)", "a_change_that_staff_undid"),
-        never("no replay of what is gone", 'has_moved_on or finding.verdict != "present"', "a_change_that_the_readback"),
+        "kernel/replays.py",
+        never("no replay after a later write", "was_followed and not tool.is_lasting", "a_change_that_a_later_write"),
+        never("no replay after a change by hand", "not tool.is_lasting and _went_back(earlier, reading)", "a_change_that_staff_undid"),
+        ("no replay of what is gone", 'if has_moved_on or shown.verdict != "present" else', "if False else", "a_change_that_the_readback"),
     ),
     *guards(
         "writes/confirm.py",
         ("a silent fence proves nothing", 'if state == "fenced" else', 'if state != "applied" else', "a_fence_that_does_not_say"),
+        ("memory only if the row is untouched", "if is_untouched else", "if True else", "without_its_fence_only"),
     ),
     *guards(
         "kernel/judge.py",
-        ("failed needs a closed send", "all(send.closed_at for send in sends) and ", "", "a_moved_version"),
-        never("a source gets time to show it", "finding.shows_nothing and is_lagging", "a_list_that_lags"),
-        ("a respelt value needs a yes", ' or "acknowledged" not in outcomes):', "):", "a_lost_change_of_case"),
+        ("failed needs a closed send", "is_closed = all(send.closed_at for send in sends) and ", "is_closed = ", "a_moved_version"),
+        never("a source gets time to show it", "shown.shows_nothing and is_lagging", "a_list_that_lags"),
+        ("a respelt value needs a yes", ' or not _was(sends, "acknowledged")):', "):", "a_lost_change_of_case"),
     ),
     *guards(
         "writes/redeem.py",
@@ -155,8 +162,8 @@ GUARDS = [
         ("attempt is redeemable", " and sends[-1].redeemable", "", "only_the_named_receiver"),
         never("redeemed bytes are intact", "content is None", "a_proposal_that_is_altered_after"),
         never("write digest matches", "not hmac.compare_digest(expected.encode(), digest.encode())", "only_the_named_receiver"),
-        ("redemption is checked again", "if stop := first_stop(", "if stop := None and first_stop(", "a_node_whose_policy_was_replaced_redeems"),
-        ("redemption is recorded", "send.redeemed_at = tx.now", "pass", "without_its_fence_only"),
+        ("redemption is checked again", "if stop := authorize(", "if stop := None and authorize(", "a_node_whose_policy_was_replaced_redeems"),
+        ("redemption is recorded", "send.redeemed_at = send.redeemed_at or tx.now", "pass", "without_its_fence_only"),
     ),
 ]
 # fmt: on
@@ -166,7 +173,7 @@ def likely_tests(copy: Path, guard: Guard) -> list[str]:
     pattern = re.compile(rf"^def (test_{guard.likely}\w*)", re.MULTILINE)
     return [
         f"{path.relative_to(copy)}::{name}"
-        for path in sorted(copy.glob("tests/*/test_*.py"))
+        for path in sorted(copy.glob("tests/**/test_*.py"))
         for name in pattern.findall(path.read_text("utf-8"))
     ]
 

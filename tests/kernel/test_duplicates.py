@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import pytest
+
+from sayso.kernel import concerns, duplicates, replays
+from sayso.kernel.evidence import Comparison, Effect
+from sayso.kernel.lifecycle import State
+from sayso.kernel.operations import Reading
+from tests.kernel.support import NOW, RECORD, TOOL, operation, stored, twin
+
+SETTER = replace(TOOL, irreversible=False)
+READ = Reading(NOW, RECORD)
+OLD = {"changed_at": NOW - 100}
+
+
+def answer(earlier, tool=TOOL, reading=READ):
+    twins = duplicates.that_count([earlier], tool, reading, NOW)
+    if duplicates.retried(twins):
+        return "replayed"
+    concern = concerns.before_the_claim(operation(), tool, reading, twins, NOW)
+    return concern.code if concern else "new work"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "tool", "reading", "expected"),
+    [
+        (twin("applied"), TOOL, READ, "replayed"),
+        (twin("open", **OLD), TOOL, READ, "replayed"),
+        (twin("rejected"), TOOL, READ, "replayed"),
+        (twin("applied", is_same_call=False), TOOL, READ, "possible_duplicate"),
+        (twin("applied", doubt="it may be undone"), TOOL, READ, "possible_duplicate"),
+        (twin("applied", **OLD), TOOL, READ, "possible_duplicate"),
+        (twin("applied", **OLD), SETTER, READ, "new work"),
+        (twin("applied"), SETTER, replace(READ, undone=True), "new work"),
+        (twin("applied", changed_at=NOW), SETTER, replace(READ, undone=True), "replayed"),
+        (
+            twin("applied", state=State.RESOLVED),
+            SETTER,
+            replace(READ, undone=True),
+            "possibly_done",
+        ),
+        (twin("applied"), replace(SETTER, is_fetch=True), READ, "new work"),
+        (twin("lapsed"), TOOL, READ, "possibly_done"),
+    ],
+)
+def test_what_a_second_call_gets(earlier, tool, reading, expected):
+    assert answer(earlier, tool, reading) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "record", "is_doubted"),
+    [
+        (TOOL, RECORD, False),
+        (TOOL, replace(RECORD, version=2), True),
+        (replace(TOOL, has_record=False), None, True),
+        (replace(TOOL, has_record=False, shape="sets"), None, False),
+    ],
+)
+def test_a_held_write_may_have_been_made_by_hand(tool, record, is_doubted):
+    concern = concerns.before_the_claim(stored(State.HELD), tool, Reading(NOW, record), [], NOW)
+    assert (concern is not None) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("tool", "reading", "was_followed", "stands"),
+    [
+        (TOOL, READ, True, True),
+        (SETTER, READ, False, True),
+        (SETTER, READ, True, False),
+        (SETTER, Reading(NOW, failure="it timed out"), False, False),
+        (SETTER, Reading(NOW, replace(RECORD, version=3)), False, False),
+        (replace(SETTER, has_readback=False, is_repeatable=True), READ, False, False),
+    ],
+)
+def test_an_earlier_answer_stands_until_something_speaks_against_it(
+    tool, reading, was_followed, stands
+):
+    earlier = stored(State.SUCCEEDED, standing="applied")
+    assert (replays.doubt(tool, earlier, reading, was_followed) is None) == stands
+
+
+@pytest.mark.parametrize(
+    ("tool", "shown", "could_be_voided", "stands"),
+    [
+        (TOOL, Comparison("absent"), False, True),
+        (TOOL, Comparison("absent"), True, False),
+        (TOOL, Comparison("unreadable"), False, True),
+        (TOOL, Comparison("reversed"), False, False),
+        (SETTER, Comparison("unreadable"), False, False),
+        (SETTER, Comparison("present", "", [Effect({}, is_current=False)]), False, False),
+    ],
+)
+def test_a_list_may_forget_a_payment_but_not_a_setting(tool, shown, could_be_voided, stands):
+    assert (replays.doubt_from_source(tool, shown, could_be_voided) is None) == stands
