@@ -1,4 +1,4 @@
-"""Leave copy.db and facts.json in the current folder: a gate's database, and what was true of it."""
+"""Leave a gate's database in the current folder as copy.db, and facts about it as facts.json."""
 
 import json
 import os
