@@ -1,4 +1,4 @@
-"""The engine's one door. HTTP and embedded callers both come through it."""
+"""The use case behind each route. HTTP, MCP and embedded callers all come through `handle`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -8,10 +8,12 @@ from sayso.audit import proofs
 from sayso.controls import accepting, drilling, halting
 from sayso.identity import credentials, delegation, people, tokens
 from sayso.kernel.principals import Identity
+from sayso.node import cluster, tracing
 from sayso.node.runtime import Engine
 from sayso.queries import listings
 from sayso.restore import reconcile
 from sayso.runs import granting, opening
+from sayso.values.errors import SaysoError
 from sayso.wire import routes
 from sayso.wire.routes import In, Out, Route
 from sayso.writes import submit
@@ -68,10 +70,32 @@ USE_CASES: dict[Route[Any, Any], Callable[[Engine, Identity, Any], Awaitable[Any
 async def handle(
     engine: Engine, route: Route[In, Out], token: delegation.Credential, request: Callable[[], In]
 ) -> Out:
-    """`request` is parsed only for a caller whom the gate knows."""
+    """Answer a request, count it and trace it. `request` is parsed only for a known caller."""
+    if route is routes.CALL or route is routes.EDIT:
+        cluster.require_running(engine)
+    outcome = "ok"
+    try:
+        answering = _answer(engine, route, token, request)
+        return await (tracing.request(route, answering) if tracing.is_on() else answering)
+    except BaseException as error:
+        outcome = _outcome(error)
+        raise
+    finally:
+        engine.tally.requests[route.method, route.path, outcome] += 1
+
+
+async def _answer(
+    engine: Engine, route: Route[In, Out], token: delegation.Credential, request: Callable[[], In]
+) -> Out:
     purpose: credentials.Purpose = "invitation" if route is routes.JOIN else "access"
     identity = await delegation.arrive(engine, token, purpose)
     fields = request()
     with await engine.load.enter(route, identity.caller, fields):
         reply: Out = await USE_CASES[route](engine, identity, fields)
     return reply
+
+
+def _outcome(error: BaseException) -> str:
+    if isinstance(error, SaysoError):
+        return error.code
+    return "internal" if isinstance(error, Exception) else "abandoned"

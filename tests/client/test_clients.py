@@ -151,7 +151,7 @@ def test_a_bad_address_or_token_is_refused_before_any_request():
 
 
 def test_a_wait_can_be_longer_than_one_request(tmp_path, monkeypatch):
-    for module in ("client.asynchronous", "engine.follow"):
+    for module in ("client.asynchronous", "node.follow"):
         monkeypatch.setattr(f"sayso.{module}.MAX_WAIT_SECONDS", 0.05)
     desk, call = Desk(tmp_path / "sayso.db"), ("refund", {"order_id": "1", "amount": 500})
     with ThreadPoolExecutor() as threads, desk.gate as gate:

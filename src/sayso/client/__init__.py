@@ -1,1 +1,1 @@
-"""Internal. The typed clients; import them from `sayso`."""
+"""The typed clients, which users import from `sayso`, and the MCP bridge for stdio."""

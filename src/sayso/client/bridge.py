@@ -28,19 +28,19 @@ _PLAIN = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
 
 
 class Link(AsyncHttp):
-    """To the gate, with an agent's token and no other kind."""
+    """The connection to the gate. It refuses any token that is not an agent's."""
 
     def __init__(self, url: str | None, token: str | None, wait_seconds: float | None) -> None:
         super().__init__(url, token, _TIMEOUT_SECONDS)
         self._query = {} if wait_seconds is None else {"wait": wait_seconds}
-        self._is_agents = False
+        self._is_checked = False
 
     @property
     def url(self) -> str:
         return self._url
 
     async def require_agent(self) -> None:
-        if self._is_agents:
+        if self._is_checked:
             return
         me = await self.send(routes.ME, requests.Request())
         if me.kind != "agent":
@@ -49,7 +49,7 @@ class Link(AsyncHttp):
                 " read its client's settings, and could act as whoever it finds there.",
                 code="not_an_agent",
             )
-        self._is_agents = True
+        self._is_checked = True
 
     async def post(self, body: bytes, headers: dict[str, str]) -> AsyncIterator[Document]:
         """Sends once, and yields each message of the reply."""
@@ -126,7 +126,7 @@ class Bridge:
             if _part(reply, "error").get("code") == _HEADER_MISMATCH and (
                 mirrored := await self._mirrored(request)
             ):
-                reply = await self._exchange(line, headers | mirrored)  # the first was not taken
+                reply = await self._exchange(line, headers | mirrored)  # the first ran nothing
         except SaysoError as error:
             self._warn(str(error))
             reply = _failure(request, error)

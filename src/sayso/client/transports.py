@@ -6,6 +6,7 @@ import random
 import re
 import ssl
 import time
+from abc import ABC, abstractmethod
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -38,7 +39,7 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
-class _Http:
+class _Http(ABC):
     def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
         token = (token or os.environ.get("SAYSO_TOKEN", "")).removeprefix("\ufeff").strip()
         if not token:
@@ -48,6 +49,23 @@ class _Http:
         self._url = _checked(url or os.environ.get("SAYSO_URL") or DEFAULT_URL)
         self._authorization = f"Bearer {token}"
         self._timeout_seconds = timeout_seconds
+
+    @abstractmethod
+    async def _request(self, described: dict[str, Any]) -> httpx2.Response: ...
+
+    @abstractmethod
+    async def _sleep(self, seconds: float) -> None: ...
+
+    async def send(self, route: Route[In, Out], request: In) -> Out:
+        described, tries, began = self._describe(route, request), 1, time.monotonic()
+        try:
+            response = await self._request(described)
+            while (seconds := self._pause(response, tries, began)) is not None:
+                await self._sleep(seconds)
+                response, tries = await self._request(described), tries + 1
+        except httpx2.RequestError as error:
+            raise self._unreachable(type(error).__name__) from None
+        return self._read(route, response)
 
     def _describe(self, route: Route[In, Out], request: In) -> dict[str, Any]:
         parts: dict[str, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
@@ -104,16 +122,11 @@ class AsyncHttp(_Http):
         super().__init__(url, token, timeout_seconds)
         self._http = httpx2.AsyncClient(**_options(self._url))
 
-    async def send(self, route: Route[In, Out], request: In) -> Out:
-        described, tries, began = self._describe(route, request), 1, time.monotonic()
-        try:
-            response = await self._http.request(**described)
-            while (seconds := self._pause(response, tries, began)) is not None:
-                await asyncio.sleep(seconds)
-                response, tries = await self._http.request(**described), tries + 1
-            return self._read(route, response)
-        except httpx2.RequestError as error:
-            raise self._unreachable(type(error).__name__) from None
+    async def _request(self, described: dict[str, Any]) -> httpx2.Response:
+        return await self._http.request(**described)
+
+    async def _sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -126,16 +139,11 @@ class BlockingHttp(_Http):
         super().__init__(url, token, timeout_seconds)
         self._http = httpx2.Client(**_options(self._url))
 
-    async def send(self, route: Route[In, Out], request: In) -> Out:
-        described, tries, began = self._describe(route, request), 1, time.monotonic()
-        try:
-            response = self._http.request(**described)
-            while (seconds := self._pause(response, tries, began)) is not None:
-                time.sleep(seconds)  # noqa: ASYNC251
-                response, tries = self._http.request(**described), tries + 1
-            return self._read(route, response)
-        except httpx2.RequestError as error:
-            raise self._unreachable(type(error).__name__) from None
+    async def _request(self, described: dict[str, Any]) -> httpx2.Response:
+        return self._http.request(**described)
+
+    async def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)  # noqa: ASYNC251
 
     async def close(self) -> None:
         self._http.close()

@@ -38,17 +38,8 @@ def issue(
 ) -> tuple[Token, str]:
     token_id, text = _new_secret()
     expires_at = tx.now + valid_seconds if valid_seconds else None
-    token = Token(
-        token_id,
-        _hash(text),
-        purpose,
-        holder.tenant,
-        holder.name,
-        acts_for,
-        label,
-        tx.now,
-        expires_at,
-    )
+    parties = (holder.tenant, holder.name, acts_for)
+    token = Token(token_id, _hash(text), purpose, *parties, label, tx.now, expires_at)
     tokens_sql.add_token(tx, token)
     if purpose != "session":  # which is recorded as a sign-in
         detail = {"principal": holder.name, "acts_for": acts_for, "purpose": purpose}
@@ -73,7 +64,7 @@ def _new_secret() -> tuple[str, str]:
 
 
 def look_up(tx: Tx, text: str) -> tuple[Token, Principal] | None:
-    """By its id alone, which proves nothing."""
+    """Finds the token by its id. It does not check the secret; `authenticate` does."""
     match = _TOKEN.fullmatch(text)
     return tokens_sql.token_and_holder(tx, match[1]) if match else None
 
@@ -94,7 +85,7 @@ def authenticate(tx: Tx, text: str, *purposes: Purpose) -> Identity:
 
 
 def recheck_token(tx: Tx, identity: Identity) -> None:
-    """It may have been revoked since the request began."""
+    """Raises if the token has expired or was revoked since the request began."""
     if identity.vouched_until is None:
         _require_live(tx, tokens_sql.token(tx, identity.token_id))
     elif tx.now >= identity.vouched_until:

@@ -14,7 +14,7 @@ from sayso.values.errors import Unavailable
 
 _HASHER = PasswordHasher()  # each hash takes 64 MiB
 _THREADS = ThreadPoolExecutor(2, "sayso-password")
-_PLACES = threading.BoundedSemaphore(32)  # running or waiting
+_PLACES = threading.BoundedSemaphore(32)  # for hashes that are running or waiting
 
 
 async def hashed(password: str) -> str:

@@ -48,11 +48,11 @@ async def sign_in(
 
 async def join(engine: Engine, browser: Browser, code: str, password: str) -> str:
     """`code` is an invitation, or a token of the person's own."""
-    _check(password, await engine.store.read(lambda tx: _bearer(tx, code)[0]))
+    _check(password, await engine.store.read(lambda tx: _joining(tx, code)[0]))
     hashed = await hashing.hashed(password)
 
     def body(tx: Tx) -> str:
-        person, token = _bearer(tx, code)
+        person, token = _joining(tx, code)
         if token.purpose == "invitation":
             tokens.spend_invitation(tx, person, token.id)
         return _set(tx, person, hashed, browser, token.id)
@@ -85,7 +85,7 @@ async def _proven(
     return stored if await hashing.matches(stored, password[: LONGEST * 4]) else None
 
 
-def _bearer(tx: Tx, code: str) -> tuple[Principal, tokens_sql.Token]:
+def _joining(tx: Tx, code: str) -> tuple[Principal, tokens_sql.Token]:
     try:
         identity = credentials.authenticate(tx, code, "invitation", "access")
     except Unauthenticated:

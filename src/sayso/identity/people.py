@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from sayso.audit import audit_sql
 from sayso.db.base import T, Tx
@@ -101,18 +102,14 @@ def create(tx: Tx, tenant: str, new: requests.NewPrincipal, actor: str | None) -
 async def add_role(
     engine: Engine, identity: Identity, request: requests.Membership
 ) -> replies.Principal:
-    def change(it: Principal) -> Principal:
-        return it.with_role(request.role)
-
+    change = partial(Principal.with_role, role=request.role)
     return await _amend(engine, identity, request, change, "role_granted", role=request.role)
 
 
 async def remove_role(
     engine: Engine, identity: Identity, request: requests.Membership
 ) -> replies.Principal:
-    def change(it: Principal) -> Principal:
-        return it.without_role(request.role)
-
+    change = partial(Principal.without_role, role=request.role)
     return await _amend(engine, identity, request, change, "role_revoked", role=request.role)
 
 

@@ -1,32 +1,28 @@
 """People, agents and services, with their roles."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from sayso.db.base import Row, Tx, marks
 from sayso.kernel.principals import Principal
 
 PRINCIPAL = "tenant, name, kind, roles, owner, disabled, group_roles, groups_expire_at"
 _PRINCIPALS = f"SELECT {PRINCIPAL} FROM principals"
+_NO_ROLES = frozenset[str]()
 
 
 def from_row(row: Row, now: float) -> Principal:
-    """Every check reads roles through here, so those that are too old count nowhere."""
-    return _as_stored(row, now < row[7])
-
-
-@lru_cache(maxsize=1024)  # by the row that was just read, so it cannot go stale
-def _as_stored(row: Row, groups_count: bool) -> Principal:
-    granted, none = frozenset(row[3].split()), frozenset[str]()
-    from_groups = frozenset(row[6].split()) - granted
-    fresh, lapsed = (from_groups, none) if groups_count else (none, from_groups)
-    return Principal(row[0], row[1], row[2], granted | fresh, row[4], bool(row[5]), fresh, lapsed)
+    """Every check reads roles through here, so roles from an expired sign-in count nowhere."""
+    tenant, name, kind, roles, owner, disabled, group_roles, groups_expire_at = row
+    granted = frozenset(roles.split())
+    from_groups = frozenset(group_roles.split()) - granted
+    fresh, lapsed = (from_groups, _NO_ROLES) if now < groups_expire_at else (_NO_ROLES, from_groups)
+    return Principal(tenant, name, kind, granted | fresh, owner, bool(disabled), fresh, lapsed)
 
 
 def principals(tx: Tx, tenant: str, names: Iterable[str]) -> dict[str, Principal]:
     wanted = list(dict.fromkeys(names))
     rows = tx.rows(f"{_PRINCIPALS} WHERE tenant = ? AND name IN ({marks(wanted)})", tenant, *wanted)
-    return {row[1]: from_row(row, tx.now) for row in rows}
+    return {each.name: each for each in (from_row(row, tx.now) for row in rows)}
 
 
 def principal(tx: Tx, tenant: str, name: str) -> Principal | None:

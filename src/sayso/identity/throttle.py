@@ -25,7 +25,7 @@ class Throttled(SaysoError):
 
 
 async def count(engine: Engine, address: str, name: Name | None = None) -> None:
-    """Before the attempt is judged, so that many at once get no more tries than one by one."""
+    """Call it before checking a password, so that guesses made in parallel are all counted."""
 
     def body(tx: Tx) -> float | None:
         attempts, until = accounts_sql.count_attempt(tx, _address_key(address), _WINDOW_SECONDS)
@@ -44,7 +44,7 @@ async def count(engine: Engine, address: str, name: Name | None = None) -> None:
 
 
 def forgive(tx: Tx, address: str, name: Name) -> None:
-    """The address gets only this attempt back: one good account must not clear its record."""
+    """After a good sign-in. The address regains only this attempt, or a guesser could reset it."""
     accounts_sql.uncount_attempt(tx, _address_key(address))
     accounts_sql.forget_attempts(tx, key("name", *name))
 

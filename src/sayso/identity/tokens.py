@@ -52,7 +52,7 @@ async def issue(
     def body(tx: Tx, actor: Principal) -> tuple[Token, str]:
         holder = _holder(tx, engine, actor, request)
         _check_acts_for(tx, holder, request.acts_for)
-        _check_voice(engine, actor, holder, request.acts_for)
+        _check_may_speak_for(engine, actor, holder, request.acts_for)
         seconds = durations.seconds(request.valid_for) if request.valid_for else None
         _check_lifetime(tx, identity, holder, seconds)
         return credentials.issue(
@@ -67,7 +67,9 @@ async def issue(
     return _issued(*await people.govern(engine, identity, body))
 
 
-def _check_voice(engine: Engine, actor: Principal, holder: Principal, acts_for: str | None) -> None:
+def _check_may_speak_for(
+    engine: Engine, actor: Principal, holder: Principal, acts_for: str | None
+) -> None:
     speaks_for = holder.name if holder.kind == "person" else acts_for
     is_for_another = speaks_for and (holder.tenant, speaks_for) != (actor.tenant, actor.name)
     if is_for_another and not (engine.development and actor.is_admin):
@@ -78,9 +80,9 @@ def _check_voice(engine: Engine, actor: Principal, holder: Principal, acts_for: 
 
 
 async def rotate(
-    engine: Engine, identity: Identity, request: "requests.Rotation"
+    engine: Engine, identity: Identity, request: requests.Rotation
 ) -> replies.IssuedToken:
-    """For whoever may issue such a token. So a stolen agent's token cannot renew itself."""
+    """Only those who may issue such a token may, so an agent's stolen token cannot renew itself."""
 
     def body(tx: Tx, actor: Principal) -> tuple[Token, str]:
         old = tokens_sql.token(tx, request.id)
@@ -89,10 +91,10 @@ async def rotate(
         holder = people.existing(tx, old.tenant, old.principal)
         if not _looks_after(engine, actor, holder):
             raise Forbidden(f"Only the owner of {holder.name}, or an administrator, may do this.")
-        _check_voice(engine, actor, holder, old.acts_for)
+        _check_may_speak_for(engine, actor, holder, old.acts_for)
         _check_rotatable(old, tx.now)
         seconds = durations.seconds(request.valid_for) if request.valid_for else None
-        seconds = seconds or _as_before(tx, identity, old)
+        seconds = seconds or _same_lifetime(tx, identity, old)
         _check_lifetime(tx, identity, holder, seconds)
         name = people.signature(actor, holder.tenant)
         new, text = credentials.issue(
@@ -100,7 +102,7 @@ async def rotate(
         )
         ends_at = min(tx.now + durations.seconds(request.overlap), old.expires_at or math.inf)
         label = f"{old.label or ''} (replaced by {new.id})".lstrip()
-        tx.run("UPDATE tokens SET expires_at = ?, label = ? WHERE id = ?", ends_at, label, old.id)
+        tokens_sql.shorten_token(tx, old.id, ends_at, label)
         detail = {"token": old.id, "principal": holder.name, "successor": new.id}
         audit_sql.record(
             tx, holder.tenant, name, "token_rotated", **detail, overlap=request.overlap
@@ -115,7 +117,7 @@ def _check_rotatable(old: Token, now: float) -> None:
         raise InvalidInput("is a session, an invitation or a run's token.", field="id")
     if not old.is_live(now):
         raise Conflict("This token has ended. Issue a new one.", code="token_ended")
-    # Its lifetime is cut short by now, and a second successor would inherit that.
+    # Rotating shortened its lifetime, and a second successor would inherit the short one.
     if replaced := _REPLACED.search(old.label or ""):
         message = f"This token was replaced by {replaced[1]}. If that one is lost, rotate it."
         raise Conflict(message, code="rotated_already")
@@ -125,7 +127,7 @@ def is_replaced(label: str | None) -> bool:
     return bool(_REPLACED.search(label or ""))
 
 
-def _as_before(tx: Tx, identity: Identity, old: Token) -> int | None:
+def _same_lifetime(tx: Tx, identity: Identity, old: Token) -> int | None:
     """The old token's lifetime, or as much of it as the token that asks has left."""
     own = tokens_sql.token(tx, identity.token_id)
     lengths = [round(old.expires_at - old.created_at)] if old.expires_at else []
@@ -150,7 +152,7 @@ def _check_lifetime(tx: Tx, identity: Identity, holder: Principal, seconds: int 
 
 
 def is_recent(session: Token, now: float) -> bool:
-    """Whoever holds it has only just proved who they are."""
+    """Whether the person signed in within the last few minutes."""
     return now < session.created_at + _RECENT_SECONDS
 
 

@@ -45,7 +45,7 @@ def token_and_holder(tx: Tx, token_id: str) -> tuple[Token, Principal] | None:
 
 
 def tokens_of(tx: Tx, tenant: str, name: str) -> list[Token]:
-    """Without sessions that have ended, of which each working day leaves one."""
+    """Sessions that have ended are left out: a person gains one every working day."""
     query = (
         f"SELECT {_TOKEN} FROM tokens WHERE tenant = ? AND principal = ? AND run_id IS NULL"
         " AND (purpose <> 'session' OR (revoked_at IS NULL AND expires_at > ?)) ORDER BY created_at"
@@ -59,6 +59,10 @@ def tokens_of_run(tx: Tx, run_id: str) -> list[str]:
 
 def add_token(tx: Tx, it: Token) -> None:
     tx.run(f"INSERT INTO tokens ({_TOKEN}) VALUES ({marks(it)})", *it)
+
+
+def shorten_token(tx: Tx, token_id: str, expires_at: float, label: str) -> None:
+    tx.run("UPDATE tokens SET expires_at = ?, label = ? WHERE id = ?", expires_at, label, token_id)
 
 
 def revoke_token(tx: Tx, token_id: str) -> None:

@@ -61,7 +61,7 @@ def as_staff_see(op: Operation) -> Operation:
     if op.reason is None:
         return op
     message = provenance.in_full(op.reason.message, op.origins)
-    # A pending write's reason names a revocation itself. These have another cause to state.
+    # A pending write's reason already names a revoked token. In these states it does not.
     if op.state in (State.HELD, State.UNKNOWN):
         message = " ".join([*concerns.revocations(op), message])
     return replace(op, reason=replace(op.reason, message=message))

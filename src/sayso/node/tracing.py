@@ -23,14 +23,10 @@ Invoke = Callable[
 ]
 
 _tracer = trace.get_tracer("sayso")
-_was_on = False
 
 
 def is_on() -> bool:
-    """Asked at the start and for each request. Asking is slow, so the steps between remember."""
-    global _was_on
-    _was_on = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
-    return _was_on
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
 def leave_trace() -> None:
@@ -41,25 +37,12 @@ def leave_trace() -> None:
 
 def carried(work: Callable[[], T]) -> Callable[[], T]:
     """For another thread, so that a tool's own spans fall under the gate's."""
-    return partial(copy_context().run, work) if _was_on else work
+    return partial(copy_context().run, work) if is_on() else work
 
 
-async def answer(engine: Engine, route: Route[Any, Any], work: Callable[[], Awaitable[T]]) -> T:
-    """Count a request, and trace it."""
-    outcome = "ok"
-    try:
-        return await (_traced(route, work) if is_on() else work())
-    except BaseException as error:
-        is_failure = isinstance(error, Exception)
-        outcome = _code(error) or ("internal" if is_failure else "abandoned")
-        raise
-    finally:
-        engine.tally.requests[route.method, route.path, outcome] += 1
-
-
-async def _traced(route: Route[Any, Any], work: Callable[[], Awaitable[T]]) -> T:
+async def request(route: Route[Any, Any], answering: Awaitable[T]) -> T:
     with _span(f"{route.method} {route.path}", trace.SpanKind.SERVER) as span:
-        reply = await work()
+        reply = await answering
         if isinstance(reply, Operation):
             names = {"operation": reply.id, "tenant": reply.tenant, "tool": reply.tool}
             names |= {"state": reply.state.value}
@@ -81,7 +64,7 @@ def around_tools(invoke: Invoke) -> Invoke:
 
     @wraps(invoke)
     def call(*arguments: Any) -> Coroutine[Any, Any, Any]:
-        return traced(*arguments) if _was_on else invoke(*arguments)
+        return traced(*arguments) if is_on() else invoke(*arguments)
 
     return call
 
@@ -105,11 +88,8 @@ def _span(name: str, kind: trace.SpanKind) -> Iterator[trace.Span]:
         try:
             yield span
         except Exception as error:
-            span.set_attribute("error.type", _code(error) or type(error).__name__)
-            if not (isinstance(error, SaysoError) and error.status < 500):
+            own = error if isinstance(error, SaysoError) else None
+            span.set_attribute("error.type", own.code if own else type(error).__name__)
+            if own is None or own.status >= 500:
                 span.set_status(trace.StatusCode.ERROR)
             raise
-
-
-def _code(error: BaseException) -> str | None:
-    return error.code if isinstance(error, SaysoError) else None

@@ -30,7 +30,7 @@ from sayso.tools.toolset import Toolset
 from sayso.values.errors import ConfigError, SaysoError, Unavailable
 from sayso.wire import requests
 from sayso.wire.replies import Operation
-from sayso.wire.routes import CALL, EDIT, In, Out, Route
+from sayso.wire.routes import In, Out, Route
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -134,7 +134,7 @@ class Gate:
             route: Route[In, Out], token: Credential, request: Callable[[], In]
         ) -> Out:
             await self._ensure_started()
-            return await self._run(lambda engine: _handle(engine, route, token, request))
+            return await self._run(lambda engine: service.handle(engine, route, token, request))
 
         async def check_health() -> None:
             await self._ensure_started()
@@ -332,7 +332,7 @@ class _Direct:
 
     async def send(self, route: Route[In, Out], request: In) -> Out:
         def work(engine: Engine) -> Coroutine[Any, Any, Out]:
-            return _handle(engine, route, self._token, lambda: request)
+            return service.handle(engine, route, self._token, lambda: request)
 
         reply = self._gate._block(work) if self._blocks else await self._gate._run(work)
         if isinstance(reply, Operation) and reply.state in MOVING:
@@ -342,16 +342,6 @@ class _Direct:
 
     async def close(self) -> None:
         """The gate outlives its clients."""
-
-
-async def _handle(
-    engine: Engine, route: Route[In, Out], token: Credential, request: Callable[[], In]
-) -> Out:
-    if route in (CALL, EDIT):
-        cluster.require_running(engine)
-    return await tracing.answer(
-        engine, route, lambda: service.handle(engine, route, token, request)
-    )
 
 
 def _is_current(loop: asyncio.AbstractEventLoop) -> bool:

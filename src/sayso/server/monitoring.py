@@ -10,10 +10,10 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.node import cluster, tracing, vitals
-from sayso.node.runtime import Engine, log, whereabouts
+from sayso.node.runtime import Engine
 from sayso.server.api import problems, reading
 from sayso.server.web.site import Runner
-from sayso.values.errors import ConfigError, SaysoError, Unavailable
+from sayso.values.errors import Unavailable
 
 
 def routes(run: Runner) -> list[Route]:
@@ -39,14 +39,8 @@ def _route(path: str, answer: Callable[[Request], Awaitable[Response]]) -> Route
     async def endpoint(request: Request) -> Response:
         try:
             response = await answer(request)
-        except ConfigError as error:  # it names the host's files
-            log.error("The gate cannot start: %s", error)
-            response = problems.of_error(Unavailable("The gate cannot start. Its log says why."))
-        except SaysoError as error:
-            response = problems.of_error(error)
         except Exception as error:
-            log.error("GET %s failed: %s", path, whereabouts(error))
-            response = problems.of_error(SaysoError("The gate failed. Its log says where."))
+            response = problems.of_error(problems.presentable(error, f"GET {path}"))
         response.headers["Cache-Control"] = "no-store"
         return response
 

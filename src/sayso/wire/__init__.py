@@ -1,1 +1,1 @@
-"""Internal. The API's routes and messages, shared by server, client and receiver."""
+"""The API's routes and messages, shared by server, client and receiver."""

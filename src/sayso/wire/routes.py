@@ -16,7 +16,7 @@ from sayso.wire import requests as into
 In = TypeVar("In", bound=into.Request)
 Out = TypeVar("Out", bound=out.Reply)
 
-Place = Literal["path", "query", "header", "body"]
+Location = Literal["path", "query", "header", "body"]
 
 KEY_HEADER = "Idempotency-Key"
 
@@ -30,10 +30,10 @@ class Route(Generic[In, Out]):
     summary: str
 
     @cached_property
-    def places(self) -> dict[str, Place]:
+    def places(self) -> dict[str, Location]:
         """Where each field of the request travels."""
-        rest: Place = "body" if self.method == "POST" else "query"
-        special: dict[str, Place] = {"wait": "query", "key": "header"}
+        rest: Location = "body" if self.method == "POST" else "query"
+        special: dict[str, Location] = {"wait": "query", "key": "header"}
         special |= dict.fromkeys(re.findall(r"{(\w+)}", self.path), "path")
         return {name: special.get(name, rest) for name in self.request.model_fields}
 

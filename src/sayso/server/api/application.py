@@ -2,21 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.routing import request_response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sayso.node.runtime import log, whereabouts
 from sayso.server.api import openapi, problems, reading
 from sayso.service import USE_CASES
 from sayso.values.documents import Document
-from sayso.values.errors import ConfigError, InvalidInput, SaysoError, Unavailable
-from sayso.wire.routes import Route
+from sayso.wire.routes import CALL, Route
 
 Handler = Callable[[Route[Any, Any], str, Callable[[], Any]], Awaitable[Any]]
 
@@ -56,10 +57,11 @@ def build(
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.add_exception_handler(HTTPException, problems.of_routing)
+    app.add_middleware(_CallsFirst, calls=_Endpoint(CALL, handle))
     for route in USE_CASES:
         app.router.add_api_route(
             route.path,
-            _endpoint(route, handle),
+            _Endpoint(route, handle).answer,
             methods=[route.method],
             response_model=route.reply,
             summary=route.summary,
@@ -70,37 +72,40 @@ def build(
         )
 
     @app.get("/healthz", summary="Check that the gate can read its database", tags=["health"])
-    async def health(request: Request) -> Response:
+    async def health() -> Response:
         try:
             await check_health()
         except Exception as error:
-            return _failure(request, error)
+            return problems.of_error(problems.presentable(error, "GET /healthz"))
         return Response('{"status":"ok"}', media_type="application/json")
 
     return app
 
 
-def _endpoint(route: Route[Any, Any], handle: Handler) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
+@dataclass(frozen=True, slots=True)
+class _Endpoint:
+    route: Route[Any, Any]
+    handle: Handler
+
+    async def answer(self, request: Request) -> Response:
+        route = self.route
         try:
             token, body = reading.bearer_token(request), await reading.bounded_body(request)
-            reply = await handle(route, token, lambda: reading.parse(route, request, body))
-            return Response(reply.model_dump_json(), 200, _PRIVATE, "application/json")
+            reply = await self.handle(route, token, partial(reading.parse, route, request, body))
+            return Response(to_json(reply), 200, _PRIVATE, "application/json")
         except Exception as error:
-            return _failure(request, error)
-
-    return endpoint
+            return problems.of_error(problems.presentable(error, f"{route.method} {route.path}"))
 
 
-def _failure(request: Request, error: Exception) -> Response:
-    if isinstance(error, ClientDisconnect):
-        error = InvalidInput("was cut off.", field="body")
-    elif isinstance(error, ConfigError):
-        # It names the host's files, and the request's token has not been checked.
-        log.error("The gate cannot start: %s", error)
-        error = Unavailable("The gate cannot start. Its log says why.")
-    if not isinstance(error, SaysoError):
-        path = request.scope["route"].path
-        log.error("%s %s failed: %s", request.method, path, whereabouts(error))
-        error = SaysoError("The gate failed. Its log says where.")
-    return problems.of_error(error)
+@dataclass(frozen=True, slots=True)
+class _CallsFirst:
+    """Nearly every request is a call, so a call skips the router and the layers round it."""
+
+    app: ASGIApp
+    calls: _Endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("root_path", "") + CALL.path
+        is_call = scope.get("method") == CALL.method and scope["path"] == path
+        app = await self.calls.answer(Request(scope, receive)) if is_call else self.app
+        await app(scope, receive, send)

@@ -5,9 +5,11 @@ from http import HTTPStatus
 
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from sayso.node.cluster import STALE
-from sayso.values.errors import SaysoError
+from sayso.node.runtime import log, whereabouts
+from sayso.values.errors import ConfigError, InvalidInput, SaysoError, Unavailable
 from sayso.wire.replies import Problem
 
 MEDIA_TYPE = "application/problem+json"
@@ -16,6 +18,20 @@ _LATER = {"Retry-After": "1"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _LATER, 503: _LATER}
 # On a new connection, a load balancer can give the next try to another node.
 _ELSEWHERE = {**_LATER, "Connection": "close"}
+
+
+def presentable(error: Exception, where: str) -> SaysoError:
+    """What a caller may be told. Any other exception's message may quote a secret."""
+    if isinstance(error, ClientDisconnect):
+        return InvalidInput("was cut off.", field="body")
+    if isinstance(error, ConfigError):
+        # It names the host's files, and the request's token has not been checked.
+        log.error("The gate cannot start: %s", error)
+        return Unavailable("The gate cannot start. Its log says why.")
+    if isinstance(error, SaysoError):
+        return error
+    log.error("%s failed: %s", where, whereabouts(error))
+    return SaysoError("The gate failed. Its log says where.")
 
 
 def of_error(error: SaysoError) -> Response:

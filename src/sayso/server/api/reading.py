@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from typing import Any, get_origin
 
 from fastapi import Request
+from starlette.datastructures import QueryParams
 
 from sayso.values import documents
 from sayso.values.errors import InvalidInput, Unauthenticated, did_you_mean
-from sayso.wire.routes import KEY_HEADER, In, Place, Route
+from sayso.wire.routes import KEY_HEADER, In, Location, Route
+
+_NO_QUERY = QueryParams()
 
 
 def bearer_token(request: Request) -> str:
@@ -30,18 +33,19 @@ def parse(route: Route[In, Any], request: Request, body: bytes) -> In:
     fields = documents.parse(body) if body else {}
     if not isinstance(fields, dict):
         raise InvalidInput("must be a JSON object.", field="body")
-    documents.check(list(fields))
+    if not fields.keys() <= route.places.keys():
+        documents.check(list(fields))  # before an error quotes one of them
     if route.method != "POST":  # such a body means nothing, unless it holds a misplaced field
         fields = {name: value for name, value in fields.items() if name in route.places}
     _check_places(route, "body", fields)
-    _check_places(route, "query", request.query_params)
+    query = request.query_params if request.scope.get("query_string") else _NO_QUERY
+    _check_places(route, "query", query)
     for name, place in route.places.items():
         if place == "path":
             fields[name] = request.path_params[name]
-        elif place == "header" and KEY_HEADER in request.headers:
-            fields[name] = _only(request.headers.getlist(KEY_HEADER), KEY_HEADER)
-        elif place == "query" and name in request.query_params:
-            values = request.query_params.getlist(name)
+        elif place == "header" and (keys := request.headers.getlist(KEY_HEADER)):
+            fields[name] = _only(keys, KEY_HEADER)
+        elif place == "query" and (values := query.getlist(name)):
             is_list = get_origin(route.request.model_fields[name].annotation) is list
             fields[name] = values if is_list else _only(values, name)
     try:
@@ -52,7 +56,7 @@ def parse(route: Route[In, Any], request: Request, body: bytes) -> In:
         raise
 
 
-def _check_places(route: Route[In, Any], place: Place, names: Iterable[str]) -> None:
+def _check_places(route: Route[In, Any], place: Location, names: Iterable[str]) -> None:
     # Ignoring a misspelt or misplaced tenant would act on a namesake in the caller's own.
     for name in names:
         proper = route.places.get(name)

@@ -6,10 +6,10 @@ from typing import Any
 
 from sayso.identity.delegation import Credential
 from sayso.kernel.principals import Identity
-from sayso.node.runtime import log, whereabouts
 from sayso.policy.compiled import Policy
+from sayso.server.api import problems
 from sayso.tools.declaration import Declaration
-from sayso.values.errors import ConfigError, SaysoError, Unavailable
+from sayso.values.errors import SaysoError
 from sayso.wire.routes import In, Out, Route
 
 Handle = Callable[[Route[Any, Any], Credential, Callable[[], Any]], Awaitable[Any]]
@@ -36,11 +36,5 @@ class Caller:
 
 
 def presentable(error: Exception) -> SaysoError:
-    """The SDK would log and send any other exception's message, which may quote a secret."""
-    if isinstance(error, ConfigError):
-        log.error("The gate cannot start: %s", error)
-        return Unavailable("The gate cannot start. Its log says why.")
-    if isinstance(error, SaysoError):
-        return error
-    log.error("POST /mcp failed: %s", whereabouts(error))
-    return SaysoError("The gate failed. Its log says where.")
+    """The SDK would log any other exception's message, and send it to the client."""
+    return problems.presentable(error, "POST /mcp")

@@ -5,7 +5,7 @@ import importlib
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -17,7 +17,7 @@ from sayso.server.mcp.caller import Caller, Handle, presentable
 from sayso.server.mcp.settings import McpSettings
 from sayso.server.web import addresses
 from sayso.server.web.site import Site
-from sayso.values.errors import Forbidden, InvalidInput, NotFound, SaysoError, Unauthenticated
+from sayso.values.errors import Forbidden, NotFound, SaysoError, Unauthenticated
 from sayso.wire import routes as api
 from sayso.wire.requests import MAX_WAIT_SECONDS
 
@@ -46,8 +46,6 @@ class _Endpoint:
         request = Request(scope, receive)
         try:
             answer = await self._admit(request)
-        except ClientDisconnect:
-            answer = problems.of_error(InvalidInput("was cut off.", field="body"))
         except Exception as error:
             answer = self._refusal(request, presentable(error))
         await answer(scope, receive, send)
@@ -63,10 +61,10 @@ class _Endpoint:
             self._has_sdk = True
         from sayso.server.mcp import exchange
 
-        return exchange.answer(caller, request, body, wait_seconds)
+        return await exchange.answer(caller, request, body, wait_seconds)
 
     def _check_origin(self, request: Request) -> None:
-        """Only a browser sends one. A name that was pointed at this machine has no address."""
+        """Only a browser sends an Origin. Under DNS rebinding, the gate knows no such address."""
         if origins := request.headers.getlist("origin"):
             address = addresses.of(request, self._site.public_url)
             if address is None or origins != [address.origin]:

@@ -15,14 +15,15 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.node import tracing
-from sayso.server.mcp import tasks
+from sayso.server.mcp import reads, tasks
 from sayso.server.mcp.caller import Caller
 from sayso.server.mcp.results import STATUS
 from sayso.server.mcp.tools import Tools
 from sayso.values import documents
+from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput
 
-_VERSION = version("sayso")
+_SERVER: Document = {"name": "sayso", "title": "Sayso", "version": version("sayso")}
 _INSTRUCTIONS = (
     "These tools go through Sayso, a gate. A call may run at once, be refused, or wait for a"
     " person, who decides outside this conversation: nothing said here approves it. A call that"
@@ -30,7 +31,7 @@ _INSTRUCTIONS = (
 )
 
 
-def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -> ASGIApp:
+async def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -> ASGIApp:
     # The SDK's parser rounds fractions and keeps the last of two equal keys. So the gate's own
     # reads the body first, and a call's arguments are taken from that reading.
     try:
@@ -44,10 +45,13 @@ def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -
         "text/event-stream" in request.headers.get("accept", "")
     )
     tools = Tools(caller, _object(params, "arguments"), wait_seconds, reports_progress=streams)
+    called = caller.tools.get(str(params.get("name")))
+    is_read = called is not None and not called.is_write and called.name != STATUS
+    is_plain = is_read and not streams and not tracing.is_on()  # the SDK makes spans of its own
+    if is_plain and (reply := await reads.answer(tools, request, body, _SERVER)):
+        return reply
     server: Server[Any] = Server(
-        "sayso",
-        version=_VERSION,
-        title="Sayso",
+        **_SERVER,
         instructions=_INSTRUCTIONS,
         get_tool_input_schema=tools.schema_of,
         on_list_tools=tools.listing,
@@ -58,10 +62,8 @@ def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -
     if message.get("method") != "initialize":  # of the older revisions, which get no tasks
         tasks.serve(server, caller)
     # Watching for a hang-up costs a task. It only ends a wait, and a read waits for nobody.
-    called = caller.tools.get(str(params.get("name")))
-    may_wait = called is None or called.is_write or called.name == STATUS
     manager = StreamableHTTPSessionManager(
-        server, json_response=not streams, stateless=True, json_cancel_on_disconnect=may_wait
+        server, json_response=not streams, stateless=True, json_cancel_on_disconnect=not is_read
     )
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,7 +78,7 @@ def answer(caller: Caller, request: Request, body: bytes, wait_seconds: float) -
     return app
 
 
-def _object(parent: documents.Document, name: str) -> documents.Document:
+def _object(parent: Document, name: str) -> Document:
     """Empty if it is no object, which the SDK then refuses."""
     value = parent.get(name)
     return value if isinstance(value, dict) else {}

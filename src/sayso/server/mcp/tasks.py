@@ -17,7 +17,7 @@ from sayso.wire import answers, replies, routes
 
 Context = ServerRequestContext[Any]
 
-_EXTENSION = "io.modelcontextprotocol/tasks"
+EXTENSION = "io.modelcontextprotocol/tasks"
 _POLL_MS = 1_000
 
 
@@ -37,7 +37,7 @@ _GET, _UPDATE, _CANCEL = (
 
 def are_wanted(context: Context) -> bool:
     declared = context.session.client_capabilities
-    is_declared = declared is not None and _EXTENSION in (declared.extensions or {})
+    is_declared = declared is not None and EXTENSION in (declared.extensions or {})
     return is_declared and context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
@@ -48,8 +48,8 @@ def created(op: replies.Operation) -> Document:
 def serve(server: Server[Any], caller: Caller) -> None:
     async def answer(context: Context, params: _Named) -> _Reply:
         if not are_wanted(context):
-            needed: Document = {"requiredCapabilities": {"extensions": {_EXTENSION: {}}}}
-            message = f"Declare the extension {_EXTENSION}, or call {results.STATUS}."
+            needed: Document = {"requiredCapabilities": {"extensions": {EXTENSION: {}}}}
+            message = f"Declare the extension {EXTENSION}, or call {results.STATUS}."
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, message, needed)
         try:
             op = await caller.send(routes.OPERATION, id=params.task_id)
@@ -64,7 +64,7 @@ def serve(server: Server[Any], caller: Caller) -> None:
             task["result"] = results.of_operation(caller, op, context.protocol_version)
         return _Reply(**task)
 
-    server.extensions[_EXTENSION] = {}
+    server.extensions[EXTENSION] = {}
     for method in (_GET, _UPDATE, _CANCEL):
         server.add_method(method, answer)
 

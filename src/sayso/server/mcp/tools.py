@@ -8,6 +8,7 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.session import ServerSession
 
 from sayso.kernel.lifecycle import AWAITED
 from sayso.server.mcp import results, tasks
@@ -75,25 +76,33 @@ class Tools:
         return [tool for tool in shown if tool.name != STATUS and self.caller.might_call(tool.name)]
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
+        session = context.session if self.reports_progress else None
+        revision, takes_tasks = context.protocol_version, tasks.are_wanted(context)
+        return await self.result(params.name, revision, takes_tasks, session)
+
+    async def result(
+        self, name: str, revision: str, takes_tasks: bool, session: ServerSession | None = None
+    ) -> Document:
+        """Of a `tools/call`. While it waits, it reports progress to `session`."""
         began = asyncio.get_running_loop().time()
         try:
-            if params.name == STATUS:
+            if name == STATUS:
                 asked = routes.OPERATION.parse(self.arguments)
                 op = await self.caller.send(routes.OPERATION, id=asked.id)
                 seconds = min(self.wait_seconds, math.inf if asked.wait is None else asked.wait)
-                op = await self._follow(context, op, began, seconds)
+                op = await self._follow(session, op, began, seconds)
             else:
-                op, may_be_task = await self._call(params.name), tasks.are_wanted(context)
+                op = await self._call(name)
                 # A read waits for nobody, so even a client that can poll is better off waiting.
-                if not (may_be_task and self.caller.tools[op.tool].is_write):
-                    op = await self._follow(context, op, began, self.wait_seconds)
-                if may_be_task and op.state in answers.UNDER_WAY:
+                if not (takes_tasks and self.caller.tools[op.tool].is_write):
+                    op = await self._follow(session, op, began, self.wait_seconds)
+                if takes_tasks and op.state in answers.UNDER_WAY:
                     return tasks.created(op)
         except SaysoError as error:
             if error.code == "unknown_tool":
                 raise results.protocol_error(error) from None
             return results.of_error(error)
-        return results.of_operation(self.caller, op, context.protocol_version)
+        return results.of_operation(self.caller, op, revision)
 
     async def _call(self, name: str) -> replies.Operation:
         """It is stored before this returns, and goes on if the request is cancelled."""
@@ -106,17 +115,17 @@ class Tools:
             tool=name,
             arguments=arguments,
             repeat_of=repeat_of,
-            # As over HTTP, who will not wait for people still waits for a call that is under way.
+            # With no `wait`, as over HTTP, it still waits briefly for a call that is under way.
             wait=min(self.wait_seconds, _FIRST_SECONDS) or None,
         )
 
     async def _follow(
-        self, context: Context, op: replies.Operation, began: float, seconds: float
+        self, session: ServerSession | None, op: replies.Operation, began: float, seconds: float
     ) -> replies.Operation:
         clock = asyncio.get_running_loop().time
         while op.state in AWAITED and (left := began + seconds - clock()) > 0:
-            if self.reports_progress:
-                await context.session.report_progress(clock() - began, message=op.summary)
+            if session:
+                await session.report_progress(clock() - began, message=op.summary)
             asked_at, wait = clock(), min(left, _REPORT_SECONDS)
             try:
                 latest = await self.caller.send(routes.OPERATION, id=op.id, wait=wait)
