@@ -24,7 +24,7 @@ from bench.speed import report
 from bench.speed.load import Invalid
 from sayso.project import upstreams
 
-AIM = 2.5
+AIM = report.Aim(more_is_better=False, reach=2.5, goal=1.5)
 
 _SERVER = [sys.executable, str(Path(__file__).with_name("server.py"))]
 _WARM_UP = 20
@@ -49,11 +49,11 @@ def main() -> int:
         return 1
     raw = {"figures": figures, "reads": options.reads, "machine": report.machine()}
     options.output.write_text(json.dumps(raw, indent=2) + "\n")
-    print(f"| Server | Direct | Through the gate | Ratio | At most {AIM} |\n|---|---|---|---|---|")
+    print("| Server | Direct | Through the gate | Ratio | Reach | Goal |\n" + "|---" * 6 + "|")
     for name, each in figures.items():
         times = f"{each['direct_ms']:.2f} ms | {each['gated_ms']:.2f} ms"
-        verdict = "met" if each["ratio"] <= AIM else "missed"
-        print(f"| {name} | {times} | {each['ratio']:.2f} | {verdict} |")
+        verdicts = " | ".join(AIM.verdicts(each["ratio"]))
+        print(f"| {name} | {times} | {each['ratio']:.2f} | {verdicts} |")
     return 0
 
 

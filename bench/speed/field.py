@@ -35,9 +35,10 @@ class Field:
         shared = [] if options.no_postgres else self._postgres()
         threads = ours.InThreads(folder / "threads", stack)
         tasks = ours.InTasks(folder / "tasks", stack)
+        realistic = ours.WithRecordAndLimit(folder / "record", stack)
         served = ours.OverHttp(report.HTTP, stack, self._server(report.HTTP))
         reviewing = self._server(report.APPROVED)
-        lone = [Floor(folder / "floor.db", stack), threads, tasks, *peers, served]
+        lone = [Floor(folder / "floor.db", stack), threads, realistic, tasks, *peers, served]
         self.busiest = served
         if options.waiting:
             _say(f"Leaving {options.waiting * crowd.PENDING_FOR_EACH_CLIENT:,} operations pending")
@@ -46,8 +47,9 @@ class Field:
             lone.append(self.busiest)
         lone += [ours.InServer(report.UNREVIEWED, reviewing)]
         lone += [ours.Approved(report.APPROVED, reviewing), *aged, *shared[:1]]
+        busy = [realistic, threads, *reversed(shared), served, tasks, *peers]
         self.heats: list[Heat] = [
-            *((each, report.CALLERS) for each in (*shared, threads, served, tasks, *peers)),
+            *((each, report.CALLERS) for each in busy),
             *((each, callers) for callers in _PEERS_ALSO_AT for each in peers),
             *((each, 1) for each in lone),
         ]

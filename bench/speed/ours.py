@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.speed import shop
+from bench.speed import report, shop
 from bench.speed.load import Contender, Invalid, Threads
 from bench.speed.servers import Server
 
@@ -28,10 +28,10 @@ class _Embedded(Contender):
 
 
 class InTasks(_Embedded):
-    name = "sayso, asyncio"
+    name, has_record = report.EMBEDDED, False
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self._shop = shop.Shop(folder, asynchronous=True)
+        self._shop = shop.Shop(folder, asynchronous=True, has_record=self.has_record)
         self._runner = stack.enter_context(asyncio.Runner())
         self._runner.run(self._shop.gate.__aenter__())
         stack.callback(lambda: self._runner.run(self._shop.gate.__aexit__()))
@@ -39,6 +39,10 @@ class InTasks(_Embedded):
 
     def drive(self, orders: Sequence[str], callers: int, amount_minor: int) -> list[float]:
         return self._runner.run(self._shop.call(orders, callers, amount_minor))
+
+
+class WithRecordAndLimit(InTasks):
+    name, has_record = report.RECORD_AND_LIMIT, True
 
 
 class InThreads(_Embedded):

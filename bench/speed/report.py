@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from bench.speed.load import Round
 
 CALLERS = 32
+EMBEDDED, RECORD_AND_LIMIT = "sayso, asyncio", "sayso, asyncio, record and limit"
 SMALL, LARGE = "sayso, short history", "sayso, long history"
 HTTP, CROWDED = "sayso, HTTP", "sayso, HTTP, crowded"
 UNREVIEWED, APPROVED = "sayso, unreviewed", "sayso, approved"
@@ -22,16 +23,34 @@ FLOOR = "two bare commits"
 
 _PEERS = ("agentbarrier", "ctrlrun")
 
-# Whether more is better, and the goal.
-_GOALS = {
-    "embedded_vs_best_peer": (True, 3.0),
-    "http_vs_best_peer": (True, 1.5),
-    "single_p50_vs_agentbarrier": (False, 1.0),
-    "p50_1m_vs_10k": (False, 1.2),
-    "p50_crowded_vs_idle": (False, 1.3),
-    "approval_vs_unreviewed": (False, 2.0),
-    "server_peak_mb": (False, 250),
-    "server_memory_growth": (False, 1.02),
+
+class Aim(NamedTuple):
+    more_is_better: bool
+    reach: float  # the nearer of the two
+    goal: float
+
+    def verdicts(self, value: float | None) -> tuple[str, ...]:
+        """For the reach, and then for the goal."""
+        return tuple(self._verdict(value, bound) for bound in (self.reach, self.goal))
+
+    def _verdict(self, value: float | None, bound: float) -> str:
+        wanted = f"at {'least' if self.more_is_better else 'most'} {bound}"
+        if value is None:
+            return wanted
+        is_met = value >= bound if self.more_is_better else value <= bound
+        return f"{wanted}: {'met' if is_met else 'missed'}"
+
+
+_AIMS = {
+    "embedded_vs_best_peer": Aim(True, reach=2.0, goal=5.0),
+    "http_vs_best_peer": Aim(True, reach=1.3, goal=3.0),
+    "single_p50_vs_agentbarrier": Aim(False, reach=1.3, goal=0.7),
+    "postgres_vs_sqlite": Aim(True, reach=0.7, goal=1.0),
+    "p50_1m_vs_10k": Aim(False, reach=1.2, goal=1.2),
+    "p50_crowded_vs_idle": Aim(False, reach=1.3, goal=1.3),
+    "approval_vs_unreviewed": Aim(False, reach=2.0, goal=2.0),
+    "server_peak_mb": Aim(False, reach=250, goal=250),
+    "server_memory_growth": Aim(False, reach=1.02, goal=1.02),
 }
 
 
@@ -73,9 +92,10 @@ def ratios(
     peer = max((v for name, v in busy.items() if name.startswith(_PEERS)), default=None)
     barrier = min((v for name, v in lone.items() if name.startswith("agentbarrier")), default=None)
     pairs = {
-        "embedded_vs_best_peer": (busy["sayso, asyncio"], peer),
+        "embedded_vs_best_peer": (busy[EMBEDDED], peer),
         "http_vs_best_peer": (busy[HTTP], peer),
-        "single_p50_vs_agentbarrier": (lone["sayso, asyncio"], barrier),
+        "single_p50_vs_agentbarrier": (lone[EMBEDDED], barrier),
+        "postgres_vs_sqlite": (busy.get(ONE_NODE), busy[HTTP]),
         "p50_1m_vs_10k": (lone.get(LARGE), lone.get(SMALL) if history else None),
         "p50_crowded_vs_idle": (lone.get(CROWDED), lone[HTTP] if crowd else None),
         "approval_vs_unreviewed": (lone[APPROVED], lone[UNREVIEWED]),
@@ -124,15 +144,10 @@ def tables(figures: Sequence[Figures], memory: Memory, measured: Mapping[str, fl
         spread = f"{min(f.rounds_per_second):.0f} to {max(f.rounds_per_second):.0f}"
         times = f"{f.p50_ms:.2f}", f"{f.p99_ms:.1f}", f"{f.cpu_ms_per_write:.2f}"
         raw.append((name, str(f.callers), f"{f.writes_per_second:.0f}", spread, *times))
-    verdicts = [("Measure", "Measured", "Goal", "Result")]
+    verdicts: list[Sequence[str]] = [("Measure", "Measured", "Reach", "Goal")]
     for name, value in measured.items():
-        more_is_better, bound = _GOALS[name]
-        goal = f"at {'least' if more_is_better else 'most'} {bound}"
-        if value is None:
-            verdicts.append((f"`{name}`", "", goal, "not measured"))
-        else:
-            met = value >= bound if more_is_better else value <= bound
-            verdicts.append((f"`{name}`", f"{value:.2f}", goal, "met" if met else "missed"))
+        shown = "not measured" if value is None else f"{value:.2f}"
+        verdicts.append((f"`{name}`", shown, *_AIMS[name].verdicts(value)))
     peaks = [("Server", "Peak MB"), *((name, f"{mb:.0f}") for name, mb in memory.peak_mb.items())]
     return "\n\n".join([_table(raw), _table(peaks), _table(verdicts)])
 

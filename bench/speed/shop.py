@@ -20,21 +20,56 @@ _FILES = {
         when {{ context.args.amount.lessThanOrEqual(decimal("{THRESHOLD_MINOR / 100:.2f}")) }};
     """,
 }
+# As real tools have. The rule reads both the call and the record, so Cedar is asked every time.
+_WITH_A_RECORD = {
+    "access.cedar": """
+        @id("no-more-than-was-paid")
+        forbid (principal, action == Action::"refund", resource)
+        when { context.args.amount.greaterThan(resource.paid) };
+    """,
+    "sayso.toml": """
+        [[limits]]
+        name = "refunds-per-order"
+        tools = ["refund"]
+        per = "target"
+        window = "1d"
+        amount = "300.00"
+    """,
+}
+
+
+class Order(sayso.Record):
+    account: sayso.Trusted[str]
+    paid: sayso.Trusted[sayso.Amount]
+    notes: str
+
+
+async def order(order_id: str) -> Order:
+    return Order(version=1, account=f"account-{order_id}", paid=sayso.Amount("1000.00"), notes="")
 
 
 class Shop:
     """The source system is a dictionary, so that only the gate's own work is timed."""
 
-    def __init__(self, folder: Path, *, asynchronous: bool, database: str = "sayso.db") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        asynchronous: bool,
+        database: str = "sayso.db",
+        has_record: bool = False,
+    ) -> None:
         folder.mkdir(exist_ok=True)
+        extras = _WITH_A_RECORD if has_record else {}
         for name, text in {**_FILES, "sayso.toml": f"database = {json.dumps(database)}"}.items():
-            (folder / name).write_text(text)
+            (folder / name).write_text(text + extras.get(name, ""))
         self._refunds: dict[str, list[sayso.Effect]] = {}
-        self.gate = sayso.Gate(folder / "sayso.toml", toolsets=[self._toolset(asynchronous)])
+        toolset = self._toolset(asynchronous, has_record)
+        self.gate = sayso.Gate(folder / "sayso.toml", toolsets=[toolset])
         self.token = self.gate.enrol("agent", "agent", roles=["support"])
         self._owner = self.gate.enrol("owner", "person", roles=["payments"])
 
-    def _toolset(self, asynchronous: bool) -> sayso.Toolset:
+    def _toolset(self, asynchronous: bool, has_record: bool) -> sayso.Toolset:
         toolset = sayso.Toolset("shop", owner="payments", currency="USD")
 
         def write(ctx: sayso.Attempt, order_id: str, amount: sayso.Amount) -> None:
@@ -51,7 +86,10 @@ class Shop:
         async def awaited_read(order_id: str) -> list[sayso.Effect]:
             return read(order_id)
 
-        tool = toolset.write(name="refund")(awaited_write if asynchronous else write)
+        declare = toolset.write(name="refund")
+        if has_record:
+            declare = toolset.write(name="refund", target=order, writes=["refunds"])
+        tool = declare(awaited_write if asynchronous else write)
         tool.readback(awaited_read if asynchronous else read)
         return toolset
 

@@ -28,6 +28,15 @@ def test_every_counted_write_is_in_the_database(contender, tmp_path):
     assert dict(states) == {"pending": 1, "succeeded": 6 + 12}  # the policy probe, and the warm-up
 
 
+def test_the_row_with_a_record_and_a_limit_is_held_to_both(tmp_path):
+    with ExitStack() as stack:
+        contender = ours.WithRecordAndLimit(tmp_path, stack)
+        for amount_minor in (9_000, 9_100, 9_200, 9_300, 9_400, 200_000):
+            contender.drive(["order"], 1, amount_minor)
+    states = sql(tmp_path / "sayso.db", "SELECT state, COUNT(*) FROM operations GROUP BY state")
+    assert dict(states).keys() == {"succeeded", "pending", "refused"}
+
+
 def test_a_run_that_is_late_still_makes_three_rounds(contender):
     (figures,) = command.race([(contender, 1)], rounds=7, writes=1, deadline=0)
     assert len(figures.rounds_per_second) == 3
@@ -71,7 +80,7 @@ def test_a_history_leaves_nothing_to_seal(tmp_path):
 def test_ratios_use_each_peer_at_its_best_and_a_miss_is_called_one():
     seconds = {"sayso, asyncio": 1, report.HTTP: 4, "agentbarrier, a": 8, "agentbarrier, b": 4}
     seconds |= {"ctrlrun": 2, report.SMALL: 10, report.LARGE: 11, report.FLOOR: 0.5}
-    seconds |= {report.CROWDED: 6, report.UNREVIEWED: 2, report.APPROVED: 3}
+    seconds |= {report.CROWDED: 6, report.UNREVIEWED: 2, report.APPROVED: 3, report.ONE_NODE: 5}
     figures = [
         report.summarise(name, callers, [load.Round([each] * 80, each, 0)])
         for name, each in seconds.items()
@@ -80,10 +89,11 @@ def test_ratios_use_each_peer_at_its_best_and_a_miss_is_called_one():
     figures.append(report.summarise("ctrlrun", 4, [load.Round([1] * 80, 1, 0)]))
     memory = report.Memory({"a": 90, "b": 240}, 100, 110, 10)
     ratios = report.ratios(figures, memory, history=True, crowd=True)
-    assert list(ratios.values()) == [2, 0.5, 0.25, 1.1, 1.5, 1.5, 240, 1.1]
-    lines = report.tables([], memory, ratios).splitlines()[-8:]
-    verdicts = " ".join(line.split("|")[-2].strip() for line in lines)
-    assert verdicts == "missed missed met met missed met met missed"
+    assert list(ratios.values()) == [2, 0.5, 0.25, 0.8, 1.1, 1.5, 1.5, 240, 1.1]
+    lines = report.tables([], memory, ratios).splitlines()[-9:]
+    reach, goal = (" ".join(line.split("|")[n].split()[-1] for line in lines) for n in (3, 4))
+    assert reach == "met missed met met met missed met met missed"
+    assert goal == "missed missed met missed met missed met met missed"
     best = [(each.contender, each.callers) for each in report.best_rates(figures)]
     assert best == [("agentbarrier, b", 1), ("ctrlrun", 4)]
 
@@ -117,9 +127,11 @@ def test_the_command_claims_no_ratio_that_it_did_not_measure(open_folder):
     result = json.loads(output.read_text())
     for name in ("embedded_vs_best_peer", "http_vs_best_peer", "single_p50_vs_agentbarrier"):
         assert result[name] is None
-    assert (result["p50_1m_vs_10k"], printed.count("not measured")) == (None, 7)
+    assert result["p50_1m_vs_10k"] is None
+    assert printed.count("not measured") == 7 + (not find_postgres())
     assert result["approval_vs_unreviewed"] > 0
     measured = {each["contender"] for each in result["figures"]}
     assert measured >= {report.HTTP, report.LARGE, report.CROWDED, report.FLOOR}
+    assert report.RECORD_AND_LIMIT in measured
     assert (report.TWO_NODES in measured) == bool(find_postgres())
     assert list(open_folder.iterdir()) == [output]
