@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import sayso
 from sayso.connectors import mail
+from sayso.connectors.mail import mime
 from sayso.project.loading import load
 from sayso.testing import ConnectorKit, Subject
 from sayso.tools.toolset import declarations
@@ -192,10 +193,10 @@ TEXT = st.lists(AWKWARD | st.text(max_size=5), max_size=12).map("".join)
 @given(TEXT, TEXT)
 def test_any_text_survives_composing(subject, body):
     subject = "".join(each for each in subject if each.isprintable()).strip() or "x"
-    body, author = mail._lines(body), mail._author("test", "a@example.com")
-    message = mail._compose(author, "b@example.org", subject, body, "<1@example.com>")
+    body, author = mime.lines(body), mime.author_of("test", "a@example.com")
+    message = mime.compose(author, "b@example.org", subject, body, "<1@example.com>")
     expected = {"to": "b@example.org", "subject": subject, "body": body}
-    assert mail._read(message, "<1@example.com>") == expected
+    assert mime.read(message, "<1@example.com>") == expected
     assert max(map(len, message.split(b"\r\n"))) <= 78
 
 

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
-import stripe as sdk
 
-from sayso.connectors import _mail_servers, _stripe_refunds
+from sayso.connectors.mail import servers as mail_servers
 from sayso.connectors.mcp import calls, lines, link
+from sayso.connectors.stripe import api as stripe_api
 from tests.connectors.test_http_replies import OBSERVABLE, pay, saved
 from tests.files.page import at_and_past, most
 from tests.support.mail import scripted
@@ -67,20 +67,18 @@ def stripes_refunds(server, pages, size):
         return reply(200, padded(listed, size))
 
     server.routes["GET /v1/refunds"], key = page, "sk_test_1"
-    transport = _stripe_refunds._Transport(key, 60)
-    api = sdk.StripeClient(key, base_addresses={"api": server.url}, http_client=transport)
-    return asyncio.run(_stripe_refunds._all_refunds(api.v1.refunds, "ch_1"))
+    return asyncio.run(stripe_api.Api(key, None, server.url, 120).refunds("ch_1"))
 
 
 def test_stripes_pages(server, past):
     pages = most("A Stripe readback")
-    with refused_if(past, _stripe_refunds.UnexpectedReply):
+    with refused_if(past, stripe_api.UnexpectedReply):
         assert len(stripes_refunds(server, pages + past, 0)) == pages
     assert len(server.seen) == pages
 
 
 def test_the_size_of_a_stripe_page(server, past):
-    with refused_if(past, _stripe_refunds.UnexpectedReply):
+    with refused_if(past, stripe_api.UnexpectedReply):
         assert len(stripes_refunds(server, 1, most("A Stripe readback", 1) + past)) == 1
 
 
@@ -99,9 +97,9 @@ def test_an_smtp_servers_replies(past):
         reader.read()
 
     # It is neither NotSent nor Declined, for the server has the mail.
-    with scripted(converse) as port, refused_if(past, _mail_servers.UnexpectedReply):
-        server = _mail_servers.Smtp("127.0.0.1", port=port, security="plain")
-        _mail_servers.submit(server, "a@example.com", "b@example.com", b"Hello\r\n", 60)
+    with scripted(converse) as port, refused_if(past, mail_servers.UnexpectedReply):
+        server = mail_servers.Smtp("127.0.0.1", port=port, security="plain")
+        mail_servers.submit(server, "a@example.com", "b@example.com", b"Hello\r\n", 60)
     assert taken == [b"Hello\r\n.\r\n"]
 
 
@@ -122,20 +120,18 @@ def sent_copies(copies, size=0):
             left -= write(answer + done)
 
     with scripted(converse) as port:
-        server = _mail_servers.Imap(
-            "127.0.0.1", port=port, security="plain", user="a", password="b"
-        )
-        return _mail_servers.search(server, "<a@example.com>", 60)
+        server = mail_servers.Imap("127.0.0.1", port=port, security="plain", user="a", password="b")
+        return mail_servers.search(server, "<a@example.com>", 60)
 
 
 def test_an_imap_servers_replies(past):
-    with refused_if(past, _mail_servers.UnexpectedReply):
+    with refused_if(past, mail_servers.UnexpectedReply):
         assert list(sent_copies(1, most("A mail server's replies", 1) + past)) == ["1"]
 
 
 def test_copies_of_a_mail(past):
     copies = most("Copies of one mail in the sent folder")
-    with refused_if(past, _mail_servers.UnexpectedReply):
+    with refused_if(past, mail_servers.UnexpectedReply):
         assert len(sent_copies(copies + past)) == copies
 
 

@@ -20,8 +20,7 @@ EXTRA_OF = {
     "adapters/langchain.py": "langchain",
     "adapters/openai_agents.py": "openai-agents",
     "adapters/pydantic_ai.py": "pydantic-ai",
-    "connectors/stripe.py": "stripe",
-    "connectors/_stripe_refunds.py": "stripe",
+    "connectors/stripe/api.py": "stripe",
     "testing/cases.py": "testing",
 }
 GROUPS = {None: PROJECT["dependencies"]} | {

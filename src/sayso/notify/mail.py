@@ -5,7 +5,7 @@ import email.utils
 from email.message import EmailMessage
 from pathlib import Path
 
-from sayso.connectors import _mail_servers
+from sayso.connectors.mail import servers
 from sayso.notify.letters import SEND_SECONDS, Letter, Undelivered
 from sayso.notify.settings import MailSettings
 from sayso.tools.context import Declined, NotSent
@@ -19,7 +19,7 @@ class Mail:
         self._sender = settings.sender
         password = settings.password.read("mail", "password") if settings.password else None
         try:
-            self._server = _mail_servers.Smtp(
+            self._server = servers.Smtp(
                 settings.host,
                 port=settings.port,
                 user=settings.user,
@@ -35,10 +35,10 @@ class Mail:
     def send(self, letter: Letter) -> None:
         mail = self._compose(letter)
         try:
-            _mail_servers.submit(self._server, self._sender, letter.to.address, mail, SEND_SECONDS)
+            servers.submit(self._server, self._sender, letter.to.address, mail, SEND_SECONDS)
         except (NotSent, Declined) as error:
             raise Undelivered(str(error)) from None
-        except (OSError, _mail_servers.UnexpectedReply):
+        except (OSError, servers.UnexpectedReply):
             raise Undelivered("the mail server did not confirm the message") from None
 
     def _compose(self, letter: Letter) -> bytes:

@@ -39,6 +39,7 @@ class Readback:
     shape: Shape | None = None
     reads_before: bool = False  # no operation id is stored, so the gate compares before and after
     is_implied: bool = False  # all of it follows from settings that the build covers already
+    in_build: Mapping[str, Any] | None = None  # what the build holds in place of some of the above
 
     @property
     def is_state(self) -> bool:
@@ -48,7 +49,7 @@ class Readback:
     def declared(self) -> dict[str, Any]:
         names = ("confirms", "shows", "reads", "baseline", "permission")
         found = {name: getattr(self, name) for name in (*names, "lag_seconds", "watch_seconds")}
-        return found | {"function": None}
+        return found | {"function": None, **(self.in_build or {})}
 
 
 def adding(read: Function, fields: Mapping[str, str]) -> Function:

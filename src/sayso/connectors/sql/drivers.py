@@ -1,4 +1,4 @@
-"""Internal. What differs between SQLite and PostgreSQL. A session is one transaction."""
+"""What differs between SQLite and PostgreSQL. A session is one transaction."""
 
 import json
 import sqlite3

@@ -22,84 +22,85 @@ _NO_ROW = "(no such row)"
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """`shape` is None for a `readback`, whose rows are all effects of the write."""
-
-    shape: Shape | None
+class Query:
+    text: str
+    shape: Shape | None  # None for a `readback`, whose rows are all effects of the write
     confirms: Sequence[str]
     shows: Values
 
-    def rows(self, session: Session, query: str, attempt: Attempt, arguments: Values) -> list[Row]:
-        found = run(session, query, parameters(attempt, arguments)).rows
-        return [_typed(row, arguments, attempt) for row in found]
 
-    def proposed(self, arguments: Values) -> Row:
-        values = {name: arguments[name] for name in self.confirms}
-        if self.shape == "sets":  # an optional argument that was left out leaves its column alone
+class Comparison:
+    """Compares a query's rows with what one operation proposes."""
+
+    def __init__(self, query: Query, attempt: Attempt, arguments: Values) -> None:
+        self._query, self._shape = query, query.shape
+        self._attempt, self._arguments = attempt, arguments
+        values = {name: arguments[name] for name in query.confirms}
+        if query.shape == "sets":  # an optional argument that was left out leaves its column alone
             given = {name: value for name, value in values.items() if value is not None}
-            values = given if given or self.shows else values
-        return {**values, **self.shows}
+            values = given if given or query.shows else values
+        self.proposed: Row = {**values, **query.shows}
+        self._expected = Expected(comparable(self.proposed), attempt.currency)
 
-    def matching(self, rows: list[Row], attempt: Attempt, arguments: Values) -> list[Row]:
-        expected = Expected(comparable(self.proposed(arguments)), attempt.currency)
+    @property
+    def mark(self) -> str:
+        """An id for the record that this operation committed with these very values."""
+        return f"{self._attempt.operation_id}/{key(to_json(self.proposed))}"
 
-        def matches(row: Row) -> bool:
-            compared = {name: row[name] for name in (*expected.values, "currency") if name in row}
-            is_whole = compared.keys() >= expected.values.keys()
-            return is_whole and not expected.differences(Effect(to_json(compared)))
+    def rows(self, session: Session) -> list[Row]:
+        found = run(session, self._query.text, parameters(self._attempt, self._arguments)).rows
+        return [_typed(row, self._arguments, self._attempt) for row in found]
 
-        return list(filter(matches, rows))
-
-    def check(self, before: list[Row], rows: list[Row], attempt: Attempt, values: Values) -> None:
+    def check(self, before: list[Row], rows: list[Row]) -> None:
         """Raises unless the open transaction has done what the tool is declared to do."""
-        if lacking := [name for name in self.proposed(values) if rows and name not in rows[0]]:
+        if lacking := [name for name in self.proposed if rows and name not in rows[0]]:
             advice = "select it, or leave it out of confirms"
-            raise NotSent(f"the query of {self.shape} has no column {lacking[0]}; {advice}")
-        if self.shape == "adds":
-            count = len(self.matching(rows, attempt, values))
-            if (added := count - len(self.matching(before, attempt, values))) != 1:
-                raise Declined(
-                    f"it would have added {added} rows with the proposed values, not one"
-                )
-        elif not self.holds(rows, attempt, values):
-            left = "the row in place" if self.shape == "removes" else "other values, or no row"
+            raise NotSent(f"the query of {self._shape} has no column {lacking[0]}; {advice}")
+        if self._shape == "adds":
+            added = len(self._matching(rows)) - len(self._matching(before))
+            if added != 1:
+                message = f"it would have added {added} rows with the proposed values, not one"
+                raise Declined(message)
+        elif not self.holds(rows):
+            left = "the row in place" if self._shape == "removes" else "other values, or no row"
             raise Declined(f"it would have left {left}")
 
-    def holds(self, rows: list[Row], attempt: Attempt, arguments: Values) -> bool:
-        if self.shape == "removes":
+    def holds(self, rows: list[Row]) -> bool:
+        if self._shape == "removes":
             return not rows
-        count = len(self.matching(rows, attempt, arguments))
-        if self.shape is None:
+        count = len(self._matching(rows))
+        if self._shape is None:
             return count == len(rows) == 1
-        return count > 0 and (self.shape == "adds" or count == len(rows))
+        return count > 0 and (self._shape == "adds" or count == len(rows))
 
-    def mark(self, attempt: Attempt, arguments: Values) -> str:
-        """An id for the record that this operation committed with these very values."""
-        return f"{attempt.operation_id}/{key(to_json(self.proposed(arguments)))}"
-
-    def present(self, rows: list[Row], attempt: Attempt, arguments: Values) -> list[Effect]:
+    def present(self, rows: list[Row]) -> list[Effect]:
         """What is there for an operation that has not committed, as before its send."""
-        if self.shape == "removes":
-            return [] if rows else [Effect({})]
-        if self.shape == "adds":
-            return [Effect(row) for row in self.matching(rows, attempt, arguments)]
-        return [Effect(row) for row in self._telling(rows, attempt, arguments)]
+        found = self._matching(rows) if self._shape == "adds" else self._telling(rows)
+        return [Effect(row) for row in found]
 
-    def committed(self, rows: list[Row], attempt: Attempt, arguments: Values) -> list[Effect]:
-        if self.shape == "removes":
-            rows = [] if rows else [{}]
-        else:
+    def committed(self, rows: list[Row]) -> list[Effect]:
+        rows = self._telling(rows) if self._shape else rows
+        if not rows and self._shape != "removes":
             # It did commit, so a row that has gone since is a mismatch and never "not applied".
-            rows = self._telling(rows, attempt, arguments) if self.shape else rows
-            rows = rows or [dict.fromkeys([*self.confirms, *self.shows], _NO_ROW)]
-        return [Effect(row, operation_id=attempt.operation_id) for row in rows]
+            rows = [dict.fromkeys([*self._query.confirms, *self._query.shows], _NO_ROW)]
+        return [Effect(row, operation_id=self._attempt.operation_id) for row in rows]
 
-    def _telling(self, rows: list[Row], attempt: Attempt, arguments: Values) -> list[Row]:
+    def _telling(self, rows: list[Row]) -> list[Row]:
         """One row that stands for all. An add needs one row to match, and a set needs every row."""
-        if self.shape == "adds":
-            return self.matching(rows, attempt, arguments)[:1]
-        others = [row for row in rows if not self.matching([row], attempt, arguments)]
-        return (others or rows)[:1]
+        if self._shape == "removes":
+            return [] if rows else [{}]
+        if self._shape == "adds":
+            return self._matching(rows)[:1]
+        return ([row for row in rows if not self._matches(row)] or rows)[:1]
+
+    def _matching(self, rows: list[Row]) -> list[Row]:
+        return [row for row in rows if self._matches(row)]
+
+    def _matches(self, row: Row) -> bool:
+        expected = self._expected
+        compared = {name: row[name] for name in (*expected.values, "currency") if name in row}
+        is_whole = compared.keys() >= expected.values.keys()
+        return is_whole and not expected.differences(Effect(to_json(compared)))
 
 
 def _typed(row: Row, arguments: Values, attempt: Attempt) -> Row:

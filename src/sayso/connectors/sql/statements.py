@@ -1,4 +1,4 @@
-"""Internal. One SQL statement with `:name` parameters, the same on both databases."""
+"""One SQL statement with `:name` parameters, the same on both databases."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Internal. The transaction that a tool's statements run in."""
+"""The transaction that a tool's statements run in."""
 
 from collections.abc import Mapping
 from typing import Any, LiteralString

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from urllib.parse import urlsplit
 
-from sayso.connectors._mail_servers import Smtp
 from sayso.connectors.http.settings import Text
+from sayso.connectors.mail.servers import Smtp
 from sayso.policy.granters import Issuer
 from sayso.project.doctor.findings import Finding, ok, problem, warning
 from sayso.project.doctor.local import is_loopback

@@ -1,4 +1,4 @@
-"""Talk to SMTP and IMAP servers, within a limit of time and of size. Internal."""
+"""Talk to SMTP and IMAP servers, within a limit of time and of size."""
 
 import base64
 import imaplib
