@@ -7,13 +7,15 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
+from types import NoneType
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, SchemaError, to_json
 
+from sayso.tools.fields import alternatives
 from sayso.tools.functions import Function
 from sayso.values import amounts, schemas
 from sayso.values.documents import Document, check, exact_float, place
@@ -52,12 +54,8 @@ class Arguments:
         keys = (each.get("propertyNames", {}) for each in schemas.within(self.schema, self.schema))
         if any(each.get("format") == "amount" for each in keys):
             raise ConfigError(f"{function.place}: an Amount cannot be the key of a dict.")
-        # Where every type is one of JSON's own, or an Amount, there is nothing to convert.
-        kinds = {str: str, int: int, bool: bool, amounts.Amount: str}
-        self._as_they_are = {
-            name: next(
-                (plain for hint, plain in kinds.items() if function.hints[name] is hint), None
-            )
+        self._unconverted = {
+            name: _unconverted_types(function.hints[name], is_amount=name in self.amounts)
             for name in self.names
         }
         self._defaults = {
@@ -73,8 +71,8 @@ class Arguments:
         fields: dict[str, Any] = {}
         for name, parameter in function.parameters.items():
             hint, default = function.hints[name], parameter.default
-            if not validators and typing.get_origin(hint) is Annotated:
-                hint = typing.get_args(hint)[0]
+            if not validators:
+                hint = _without_validators(hint)
             if validators and isinstance(default, FieldInfo):
                 hint, default = Annotated[hint, default], parameter.empty
             hint = Annotated[hint, Field(alias=name)]
@@ -181,16 +179,7 @@ class Arguments:
         return spelt
 
     def _spelt(self, arguments: Mapping[str, Any], currency: str | None) -> Document:
-        def spell(path: Path, value: object) -> str | None:
-            return self._amount(place(path), value, currency)
-
-        return self.money.respelt(arguments, spell)
-
-    def _amount(self, name: str, value: object, currency: str | None) -> str | None:
-        try:
-            return None if value is None else amounts.normalise(value, currency)
-        except ValueError as error:
-            raise InvalidInput(f"{error}.", field=f"arguments.{name}") from None
+        return self.money.respelt(arguments, partial(spell_amount, currency=currency))
 
     def stated(self, arguments: Document, given: Mapping[str, Any]) -> Document:
         """What the caller chose. Retries match on this, so a new or random default hides none."""
@@ -216,11 +205,7 @@ class Arguments:
 
     def values(self, arguments: Document, currency: str | None) -> dict[str, Any]:
         """The hashed arguments as Python values. Raises if they would not be the same values."""
-        if self._as_they_are == {name: type(value) for name, value in arguments.items()}:
-            values = dict(arguments)
-            values |= {name: amounts.Amount(amounts.parse(values[name])) for name in self.amounts}
-        else:
-            values = self._converted(arguments)
+        values = self._if_simple(arguments) or self._converted(arguments)
         for name in self.amounts:
             if values[name] is not None:
                 values[name].currency = currency
@@ -233,6 +218,18 @@ class Arguments:
                 raise InvalidInput(message, field=f"arguments.{name}")
             for amount in inside:
                 amount.currency = currency
+        return values
+
+    def _if_simple(self, arguments: Document) -> dict[str, Any] | None:
+        """Most calls hold only text, whole numbers, flags and amounts. This is far quicker."""
+        if arguments.keys() != self._unconverted.keys():
+            return None
+        values = {}
+        for name, types in self._unconverted.items():
+            if type(value := arguments[name]) not in types:
+                return None
+            is_amount = name in self.amounts and value is not None
+            values[name] = amounts.Amount(amounts.parse(value)) if is_amount else value
         return values
 
     def _converted(self, arguments: Document) -> dict[str, Any]:
@@ -248,12 +245,32 @@ class Arguments:
         return {name: getattr(model, alias) for name, alias in self._aliases.items()}
 
 
+def _without_validators(hint: Any) -> Any:
+    return typing.get_args(hint)[0] if typing.get_origin(hint) is Annotated else hint
+
+
+def _unconverted_types(hint: Any, *, is_amount: bool) -> tuple[type, ...]:
+    """The types of JSON value that a parameter takes as they are, with no need for pydantic."""
+    choices = alternatives(_without_validators(hint))
+    simple = (amounts.Amount, NoneType) if is_amount else (str, int, bool, NoneType)
+    if not all(each in simple for each in choices):
+        return ()
+    return tuple(str if each is amounts.Amount else each for each in choices)
+
+
+def spell_amount(path: Path, value: object, currency: str | None = None) -> str | None:
+    try:
+        return None if value is None else amounts.normalise(value, currency)
+    except ValueError as error:
+        raise InvalidInput(f"{error}.", field=place(("arguments", *path))) from None
+
+
 def dump(model: BaseModel, *, by_alias: bool = True, exclude: set[str] | None = None) -> Document:
     """As JSON values that are the same in every process, and that validate as the same model."""
     options: Document = {"by_alias": by_alias, "exclude": exclude}
     options["round_trip"] = by_alias  # a record is never read back in, and keeps computed fields
     plain = model.model_dump(mode="json", **options)
-    if any(isinstance(value, list | dict) for value in plain.values()):
+    if not {list, dict}.isdisjoint(map(type, plain.values())):
         with suppress(TypeError):  # pydantic cannot dump a set of models as Python values
             plain = _sort_sets(plain, model.model_dump(**options))
     return plain

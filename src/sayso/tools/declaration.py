@@ -111,8 +111,8 @@ class Declaration:
         return any(getattr(each, "default_factory", None) for each in marks)
 
     def comparable(self, content: Content) -> Document:
-        found: Document = comparable(self.arguments.values(content.arguments, content.currency))
-        return found
+        values = self.arguments.values(content.arguments, content.currency)
+        return {name: comparable(value) for name, value in values.items()}
 
     @cached_property
     def marks(self) -> Marks:

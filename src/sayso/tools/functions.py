@@ -11,7 +11,7 @@ from typing import Any
 import pydantic_core
 
 from sayso.tools.context import Attempt, Context
-from sayso.values.documents import MAX_BYTES, is_small_and_plain, storable
+from sayso.values.documents import MAX_BYTES, storable
 from sayso.values.errors import ConfigError
 
 _ENCODE = json.JSONEncoder(ensure_ascii=False).encode
@@ -107,8 +107,6 @@ def to_json(value: object) -> Any:
     if value is None:
         return None
     plain = pydantic_core.to_jsonable_python(value, inf_nan_mode="strings", bytes_mode="base64")
-    if is_small_and_plain(plain, levels=1):  # under the limit even with every character escaped
-        return plain
     text = _ENCODE(plain)
     if len(text) > MAX_BYTES:
         raise ValueError(f"larger than {MAX_BYTES} characters of JSON")

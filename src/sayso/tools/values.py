@@ -14,7 +14,7 @@ from sayso.values.spelling import Unordered
 
 def comparable(value: Any) -> Any:
     """As JSON, except that Decimals, times and sets stay what they are."""
-    if value is None or type(value) in (str, int, bool) or isinstance(value, Decimal | datetime):
+    if value is None or type(value) in (str, int, bool) or isinstance(value, (Decimal, datetime)):
         return value
     if isinstance(value, BaseModel):
         try:

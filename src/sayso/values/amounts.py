@@ -2,7 +2,6 @@
 
 import re
 from decimal import ROUND_CEILING, Context, Decimal
-from functools import lru_cache
 from typing import Any, Self
 
 from iso4217 import Currency
@@ -14,7 +13,6 @@ PLACES = 4
 LARGEST = Decimal("922337203685477.5807")
 
 _PLAIN = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
-_SURELY_FITS = re.compile(r"[0-9]{1,14}(?:\.[0-9]{1,4})?")
 _SIGN = r"(?:[$\u20ac\u00a3\u00a5]|[A-Z]{3})?"
 _DRESSED = re.compile(rf"{_SIGN}\s*([0-9].*?)\s*{_SIGN}")
 _STEPS = [Decimal((0, (1,), -places)) for places in range(PLACES + 1)]
@@ -72,9 +70,7 @@ def is_code(text: object) -> bool:
 
 def parse(value: object) -> Decimal:
     """Any amount that Cedar can compare, zero and negative ones included."""
-    if type(value) is str and len(value) < 20 and (number := _if_it_surely_fits(value)):
-        return number
-    if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
+    if isinstance(value, bool) or not isinstance(value, (str, int, float, Decimal)):
         raise ValueError('must be an amount, such as "40.00"')
     if isinstance(value, Scientific) or (isinstance(value, str) and not _PLAIN.fullmatch(value)):
         meant = " or ".join(f'"{each}"' for each in _readings(str(value)))
@@ -86,11 +82,6 @@ def parse(value: object) -> Decimal:
     if _fixed(number, PLACES) != number:
         raise ValueError("has more decimal places than any currency")
     return number
-
-
-@lru_cache(maxsize=256)  # one write parses its amount a dozen times
-def _if_it_surely_fits(text: str) -> Decimal | None:
-    return Decimal(text) if _SURELY_FITS.fullmatch(text) else None
 
 
 def _readings(text: str) -> list[str]:
@@ -132,4 +123,4 @@ def units(value: object) -> int:
 
 
 def _fixed(number: Decimal, places: int) -> Decimal:
-    return number.quantize(_STEPS[places], context=_WIDE)
+    return number.quantize(_STEPS[places], None, _WIDE)

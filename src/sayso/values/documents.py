@@ -62,52 +62,34 @@ def too_large() -> TooLarge:
 
 def check(value: object) -> None:
     """Refuse what could not be stored, hashed and shown exactly as it came."""
-    if is_small_and_plain(value):
-        return
-    size = count = 0
-    unseen: list[tuple[object, tuple[object, ...]]] = [(value, ())]
-    while unseen:
-        item, path = unseen.pop()
-        count += 1
+    _Limits().add(value, ())
+
+
+class _Limits:
+    """Counts a document's values and bytes, and stops as soon as there are too many."""
+
+    def __init__(self) -> None:
+        self._count = self._size = 0
+
+    def add(self, item: object, path: tuple[object, ...]) -> None:
+        self._count += 1
         if isinstance(item, str):
             if _UNSTORABLE.search(item):
                 raise InvalidInput("contains NUL or a lone surrogate.", field=place(path))
-            size += len(item) if item.isascii() else len(item.encode())
-        elif isinstance(item, dict | list):
-            if len(path) >= MAX_DEPTH:
-                raise InvalidInput(f"is nested deeper than {MAX_DEPTH} levels.", field=place(path))
-            count += len(item) if len(item) > MAX_VALUES else 0
-            if isinstance(item, dict) and count <= MAX_VALUES:
-                unseen += [(key, path) for key in item]
-                unseen += [(inner, (*path, key)) for key, inner in item.items() if _is_key(key)]
-            elif count <= MAX_VALUES:
-                unseen += [(inner, (*path, index)) for index, inner in enumerate(item)]
-        elif isinstance(item, int | float | Decimal):
+            self._size += len(item.encode())
+        elif isinstance(item, (dict, list)) and len(path) >= MAX_DEPTH:
+            raise InvalidInput(f"is nested deeper than {MAX_DEPTH} levels.", field=place(path))
+        elif isinstance(item, dict):
+            for key, inner in item.items():
+                self.add(key, path)  # under its parent, so that a bad key is never in a message
+                self.add(inner, (*path, key))
+        elif isinstance(item, list):
+            for index, inner in enumerate(item):
+                self.add(inner, (*path, index))
+        elif isinstance(item, (int, float, Decimal)):
             _check_number(item, path)
-        if size > MAX_BYTES or count > MAX_VALUES:
+        if self._size > MAX_BYTES or self._count > MAX_VALUES:
             raise too_large()
-
-
-def is_small_and_plain(value: Any, levels: int = 2) -> bool:
-    """Most requests: within every limit at a glance, so no path need be tracked for an error."""
-    if type(value) is not dict or not levels or len(value) > 16:
-        return False
-    for item in (*value, *value.values()):
-        kind = type(item)
-        if kind is str:
-            if len(item) > 1_000 or not item.isascii() or "\0" in item:
-                return False
-        elif kind is int:
-            if abs(item) > MAX_EXACT_NUMBER:
-                return False
-        elif not (item is None or kind is bool or is_small_and_plain(item, levels - 1)):
-            return False
-    return True
-
-
-def _is_key(key: object) -> bool:
-    # A bad key is reported under its parent, so that it never appears in a message.
-    return isinstance(key, str) and not _UNSTORABLE.search(key)
 
 
 def _check_number(number: float | Decimal, path: tuple[object, ...]) -> None:

@@ -6,9 +6,11 @@ out: the worst that this can do is to ask a person about two calls that were dif
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime
-from decimal import Context, Decimal, localcontext
+from decimal import Context, Decimal
+from functools import reduce
 from typing import Any, NamedTuple
 
 from sayso.values import naming, spelling
@@ -43,44 +45,45 @@ def _leaves(value: Any, path: str = "", kind: naming.Kind | None = None) -> Iter
         yield _Leaf(path, kind, value)
 
 
-def _money_in(leaf: _Leaf, leaves_have_currency: bool) -> Decimal | None:
-    is_money = isinstance(leaf.value, Decimal) or leaf.kind == "money"
-    is_value = leaves_have_currency and leaf.path.endswith("value")
-    return spelling.as_number(leaf.value) if is_money or is_value else None
-
-
-def _amounts(leaves: list[_Leaf]) -> dict[int, Decimal]:
-    """By position. Also where the tool declares no `Amount`, as with `amount: float`."""
+def _money_and_rest(values: Document) -> tuple[list[Decimal], list[_Leaf]]:
+    """It finds money also where the tool declares no `Amount`, as with `amount: float`."""
+    leaves, money, rest = list(_leaves(values)), [], []
     has_currency = any("currency" in leaf.path.lower() for leaf in leaves)
-    found = ((index, _money_in(leaf, has_currency)) for index, leaf in enumerate(leaves))
-    return {index: amount for index, amount in found if amount is not None}
+    for leaf in leaves:
+        is_money = isinstance(leaf.value, Decimal) or leaf.kind == "money"
+        is_value = has_currency and leaf.path.endswith("value")
+        if (is_money or is_value) and (amount := spelling.as_number(leaf.value)) is not None:
+            money.append(amount)
+        else:
+            rest.append(leaf)
+    return money, rest
 
 
 def has_money(values: Document) -> bool:
-    return bool(_amounts(list(_leaves(values))))
+    money, _ = _money_and_rest(values)
+    return bool(money)
 
 
 def total(values: Document) -> Any:
     """The sum, however it is split over lines."""
-    with localcontext(_ANY_SUM):
-        return spelling.exact(sum(_amounts(list(_leaves(values))).values(), Decimal(0)))
+    money, _ = _money_and_rest(values)
+    return spelling.exact(reduce(_ANY_SUM.add, money, Decimal(0)))
 
 
 def places(values: Document, declared: Collection[str]) -> set[tuple[str, str]]:
     """Where the money goes. The `declared` arguments count whatever they are called."""
-    leaves = list(_leaves(values))
-    amounts, details, ranked = _amounts(leaves), set(), []
-    for leaf in (each for index, each in enumerate(leaves) if index not in amounts):
-        kind = "place" if leaf.path.split(".")[1] in declared else leaf.kind
-        if day := kind != "prose" and _day(leaf.value):
-            details.add((leaf.path, day))  # a retry may be stamped a few seconds later
+    _, leaves = _money_and_rest(values)
+    details, ranked = set(), defaultdict(set)
+    for path, named_as, value in leaves:
+        kind = "place" if path.split(".")[1] in declared else named_as
+        if day := kind != "prose" and _day(value):
+            details.add((path, day))  # a retry may be stamped a few seconds later
         elif kind in ("detail", "money"):
-            details.add((leaf.path, spelling.loose(leaf.value)))
-        elif kind in _DOUBT or (kind is None and _LIKE_AN_ID.fullmatch(str(leaf.value).strip())):
-            read = spelling.loose(_LEGAL_FORM.sub("", str(leaf.value)[:1000]))
-            ranked.append((_DOUBT.get(kind or "", 2), leaf.path, read))
-    surest = min((doubt for doubt, _, _ in ranked), default=0)
-    return details | {(path, read) for doubt, path, read in ranked if doubt == surest}
+            details.add((path, spelling.loose(value)))
+        elif kind in _DOUBT or (kind is None and _LIKE_AN_ID.fullmatch(str(value).strip())):
+            read = spelling.loose(_LEGAL_FORM.sub("", str(value)[:1000]))
+            ranked[_DOUBT.get(kind or "", 2)].add((path, read))
+    return details | ranked[min(ranked, default=0)]
 
 
 def _day(value: Any) -> str | None:

@@ -105,7 +105,8 @@ class Money:
         self._call = _Slot([schema], schema)
         properties = schema.get("properties", {})
         slots = {name: _Slot([each], schema) for name, each in properties.items()}
-        self.holders = [name for name, slot in slots.items() if slot.has_money]
+        self._slots = {name: slot for name, slot in slots.items() if slot.has_money}
+        self.holders = list(self._slots)
         # The arguments that are an amount, and those that have amounts inside them.
         self.plain = [name for name in self.holders if _is_plain(properties[name], schema)]
         self.nested = [name for name in self.holders if name not in self.plain]
@@ -122,8 +123,11 @@ class Money:
 
     def respelt(self, arguments: Mapping[str, Any], spell: Callable[[Path, Any], Any]) -> Document:
         """A copy in which each amount is what `spell` makes of it."""
-        copy: Document = _respelt(dict(arguments), self._call, (), spell)
-        return copy
+        slots = self._slots
+        return {
+            name: _respelt(value, slots[name], (name,), spell) if name in slots else value
+            for name, value in arguments.items()
+        }
 
     def currencies(self, arguments: Document) -> Iterator[tuple[Path, str]]:
         """What each model that holds an amount says that its currency is."""

@@ -100,7 +100,7 @@ def _plain_character(character: str) -> str:
 def as_number(value: object) -> Decimal | None:
     if isinstance(value, str):
         return Decimal(value.replace(",", "")) if _NUMBER.fullmatch(value.lower()) else None
-    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+    if isinstance(value, (int, float, Decimal)) and not isinstance(value, bool):
         return Decimal(str(value))
     return None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sayso.connectors.mcp import defaults, priced, schemas
 from sayso.connectors.mcp.defaults import NOTE
-from sayso.tools.arguments import Arguments, exactly
+from sayso.tools.arguments import Arguments, exactly, spell_amount
 from sayso.values import amounts
 from sayso.values.documents import Document, check, place
 from sayso.values.errors import InvalidInput, did_you_mean
@@ -89,7 +89,7 @@ class SchemaArguments(Arguments):
         if value is None:
             field = place(("arguments", *path))
             raise InvalidInput('must be an amount, such as "40.00".', field=field)
-        return self._amount(place(path), value, None)
+        return spell_amount(path, value)
 
     def stated(self, arguments: Document, given: Mapping[str, Any]) -> Document:
         chosen = super().stated(arguments, given)
