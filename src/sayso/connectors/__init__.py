@@ -1,1 +1,1 @@
-"""Connectors: one module per outside system. Each module's `__all__` is its public interface."""
+"""Connectors: one package per outside system. Each one's `__all__` is its public interface."""

@@ -1,1 +1,1 @@
-"""Internal. How tools are declared; the public names are exported by `sayso`."""
+"""How tools are declared: their options, arguments, records, readbacks and builds."""
