@@ -17,6 +17,7 @@ from sayso.kernel.review import Approval, Demand, Requirement
 from sayso.kernel.runs import Grant
 from sayso.kernel.traits import Traits
 from sayso.kernel.votes import Votes
+from sayso.values.errors import InvalidInput
 from sayso.values.reasons import ADMIN, CALLER, INITIATOR, INVESTIGATOR, Reason, reason
 
 # Where several checks stop a write, the most final answer is given. And nobody is asked to approve
@@ -301,7 +302,7 @@ def _held(facts: Facts, why: Reason) -> Stop:
     return Stop(State.HELD, why)
 
 
-# Stops that need no facts. They are asked before the source is read.
+# Stops that come before the checks.
 
 
 def out_of_scope(tool: str) -> Stop:
@@ -322,3 +323,14 @@ def void(op: Operation, now: float) -> Stop | None:
         message = f"It was {op.state} for too long, and did not run."
         return Stop(State.REFUSED, reason("request_expired", message, CALLER))
     return None
+
+
+def no_longer_fits(error: InvalidInput) -> Stop:
+    message = f"The stored arguments no longer fit the tool or its record ({error})"
+    return Stop(State.REFUSED, reason("tool_changed", message, CALLER))
+
+
+def tool_is_gone(tool: str) -> Stop:
+    message = f"The gate has no tool named {tool} any more."
+    step = "{Who} restores the tool, or cancels the operation."
+    return Stop(State.HELD, reason("build_not_accepted", message, ADMIN, next_step=step))

@@ -6,13 +6,12 @@ from functools import partial
 from sayso.db.base import Tx
 from sayso.kernel import authorize, concerns, timing, votes
 from sayso.kernel.authorize import Decision
-from sayso.kernel.lifecycle import UNSENT, State, Stop
+from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.operations import Operation, Reading
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
 from sayso.values.errors import InvalidInput
-from sayso.values.reasons import CALLER, reason
 from sayso.writes import claim, facts, operations_sql, path, readback
 from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import audit_proposal, move
@@ -56,7 +55,7 @@ def _decide(engine: Engine, as_read: Operation, reading: Reading, tx: Tx) -> Dec
     try:
         _propose_afresh(tx, op, engine.tools[op.tool], reading)
     except InvalidInput as error:
-        move(tx, engine, op, *_no_longer_fits(error))
+        move(tx, engine, op, *authorize.no_longer_fits(error))
         return op, None
     op.concern = concern
     return claim.stop_or_claim(tx, engine, op, reading, twins)
@@ -80,12 +79,9 @@ def _without_reading(engine: Engine, unfit: InvalidInput | None, tx: Tx, op: Ope
     if op.state not in UNSENT or end_if_void(tx, engine, op):
         return
     if unfit:
-        move(tx, engine, op, *_no_longer_fits(unfit))
+        move(tx, engine, op, *authorize.no_longer_fits(unfit))
     elif op.tool not in engine.tools:
-        message = f"The gate has no tool named {op.tool} any more."
-        step = "{Who} restores the tool, or cancels the operation."
-        gone = reason("build_not_accepted", message, engine.owner_of(op), next_step=step)
-        move(tx, engine, op, State.HELD, gone)
+        move(tx, engine, op, *authorize.tool_is_gone(op.tool))
     elif op.state is State.PENDING:
         count_votes(tx, engine, op)
 
@@ -116,11 +112,6 @@ def count_votes(tx: Tx, engine: Engine, op: Operation, decision: Decision | None
         # If this node takes it up now, it is spared the commit that takes it from the schedule.
         due_in = timing.LEASE_SECONDS if engine.take_up(tx, op) else 0
         move(tx, engine, op, State.READY, None, due_in=due_in)
-
-
-def _no_longer_fits(error: InvalidInput) -> Stop:
-    message = f"The stored arguments no longer fit the tool or its record ({error})"
-    return Stop(State.REFUSED, reason("tool_changed", message, CALLER))
 
 
 def misfit(tool: Declaration, op: Operation) -> InvalidInput | None:
