@@ -3,12 +3,12 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from bench.faults.clock import dice, tick
-from sayso.db.base import Listener, Store, T, Tx
+from sayso.db.base import Job, Listener, Store, T, Tx
 from sayso.db.migrate import migrate
 from sayso.db.sqlite import SqliteTx
 from sayso.values.errors import Unavailable
@@ -52,15 +52,16 @@ class InLine(Store):
     async def close(self) -> None:
         self._database.listeners.pop(self, None)
 
-    async def read(self, body: Callable[[Tx], T]) -> T:
+    def submit(self, job: Job) -> Awaitable[Any]:
+        return self._read(job.body) if job.kind == "read" else self._write(job.body)
+
+    async def _read(self, body: Callable[[Tx], T]) -> T:
         tick()
         result = body(SqliteTx(self._database.connection, time.time()))
         await _travel()
         return result
 
-    async def write(
-        self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
-    ) -> T:
+    async def _write(self, body: Callable[[Tx], T]) -> T:
         await _travel()
         tick()
         database, connection = self._database, self._database.connection

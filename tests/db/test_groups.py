@@ -81,8 +81,8 @@ def test_a_lookup_that_fails_when_made_ahead_harms_no_other_job(node, lookup):
 
 
 def test_a_group_is_one_transaction_on_postgres(on_postgres):
-    ids = together(on_postgres[0], *[lambda tx: tx.row("SELECT txid_current()")] * 40)
-    assert len(set(ids[:32])) == len(set(ids[32:])) == 1 < len(set(ids))
+    ids = together(on_postgres[0], *[lambda tx: tx.row("SELECT txid_current()")] * 20)
+    assert len(set(ids[:16])) == len(set(ids[16:])) == 1 < len(set(ids))
 
 
 def test_a_busy_lock_holds_up_only_the_writes_that_need_it(on_postgres):

@@ -153,9 +153,9 @@ def test_a_plain_write_takes_seven_round_trips(postgres_url, monkeypatch):
     """As the sizing note says. A lookup that is added to the claim belongs in its `ahead` too."""
     counts, exchange, begin = Counter(), pipeline.Pipeline._exchange, Shared.__init__
 
-    def beginning(shared, statements, kind, jobs, skew):
+    def beginning(shared, statements, jobs, skew):
         statements.is_counted = jobs[0].is_brief  # the gate's own chores are not
-        begin(shared, statements, kind, jobs, skew)
+        begin(shared, statements, jobs, skew)
 
     def counting(self, batch):
         counts[self.is_counted] += 1

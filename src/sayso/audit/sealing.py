@@ -2,6 +2,9 @@
 
 A node reads a batch, hashes and signs it outside any transaction, and stores it only if no other
 node has sealed meanwhile. A checkpoint that loses that race is never seen.
+
+Entries can commit out of the order of their ids, so an id that was passed over is kept as a gap
+and looked at again. If a tenant's tree is damaged, its entries are set aside and the rest go on.
 """
 
 import asyncio
@@ -43,7 +46,7 @@ def _origin(known: list[PublicKey], tenant: str) -> str:
 
 
 def public_keys(progress: Progress) -> list[PublicKey]:
-    """The last signs the list, so nobody without it can slip in a key of their own."""
+    """Oldest first. The newest key signs the list, so only its holder can add to it."""
     if progress.public_keys is None:
         return []
     try:
@@ -107,7 +110,9 @@ async def _hand_over(
     def store(tx: Tx) -> None:
         if not seals_sql.advance(tx, progress._replace(public_keys=listed)):
             return
-        trees = {name: _tree(known, name, head) for name, head in seals_sql.heads(tx).items()}
+        trees = {
+            name: _verified_tree(known, name, head) for name, head in seals_sql.heads(tx).items()
+        }
         seals_sql.save(tx, {name: after.head(name, tree) for name, tree in trees.items()}, (), ())
         for tenant in sorted({engine.home, *trees}) if known else ():
             audit_sql.record(tx, tenant, None, "audit_key_rotated", key=str(new.public), lost=lost)
@@ -115,8 +120,8 @@ async def _hand_over(
     await engine.store.write(store)
 
 
-def _tree(known: list[PublicKey], tenant: str, head: Head | None) -> merkle.Tree:
-    """Signing on top of what the database merely says would launder a rewrite."""
+def _verified_tree(known: list[PublicKey], tenant: str, head: Head | None) -> merkle.Tree:
+    """Checked against its signature, or the gate would sign whatever someone had put there."""
     if head is None:
         return merkle.Tree()
     try:
@@ -136,7 +141,7 @@ def damaged_trees(tx: Tx, known: list[PublicKey]) -> list[str]:
     damaged = []
     for tenant, head in sorted(seals_sql.heads(tx).items()):
         try:
-            _tree(known, tenant, head)
+            _verified_tree(known, tenant, head)
         except NotSealing:
             damaged.append(tenant)
     return damaged
@@ -149,30 +154,27 @@ async def seal_some(engine: Engine) -> bool:
 
 
 async def _seal(engine: Engine, by: Signer, dead: list[Gap]) -> bool:
-    """No entry can still commit in the gaps that are `dead`."""
+    """One batch. The gaps that are `dead` can get no more entries, and are forgotten after it."""
 
-    def read(tx: Tx) -> tuple[Progress, list[Row], dict[str, Head]]:
+    def read(tx: Tx) -> tuple[Progress, list[Row], dict[str, Head | None]]:
         progress = seals_sql.progress(tx)
         if progress.through > audit_sql.latest_id(tx):
             raise NotSealing(f"Sealed entries are gone from the end of the audit log. {_RESTORE}")
-        rows = seals_sql.latecomers(tx, progress.gaps) + seals_sql.after(
-            tx, progress.through, BATCH
-        )
-        return (
-            progress,
-            rows,
-            seals_sql.heads(tx, list({*(row[2] for row in rows), *progress.aside})),
-        )
+        rows = seals_sql.latecomers(tx, progress.gaps)
+        rows += seals_sql.after(tx, progress.through, BATCH)
+        tenants = {*(row[2] for row in rows), *progress.aside}
+        return progress, rows, dict.fromkeys(tenants) | seals_sql.heads(tx, list(tenants))
 
     progress, rows, heads = await engine.store.read(read)
     if len(progress.gaps) > _MOST_GAPS and not dead:
-        await engine.store.write(lambda tx: None, alone=True)  # outlasts every write under way
+        # This waits for every write under way, so what is still missing then was rolled back.
+        await engine.store.write(lambda tx: None, alone=True)
         return await _seal(engine, by, progress.gaps)
     if not (rows or dead or progress.aside):
         return False
     if public_keys(progress) != by.known:
-        return True
-    trees, damage = _whole(engine, by, {*(row[2] for row in rows), *progress.aside}, heads)
+        return True  # the key was rotated meanwhile, so begin again
+    trees, damage = _sound_trees(engine, by, heads)
     owed = {
         tenant: await engine.store.read(
             partial(seals_sql.set_aside, it=progress, tenant=tenant, most=BATCH)
@@ -181,10 +183,10 @@ async def _seal(engine: Engine, by: Signer, dead: list[Gap]) -> bool:
     }
     more = any(len(each) >= BATCH for each in (rows, *owed.values()))
     if rows or dead or owed:
-        due, aside = _sorted_out(progress, rows, owed, trees.keys())
+        due, aside = _due_and_aside(progress, rows, owed, trees.keys())
         leaves, subtrees = _grow(trees, due)
         signed = {tenant: by.head(tenant, tree) for tenant, tree in trees.items()}
-        moved = _past(progress, [row[0] for row in rows], dead)._replace(aside=aside)
+        moved = _progress_after(progress, [row[0] for row in rows], dead)._replace(aside=aside)
 
         def store(tx: Tx) -> bool:
             if is_ours := seals_sql.advance(tx, moved):
@@ -199,14 +201,14 @@ async def _seal(engine: Engine, by: Signer, dead: list[Gap]) -> bool:
     return more
 
 
-def _whole(
-    engine: Engine, by: Signer, tenants: Set[str], heads: Mapping[str, Head]
+def _sound_trees(
+    engine: Engine, by: Signer, heads: Mapping[str, Head | None]
 ) -> tuple[dict[str, merkle.Tree], NotSealing | None]:
     """The trees that may be built on, and what is wrong with one of the others."""
     trees, damage = {}, None
-    for tenant in sorted(tenants):
+    for tenant in sorted(heads):
         try:
-            tree = _tree(by.known, tenant, heads.get(tenant))
+            tree = _verified_tree(by.known, tenant, heads[tenant])
             if tree.size < engine.keyring.sizes.get(tenant, 0):
                 raise NotSealing(
                     "The audit log is shorter than this node has signed it. If the database was"
@@ -218,7 +220,7 @@ def _whole(
     return trees, damage
 
 
-def _sorted_out(
+def _due_and_aside(
     progress: Progress, rows: Sequence[Row], owed: Mapping[str, list[Row]], whole: Set[str]
 ) -> tuple[list[Row], dict[str, int]]:
     """The entries to seal now, and the tenants whose entries stay aside, from which id."""
@@ -254,7 +256,7 @@ def _grow(trees: dict[str, merkle.Tree], rows: Sequence[Row]) -> tuple[list[Leaf
     return leaves, subtrees
 
 
-def _past(progress: Progress, ids: Sequence[int], dead: Sequence[Gap]) -> Progress:
+def _progress_after(progress: Progress, ids: Sequence[int], dead: Sequence[Gap]) -> Progress:
     """The progress once these ids are sealed. Every id that was passed over stays a gap."""
     through = max([progress.through, *ids])
     gaps: list[Gap] = []
@@ -271,10 +273,8 @@ async def catch_up(engine: Engine, tenant: str | None = None) -> None:
 
     With a tenant, another's damaged tree does not count.
     """
-    latest, deadline = (
-        await engine.store.read(audit_sql.latest_id),
-        time.monotonic() + OTHERS_SECONDS,
-    )
+    latest = await engine.store.read(audit_sql.latest_id)
+    deadline = time.monotonic() + OTHERS_SECONDS
 
     def is_sealed(tx: Tx) -> bool:
         progress = seals_sql.progress(tx)

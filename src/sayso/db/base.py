@@ -1,19 +1,25 @@
 """What the gate may assume of either database."""
 
+import asyncio
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar, cast
 
 import pydantic_core
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
+Kind = Literal["read", "write", "alone"]
 
 # Told what another process changed: an operation's id, one of the two topics below, or None if
 # that is not known.
 Listener = Callable[[str | None], None]
 WORK_IS_DUE, NEWS_IS_DUE = "work", "news"
+NOT_RUNNING = "The gate is not running."
 
 
 class Tx(ABC):
@@ -52,6 +58,49 @@ class Tx(ABC):
 Ahead = Callable[[Tx], object] | None
 
 
+@dataclass(slots=True, eq=False)
+class Job:
+    """A read or a write, from its request to its answer."""
+
+    kind: Kind
+    body: Callable[[Tx], Any]
+    locks: Sequence[str] = ()
+    ahead: Ahead = None
+    is_brief: bool = False
+    future: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+    asked_at: float = field(default_factory=time.monotonic)
+    tx: Tx | None = None
+    result: Any = None
+    error: Exception | None = None
+
+    def run(self, tx: Tx) -> None:
+        """Whatever goes wrong in the body is kept as an exception that its caller can be given."""
+        self.tx = tx
+        try:
+            self.result = self.body(tx)
+        except BaseException as error:
+            is_exit = isinstance(error, KeyboardInterrupt | SystemExit)
+            if is_exit and threading.current_thread() is threading.main_thread():
+                raise  # it comes from a signal's handler, and is meant for the host program
+            if isinstance(error, Exception) and not isinstance(error, StopIteration):
+                self.error = error
+            else:  # a future cannot carry StopIteration, and an extension's panic is no Exception
+                self.error = RuntimeError(f"A transaction raised {type(error).__name__}.")
+                self.error.__cause__ = error
+
+    def answer(self) -> None:
+        """On the event loop, once its transaction has ended."""
+        if self.tx and not self.error:
+            for callback in self.tx.after_commit:
+                self.future.get_loop().call_soon(callback)  # one that fails then stops no other
+        if self.future.cancelled():
+            return
+        if self.error:
+            self.future.set_exception(self.error)
+        else:
+            self.future.set_result(self.result)
+
+
 class Store(ABC):
     """Runs transactions, on any thread. A body holds locks, so it only does SQL."""
 
@@ -67,10 +116,13 @@ class Store(ABC):
     async def close(self) -> None: ...
 
     @abstractmethod
+    def submit(self, job: Job) -> Awaitable[Any]:
+        """Gives the body's result. It keeps the promises of the four methods below."""
+
     async def read(self, body: Callable[[Tx], T]) -> T:
         """Sees everything that was committed before it began."""
+        return cast(T, await self.submit(Job("read", body)))
 
-    @abstractmethod
     async def write(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
     ) -> T:
@@ -79,16 +131,17 @@ class Store(ABC):
         Writes that share a lock run in turn. One that runs `alone` overlaps with no other, which
         is how a revocation or a halt is ordered against every claim.
         """
+        return cast(T, await self.submit(Job("alone" if alone else "write", body, [*locks])))
 
     async def read_briefly(self, body: Callable[[Tx], T], ahead: Ahead = None) -> T:
         """For a body that looks up a few rows by key. Several may share a transaction."""
-        return await self.read(body)
+        return cast(T, await self.submit(Job("read", body, (), ahead, is_brief=True)))
 
     async def write_briefly(
         self, body: Callable[[Tx], T], locks: Iterable[str] = (), ahead: Ahead = None
     ) -> T:
         """For a body that changes one operation. Several may share a commit."""
-        return await self.write(body, locks)
+        return cast(T, await self.submit(Job("write", body, [*locks], ahead, is_brief=True)))
 
     def awaiting(self, operation_id: str) -> AbstractContextManager[None]:
         """While this lasts, the listener is sure to hear if another process changes it."""

@@ -1,12 +1,10 @@
 """PostgreSQL: advisory locks order the writes, and brief jobs share their transactions."""
 
 import asyncio
-import hashlib
 import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -16,13 +14,12 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import DuplicatePreparedStatement, InvalidSqlStatementName
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from sayso.db.base import Ahead, Listener, Store, T, Tx
-from sayso.db.jobs import Job, not_running
+from sayso.db.base import NOT_RUNNING, Job, Kind, Listener, Store, Tx
 from sayso.db.migrate import create, migrate
 from sayso.db.pipeline import Pipeline
 from sayso.db.postgres_lane import Lane
 from sayso.db.postgres_news import News
-from sayso.db.postgres_tx import Kind, Shared
+from sayso.db.postgres_tx import Shared
 from sayso.values.errors import ConfigError, Unavailable
 
 # Threads, each with a connection. Apart, so that neither a read nor a halt queues behind writes.
@@ -87,7 +84,7 @@ class PostgresStore(Store):
             configure=_configure,
             open=True,
         )
-        self._lanes = {kind: Lane(size, partial(self._run, kind)) for kind, size in _LANES.items()}
+        self._lanes = {kind: Lane(size, self._run) for kind, size in _LANES.items()}
         listen = partial(self._news.listen, listening, self._closed)
         threading.Thread(target=listen, name="sayso-listen", daemon=True).start()
         try:
@@ -109,38 +106,15 @@ class PostgresStore(Store):
     def awaiting(self, operation_id: str) -> AbstractContextManager[None]:
         return self._news.awaiting(operation_id)
 
-    async def read(self, body: Callable[[Tx], T]) -> T:
-        return await self._submit("read", body)
-
-    async def read_briefly(self, body: Callable[[Tx], T], ahead: Ahead = None) -> T:
-        return await self._submit("read", body, (), True, ahead)
-
-    async def write(
-        self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
-    ) -> T:
-        return await self._submit("alone" if alone else "write", body, locks)
-
-    async def write_briefly(
-        self, body: Callable[[Tx], T], locks: Iterable[str] = (), ahead: Ahead = None
-    ) -> T:
-        return await self._submit("write", body, locks, True, ahead)
-
-    def _submit(
-        self,
-        kind: Kind,
-        body: Callable[[Tx], T],
-        locks: Iterable[str] = (),
-        is_brief: bool = False,
-        ahead: Ahead = None,
-    ) -> asyncio.Future[T]:
+    def submit(self, job: Job) -> asyncio.Future[Any]:
         if not self._lanes:
-            raise not_running()
-        return self._lanes[kind].submit(Job(body, is_brief, ahead, set(map(_number, locks))))
+            raise Unavailable(NOT_RUNNING)
+        return self._lanes[job.kind].submit(job)
 
-    def _run(self, kind: Kind, jobs: list[Job]) -> list[Job]:
+    def _run(self, jobs: list[Job]) -> list[Job]:
         """Leaves each job with its result or its error, but for those that it returns unrun."""
         try:
-            left_out = self._transact(kind, jobs)
+            left_out = self._transact(jobs)
         except BaseException as error:
             self._is_down = self._is_down or isinstance(error, PoolTimeout)
             # A commit that was cut off may have happened, so no body runs again.
@@ -152,18 +126,18 @@ class PostgresStore(Store):
                 job.error = _unavailable(job.error)
         return left_out
 
-    def _transact(self, kind: Kind, jobs: list[Job]) -> list[Job]:
+    def _transact(self, jobs: list[Job]) -> list[Job]:
         until = jobs[0].asked_at + _WAIT_SECONDS
         for _ in range(_TRIES):
             if self._closed.is_set():  # or closing would wait out an outage once for each caller
-                raise not_running()
+                raise Unavailable(NOT_RUNNING)
             # In an outage time in the queue counts, or each caller would wait it out in turn.
             left = until - time.monotonic() if self._is_down else _WAIT_SECONDS
             shared = None
             try:
                 with self._pool.connection(max(left, _LAST_SECONDS)) as connection:
                     self._is_down = False
-                    shared = Shared(connection.statements, kind, jobs, self.skew_seconds)
+                    shared = Shared(connection.statements, jobs, self.skew_seconds)
                     shared.finish(self._node)
                     return shared.left_out
             except psycopg.OperationalError as error:
@@ -212,7 +186,3 @@ def _prepare(tx: Tx, upgrades: bool) -> None:
 
 def _configure(connection: Connection) -> None:
     connection.execute(_SESSION, prepare=False)
-
-
-def _number(lock: str) -> int:
-    return int.from_bytes(hashlib.blake2b(lock.encode(), digest_size=7).digest())

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from sayso.db.jobs import Job, not_running
+from sayso.db.base import NOT_RUNNING, Job
+from sayso.values.errors import Unavailable
 
 _LARGEST_GROUP = 16  # small enough that under load the node works on one, and the server on another
 _PATIENCE_SECONDS = 0.05
@@ -46,7 +47,7 @@ class Lane:
     def _start_next(self) -> None:
         # The database's locks decide who writes. A job also waits here for this node's earlier
         # jobs with one of its locks, so that one busy record cannot take every thread.
-        taken = {key for jobs in self._running.values() for job in jobs for key in job.locks}
+        taken = {lock for jobs in self._running.values() for job in jobs for lock in job.locks}
         group, self._is_due = [], False
         for job in list(self._waiting):
             is_free = taken.isdisjoint(job.locks)
@@ -72,7 +73,7 @@ class Lane:
         for job in jobs:
             self._waiting.pop(job, None)
             if self._is_closed:
-                job.error = not_running()
+                job.error = Unavailable(NOT_RUNNING)
                 job.answer()
         if jobs and not self._is_closed:
             ending = self._loop.run_in_executor(self._threads, self._transact, jobs)

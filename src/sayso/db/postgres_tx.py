@@ -4,19 +4,16 @@ A shared transaction takes the locks of all its jobs, runs their bodies in turn,
 savepoint of its own, and commits once.
 """
 
-import time
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import psycopg
 
 from sayso.db import postgres_news
-from sayso.db.base import Row, Tx
-from sayso.db.jobs import Job
+from sayso.db.base import Job, Kind, Row, Tx
 from sayso.db.pipeline import Part, Pipeline, Statement
-
-Kind = Literal["read", "write", "alone"]
 
 EVERYTHING = 0x5341_5953_4F00_0001  # every write shares this lock, but for one that runs alone
 NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
@@ -105,21 +102,25 @@ class _Scout(_JobTx):
 class Shared:
     """Making one begins it, and takes its locks."""
 
-    def __init__(self, pipeline: Pipeline, kind: Kind, jobs: list[Job], skew: float) -> None:
-        self._pipeline, self._is_read, self._waves = pipeline, kind == "read", list(_waves(jobs))
+    def __init__(self, pipeline: Pipeline, jobs: list[Job], skew: float) -> None:
+        kind = jobs[0].kind
+        self._pipeline, self._waves = pipeline, list(_waves(jobs))
         pipeline.start_afresh()
         for sql in _BEGIN[kind]:
             pipeline.add(sql)
         trying = self._lock(jobs)
-        clock = pipeline.add(_BEGAN_AT if self._is_read else NOW)
+        clock = pipeline.add(_BEGAN_AT if kind == "read" else NOW)
         self._answers = _Scout(pipeline, self._waves[0]).answers()
-        self._now, self._clock_read_at = clock.fetchall()[0][0] + skew, time.monotonic()
+        self._now = clock.fetchall()[0][0] + skew
         busy = {key for (key,) in trying.fetchall()} if trying else set()
-        self.left_out = [job for job in jobs if not busy.isdisjoint(job.locks)]
+        self.left_out = [job for job in jobs if busy and busy & set(map(_key, job.locks))]
 
     def _lock(self, jobs: list[Job]) -> Statement | None:
-        """Brief jobs only try, or one busy record would hold up the whole group."""
-        keys = sorted({key for job in jobs for key in job.locks})
+        """Brief jobs only try, or one busy record would hold up the whole group.
+
+        For them it returns a statement whose rows are the keys that were busy.
+        """
+        keys = sorted({_key(lock) for job in jobs for lock in job.locks})
         array = f"{{{','.join(map(str, keys))}}}"
         if keys and jobs[0].is_brief:
             return self._pipeline.add(_TRY_LOCKS, [array])
@@ -141,9 +142,9 @@ class Shared:
             job.error = job.error or tx.part.error  # a change may be refused after its body ended
 
     def _run(self, job: Job, answers: dict[_Lookup, list[Row]]) -> _JobTx:
-        # Writes that take turns are ordered by their times, so no two get the same.
-        later = 0.0 if self._is_read else time.monotonic() - self._clock_read_at
-        tx = _JobTx(self._pipeline, self._now + later, answers)
+        tx = _JobTx(self._pipeline, self._now, answers)
+        if job.kind != "read":
+            self._now += 1e-6  # writes that take turns are later put in order by their times
         job.run(tx)
         if job.error and not tx.part.error:
             self._pipeline.undo(tx.part)
@@ -153,7 +154,7 @@ class Shared:
 def _waves(jobs: list[Job]) -> Iterator[list[Job]]:
     """Runs of jobs that share no lock, and so can all look ahead before any of them has run."""
     wave: list[Job] = []
-    locks: set[int] = set()
+    locks: set[str] = set()
     for job in jobs:
         if not locks.isdisjoint(job.locks):
             yield wave
@@ -161,3 +162,7 @@ def _waves(jobs: list[Job]) -> Iterator[list[Job]]:
         wave.append(job)
         locks.update(job.locks)
     yield wave
+
+
+def _key(lock: str) -> int:
+    return int.from_bytes(hashlib.blake2b(lock.encode(), digest_size=7).digest())

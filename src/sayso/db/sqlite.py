@@ -5,12 +5,11 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from sayso.db.base import Ahead, Listener, Row, Store, T, Tx
-from sayso.db.jobs import not_running
+from sayso.db.base import NOT_RUNNING, Job, Listener, Row, Store, Tx
 from sayso.db.migrate import create, known_format, migrate
 from sayso.db.sqlite_lane import BUSY_SECONDS, Lane
 from sayso.db.sqlite_log import Log
@@ -77,26 +76,11 @@ class SqliteStore(Store):
         for lane in lanes:
             await asyncio.to_thread(lane.thread.join)
 
-    async def read(self, body: Callable[[Tx], T]) -> T:
-        return await self._open_lanes()[1].submit(body)
-
-    async def write(
-        self, body: Callable[[Tx], T], locks: Iterable[str] = (), *, alone: bool = False
-    ) -> T:
-        return await self._open_lanes()[0].submit(body)  # the one write lock covers them all
-
-    async def read_briefly(self, body: Callable[[Tx], T], ahead: Ahead = None) -> T:
-        return await self._open_lanes()[1].submit(body, is_brief=True)
-
-    async def write_briefly(
-        self, body: Callable[[Tx], T], locks: Iterable[str] = (), ahead: Ahead = None
-    ) -> T:
-        return await self._open_lanes()[0].submit(body, is_brief=True)
-
-    def _open_lanes(self) -> tuple[Lane, Lane]:
+    def submit(self, job: Job) -> asyncio.Future[Any]:
         if not self._lanes:
-            raise not_running()
-        return self._lanes
+            raise Unavailable(NOT_RUNNING)
+        writer, reader = self._lanes  # SQLite's one write lock stands for all of a job's locks
+        return (reader if job.kind == "read" else writer).submit(job)
 
 
 def _connect(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection, Log]:

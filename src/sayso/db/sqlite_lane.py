@@ -14,9 +14,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
-from sayso.db.base import Listener, T, Tx
-from sayso.db.jobs import Job
+from sayso.db.base import Job, Listener, Tx
 from sayso.db.sqlite_log import Log
 from sayso.values.errors import Unavailable
 
@@ -61,11 +61,11 @@ class Lane:
         self.thread = threading.Thread(target=self._serve, name="sayso-sqlite", daemon=True)
         self.thread.start()
 
-    def submit(self, body: Callable[[Tx], T], *, is_brief: bool = False) -> asyncio.Future[T]:
+    def submit(self, job: Job) -> asyncio.Future[Any]:
         # Whatever else is submitted in this turn of the loop shares its commit.
         if not (self._gathering or self._is_with_thread):
             self._loop.call_soon(self._start_next)
-        self._gathering.append(job := Job(body, is_brief))
+        self._gathering.append(job)
         return job.future
 
     def stop(self) -> None:
@@ -82,9 +82,8 @@ class Lane:
         if self._is_with_thread or not self._gathering:
             return
         group = self._next_group()
-        is_quick = self._body_seconds < _BRIEF_SECONDS and all(job.is_brief for job in group.jobs)
         try:
-            if is_quick and self._in_use.acquire(blocking=False):
+            if self._body_seconds < _BRIEF_SECONDS and all(job.is_brief for job in group.jobs):
                 self._advance(group, on_the_loop=True)
         finally:
             if group.has_ended:
@@ -103,7 +102,6 @@ class Lane:
     def _serve(self) -> None:
         with suppress(RuntimeError):  # the event loop has gone without closing the gate
             while group := self._wait_for_group():
-                self._in_use.acquire()
                 self._advance(group, on_the_loop=False)
                 self._notice_others()
                 # Last, so that the loop wakes to find this thread going to sleep.
@@ -120,7 +118,9 @@ class Lane:
             self._notice_others()
 
     def _advance(self, group: _Group, *, on_the_loop: bool) -> None:
-        """The thread takes it to its end, the loop as far as is quick. It releases `_in_use`."""
+        """The thread takes it to its end, the loop as far as it can without waiting."""
+        if not self._in_use.acquire(blocking=not on_the_loop):
+            return
         try:
             if group.began_at is None and not self._begin(group, on_the_loop):
                 return
