@@ -72,7 +72,7 @@ class Screen:
     def say(self, *parts: Part, style: str = "") -> None:
         self.hang("", text(*parts, style=style))
 
-    def command(self, line: str) -> None:
+    def command(self, line: Part) -> None:
         """Never wrapped, so that it can be pasted."""
         self._console.print(text("  ", line))
 

@@ -7,16 +7,14 @@ import sys
 import threading
 import webbrowser
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
 
 from sayso.cli.options import NoBrowser
+from sayso.cli.screen import Screen, text
 from sayso.values.errors import SaysoError
 
 _COLOURS = {"succeeded": "green", "refused": "red", "failed": "red"}
@@ -36,11 +34,7 @@ def demo(
     from sayso.demo import running, story
     from sayso.lab.web import Lab
 
-    console = Console(highlight=False)
-
-    def say(kind: str, text: str) -> None:
-        console.print(_line(kind, text), soft_wrap=kind == "command")
-
+    say = partial(_say, Screen(sys.stdout))
     # The story says what the engine's warnings would.
     logging.getLogger("sayso").setLevel(logging.WARNING if idle else logging.ERROR)
     interrupt_on_signals()
@@ -86,17 +80,18 @@ def browse(url: str) -> None:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
-def _line(kind: str, text: str) -> Text | Padding:
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def _say(screen: Screen, kind: str, line: str) -> None:
+    """`kind` is one of those below, or the state of an operation."""
     match kind:
         case "heading":
-            return Text(f"\n{text}", "bold")
+            screen.heading(line)
         case "command":
-            return Text(f"       {text}", "bold cyan")
-        case "call":
-            line = Text.assemble(("agent  ", "cyan"), text)
+            screen.command(text(" " * 3, line, style="bold cyan"))
         case "note":
-            line = Text(text, "dim")
+            screen.hang("   ", text(line, style="dim"))
+        case "call":
+            screen.hang(text("   ", text("agent  ", style="cyan")), text(line))
         case _:
-            line = Text.assemble((f"{kind}  ", f"bold {_COLOURS.get(kind, 'yellow')}"), text)
-    return Padding(line, (0, 0, 0, 3), expand=False)
+            screen.hang(
+                text(f"   {kind}  ", style=f"bold {_COLOURS.get(kind, 'yellow')}"), text(line)
+            )

@@ -93,7 +93,7 @@ def _report(file: Path) -> dict[str, Any]:
     from sayso.wire import drills
 
     try:
-        report = arguments.gather({}, None, None, file)
+        report = arguments.gather({}, None, file=file)
         drills.read(report)
     except InvalidInput as error:
         place = f"{error.field}: " if (error.field or "").startswith("report.") else ""

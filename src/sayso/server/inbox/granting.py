@@ -16,7 +16,6 @@ from sayso.wire import requests, routes
 _WAIT_SECONDS = 2
 
 
-@operation.form("grant")
 async def allow(visit: Visit) -> None:
     sheet = await forms.load(visit)
     op, digest, grounds = sheet.op, visit.field("digest"), visit.field("grounds")
@@ -58,6 +57,5 @@ def _ceiling(visit: Visit, field: str, currency: str | None) -> str:
         raise InvalidInput(f"{error}.", field=field) from None
 
 
-@operation.form("revoke")
 async def revoke(visit: Visit) -> None:
     await visit.ask(routes.REVOKE_GRANT, id=visit.field("grant"))

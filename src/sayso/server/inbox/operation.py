@@ -1,8 +1,7 @@
-"""The page of one operation, and the simple forms on it."""
+"""The page of one operation, and the forms on it."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import wraps
 from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
@@ -16,8 +15,9 @@ from sayso.server.inbox.forms import id_of
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput, NotFound, SaysoError
 from sayso.wire import replies, requests, routes
+from sayso.wire.routes import Route
 
-Answer = Callable[[Visit], Awaitable[Response]]
+Action = Callable[[Visit], Awaitable[None]]
 
 _FINDINGS: dict[str, dict[str, Any]] = {
     "yes": {"applied": True},
@@ -59,23 +59,17 @@ async def progress(visit: Visit) -> Response:
     return PlainTextResponse(await visit.use(operation_page.progress, one.id))
 
 
-def form(name: str) -> Callable[[Callable[[Visit], Awaitable[object]]], Answer]:
-    def answering(act: Callable[[Visit], Awaitable[object]]) -> Answer:
-        @wraps(act)
-        async def answer(visit: Visit) -> Response:
-            try:
-                await act(visit)
-            except forms.REFUSALS as error:
-                return await show(visit, name, error)
-            try:
-                await visit.ask(routes.OPERATION, id=id_of(visit))
-            except NotFound:  # it worked, and ending it took it out of this person's sight
-                return visit.redirect()
-            return visit.redirect("operations", id_of(visit))
-
-        return answer
-
-    return answering
+async def submit(form: str, act: Action, visit: Visit) -> Response:
+    """Do what a form asks. If that is refused, the page comes back and says why."""
+    try:
+        await act(visit)
+    except forms.REFUSALS as error:
+        return await show(visit, form, error)
+    try:
+        await visit.ask(routes.OPERATION, id=id_of(visit))
+    except NotFound:  # it worked, and now that the operation has ended they may not see it
+        return visit.redirect()
+    return visit.redirect("operations", id_of(visit))
 
 
 def decision(
@@ -89,42 +83,17 @@ def decision(
     return routes.DECIDE.parse(fields | {"comment": comment.strip() or None})
 
 
-async def _decide(visit: Visit, verdict: str) -> None:
+async def give_verdict(verdict: str, visit: Visit) -> None:
     request = decision(id_of(visit), verdict, visit.field("digest"), forms.typed(visit, "comment"))
     await visit.use(decide.decide, request, visit.field("grounds"))
 
 
-@form("approve")
-async def approve(visit: Visit) -> None:
-    await _decide(visit, "approve")
+async def relay(route: Route[Any, replies.Operation], visit: Visit) -> None:
+    """For a form that has at most a comment, and means the same as a route of the API."""
+    comment = forms.typed(visit, "comment")
+    await visit.ask(route, id=id_of(visit), **({"comment": comment} if comment else {}))
 
 
-@form("reject")
-async def reject(visit: Visit) -> None:
-    await _decide(visit, "reject")
-
-
-@form("withdraw")
-async def withdraw(visit: Visit) -> None:
-    await visit.ask(routes.WITHDRAW, id=id_of(visit))
-
-
-@form("recheck")
-async def recheck(visit: Visit) -> None:
-    await visit.ask(routes.RECHECK, id=id_of(visit))
-
-
-@form("manual")
-async def take_over(visit: Visit) -> None:
-    await visit.ask(routes.BY_HAND, id=id_of(visit), comment=forms.typed(visit, "comment") or None)
-
-
-@form("cancel")
-async def cancel(visit: Visit) -> None:
-    await visit.ask(routes.CANCEL, id=id_of(visit), comment=forms.typed(visit, "comment") or None)
-
-
-@form("finding")
 async def record_finding(visit: Visit) -> None:
     applied, evidence = visit.field("applied"), forms.typed(visit, "evidence")
     if applied not in _FINDINGS:

@@ -1,6 +1,7 @@
 """What these pages share in handling a form."""
 
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from starlette.responses import Response
 
@@ -8,34 +9,33 @@ from sayso.server.web.visits import Visit
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound, SaysoError
 
 Answer = Callable[[Visit], Awaitable[Response]]
-Form = Callable[[Visit, "Refusal"], Awaitable[Response]]
 
 
-class Refusal:
+class Refusal(NamedTuple):
     """Which form of a page was turned down, and why. Empty when none was."""
 
-    def __init__(self, form: str = "", error: SaysoError | None = None) -> None:
-        self.form, self.error = form, error
-        self.status = error.status if error else 200
+    form: str = ""
+    error: SaysoError | None = None
+
+    @property
+    def status(self) -> int:
+        return self.error.status if self.error else 200
 
     def of(self, form: str) -> SaysoError | None:
         return self.error if form == self.form else None
 
 
-def showing(page: Form) -> Answer:
-    return lambda visit: page(visit, Refusal())
+NO_REFUSAL = Refusal()
 
 
-def submitting(form: str, action: Answer, page: Form) -> Answer:
-    """If the engine says no, the page comes back with the reason and with what was typed."""
-
-    async def answer(visit: Visit) -> Response:
-        try:
-            return await action(visit)
-        except (InvalidInput, Forbidden, NotFound, Conflict) as error:
-            return await page(visit, Refusal(form, error))
-
-    return answer
+async def submit(
+    page: Callable[[Visit, Refusal], Awaitable[Response]], form: str, action: Answer, visit: Visit
+) -> Response:
+    """If the gate says no, the page comes back with the reason and with what was typed."""
+    try:
+        return await action(visit)
+    except (InvalidInput, Forbidden, NotFound, Conflict) as error:
+        return await page(visit, Refusal(form, error))
 
 
 def given(visit: Visit, *names: str) -> dict[str, str]:

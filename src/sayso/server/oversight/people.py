@@ -1,9 +1,11 @@
 """People, agents and services; their roles and their tokens."""
 
+from functools import partial
+
 from starlette.responses import Response
 
 from sayso.identity import directory
-from sayso.server.oversight.forms import Answer, Refusal, given
+from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.wire import replies, requests, routes
 from sayso.wire.routes import Route
@@ -19,31 +21,23 @@ def _whom(visit: Visit) -> dict[str, str]:
     return {"tenant": _tenant(visit), "name": visit.request.path_params["name"]}
 
 
-def _link(visit: Visit, *steps: str, **query: object) -> str:
-    return visit.url("people", *steps, tenant=visit.request.query_params.get("tenant"), **query)
-
-
 def _page(visit: Visit, name: str, status: int = 200, **values: object) -> Response:
-    return visit.page(
-        f"oversight/{name}.html",
-        status=status,
-        link=lambda *steps, **query: _link(visit, *steps, **query),
-        **values,
-    )
+    link = partial(visit.url, "people", tenant=visit.request.query_params.get("tenant"))
+    return visit.page(f"oversight/{name}.html", status=status, link=link, **values)
 
 
 def _to_profile(visit: Visit, name: str) -> Response:
     return visit.redirect("people", name, tenant=visit.request.query_params.get("tenant"))
 
 
-async def roster(visit: Visit, refusal: Refusal) -> Response:
+async def roster(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
     tenant = _tenant(visit)
     found = await visit.ask(routes.PRINCIPALS, tenant=tenant, limit=100, **given(visit, "cursor"))
     known = await visit.use(directory.show, tenant)
     return _page(visit, "people", refusal.status, refusal=refusal, found=found, directory=known)
 
 
-async def profile(visit: Visit, refusal: Refusal) -> Response:
+async def profile(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
     who = routes.TOKENS.parse(_whom(visit))
     it, has_joined = await visit.use(directory.profile, who)
     now = visit.who.checked_at
@@ -80,7 +74,7 @@ async def _add(visit: Visit, kind: str) -> replies.Principal:
 
 async def add_person(visit: Visit) -> Response:
     added = await _add(visit, "person")
-    return _once(visit, await visit.ask(routes.INVITE, tenant=added.tenant, name=added.name))
+    return _show_once(visit, await visit.ask(routes.INVITE, tenant=added.tenant, name=added.name))
 
 
 async def add_agent(visit: Visit) -> Response:
@@ -88,15 +82,15 @@ async def add_agent(visit: Visit) -> Response:
 
 
 async def invite(visit: Visit) -> Response:
-    return _once(visit, await visit.ask(routes.INVITE, **_whom(visit)))
+    return _show_once(visit, await visit.ask(routes.INVITE, **_whom(visit)))
 
 
 async def issue_token(visit: Visit) -> Response:
     details = given(visit, "label", "valid_for", "acts_for")
-    return _once(visit, await visit.ask(routes.ISSUE_TOKEN, **_whom(visit), **details))
+    return _show_once(visit, await visit.ask(routes.ISSUE_TOKEN, **_whom(visit), **details))
 
 
-def _once(visit: Visit, issued: replies.IssuedToken) -> Response:
+def _show_once(visit: Visit, issued: replies.IssuedToken) -> Response:
     """In the answer to the form itself, so that the secret is in no address and no history."""
     public = visit.site.public_url  # the administrator may have come by a tunnel to loopback
     here = visit.address.origin + visit.url("join")
@@ -109,16 +103,12 @@ async def revoke_token(visit: Visit) -> Response:
     return _to_profile(visit, _whom(visit)["name"])
 
 
-def changing_role(route: Route[requests.Membership, replies.Principal]) -> Answer:
-    async def change(visit: Visit) -> Response:
-        changed = await visit.ask(route, **_whom(visit), role=visit.field("role").strip())
-        return _to_profile(visit, changed.name)
+async def change_role(
+    route: Route[requests.Membership, replies.Principal], visit: Visit
+) -> Response:
+    changed = await visit.ask(route, **_whom(visit), role=visit.field("role").strip())
+    return _to_profile(visit, changed.name)
 
-    return change
 
-
-def changing_access(route: Route[requests.Who, replies.Principal]) -> Answer:
-    async def change(visit: Visit) -> Response:
-        return _to_profile(visit, (await visit.ask(route, **_whom(visit))).name)
-
-    return change
+async def change_access(route: Route[requests.Who, replies.Principal], visit: Visit) -> Response:
+    return _to_profile(visit, (await visit.ask(route, **_whom(visit))).name)

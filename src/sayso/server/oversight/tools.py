@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from sayso.queries import tools_page
-from sayso.server.oversight.forms import Refusal, given
+from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.values import documents
 from sayso.values.errors import InvalidInput
@@ -15,7 +15,7 @@ from sayso.wire import drills, routes
 _RESPONSE = "response:"
 
 
-async def page(visit: Visit, refusal: Refusal) -> Response:
+async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
     found = await visit.use(tools_page.show)
     tools = (await visit.ask(routes.TOOLS)).items
     return visit.page(
