@@ -168,6 +168,33 @@ def test_a_change_that_changes_nothing_proves_nothing(project, drill):
     assert "drills.py:5: `change` moved neither" in ran.cases["old_version"]["detail"]
 
 
+ASYNC_SAMPLES = """\
+import asyncio, books
+from sayso.drill import Samples
+
+async def arguments():
+    books.loops.add(asyncio.get_running_loop())
+    return {"order_id": books.new_order(), "amount": 5}
+
+samples = Samples("issue_refund", arguments)
+"""
+
+
+def test_async_samples_and_tools_share_one_event_loop_in_every_case(project, drill):
+    """So they can share a client that is bound to its loop."""
+    (project / "drills.py").write_text(ASYNC_SAMPLES)
+    edit(
+        project / "books.py",
+        "versions, refunds = {}, []",
+        "versions, refunds, loops = {}, [], set()",
+    )
+    edit(project / "tools.py", "import books", "import asyncio, books")
+    saves = "    books.refunds.append("
+    edit(project / "tools.py", saves, f"    books.loops.add(asyncio.get_running_loop())\n{saves}")
+    assert drill(project, "issue_refund", only=["lost_reply"]).not_held == {}
+    assert (len(sys.modules["books"].refunds), len(sys.modules["books"].loops)) == (2, 1)
+
+
 GOOD = '"issue_refund", {"order_id": books.new_order(), "amount": 5}'
 
 

@@ -1,4 +1,8 @@
-"""A receiver redeems at one address. A development gate passes on what belongs to a drill."""
+"""Pass a guarded receiver's redemption on to the drill whose operation it is.
+
+A drill runs gates of its own, but the receiver asks only the project's gate. So a development gate
+leaves the question in its database, where `drill.relay` answers it.
+"""
 
 import asyncio
 import time
@@ -19,9 +23,10 @@ async def redeem(
 ) -> replies.Redeemed:
     """Through the database, so only whoever could approve anything anyway can pose as a drill."""
     store, service = engine.store, identity.caller
-    may_be = engine.development and service.kind == "service" and service.tenant == engine.home
+    is_receiver = service.kind == "service" and service.tenant == engine.home
     if not (
-        may_be
+        engine.development
+        and is_receiver
         and await store.read(lambda tx: drills_sql.is_announced(tx, request.id, service.name))
     ):
         return await own.redeem(engine, identity, request)

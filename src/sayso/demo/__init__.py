@@ -1,1 +1,1 @@
-"""Internal. A sample shop behind a gate."""
+"""`sayso demo`: a sample shop behind a gate, and a scripted agent that works through it."""

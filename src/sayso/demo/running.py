@@ -1,21 +1,17 @@
 """Run the gate and the shop, each on a loopback port of its own."""
 
-import asyncio
 import json
 import secrets
-import socket
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.routing import Route
-from starlette.types import ASGIApp
 
 from sayso.controls import samples
-from sayso.demo import doors
 from sayso.demo import folder as files
+from sayso.demo import sign_in
 from sayso.demo.shop import service
 from sayso.project.gate import Gate
 from sayso.receiver import Guard
@@ -56,11 +52,8 @@ def running(folder: Path, port: int, lab: Sequence[Route] = ()) -> Iterator[Demo
             stack.enter_context(listening.bind(_LOOPBACK, number)) for number in (port, 0)
         )
         url, shop_url = listening.url_of(gate_socket), listening.url_of(shop_socket)
-        key, ledger, kept = (
-            secrets.token_hex(16),
-            folder / "shop.db",
-            files.kept_tokens(folder, gate),
-        )
+        key, ledger = secrets.token_hex(16), folder / "shop.db"
+        kept = files.kept_tokens(folder, gate)
         files.write_private(folder / "shop.json", json.dumps({"url": shop_url, "key": key}))
         # The gate stops first: the writes that it drains need the shop, which needs the gate's API.
         servers = stack.enter_context(ExitStack())
@@ -68,29 +61,10 @@ def running(folder: Path, port: int, lab: Sequence[Route] = ()) -> Iterator[Demo
         tokens = files.enrol(folder, gate, kept)
         guard = servers.enter_context(Guard(url, tokens["shop"]))
         shop = service.build(ledger, guard, key)
-        servers.enter_context(
-            _serving({gate_socket: doors.around(gate, tokens, lab), shop_socket: shop})
-        )
+        apps = {gate_socket: sign_in.around(gate, tokens, lab), shop_socket: shop}
+        servers.enter_context(listening.in_a_thread(apps))
         files.write_shell_files(folder, url, tokens)
         ready = {"url": url, "shop_url": shop_url, "ledger": str(ledger), "tokens": tokens}
         files.write_private(folder / "demo.json", json.dumps(ready, indent=2))
         lab_url = f"{url}/lab" if lab and not gate._site.public_url else None
         yield Demo(folder, gate, guard, url, shop_url, ledger, tokens, lab_url)
-
-
-@contextmanager
-def _serving(apps: dict[socket.socket, ASGIApp]) -> Iterator[None]:
-    """The sockets listen already, so a request that comes early only waits."""
-    servers = {listener: listening.server_for(app) for listener, app in apps.items()}
-
-    async def serve() -> None:
-        await asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
-
-    thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        for server in servers.values():
-            server.should_exit = True
-        thread.join()

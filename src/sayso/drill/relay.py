@@ -8,6 +8,7 @@ from functools import partial
 from sayso.controls import drills_sql
 from sayso.db import offline
 from sayso.db.base import Store
+from sayso.node import cluster
 from sayso.node.runtime import new_id
 from sayso.project.loading import Project
 from sayso.values.documents import Document
@@ -69,15 +70,12 @@ async def relaying(project: Project, receiver: str | None) -> AsyncIterator[Rela
         return
     _require_this_format(project)
     store = project.engine().store
-    await store.open(lambda operation_id: None)
-    relay = Relay(store, receiver)
-    serving = asyncio.create_task(relay.serve())
-    try:
-        yield relay
-    finally:
-        serving.cancel()
-        await asyncio.wait([serving])
+    async with cluster.beside_the_gate(store):
+        relay = Relay(store, receiver)
+        serving = asyncio.create_task(relay.serve())
         try:
-            await relay.close()
+            yield relay
         finally:
-            await store.close()
+            serving.cancel()
+            await asyncio.wait([serving])
+            await relay.close()

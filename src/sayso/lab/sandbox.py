@@ -61,9 +61,12 @@ def opened(
     with TemporaryDirectory(prefix="sayso-lab-") as place:
         folder = Path(place)
         store = shop.Shop(folder / "shop.db")
-        gate, errors = _unchecked_gate(folder, files, store, code)
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        project = loading.load(folder, [shop.tools(store, code)])
+        gate, errors = _UncheckedGate(project), [it for it in project.policy.findings if it.blocks]
         with ExitStack() as stack:
-            with _unannounced():
+            with _without_the_development_warning():
                 stack.enter_context(gate)
 
             def person(name: str, role: str) -> Client:
@@ -77,23 +80,16 @@ def opened(
             yield Sandbox(gate, store, run, gate.client(run.token), *staff, errors)
 
 
-def _unchecked_gate(
-    folder: Path, files: Files, store: shop.Shop, code: str | None
-) -> tuple[Gate, list[Weakness]]:
-    """`Gate` refuses an unsound project, and must have no switch for that. So it is made on an
-    empty project, and given the lab's before it starts."""
-    (folder / "sayso.toml").touch()
-    gate = Gate(folder)
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    loaded = loading.load(folder, [shop.tools(store, code)])
-    # Without its findings, which would be logged as if they were the demo's own.
-    gate._project = replace(loaded, policy=replace(loaded.policy, findings=()))
-    return gate, [finding for finding in loaded.policy.findings if finding.blocks]
+class _UncheckedGate(Gate):
+    """`Gate` refuses an unsound project, and must have no switch for that."""
+
+    def __init__(self, project: loading.Project) -> None:
+        # Without its findings, which would be logged as if they were the demo's own.
+        self._set_up(replace(project, policy=replace(project.policy, findings=())))
 
 
 @contextmanager
-def _unannounced() -> Iterator[None]:
+def _without_the_development_warning() -> Iterator[None]:
     """A development gate says that it is one when it starts, and the lab starts dozens."""
 
     def is_news(record: logging.LogRecord) -> bool:

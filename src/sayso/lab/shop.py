@@ -4,31 +4,9 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 import sayso
+from sayso.demo.project.tools import Order, Recipient, release_hold
 from sayso.demo.shop import ledger
-
-
-class Order(sayso.Record):
-    email: sayso.Trusted[str]
-    account: sayso.Trusted[str]
-    paid: sayso.Trusted[sayso.Amount]
-    refunded: sayso.Trusted[sayso.Amount]
-    refundable: sayso.Trusted[sayso.Amount] = Field(  # policy can compare, but not subtract
-        default_factory=lambda it: sayso.Amount(it["paid"] - min(it["refunded"], it["paid"]))
-    )
-    notes: str
-
-
-class Invoice(sayso.Record):
-    supplier: sayso.Trusted[str]
-    total: sayso.Trusted[sayso.Amount]
-    on_hold: sayso.Trusted[bool]
-
-
-class Recipient(sayso.Record):
-    on_file: sayso.Trusted[bool]
 
 
 def dollars(minor: int) -> sayso.Amount:
@@ -56,12 +34,10 @@ class Shop:
         ]
 
     def order(self, order_id: str) -> Order | None:
-        paid_back = "SELECT TOTAL(amount_minor) FROM refunds WHERE order_id = orders.id"
-        for row in self.sql(f"SELECT *, ({paid_back}) AS back FROM orders WHERE id = ?", order_id):
+        query = f"SELECT *, {ledger.REFUNDED} AS back FROM orders WHERE id = ?"
+        for row in self.sql(query, order_id):
             plain = {name: row[name] for name in ("tenant", "version", "email", "account", "notes")}
-            return Order(
-                **plain, paid=dollars(row["paid_minor"]), refunded=dollars(int(row["back"]))
-            )
+            return Order(**plain, paid=dollars(row["paid_minor"]), refunded=dollars(row["back"]))
         return None
 
     def pay(self, ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, to: str) -> None:
@@ -104,7 +80,8 @@ def tools(shop: Shop, code: str | None = None) -> sayso.Toolset:
 
     _add_refunds(toolset, shop, order, code)
     _add_mail(toolset, shop)
-    _add_holds(toolset, shop)
+    # The demo's policy names this tool, and would not load without it. No run has it in scope.
+    toolset._declarations["release_hold"] = release_hold._declaration
     return toolset
 
 
@@ -155,20 +132,3 @@ def _add_mail(toolset: sayso.Toolset, shop: Shop) -> None:
     @send_email.readback(reads=["emails"], permission="read_ledger")
     def emails(ctx: sayso.Attempt) -> list[sayso.Effect]:
         return shop.saved(ctx, "emails", 'recipient AS "to", subject, body')
-
-
-def _add_holds(toolset: sayso.Toolset, shop: Shop) -> None:
-    """No story calls this tool. The demo's policy names it, and would not load without it."""
-
-    @toolset.record
-    def invoice(invoice_id: str) -> Invoice | None:
-        return None
-
-    @toolset.write(target=invoice, writes=["invoice.on_hold", "hold_releases"])
-    def release_hold(invoice_id: str) -> None:
-        """Release an invoice from its duplicate hold."""
-        raise sayso.Declined("The lab has no invoices.")
-
-    @release_hold.readback(reads=["hold_releases"], permission="read_ledger")
-    def releases(ctx: sayso.Attempt) -> list[sayso.Effect]:
-        return shop.saved(ctx, "hold_releases", "invoice_id")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from importlib import resources
 from typing import Any, Self
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
@@ -38,9 +38,9 @@ _STATIC = {
         ("sayso.lab", "text/javascript"),
     ),
 }
-_TEMPLATES = Environment(
-    loader=PackageLoader("sayso.lab"), autoescape=True, undefined=StrictUndefined
-)
+_LOADERS = [PackageLoader("sayso.lab"), PrefixLoader({"web": PackageLoader("sayso.server.web")})]
+_TEMPLATES = Environment(loader=ChoiceLoader(_LOADERS), autoescape=True, undefined=StrictUndefined)
+_TEMPLATES.globals["url"] = lambda *steps: "/".join(("/lab", *steps))
 
 
 class Lab:

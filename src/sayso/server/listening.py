@@ -1,7 +1,11 @@
 """Serve an ASGI application on a socket that is already bound."""
 
+import asyncio
 import gc
 import socket
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -47,3 +51,21 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     return uvicorn.Server(config)
+
+
+@contextmanager
+def in_a_thread(apps: Mapping[socket.socket, ASGIApp]) -> Iterator[None]:
+    """The sockets listen already, so a request that comes early only waits."""
+    servers = {listener: server_for(app) for listener, app in apps.items()}
+
+    async def serve() -> None:
+        await asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        for server in servers.values():
+            server.should_exit = True
+        thread.join()

@@ -1,12 +1,10 @@
 """The kit's subject, and the harness as the kit sets it up."""
 
-import asyncio
 import copy
 import json
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -64,17 +62,6 @@ class KitGate:
         path.write_text(f'environment = "development"\ntenant = {json.dumps(tenant)}\n{more}')
         return path
 
-    @contextmanager
-    def _serving(self, gate: Gate) -> Iterator[None]:
-        server, listener = listening.server_for(gate.app), self._listener.dup()
-        thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])))
-        thread.start()
-        try:
-            yield
-        finally:
-            server.should_exit = True
-            thread.join()
-
     def _close(self) -> None:
         self._listener.close()
 
@@ -98,7 +85,9 @@ class Rig(Harness):
         with ExitStack() as stack:
             gate = stack.enter_context(self.gate)
             if self.tool.guarded_by:
-                stack.enter_context(self._address._serving(gate))
+                stack.enter_context(
+                    listening.in_a_thread({self._address._listener.dup(): gate.app})
+                )
             self.cast = Cast(gate, self.subject.tenant, "kit-owner")
             self.cast.agent = gate.client(gate.enrol("kit-agent", "agent", roles=["kit"]))
             self._stack = stack.pop_all()

@@ -17,7 +17,7 @@ from sayso.kernel.principals import Principal
 from sayso.node import cluster, rules_sql, vitals_sql
 from sayso.node.runtime import Engine
 from sayso.outbox import outbox_sql
-from sayso.project.doctor.findings import Finding, ok, or_ok, problem, some, warning
+from sayso.project.doctor.diagnoses import Diagnosis, ok, or_ok, problem, some, warning
 from sayso.project.loading import Project
 from sayso.values.errors import ConfigError
 from sayso.values.reasons import ADMIN, INITIATOR
@@ -27,7 +27,7 @@ _SOON_SECONDS = 7 * 86_400
 _PAGE = 1_000
 
 
-def examine(project: Project) -> Iterator[Finding]:
+def examine(project: Project) -> Iterator[Diagnosis]:
     engine, place = project.engine(), project.database  # its store stays closed
     if isinstance(place, Path) and not place.exists():
         fix = "Start the gate once, or correct `database`. Nothing in it was checked."
@@ -57,8 +57,8 @@ def examine(project: Project) -> Iterator[Finding]:
         )
 
 
-def _postgres(tx: Tx) -> Iterator[Finding]:
-    def found() -> Iterator[Finding]:
+def _postgres(tx: Tx) -> Iterator[Diagnosis]:
+    def found() -> Iterator[Diagnosis]:
         for name in ("fsync", "full_page_writes"):
             if tx.rows("SELECT current_setting(?)", name)[0][0] == "off":
                 message = (
@@ -71,7 +71,7 @@ def _postgres(tx: Tx) -> Iterator[Finding]:
     yield from or_ok("durability", "PostgreSQL syncs every commit.", found())
 
 
-def _rules(tx: Tx, engine: Engine) -> Finding:
+def _rules(tx: Tx, engine: Engine) -> Diagnosis:
     current = rules_sql.in_force(tx)
     if current is None:
         return ok("rules", "No gate has started on this database yet.")
@@ -84,7 +84,7 @@ def _rules(tx: Tx, engine: Engine) -> Finding:
     return warning("rules", message, "Restart the gate. If this copy is the old one, update it.")
 
 
-def _builds(tx: Tx, engine: Engine) -> Iterator[Finding]:
+def _builds(tx: Tx, engine: Engine) -> Iterator[Diagnosis]:
     for name, tool in engine.tools.items():
         accepted = builds_sql.acceptance(tx, name, tool.build, engine.release)
         if not accepted and drills_sql.is_breached(tx, name, tool.build):
@@ -104,7 +104,7 @@ def _builds(tx: Tx, engine: Engine) -> Iterator[Finding]:
             yield warning("builds", f"{name} was accepted without a drill.", fix)
 
 
-def _roles(tx: Tx, engine: Engine) -> Iterator[Finding]:
+def _roles(tx: Tx, engine: Engine) -> Iterator[Diagnosis]:
     staff: list[Principal] = []
     while page := principals_sql.principals_after(
         tx, engine.home, staff[-1].name if staff else "", _PAGE
@@ -129,7 +129,7 @@ def _roles(tx: Tx, engine: Engine) -> Iterator[Finding]:
             yield warning("roles", message, "Add or enable that principal.")
 
 
-def _tokens(tx: Tx) -> Iterator[Finding]:
+def _tokens(tx: Tx) -> Iterator[Diagnosis]:
     rows = tx.rows(
         "SELECT t.id, t.principal, t.expires_at, t.label FROM tokens t"
         " JOIN principals p ON p.tenant = t.tenant AND p.name = t.principal"
@@ -151,7 +151,7 @@ def _tokens(tx: Tx) -> Iterator[Finding]:
         )
 
 
-def _audit(tx: Tx, engine: Engine) -> Iterator[Finding]:
+def _audit(tx: Tx, engine: Engine) -> Iterator[Diagnosis]:
     try:
         yield from _keys(tx, engine)
     except NotSealing as error:
@@ -161,7 +161,7 @@ def _audit(tx: Tx, engine: Engine) -> Iterator[Finding]:
         yield warning("audit", message, "Run a gate that has the key.")
 
 
-def _keys(tx: Tx, engine: Engine) -> Iterator[Finding]:
+def _keys(tx: Tx, engine: Engine) -> Iterator[Diagnosis]:
     ring = engine.keyring
     held, known = ring.read(), sealing.public_keys(seals_sql.progress(tx))
     if known and known[-1] not in [key.public for key in held]:
@@ -176,7 +176,7 @@ def _keys(tx: Tx, engine: Engine) -> Iterator[Finding]:
         yield problem("audit", message, "Keep a copy, and restore the database from a backup.")
 
 
-def _work(tx: Tx) -> Iterator[Finding]:
+def _work(tx: Tx) -> Iterator[Diagnosis]:
     if concerns.reconciliation(halts_sql.halts(tx)):
         message = "The gate was restored from a backup, so every write needs review."
         yield warning("work", message, "An owner ends that. See: sayso reconcile --help")

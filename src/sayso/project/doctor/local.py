@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from sayso.project.doctor.findings import Finding, ok, or_ok, problem, some, warning
+from sayso.project.doctor.diagnoses import Diagnosis, ok, or_ok, problem, some, warning
 from sayso.project.loading import Project
 
 
-def examine(project: Project) -> Iterator[Finding]:
+def examine(project: Project) -> Iterator[Diagnosis]:
     yield _environment(project)
     yield from or_ok("address", "Nothing crosses a network without TLS.", _address(project))
     if os.name == "posix":
@@ -34,7 +34,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _environment(project: Project) -> Finding:
+def _environment(project: Project) -> Diagnosis:
     server = project.settings.server
     if project.settings.environment == "production":
         return ok("environment", "Production.")
@@ -48,7 +48,7 @@ def _environment(project: Project) -> Finding:
     )
 
 
-def _address(project: Project) -> Iterator[Finding]:
+def _address(project: Project) -> Iterator[Diagnosis]:
     server = project.settings.server
     public = urlsplit(server.public_url or "")
     if public.scheme == "http" and not is_loopback(public.hostname or ""):
@@ -66,7 +66,7 @@ def _address(project: Project) -> Iterator[Finding]:
         yield problem("address", f"{message} Tokens travel in the clear.", fix)
 
 
-def _files(project: Project) -> Iterator[Finding]:
+def _files(project: Project) -> Iterator[Diagnosis]:
     folder, database = project.folder, project.database
     tokens = [*folder.glob("tokens/*"), *folder.glob("tokens.json")]
     secrets = [*tokens, *folder.glob("*.env"), project._audit_key()]
@@ -103,7 +103,7 @@ def _chmod(mode: str, path: Path) -> str:
     return f"chmod {mode} {shlex.quote(str(path))}"
 
 
-def _policy(project: Project) -> Iterator[Finding]:
+def _policy(project: Project) -> Iterator[Diagnosis]:
     for each in project.policy.findings:
         if each.excepted_because is None:
             say = problem if each.blocks else warning

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from sayso.connectors.http.settings import Text
 from sayso.connectors.mail.servers import Smtp
 from sayso.policy.granters import Issuer
-from sayso.project.doctor.findings import Finding, ok, problem, warning
+from sayso.project.doctor.diagnoses import Diagnosis, ok, problem, warning
 from sayso.project.doctor.local import is_loopback
 from sayso.project.loading import Project
 from sayso.runs import issuers
@@ -28,10 +28,10 @@ _WAIT_SECONDS = 5
 _SOON_DAYS = 14
 _AT_ONCE = 8
 
-Probe = Callable[[], Finding]
+Probe = Callable[[], Diagnosis]
 
 
-def examine(project: Project) -> Iterator[Finding]:
+def examine(project: Project) -> Iterator[Diagnosis]:
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         probes = [*_notify(project), *_identity(project), *_sources(project)]
         yield from threads.map(lambda probe: probe(), probes)
@@ -85,14 +85,14 @@ def _value(text: Text) -> str:
     return text.prefix + (os.environ.get(text.env, "") if text.env else text.value or "")
 
 
-def _program(project: Project, name: str, program: str, path: str | None) -> Finding:
+def _program(project: Project, name: str, program: str, path: str | None) -> Diagnosis:
     if shutil.which(project.folder / program if os.sep in program else program, path=path):
         return ok("upstreams", f"upstreams.{name}: its program is there. It was not started.")
     message = f"upstreams.{name}: its program is missing, or cannot be run."
     return problem("upstreams", message, "Install it, or correct `command`.")
 
 
-def _visit(check: str, setting: str, url: str) -> Finding:
+def _visit(check: str, setting: str, url: str) -> Diagnosis:
     try:
         parts = urlsplit(url.strip())
         is_plain = parts.scheme != "https"
@@ -105,7 +105,7 @@ def _visit(check: str, setting: str, url: str) -> Finding:
 
 def _connect(
     check: str, setting: str, host: str, port: int, tls: ssl.SSLContext | None, *, is_plain: bool
-) -> Finding:
+) -> Diagnosis:
     """Names the setting and not the address, which may be a secret from the environment."""
     try:
         with socket.create_connection((host, port), _WAIT_SECONDS) as line:
@@ -135,7 +135,7 @@ def _days_left(tls: ssl.SSLContext, line: socket.socket, host: str) -> float:
     return (ssl.cert_time_to_seconds(ends) - time.time()) / 86_400
 
 
-def _provider(setting: str, issuer: str) -> Finding:
+def _provider(setting: str, issuer: str) -> Diagnosis:
     from sayso.server.auth import provider  # slow to import
 
     try:
@@ -146,7 +146,7 @@ def _provider(setting: str, issuer: str) -> Finding:
     return ok("sign-in", f"{setting}: the provider publishes its keys.")
 
 
-def _issuer(project: Project, issuer: Issuer) -> Finding:
+def _issuer(project: Project, issuer: Issuer) -> Diagnosis:
     try:
         asyncio.run(issuers._keys(project.engine(), issuer, time.time(), 0))
     except Unavailable as error:

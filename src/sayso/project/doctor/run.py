@@ -4,11 +4,11 @@ from pathlib import Path
 
 from sayso.project import loading
 from sayso.project.doctor import database, local, reach
-from sayso.project.doctor.findings import Finding, ok, problem
+from sayso.project.doctor.diagnoses import Diagnosis, ok, problem
 from sayso.values.errors import ConfigError
 
 
-def examine(config: Path) -> list[Finding]:
+def examine(config: Path) -> list[Diagnosis]:
     try:
         loaded = loading.load(config)
     except ConfigError as error:

@@ -64,8 +64,8 @@ def around(gate: Gate, tokens: Mapping[str, str], lab: Sequence[Route] = ()) -> 
         Page("GET", "/sign-in", choose, is_public=True),
         Page("POST", "/demo", enter, is_public=True),
     ]
-    doors = [routing.route(gate._site, page) for page in pages]
-    return Starlette(routes=[*doors, *lab, Mount("", gate.app)])
+    routes = [routing.route(gate._site, page) for page in pages]
+    return Starlette(routes=[*routes, *lab, Mount("", gate.app)])
 
 
 def _choices(visit: Visit, link: Markup, error: Forbidden | None) -> Response:
