@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sayso
-from sayso.connectors.http import icalendar, settings
-from sayso.connectors.http.templates import RequestTemplate
+from sayso.connectors.http import calendars, settings
+from sayso.connectors.http.requests import RequestTemplate
+from sayso.values.documents import MAX_DEPTH
 from tests.support.web import Scripted, agent_of, reply
 
 SERVICE = """
@@ -170,7 +171,7 @@ def test_any_text_is_one_property_of_a_calendar(value):
     text = "BEGIN:VCALENDAR\nSUMMARY:{a}\nEND:VCALENDAR\n"
     template = RequestTemplate(settings.Request(**declared, text=text), ())
     body = template.render({"a": value}).body
-    assert icalendar.parse(body.decode()) == {"SUMMARY": value}
+    assert calendars.parse(body.decode()) == {"SUMMARY": value}
     assert all(len(line) <= 75 and b"\n" not in line for line in body.split(b"\r\n"))
 
 
@@ -179,4 +180,33 @@ def test_any_text_is_one_property_of_a_calendar(value):
 )
 def test_a_calendar_that_is_not_whole_does_not_parse(text):
     with pytest.raises(ValueError, match=r"line|component"):
-        icalendar.parse(text)
+        calendars.parse(text)
+
+
+def test_a_contact_is_read_as_programs_write_it():
+    lines = ["TEL;HOME:1", "tel;type=work:2", r'item1.NOTE;ALTREP="a:b":\"c\"\, d', " e"]
+    text = "\r\n".join(["BEGIN:VCARD", *lines, "END:VCARD"])
+    assert calendars.parse(text) == {"TEL": ["1", "2"], "ITEM1.NOTE": '"c", de'}
+
+
+def test_a_calendar_is_nested_no_deeper_than_any_document():
+    assert calendars.parse("BEGIN:A\n" * MAX_DEPTH + "END:A\n" * MAX_DEPTH)
+    with pytest.raises(ValueError, match="out of place"):
+        calendars.parse("BEGIN:A\n" * (MAX_DEPTH + 1) + "END:A\n" * (MAX_DEPTH + 1))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_reply_is_read_as_its_byte_order_mark_says(api, start, encoding):
+    api.routes["*"] = reply(200, '{"name": "Zoë"}'.encode(encoding))
+    ended = start('[http.api.reads.act]\nrequest = "GET /me"').call("act", wait=60)
+    assert ended.result == {"name": "Zoë"}
+
+
+def test_a_read_can_send_a_set(api, start):
+    api.routes["*"] = reply(200, {})
+    agent = start(
+        '[http.api.reads.act]\nrequest = "POST /search"\njson = { ids = "{ids}" }\n'
+        'arguments.ids = { type = "set", of = "integer" }'
+    )
+    assert agent.call("act", {"ids": [7]}, wait=60).state == "succeeded"
+    assert [each.body for each in api.seen] == [b'{"ids":[7]}']

@@ -140,11 +140,11 @@ def test_an_mcp_servers_result(past):
     room = most("An MCP server's result") + past - len(json.dumps(result))
     block["text"] = "é" + "a" * (room - 2)
 
-    async def call(name, arguments):
+    async def call(arguments):
         return result
 
     with refused_if(past, calls.DeclinedResult, "ask for less"):
-        assert asyncio.run(calls.read(SimpleNamespace(call=call), "statement", {})) == result
+        assert asyncio.run(calls.read(SimpleNamespace(call=call), None, {})) == result
 
 
 MESSAGE = "An MCP server's message, or its line over stdio"

@@ -139,11 +139,10 @@ def _assemble(
         if not (folder / name).is_file():
             raise SettingError(("toolsets",), f"there is no file {name!r}.")
         toolsets += load_toolsets(folder / name)
-    with _placed(settings):
-        tools = declarations([*toolsets, *_http_toolsets(settings)])
-        for tool in tools.values():
-            _ = tool.build  # now, while the source on disk is the source that was loaded
-        policy = _policy(tools, settings, folder, locate)
+    tools = declarations([*toolsets, *_http_toolsets(settings, locate)])
+    for tool in tools.values():
+        _ = tool.build  # now, while the source on disk is the source that was loaded
+    policy = _policy(tools, settings, folder, locate)
     outward = channels.configure(
         settings.notify, settings.tenant, settings.server.public_url, folder
     )
@@ -165,27 +164,12 @@ def _upstream_toolsets(settings: Settings, folder: Path, locate: Locate) -> list
     return [UpstreamTools(name, each, folder, locate) for name, each in settings.upstreams.items()]
 
 
-def _http_toolsets(settings: Settings) -> list[Toolset]:
+def _http_toolsets(settings: Settings, locate: Locate) -> list[Toolset]:
     if not settings.http:
         return []
     from sayso.connectors.http.declare import toolset_of  # its client is slow to import
 
-    return [toolset_of(name, service) for name, service in settings.http.items()]
-
-
-@contextmanager
-def _placed(settings: Settings) -> Iterator[None]:
-    """Gives an error about a tool that sayso.toml declares the path of its setting."""
-    try:
-        yield
-    except SettingError:
-        raise
-    except ConfigError as error:
-        place, _, problem = error.message.partition(": ")
-        steps = place.rsplit(".", 2)
-        if (service := steps[0].removeprefix("http.")) in settings.http and len(steps) == 3:
-            raise SettingError(("http", service, *steps[1:]), problem) from None
-        raise
+    return [toolset_of(name, service, locate) for name, service in settings.http.items()]
 
 
 @contextmanager

@@ -43,12 +43,16 @@ class Tool:
         """Declare the function that returns the `Effect`s which the source has saved."""
         if not read:
             return partial(self.readback, **options)
+        self._add_readback(Function.of(read), **options)
+        return read
+
+    def _add_readback(self, function: Function, **options: Unpack[ReadbackOptions]) -> Readback:
         tool, place = self._declaration, self._declaration.function.place
         options = completed(ReadbackOptions, options, place)
         confirms = options["confirms"]
         confirmed = listed(tool.arguments.names if confirms is None else confirms)
         tool.check_names("confirms", confirmed)
-        function = self._function("the readback", read)
+        function = self._checked("the readback", function)
         # Code that is never told the operation id cannot have stored it.
         is_told = tool.function.context_name or function.context_name
         knows_the_id = is_told or tool.guarded_by or tool.keyed_seconds
@@ -63,7 +67,7 @@ class Tool:
             watch_seconds=length_seconds(place, "watch", options["watch"]),
             reads_before=options["baseline"] or not knows_the_id,
         )
-        return read
+        return tool.readback
 
     @overload
     def adds(self, read: F, /) -> F: ...
@@ -112,7 +116,7 @@ class Tool:
         if tool.loader and not read:
             readbacks.check_fields(tool.loader.model, names, tool.function.place)
             options.setdefault("reads", [])  # it claims only a state, whoever brought it about
-        self.readback(confirms=list(arguments), shows=constants, **options)(source.call)
+        self._add_readback(source, confirms=list(arguments), shows=constants, **options)
         self._ready_made("sets", readbacks.setting(source, arguments, constants), arguments)
 
     def removes(
@@ -124,7 +128,7 @@ class Tool:
         """
         source = self._record_function("removes", read)
         options.setdefault("reads", [])
-        self.readback(confirms=[], **options)(source.call)
+        self._add_readback(source, confirms=[], **options)
         self._ready_made("removes", readbacks.removing(source), None)
 
     def _record_function(self, what: str, read: Callable[..., Any] | None) -> Function:
@@ -149,7 +153,7 @@ class Tool:
 
         It returns the receiver's word on that id: "fenced" if it came in time, else "applied".
         """
-        self._declaration.fence = self._function("the fence", close)
+        self._declaration.fence = self._checked("the fence", Function.of(close))
         return close
 
     def validate(self, check: F, /) -> F:
@@ -157,7 +161,7 @@ class Tool:
 
         It runs before anything is stored or anyone is asked. The caller sees the message.
         """
-        validator = self._function("validate", check)
+        validator = self._checked("validate", Function.of(check))
         if validator.is_async:
             raise ConfigError(f"{validator.place}: validate needs a plain function, not async.")
         self._declaration.validator = validator
@@ -190,8 +194,7 @@ class Tool:
         tool.forget_build()
         return function
 
-    def _function(self, what: str, call: Callable[..., Any]) -> Function:
-        function = Function.of(call)
+    def _checked(self, what: str, function: Function) -> Function:
         self._declaration.check_names(what, function.names, function.place)
         self._declaration.forget_build()
         return function

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Unpack, get_args, overload
+from typing import Any, NamedTuple, Unpack, get_args, overload
 
 from sayso.kernel.principals import NAME
 from sayso.tools.arguments import Arguments
@@ -25,6 +25,22 @@ from sayso.values.errors import ConfigError
 from sayso.values.provenance import Authority
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
+
+
+class Parts(NamedTuple):
+    """What a tool is made of. Python's decorators read them from a signature."""
+
+    function: Function
+    arguments: Arguments
+    loader: Loader | None
+
+    @classmethod
+    def of(cls, call: Callable[..., Any], target: Callable[..., Any] | None) -> "Parts":
+        function = Function.of(call)
+        if function.takes_all:
+            message = "a tool names each of its arguments; remove the ** one."
+            raise ConfigError(f"{function.place}: {message}")
+        return cls(function, Arguments(function), Loader.of(target) if target else None)
 
 
 class Toolset:
@@ -56,7 +72,8 @@ class Toolset:
         """Declare a tool that changes nothing. It needs permission, and never waits for review."""
         if not call:
             return partial(self.read, **options)
-        self._declare(call, completed(ToolOptions, options, place_of(call)), None)
+        options = completed(ToolOptions, options, place_of(call))
+        self._add(Parts.of(call, options["target"]), options)
         return call
 
     @overload
@@ -70,25 +87,27 @@ class Toolset:
         if not call:
             return partial(self.write, **options)
         options = completed(WriteOptions, options, place_of(call))
-        tool = self._declare(call, options, options["currency"])
+        return Tool(self._add_write(Parts.of(call, options["target"]), options))
+
+    def _add_write(self, parts: Parts, options: WriteOptions) -> Declaration:
+        tool = self._add(parts, options, options["currency"])
         tool.is_write, tool.blind = True, options["blind"]
         _declare_change(tool, options)
         _declare_authority(tool, options["authority"], options["allow"] or {})
         _declare_sentence(tool, options["says"])
         _declare_receiver(tool, options)
-        return Tool(tool)
+        return tool
 
-    def _declare(
-        self, call: Callable[..., Any], options: ToolOptions, currency: str | None
-    ) -> Declaration:
-        place, name, code = place_of(call), options["name"] or call.__name__, options["code"]
+    def _add(self, parts: Parts, options: ToolOptions, currency: str | None = None) -> Declaration:
+        function, arguments, loader = parts
+        place, code = function.place, options["code"]
+        name = options["name"] or function.call.__name__
         if not isinstance(code, Sequence) or not all(map(can_digest, code)):
             raise ConfigError(f"{place}: code is a list of functions, classes, modules or strings.")
         if not re.fullmatch(TOOL_NAME, name):
             raise ConfigError(f"{place}: a tool's name is up to 64 ASCII letters, digits, _ or -.")
         if name in self._declarations:
             raise ConfigError(f"{place}: the toolset already has a tool named {name}.")
-        function, arguments, loader = self._parts(call, options["target"])
         tool = Declaration(
             name=name,
             toolset=self.name,
@@ -105,15 +124,6 @@ class Toolset:
         _check_currency(tool)
         self._declarations[name] = tool
         return tool
-
-    def _parts(
-        self, call: Callable[..., Any], target: Callable[..., Any] | None
-    ) -> tuple[Function, Arguments, Loader | None]:
-        function = Function.of(call)
-        if function.takes_all:
-            message = "a tool names each of its arguments; remove the ** one."
-            raise ConfigError(f"{function.place}: {message}")
-        return function, Arguments(function), Loader.of(target) if target else None
 
 
 def _declare_change(tool: Declaration, options: ChangeOptions) -> None:

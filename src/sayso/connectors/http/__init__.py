@@ -1,3 +1,3 @@
-"""Tools that are declared in the `[http.NAME]` tables of sayso.toml. It has no Python interface."""
+"""Tools for an HTTP service, declared in the `[http.NAME]` tables of sayso.toml."""
 
 __all__: list[str] = []

@@ -1,44 +1,51 @@
-"""Internal. One declared request: how it is sent, which replies are good, and their pages."""
+"""One declared request: how it is sent, which replies are good, and their pages."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import httpx2
 
+from sayso.connectors.declarative.replies import MOST_REPLY_BYTES, BadReply, MalformedReply, same
+from sayso.connectors.declarative.settings import Path
+from sayso.connectors.declarative.templates import Values, values_of
 from sayso.connectors.http import pages, settings
-from sayso.connectors.http.endpoint import MOST_REPLY_BYTES, Endpoint
+from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.replies import (
-    BadReply,
     ErrorInReply,
-    MalformedReply,
     MorePages,
     Redirected,
-    Reply,
+    Response,
     UnexpectedStatus,
-    same,
 )
-from sayso.connectors.http.templates import Message, RequestTemplate
-from sayso.tools.context import Attempt, NotSent
+from sayso.connectors.http.requests import Message, RequestTemplate
+from sayso.tools.context import Attempt, Context, NotSent
+from sayso.tools.functions import to_json
+from sayso.values.errors import SettingError
 
-Values = Mapping[str, Any]
-
-GONE = (404, 410)
 LIMITING = "the service is limiting requests (HTTP 429)"
 
 
-@dataclass(frozen=True)
 class Caller:
-    """One declared request to one service."""
+    def __init__(
+        self, endpoint: Endpoint, declared: settings.Request, path: Path, timeout_seconds: int
+    ) -> None:
+        self.endpoint, self.declared, self._timeout_seconds = endpoint, declared, timeout_seconds
+        self.template = RequestTemplate(declared, path)
+        for header in declared.headers:
+            if header.lower() in map(str.lower, (*endpoint.service.headers, "Idempotency-Key")):
+                raise SettingError((*path, "headers", header), "it is set already.")
 
-    endpoint: Endpoint
-    service: settings.Service
-    declared: settings.Request
-    template: RequestTemplate
-    timeout_seconds: int
+    def uses(self, placeholder: str) -> bool:
+        return any(use.name == placeholder for use in self.template.uses)
 
-    def prepare(self, values: Values) -> tuple[httpx2.URL, Message]:
+    def prepare(self, context: Context, arguments: Values) -> tuple[httpx2.URL, Message]:
+        values = values_of(context, arguments)
+        for name, value in arguments.items():
+            if isinstance(value, list | set):
+                # It is sent as it was approved, so that a set has the same order in every send.
+                approved = context.arguments if isinstance(context, Attempt) else {}
+                values[name] = approved.get(name) or to_json(value)
         try:
             message = self.template.render(values)
             return self.endpoint.url_of(message), message
@@ -47,10 +54,12 @@ class Caller:
         except ValueError as error:
             raise NotSent(str(error)) from None
 
-    async def send(self, url: httpx2.URL, message: Message, room: int = MOST_REPLY_BYTES) -> Reply:
-        return await self.endpoint.exchange(url, message, self.timeout_seconds, room)
+    async def send(
+        self, url: httpx2.URL, message: Message, room: int = MOST_REPLY_BYTES
+    ) -> Response:
+        return await self.endpoint.exchange(url, message, self._timeout_seconds, room)
 
-    def accept(self, reply: Reply, statuses: Sequence[int] = (200,)) -> None:
+    def accept(self, reply: Response, statuses: Sequence[int] = (200,)) -> None:
         """Raises unless the reply says, all through, that the request went well."""
         if reply.status == 429:
             raise UnexpectedStatus(LIMITING)
@@ -64,52 +73,36 @@ class Caller:
             if not same(reply.find(selector), value):
                 raise ErrorInReply(f"{selector} in the reply is not as expected")
 
-    def error_in(self, reply: Reply) -> str | None:
-        return next(filter(reply.get, self.service.errors), None)
+    def error_in(self, reply: Response) -> str | None:
+        return next(filter(reply.get, self.endpoint.service.errors), None)
 
-    def refusal(self, reply: Reply) -> str:
-        said = None
+    def refusal(self, reply: Response) -> str:
+        said, selector = None, self.endpoint.service.message
         with suppress(BadReply):
-            said = self.service.message and reply.get(self.service.message)
+            said = selector and reply.get(selector)
         if said and isinstance(said, str):
-            return f"{self.endpoint.without_secrets(said)[:300].rstrip('.')} (HTTP {reply.status})"
+            return f"{self.endpoint.secrets.hide(said)[:300].rstrip('.')} (HTTP {reply.status})"
         return f"HTTP {reply.status}"
 
-
-@contextmanager
-def explained() -> Iterator[None]:
-    """Around requests that carry no write. The gate shows the message of a NotSent."""
-    try:
-        yield
-    except BadReply as error:
-        raise NotSent(str(error)) from None
-
-
-def with_lists(tool: settings.Write, attempt: Attempt, values: Values) -> Values:
-    """A list is sent as it was approved, so that a set has the same order in every send."""
-    return {**values, **{n: attempt.arguments[n] for n, each in tool.arguments.items() if each.of}}
-
-
-async def items_of(
-    caller: Caller, declared: settings.Listing, message: Message, reply: Reply
-) -> AsyncIterator[tuple[Reply, Any]]:
-    """Each item with its page. It ends in an error unless it has reached the end of the list."""
-    visited, room = {reply.url}, MOST_REPLY_BYTES
-    while True:
-        caller.accept(reply)
-        found = reply.need(declared.items or ".")
-        if declared.items is None and isinstance(found, dict):
-            found = [found]
-        if not isinstance(found, list):
-            raise MalformedReply(f"{declared.items or 'the body'} in the reply is not a list")
-        for item in found:
-            yield reply, item
-        if (url := pages.next_page(caller.endpoint, declared, reply, message.method)) is None:
-            return
-        if url in visited:
-            raise MorePages("its pages go round in a loop")
-        if len(visited) == declared.max_pages:
-            raise MorePages(f"it has more than {declared.max_pages} pages")
-        visited.add(url)
-        room -= len(reply.body)
-        reply = await caller.send(url, message, room)
+    async def items(self, message: Message, reply: Response) -> AsyncIterator[tuple[Response, Any]]:
+        """Each item with its page. It ends in an error unless it reaches the end of the list."""
+        declared, visited, room = self.declared, {reply.url}, MOST_REPLY_BYTES
+        assert isinstance(declared, settings.Listing)
+        while True:
+            self.accept(reply)
+            found = reply.need(declared.items or ".")
+            if declared.items is None and isinstance(found, dict):
+                found = [found]
+            if not isinstance(found, list):
+                raise MalformedReply(f"{declared.items or 'the body'} in the reply is not a list")
+            for item in found:
+                yield reply, item
+            if (url := pages.next_page(self.endpoint, declared, reply, message.method)) is None:
+                return
+            if url in visited:
+                raise MorePages("its pages go round in a loop")
+            if len(visited) == declared.max_pages:
+                raise MorePages(f"it has more than {declared.max_pages} pages")
+            visited.add(url)
+            room -= len(reply.body)
+            reply = await self.send(url, message, room)

@@ -1,47 +1,39 @@
-"""Internal. What each kind of request makes of its reply."""
+"""What a write, a fence, a read and a record each make of their reply."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from sayso.connectors.declarative.records import RecordType
+from sayso.connectors.declarative.replies import MISSING, BadReply, MalformedReply, explained, same
+from sayso.connectors.declarative.templates import Values
 from sayso.connectors.http import pages, settings
-from sayso.connectors.http.caller import (
-    GONE,
-    LIMITING,
-    Caller,
-    Values,
-    explained,
-    items_of,
-    with_lists,
-)
-from sayso.connectors.http.effects import read_back as read_back
-from sayso.connectors.http.effects import status_of as status_of
-from sayso.connectors.http.pages import SIGNS_OF_MORE as SIGNS_OF_MORE
-from sayso.connectors.http.replies import (
-    MISSING,
-    BadReply,
-    MalformedReply,
-    Reply,
-    convert,
-    same,
-    typed,
-)
-from sayso.connectors.http.templates import RequestTemplate
+from sayso.connectors.http.caller import LIMITING, Caller
+from sayso.connectors.http.replies import GONE, Response
 from sayso.connectors.retry_after import seconds_asked
 from sayso.kernel.evidence import AlreadyApplied
-from sayso.tools.context import Accepted, Attempt, Declined, NotSent, RateLimited, RecordChanged
+from sayso.tools.context import (
+    Accepted,
+    Attempt,
+    Context,
+    Declined,
+    NotSent,
+    RateLimited,
+    RecordChanged,
+)
+from sayso.tools.records import Record
 
 _DONE = (200, 201, 204)  # not 202 or 207, which leave the outcome open
 _STRONG_TAG = re.compile(r'"[!#-~]*"')
 
 
-async def write(caller: Caller, tool: settings.Write, attempt: Attempt, values: Values) -> Any:
-    url, message = caller.prepare(with_lists(tool, attempt, values))
+async def write(caller: Caller, tool: settings.Write, attempt: Attempt, arguments: Values) -> Any:
+    url, message = caller.prepare(attempt, arguments)
     message.headers["Idempotency-Key"] = attempt.operation_id
     if tool.guarded_by:
         message.headers.update(attempt.headers)
-    elif tool.enforces_version and not _carries_version(caller.template):
+    elif tool.enforces_version and not caller.uses("ctx.expected_version"):
         message.headers["If-Match"] = _entity_tag(attempt)
     reply = await caller.send(url, message)
     if reply.status in tool.changed and tool.enforces_version:
@@ -60,20 +52,16 @@ async def write(caller: Caller, tool: settings.Write, attempt: Attempt, values: 
     return _mapped(reply, tool.result, MISSING) if tool.result else {"status": reply.status}
 
 
-def _is_queued(caller: Caller, reply: Reply) -> bool:
+def _is_queued(caller: Caller, reply: Response) -> bool:
     """The body of a 202 describes a job, in any form, so `expect` is not asked of it."""
     with suppress(BadReply):
         return not caller.error_in(reply)
     return True
 
 
-def _is_plain_ok(reply: Reply, tool: settings.Write) -> bool:
+def _is_plain_ok(reply: Response, tool: settings.Write) -> bool:
     words = (b"ok", b"created", b"success", b"done")
     return reply.body.strip().lower() in words and not tool.expect
-
-
-def _carries_version(template: RequestTemplate) -> bool:
-    return any(use.name == "ctx.expected_version" for use in template.uses)
 
 
 def _entity_tag(attempt: Attempt) -> str:
@@ -84,29 +72,27 @@ def _entity_tag(attempt: Attempt) -> str:
     return tag
 
 
-class NoVerdict(Exception):
-    """The fence is up, and its reply does not say whether the write had got through before."""
-
-
-async def fence(caller: Caller, values: Values) -> None:
-    """Returns only if the service says that the fence came in time."""
-    assert isinstance(caller.declared, settings.Fence)
+async def fence(
+    caller: Caller, table: settings.Fence, attempt: Attempt, arguments: Values
+) -> str | None:
+    """None if the fence is up, and its reply does not say whether the write got through before."""
     with explained():
-        reply = await caller.send(*caller.prepare(values))
+        reply = await caller.send(*caller.prepare(attempt, arguments))
         state = None
         if reply.status in _DONE and reply.body:
             state = reply.document if isinstance(reply.document, str) else reply.get("state")
         if state == "applied":
             raise AlreadyApplied
         caller.accept(reply, _DONE)
-        signs = caller.declared.in_time.items()
-        if not (all(same(reply.find(s), v) for s, v in signs) if signs else state == "fenced"):
-            raise NoVerdict
+        if table.in_time:
+            is_in_time = all(same(reply.find(s), value) for s, value in table.in_time.items())
+            return "fenced" if is_in_time else None
+        return "fenced" if state == "fenced" else None
 
 
-async def read(caller: Caller, tool: settings.Read, values: Values) -> Any:
+async def read(caller: Caller, tool: settings.Read, context: Context, arguments: Values) -> Any:
     with explained():
-        url, message = caller.prepare(values)
+        url, message = caller.prepare(context, arguments)
         reply = await caller.send(url, message)
         if reply.status in (400, 422, *GONE):
             raise Declined(caller.refusal(reply))
@@ -115,41 +101,20 @@ async def read(caller: Caller, tool: settings.Read, values: Values) -> Any:
             if pages.next_page(caller.endpoint, tool, reply, message.method):
                 raise MalformedReply("the reply has more pages; declare `items`")
             return _mapped(reply, tool.result, reply.document)
-        items = items_of(caller, tool, message, reply)
+        items = caller.items(message, reply)
         return [_mapped(page, tool.result, item) async for page, item in items]
 
 
-def _mapped(reply: Reply, result: Mapping[str, str] | None, item: Any) -> Any:
+def _mapped(reply: Response, result: Mapping[str, str] | None, item: Any) -> Any:
     if result is None:
         return item
     return {name: reply.get(selector, item) for name, selector in result.items()}
 
 
-async def record(caller: Caller, declared: settings.Record, values: Values) -> Values | None:
+async def record(caller: Caller, kind: RecordType, context: Context, keys: Values) -> Record | None:
     with explained():
-        reply = await caller.send(*caller.prepare(values))
+        reply = await caller.send(*caller.prepare(context, keys))
         if reply.status in GONE:
             return None
         caller.accept(reply)
-        return fields_of(reply, declared, caller.service.currency)
-
-
-def fields_of(
-    reply: Reply, declared: settings.Fields, currency: str | None, item: Any = MISSING
-) -> Values:
-    fields: dict[str, Any] = {}
-    if own := declared.fields.get("currency"):
-        currency = reply.need(own.source or "currency", item)
-    for name, field in declared.fields.items():
-        selector = field.source or name
-        seen = reply.get(selector, item) if field.optional else reply.need(selector, item)
-        minor_of = currency if field.minor else None
-        fields[name] = None if seen is None else typed(seen, field, selector, minor_of)
-    # Without its tenant it would pass for the home tenant's; without its version, unchanged.
-    if declared.tenant:
-        fields["tenant"] = convert(reply.need(declared.tenant, item), "string", declared.tenant)
-    if declared.version:
-        version = reply.need(declared.version, item)
-        is_counter = type(version) is int
-        fields["version"] = version if is_counter else convert(version, "string", "the version")
-    return fields
+        return kind.read(reply)

@@ -1,4 +1,4 @@
-"""Internal. A service's address and credentials. Sends one request once, and reads it in bounds."""
+"""A service's address and credentials. Sends one request once, and reads it in bounds."""
 
 import base64
 import functools
@@ -10,55 +10,41 @@ from urllib.parse import unquote
 
 import httpx2
 
+from sayso.connectors.declarative import credentials
+from sayso.connectors.declarative.replies import MOST_REPLY_BYTES, MalformedReply, NoReply
+from sayso.connectors.declarative.settings import Path, Text
 from sayso.connectors.http import settings
-from sayso.connectors.http.replies import MalformedReply, MorePages, NoReply, Reply, ReplyTooLarge
-from sayso.connectors.http.settings import Path
-from sayso.connectors.http.templates import AS_HEADER, Message, check_header_name
+from sayso.connectors.http.replies import MorePages, ReplyTooLarge, Response
+from sayso.connectors.http.requests import Message
 from sayso.tools.context import NotSent
 from sayso.values.errors import SettingError
-
-MOST_REPLY_BYTES = 4 * 1024 * 1024
 
 _CREDENTIALS = ("authorization", "proxy-authorization", "cookie", "x-api-key", "api-key")
 
 
 class Endpoint:
     def __init__(self, service: settings.Service, path: Path) -> None:
-        self._secrets: list[str] = []
+        self.service, self.secrets = service, credentials.Secrets()
         self._base = _address(self._resolve(service.url, (*path, "url")), (*path, "url"))
         # Proxies weaken the ETag of what they compress, and If-Match then never matches.
         self._headers = {"User-Agent": "sayso", "Accept-Encoding": "identity"}
         self._headers["Accept"] = "application/json, */*;q=0.5"
         for name, text in service.headers.items():
             here = (*path, "headers", name)
-            check_header_name(name, here)
-            value = self._resolve(text, here, is_secret=name.lower() in _CREDENTIALS)
-            if re.search(AS_HEADER.forbidden, value):
-                raise SettingError(here, "its value must be printable ASCII on one line.")
-            self._headers[name] = value
+            self._headers[name] = self._resolve(text, here, name.lower() in _CREDENTIALS)
+            credentials.check_header(name, self._headers[name], here)
         if basic := service.basic_auth:
             user = self._resolve(basic.user, (*path, "basic_auth", "user"))
-            secret = self._resolve(
-                basic.password, (*path, "basic_auth", "password"), is_secret=True
-            )
-            self._secrets.append(base64.b64encode(os.fsencode(f"{user}:{secret}")).decode())
-            self._headers["Authorization"] = f"Basic {self._secrets[-1]}"
+            password = self._resolve(basic.password, (*path, "basic_auth", "password"), True)
+            self.secrets.add(pair := base64.b64encode(os.fsencode(f"{user}:{password}")).decode())
+            self._headers["Authorization"] = f"Basic {pair}"
 
-    def _resolve(self, text: settings.Text, path: Path, *, is_secret: bool = False) -> str:
-        if text.value is not None and text.env is None and not (is_secret and text.value):
-            return text.prefix + text.value
-        if text.env is None or text.value is not None:
-            what = "a secret is read from the environment:" if is_secret else "must be a string or"
-            raise SettingError(path, f'{what} {{ env = "NAME" }}.')
-        if not (value := os.environ.get(text.env, "").strip("\r\n")):
-            raise SettingError(path, f"the environment variable {text.env} is not set.")
-        self._secrets += [value, value.rpartition(" ")[2]]
+    def _resolve(self, text: Text, path: Path, is_credential: bool = False) -> str:
+        value = credentials.value_of(text, path, is_credential=is_credential)
+        if text.env:
+            self.secrets.add(value)
+            self.secrets.add(value.rpartition(" ")[2])  # the token, after whichever scheme
         return text.prefix + value
-
-    def without_secrets(self, text: str) -> str:
-        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
-            text = text.replace(secret, "[hidden]")
-        return text
 
     def url_of(self, message: Message) -> httpx2.URL:
         raw_path = self._base.raw_path.rstrip(b"/") + message.target.encode()
@@ -79,7 +65,7 @@ class Endpoint:
 
     async def exchange(
         self, url: httpx2.URL, message: Message, timeout_seconds: int, most_bytes: int
-    ) -> Reply:
+    ) -> Response:
         """The gate ends the call after `timeout_seconds`, however slowly the reply drips in."""
         headers = httpx2.Headers(self._headers)
         headers.update(message.headers)
@@ -100,7 +86,7 @@ class Endpoint:
             raise MalformedReply("the reply does not decompress") from None
         except httpx2.HTTPError as error:
             raise NoReply(f"no whole reply came ({type(error).__name__})") from None
-        return Reply(url, response.status_code, response.headers, body, _next_link(response))
+        return Response(body, url, response.status_code, response.headers)
 
 
 async def _read(response: httpx2.Response, most_bytes: int) -> bytes:
@@ -113,15 +99,6 @@ async def _read(response: httpx2.Response, most_bytes: int) -> bytes:
         if len(body) > most_bytes:
             raise ReplyTooLarge(f"the reply is larger than {MOST_REPLY_BYTES} bytes")
     return bytes(body)
-
-
-def _next_link(response: httpx2.Response) -> str | None:
-    # httpx2's own parser cuts a URL at a semicolon and misses a link with several relations.
-    for url, rest in re.findall(r"<([^<>]*)>([^<]*)", response.headers.get("link", "")):
-        relations = re.search(r';\s*rel\s*=\s*("[^"]*"|[^\s;,]*)', rest.lower())
-        if relations and "next" in relations[1].strip("\"'").split():
-            return str(url)
-    return None
 
 
 def _cause(error: BaseException) -> str:

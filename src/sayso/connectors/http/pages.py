@@ -1,4 +1,4 @@
-"""Internal. Whether a list goes on, and where.
+"""Whether a list goes on, and where.
 
 Services have no common word for this, so a reply is searched for names that can only mean it.
 """
@@ -9,19 +9,14 @@ from typing import Any
 
 import httpx2
 
+from sayso.connectors.declarative.replies import SIGNS_OF_MORE, convert
 from sayso.connectors.http import settings
 from sayso.connectors.http.endpoint import Endpoint
-from sayso.connectors.http.replies import MorePages, Reply, convert
+from sayso.connectors.http.replies import MorePages, Response
 from sayso.values import naming
 
-# A last page that still says one of these is not the last, whatever the declaration says.
-SIGNS_OF_MORE = (
-    *("has_more", "hasMore", "next", "next_page", "next_cursor", "nextCursor", "nextLink"),
-    *("next_page_token", "nextPageToken", "/@odata.nextLink", "links.next", "_links.next"),
-    *("paging.next", "pagination.next", "meta.next_cursor", "meta.has_more"),
-)
-# The name of any other sign has a word of _ONWARD, and only words of _OF_PAGING. So
-# `nextRecordsUrl` is one, and `next_invoice_url` is not.
+# Beyond SIGNS_OF_MORE, the name of a sign has a word of _ONWARD, and only words of _OF_PAGING.
+# So `nextRecordsUrl` is one, and `next_invoice_url` is not.
 _ONWARD = frozenset({"next", "more", "continuation", "truncated"})
 _TOKENS = frozenset({"token", "cursor", "marker"})
 _OF_PAGING = _ONWARD | {
@@ -34,13 +29,13 @@ _DEEPEST = 3
 
 
 def next_page(
-    endpoint: Endpoint, declared: settings.Listing, reply: Reply, method: str
+    endpoint: Endpoint, declared: settings.Listing, reply: Response, method: str
 ) -> httpx2.URL | None:
     """None after the last page. Raises if there is a further one that cannot be asked for."""
     if declared.cursor and (cursor := reply.get(declared.cursor.source)) not in (None, ""):
         cursor = convert(cursor, "string", declared.cursor.source)
         return reply.url.copy_set_param(declared.cursor.query, cursor)
-    if link := (declared.next and reply.get(declared.next)) or reply.next_link:
+    if link := (declared.next and reply.get(declared.next)) or _next_link(reply):
         return endpoint.follow(reply.url, convert(link, "string", "the next page"))
     signs = {sign: value for sign in SIGNS_OF_MORE if (value := reply.get(sign))}
     if declared.items and not (declared.next or declared.cursor):
@@ -52,6 +47,15 @@ def next_page(
             return endpoint.follow(reply.url, links.pop())
     if signs:
         raise MorePages(f"the reply has more pages ({min(signs)}); declare `next` or `cursor`")
+    return None
+
+
+def _next_link(reply: Response) -> str | None:
+    # httpx2's own parser cuts a URL at a semicolon and misses a link with several relations.
+    for url, rest in re.findall(r"<([^<>]*)>([^<]*)", reply.headers.get("link", "")):
+        relations = re.search(r';\s*rel\s*=\s*("[^"]*"|[^\s;,]*)', rest.lower())
+        if relations and "next" in relations[1].strip("\"'").split():
+            return str(url)
     return None
 
 
@@ -72,7 +76,7 @@ def _signs(node: Any, items: Any, path: tuple[str, ...]) -> Iterator[tuple[str, 
             yield from _signs(value, items, here)
 
 
-def _pages_left(reply: Reply) -> dict[str, Any]:
+def _pages_left(reply: Response) -> dict[str, Any]:
     """As in `{"page": 1, "total_pages": 3}`."""
     for wrapper in ("", "meta.", "pagination.", "meta.pagination."):
         page = reply.get(f"{wrapper}page") or reply.get(f"{wrapper}current_page") or 1

@@ -1,10 +1,10 @@
-"""Internal. Whether a declared write adds, sets or removes, and what its class is."""
+"""Whether a declared write adds, sets or removes, and what its class is."""
 
 import re
 from typing import Any
 
+from sayso.connectors.declarative.settings import Path, Value
 from sayso.connectors.http import settings
-from sayso.connectors.http.settings import Path
 from sayso.kernel.traits import Shape
 from sayso.tools import readbacks
 from sayso.values.errors import ConfigError, SettingError
@@ -67,13 +67,12 @@ def shape_of(tool: settings.Write, service: settings.Service) -> Shape | None:
     return None
 
 
-def edited_by(tool: settings.Write) -> str | None:
+def edited_by(tool: settings.Write, readback: settings.Readback) -> str | None:
     """`card_id`, for `PATCH /cards/{card_id}` that is read back from `GET /cards`.
 
     In any other list, such as one of changes, an item could have that id by chance.
     """
-    assert tool.readback
-    listed = re.escape(tool.readback.request.partition(" ")[2].rstrip("/"))
+    listed = re.escape(readback.request.partition(" ")[2].rstrip("/"))
     edit = re.fullmatch(rf"(?:PUT|PATCH) {listed}/\{{(\w+)\}}/?", tool.request)
     return edit[1] if edit else None
 
@@ -114,12 +113,12 @@ def wanted(tool: settings.Write, path: Path) -> tuple[dict[str, str], dict[str, 
 
 def completed(
     tool: settings.Write, shape: Shape | None, record: settings.Record | None, path: Path
-) -> settings.Write:
-    """With what the readback must show filled in, where it leaves that to the write's shape."""
+) -> settings.Readback:
+    """Its readback, with whatever that leaves to the write's shape filled in."""
     readback = tool.readback
     assert readback
     if readback.baseline:
-        return tool
+        return readback
     filled: dict[str, Any] = {}
     if shape == "removes":
         filled = {"confirms": []}
@@ -127,19 +126,12 @@ def completed(
         arguments, constants = wanted(tool, path)
         values = {}
         for name, field in (arguments | {name: name for name in constants}).items():
-            known = (record and record.fields.get(field)) or settings.Value()
+            known = (record and record.fields.get(field)) or Value()
             source = {"from": known.source or field, "minor": known.minor and name in arguments}
-            values[name] = settings.Value.model_validate(source)
+            values[name] = Value.model_validate(source)
         filled = {"confirms": list(arguments), "shows": constants, "values": values}
     for name in ("shows", "values"):
         filled[name] = filled.get(name, {}) | getattr(readback, name)
     if readback.confirms is not None:
         filled["confirms"] = readback.confirms
-    return tool.model_copy(update={"readback": readback.model_copy(update=filled)})
-
-
-def reported(tool: settings.Write) -> list[str]:
-    """The names that a readback reads from each item."""
-    assert tool.readback
-    confirms = tool.arguments if tool.readback.confirms is None else tool.readback.confirms
-    return list(dict.fromkeys([*confirms, *tool.readback.shows, *tool.readback.values]))
+    return readback.model_copy(update=filled)

@@ -1,1 +1,1 @@
-"""Internal. Tools of existing MCP servers, declared in `[upstreams.NAME]` tables."""
+"""Tools of existing MCP servers, declared in the `[upstreams.NAME]` tables of sayso.toml."""

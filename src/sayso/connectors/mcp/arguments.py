@@ -1,4 +1,4 @@
-"""Internal. Arguments that a server's JSON Schema describes, instead of a Python signature."""
+"""Arguments that a server's JSON Schema describes, instead of a Python signature."""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy

@@ -1,44 +1,36 @@
-"""Internal. What a read, a write and a record each make of a server's result."""
+"""What a read, a write and a record each make of a server's result."""
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
-import httpx2
-
-from sayso.connectors.http import calls as http_calls
-from sayso.connectors.http.replies import MISSING, BadReply, MalformedReply, Reply
-from sayso.connectors.http.settings import Path
-from sayso.connectors.http.signatures import template_values
-from sayso.connectors.http.templates import ANYWHERE, Template, Use
+from sayso.connectors.declarative.records import RecordType
+from sayso.connectors.declarative.replies import MISSING, MalformedReply, Reply, explained
+from sayso.connectors.declarative.settings import Path
+from sayso.connectors.declarative.templates import JsonTemplate, Values, values_of
 from sayso.connectors.mcp import defaults, settings
+from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.upstream import Upstream
 from sayso.tools.arguments import exactly
-from sayso.tools.context import Context, NotSent
+from sayso.tools.context import Attempt, Context, NotSent
+from sayso.tools.records import Record
 from sayso.tools.upstream import DeclinedResult, ErrorResult
 from sayso.values import texts
 from sayso.values.documents import MAX_BYTES, Document, digest
-from sayso.values.errors import SettingError
-
-Values = Mapping[str, Any]
-
-_NOWHERE = httpx2.URL()
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The server, as one of the gate's tools calls it."""
+    """The server's tool `name`, as it is called for the gate's `tool`."""
 
     upstream: Upstream
     tool: str
+    name: str
     timeout_seconds: int
 
-    async def call(self, name: str, arguments: Document) -> Document:
-        return await self.upstream.call(self.tool, name, arguments, self.timeout_seconds * 0.5)
+    async def call(self, arguments: Document) -> Document:
+        return await self.upstream.call(self.tool, self.name, arguments, self.timeout_seconds * 0.5)
 
 
 def _text_of(result: Document) -> str:
@@ -54,11 +46,9 @@ def _says(result: Document, pattern: str, arguments: Document) -> bool:
     return re.search(pattern, said) is not None
 
 
-async def read(caller: Caller, name: str, arguments: Document) -> Document:
-    try:
-        result = await caller.call(name, defaults.as_sent(arguments))
-    except BadReply as error:
-        raise NotSent(str(error)) from None
+async def read(caller: Caller, context: Context, arguments: Values) -> Document:
+    with explained():
+        result = await caller.call(defaults.as_sent(arguments))
     if len(json.dumps(result, ensure_ascii=False).encode(errors="replace")) > MAX_BYTES:
         raise DeclinedResult(f"its result is larger than {MAX_BYTES} bytes; ask for less", None)
     if result.get("isError"):
@@ -66,8 +56,11 @@ async def read(caller: Caller, name: str, arguments: Document) -> Document:
     return result
 
 
-async def write(caller: Caller, name: str, tool: settings.Tool, arguments: Document) -> Document:
-    result = await caller.call(name, arguments)
+async def write(
+    caller: Caller, tool: settings.Tool, schema: SchemaArguments, attempt: Attempt, values: Values
+) -> Document:
+    arguments = schema.for_server(values, attempt.operation_id)
+    result = await caller.call(arguments)
     if result.get("isError"):
         # A tool can fail after its change, as when its own request to a further system times out.
         is_refusal = any(_says(result, each, arguments) for each in tool.declined)
@@ -75,21 +68,17 @@ async def write(caller: Caller, name: str, tool: settings.Tool, arguments: Docum
     return result
 
 
+@dataclass(frozen=True)
 class Shown(Reply):
-    """A result under the HTTP connector's selectors. Its JSON is the structured content, if there
-    is any, or else the text. `$text` is the text as it is, and `$digest` a digest of both."""
+    """A result. Its JSON is the structured content, if there is any, or else the text."""
+
+    text: str
 
     @classmethod
     def of(cls, result: Document) -> "Shown":
         text, structured = _text_of(result), result.get("structuredContent")
         body = text if structured is None else json.dumps(structured)
-        shown = cls(_NOWHERE, 200, httpx2.Headers(), body.encode(errors="replace"), None)
-        vars(shown)["text"] = text
-        return shown
-
-    @cached_property
-    def text(self) -> str:
-        return ""
+        return cls(body.encode(errors="replace"), text)
 
     def find(self, selector: str, within: Any = MISSING) -> Any:
         if selector == "$digest":
@@ -104,65 +93,43 @@ class ErrorAnswer(NotSent):
 class Sibling:
     """A read whose arguments are filled from those of the tool that it serves."""
 
-    def __init__(self, caller: Caller, declared: settings.Sibling, path: Path) -> None:
-        self._caller, self._declared = caller, declared
-        self.uses: list[Use] = []
-        self._arguments = self._compile(declared.arguments, (*path, "arguments"))
-
-    def _compile(self, node: Any, path: Path) -> Any:
-        if isinstance(node, dict):
-            return {key: self._compile(inner, (*path, key)) for key, inner in node.items()}
-        if isinstance(node, list):
-            return [self._compile(inner, path) for inner in node]
-        if isinstance(node, str):
-            node = Template(node, path, ANYWHERE, alone=ANYWHERE)
-            self.uses += node.uses
-        elif not isinstance(node, int | float):
-            raise SettingError(path, "JSON has no such value; write it as a string.")
-        return node
+    def __init__(self, caller: Caller, table: settings.Sibling, path: Path) -> None:
+        self._caller, self._table = caller, table
+        self._arguments = JsonTemplate(table.arguments, (*path, "arguments"))
+        self.uses = self._arguments.uses
 
     async def ask(self, context: Context, arguments: Values, *excuses: str | None) -> Shown | str:
         """The result, or the first of these patterns that its error matches."""
-        values = dict.fromkeys(use.name for use in self.uses) | template_values(context, arguments)
+        values = dict.fromkeys(use.name for use in self.uses) | values_of(context, arguments)
         try:
-            filled = _filled(self._arguments, values)
+            filled = self._arguments.value(values)
         except ValueError as error:
             raise NotSent(str(error)) from None
+        filled = exactly(filled, "amount")
         try:
-            return Shown.of(await read(self._caller, self._declared.tool, filled))
+            return Shown.of(await read(self._caller, context, filled))
         except DeclinedResult as error:
             for each in filter(None, excuses):
                 if error.result and _says(error.result, each, filled):
                     return each
             # Not the server's words: the caller may have no permission for this read.
-            raise ErrorAnswer(f"{self._declared.tool} answered with an error") from None
+            raise ErrorAnswer(f"{self._table.tool} answered with an error") from None
 
-    def matches(self, shown: Shown) -> list[Document]:
-        assert self._declared.pattern
-        return [each.groupdict() for each in re.finditer(self._declared.pattern, shown.text)]
-
-
-def _filled(node: Any, values: Values) -> Any:
-    if isinstance(node, dict):
-        pairs = ((key, _filled(inner, values)) for key, inner in node.items())
-        return {key: value for key, value in pairs if value is not None}
-    if isinstance(node, list):
-        return [_filled(inner, values) for inner in node]
-    value = node.value(values) if isinstance(node, Template) else node
-    return exactly(value, "amount") if isinstance(value, Decimal | list | dict) else value
+    def items(self, shown: Shown) -> list[Any]:
+        """Each match of its pattern, or else the result itself."""
+        if self._table.pattern is None:
+            return [MISSING]
+        return [each.groupdict() for each in re.finditer(self._table.pattern, shown.text)]
 
 
 async def record(
-    sibling: Sibling, declared: settings.Record, currency: str | None, who: Context, keys: Values
-) -> Values | None:
-    shown = await sibling.ask(who, keys, declared.absent, declared.empty)
+    sibling: Sibling, table: settings.Record, kind: RecordType, context: Context, keys: Values
+) -> Record | None:
+    shown = await sibling.ask(context, keys, table.absent, table.empty)
     if isinstance(shown, str):
-        blank = dict.fromkeys(declared.fields) | {"version": declared.version and "empty"}
-        return None if shown == declared.absent else blank
-    try:
-        found = sibling.matches(shown) if declared.pattern else [MISSING]
-        if not found:
-            raise MalformedReply(f"the text of {declared.tool} does not match the pattern")
-        return http_calls.fields_of(shown, declared, currency, found[0])
-    except BadReply as error:
-        raise NotSent(str(error)) from None
+        blank = dict.fromkeys(table.fields) | {"version": table.version and "empty"}
+        return None if shown == table.absent else kind.model.model_validate(blank)
+    with explained():
+        if not (found := sibling.items(shown)):
+            raise MalformedReply(f"the text of {table.tool} does not match the pattern")
+        return kind.read(shown, found[0])

@@ -1,44 +1,30 @@
-"""Internal. From an `[upstreams.NAME]` table and its pin to a toolset. No server is asked."""
+"""From an `[upstreams.NAME]` table and its pin to a toolset. No server is asked."""
 
-import inspect
-import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path as FilePath
 from typing import Any
 
-from sayso.connectors.http import signatures
-from sayso.connectors.http.settings import Path
-from sayso.connectors.http.signatures import WHO
-from sayso.connectors.http.templates import ANYWHERE, Template, Use, as_text
+from sayso.connectors.declarative.declare import Declarer, Locate, Run, Source
+from sayso.connectors.declarative.sets import Sets
+from sayso.connectors.declarative.settings import Path
+from sayso.connectors.declarative.templates import OF_AN_ATTEMPT, WHO, Use, check_uses
 from sayso.connectors.mcp import calls, defaults, pins, readbacks, settings
 from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.kernel.evidence import Effect
 from sayso.kernel.traits import Shape
-from sayso.tools.arguments import Arguments
-from sayso.tools.builds import Revision
-from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
-from sayso.tools.fields import sensitive_fields, trusted_fields
-from sayso.tools.functions import Function
-from sayso.tools.readbacks import Readback
+from sayso.tools.options import ReadbackOptions
 from sayso.tools.records import Loader
 from sayso.tools.tool import Tool
-from sayso.tools.toolset import TOOL_NAME, Toolset
+from sayso.tools.toolset import Parts
 from sayso.values import durations, naming
 from sayso.values.errors import SettingError, did_you_mean
 
-Locate = Callable[[Sequence[str | int]], str]
-
 _FOR_READS = {"kind", "name", "description", "target", "timeout"}
-_PASSED_ON = {
-    *("says", "manual", "currency", "writes", "copies", "authority", "outside", "allow"),
-    *("effect", "window", "irreversible"),
-}
-_OF_AN_ATTEMPT = (*WHO, "ctx.operation_id", "ctx.currency", "ctx.reader")
+_IN_A_READBACK = [each for each in OF_AN_ATTEMPT if each != "ctx.expected_version"]
 _ON_DISK = {"path", "paths", "file", "files", "filename", "dir", "directory", "folder"}
 
 
@@ -52,7 +38,9 @@ def arguments_of(definition: Any, tool: settings.Tool) -> SchemaArguments:
     return arguments
 
 
-class UpstreamTools(Toolset):
+class UpstreamTools(Source):
+    table: settings.Server
+
     def __init__(
         self,
         name: str,
@@ -61,257 +49,154 @@ class UpstreamTools(Toolset):
         locate: Locate,
         pin: pins.Pin | None = None,
     ) -> None:
-        super().__init__(name, owner=server.owner, currency=server.currency)
-        self._server, self._locate = server, locate
-        self._path: Path = ("upstreams", name)
-        self._launch = Launch(name, server, folder)
-        self._pin = pin or pins.read(folder, name)
-        self._upstream = Upstream(self._launch, self._pin, durations.seconds(server.timeout))
-        self._models = {name: self._model(name, each) for name, each in server.records.items()}
-        self._prepared: tuple[Function, Arguments, Loader | None]
-        for own_name, tool in server.tools.items():
-            self._add(own_name, tool, (*self._path, "tools", own_name))
+        super().__init__(("upstreams", name), server, server.records, locate)
+        self.launch, self.pin = Launch(name, server, folder), pin or pins.read(folder, name)
+        self.upstream = Upstream(self.launch, self.pin, durations.seconds(server.timeout))
+        for each, record in server.records.items():
+            _check_empty(record, (*self.path, "records", each))
+        for each, tool in server.tools.items():
+            _McpTool(self, each, tool).declare()
 
-    def _parts(self, call: Any, target: Any) -> tuple[Function, Arguments, Loader | None]:
-        return self._prepared
-
-    def _function(self, call: Callable[..., Any], path: Path) -> Function:
-        return replace(Function.of(call), place=f"{self._locate(path)}: {'.'.join(map(str, path))}")
-
-    def _definition(self, name: str, path: Path) -> Any:
-        if name not in self._pin.tools:
-            hint = did_you_mean(name, self._pin.tools)
+    def definition(self, name: str, path: Path) -> Any:
+        if name not in self.pin.tools:
+            hint = did_you_mean(name, self.pin.tools)
             step = f" If it is new, run: sayso upstream accept {self.name}"
             raise SettingError(path, f"the pinned server has no tool {name!r}.{hint or step}")
-        return self._pin.tools[name]
+        return self.pin.tools[name]
 
-    def _add(self, own_name: str, tool: settings.Tool, path: Path) -> None:
-        definition, name = self._definition(own_name, path), tool.name or own_name
-        if not re.fullmatch(TOOL_NAME, name) or name in (*self._declarations, "operation_status"):
-            message = "needs a `name` that is not taken, of up to 64 ASCII letters, digits, _ or -."
-            raise SettingError(path, message)
-        if tool.kind == "read" and (extra := sorted(tool.model_fields_set - _FOR_READS)):
+
+def _check_empty(record: settings.Record, path: Path) -> None:
+    for name, field in record.fields.items():
+        if record.empty and not field.optional:
+            message = "must be optional, since the record may be `empty`."
+            raise SettingError((*path, "fields", name), message)
+    if record.empty and record.tenant:
+        raise SettingError((*path, "empty"), "an empty record would have no tenant.")
+
+
+class _McpTool(Declarer):
+    connector = "mcp"
+    source: UpstreamTools
+    table: settings.Tool
+
+    def __init__(self, source: UpstreamTools, own_name: str, table: settings.Tool) -> None:
+        path = (*source.path, "tools", own_name)
+        self._definition = source.definition(own_name, path)
+        super().__init__(source, table.name or own_name, table, path)
+        self._caller = calls.Caller(source.upstream, self.name, own_name, self.timeout_seconds)
+        self._target = source.table.records.get(table.target or "")
+        if self.name == "operation_status":
+            raise SettingError(path, "needs a `name` that is not taken.")
+        if table.kind == "read" and (extra := sorted(table.model_fields_set - _FOR_READS)):
             raise SettingError((*path, extra[0]), "only a write has this setting.")
         try:
-            arguments = arguments_of(definition, tool)
+            self._arguments = arguments_of(self._definition, table)
         except ValueError as error:
             problem = str(error).rstrip(".")
             raise SettingError(path, f"its input schema cannot be used: {problem}.") from None
-        timeout = tool.timeout or self._server.timeout
-        caller = calls.Caller(self._upstream, name, durations.seconds(timeout))
 
-        @Revision("mcp.read")
-        async def read(**values: Any) -> Any:
-            return await calls.read(caller, own_name, values)
-
-        @Revision("mcp.write")
-        async def write(_gate: Attempt, **values: Any) -> Any:
-            sent = arguments.for_server(values, _gate.operation_id)
-            return await calls.write(caller, own_name, tool, sent)
-
-        call: Any = read if tool.kind == "read" else write
-        call.__doc__ = (
-            definition.get("description") if tool.description is None else tool.description
+    def declare(self) -> None:
+        source, table, loader = self.source, self.table, self._loader()
+        description = (
+            self._definition.get("description") if table.description is None else table.description
         )
-        loader = self._loader(tool, caller, arguments, path)
-        self._prepared = self._function(call, path), arguments, loader
-        record = self._server.records.get(tool.target or "")
-        needs = [own_name, *(each.tool for each in (record, tool.readback) if each)]
-        options: dict[str, Any] = {"name": name, "timeout": timeout}
-        options["code"] = self._code(tool, record, needs, path)
-        if tool.kind == "read":
-            self.read(**options)(call)
+        needs = [self._caller.name, *(each.tool for each in (self._target, table.readback) if each)]
+        options = self.options(
+            [source.table.currency, source.launch.pinned, source.pin.server],
+            [source.definition(name, self.path) for name in needs],
+        )
+        read = partial(calls.read, self._caller)
+        write = partial(calls.write, self._caller, table, self._arguments)
+        function = self.function(
+            table.kind, read if table.kind == "read" else write, description=description
+        )
+        parts = Parts(function, self._arguments, loader)
+        if table.kind == "read":
+            tool = source._add(parts, options)
         else:
-            options |= tool.model_dump(include=_PASSED_ON)
-            declared = self.write(blind=tool.readback is None, **options)(call)
-            declared._declaration.is_repeatable = _is_repeatable(definition, arguments)
-            self._add_readback(declared, tool, caller, arguments, (*path, "readback"))
-            setting = self._add_sets(declared, tool, record, arguments, (*path, "sets"))
-            self._read_back_target(declared._declaration, tool, setting, caller, path)
-        made = self._declarations[name]
-        made.upstream, made.definition = self._upstream, definition
-        self._upstream.needs[name] = needs
+            tool = self.add_write(parts, options, blind=table.readback is None)
+            tool.is_repeatable = _is_repeatable(self._definition, self._arguments)
+            self._add_evidence(tool)
+        tool.upstream, tool.definition = source.upstream, self._definition
+        source.upstream.needs[self.name] = needs
 
-    def _code(
-        self, tool: settings.Tool, record: settings.Record | None, needs: list[str], path: Path
-    ) -> list[str]:
-        parts = [
-            tool.model_dump(exclude_defaults=True, exclude={"timeout", "manual"}),
-            record and record.model_dump(exclude_defaults=True),
-            [self._server.currency, self._launch.pinned, self._pin.server],
-            [self._definition(name, path) for name in needs],
-        ]
-        return ["mcp", json.dumps(parts, sort_keys=True, default=str)]
-
-    def _model(self, name: str, record: settings.Record) -> Any:
-        path = (*self._path, "records", name)
-        has_currency = self._server.currency or "currency" in record.fields
-        for field_name, field in record.fields.items():
-            here = (*path, "fields", field_name)
-            if field.minor and not (field.type == "amount" and has_currency):
-                message = "needs an amount, and a currency on the server or as a field."
-                raise SettingError((*here, "minor"), message)
-            if record.empty and not field.optional:
-                raise SettingError(here, "must be optional, since the record may be `empty`.")
-        if record.empty and record.tenant:
-            raise SettingError((*path, "empty"), "an empty record would have no tenant.")
-        return signatures.record_model(name, record, path)
-
-    def _sibling(
-        self, declared: settings.Sibling, caller: calls.Caller, path: Path
-    ) -> calls.Sibling:
-        definition = self._definition(declared.tool, (*path, "tool"))
+    def _sibling(self, table: settings.Sibling, path: Path) -> calls.Sibling:
+        theirs = self.source.definition(table.tool, (*path, "tool"))["inputSchema"]
         # The gate calls it unreviewed and as often as it likes.
-        if (listed := self._server.tools.get(declared.tool)) is None or listed.kind != "read":
-            message = f'{declared.tool} must be among the tools, with kind = "read".'
+        if (listed := self.source.table.tools.get(table.tool)) is None or listed.kind != "read":
+            message = f'{table.tool} must be among the tools, with kind = "read".'
             raise SettingError((*path, "tool"), message)
-        theirs = definition["inputSchema"]
-        for name in declared.arguments:
+        for name in table.arguments:
             if name not in theirs.get("properties", [name]):
                 hint = did_you_mean(name, theirs["properties"])
-                raise SettingError((*path, "arguments"), f"{declared.tool} takes no {name}.{hint}")
-        if lacking := [n for n in theirs.get("required", ()) if n not in declared.arguments]:
-            raise SettingError((*path, "arguments"), f"{declared.tool} needs {lacking[0]}.")
-        return calls.Sibling(caller, declared, path)
+                raise SettingError((*path, "arguments"), f"{table.tool} takes no {name}.{hint}")
+        if lacking := [n for n in theirs.get("required", ()) if n not in table.arguments]:
+            raise SettingError((*path, "arguments"), f"{table.tool} needs {lacking[0]}.")
+        return calls.Sibling(replace(self._caller, name=table.tool), table, path)
 
-    def _loader(
-        self, tool: settings.Tool, caller: calls.Caller, arguments: SchemaArguments, path: Path
-    ) -> Loader | None:
-        if tool.target is None:
+    def _check_uses(self, uses: Sequence[Use], context: Sequence[str]) -> None:
+        check_uses(uses, [*self._arguments.names, *context], self._arguments.amounts)
+
+    def _loader(self) -> Loader | None:
+        if not (self.record and self._target):
             return None
-        records, here = self._server.records, (*path, "target")
-        if tool.target not in records:
-            raise SettingError(
-                here, f"there is no such record.{did_you_mean(tool.target, records)}"
-            )
-        record, model, currency = records[tool.target], self._models[tool.target], self._currency
-        sibling = self._sibling(record, caller, (*self._path, "records", tool.target))
-        _check_uses([use._replace(path=here) for use in sibling.uses], arguments, WHO)
-        keys = dict.fromkeys(use.name for use in sibling.uses if use.name not in WHO)
+        sibling = self._sibling(self._target, self.record.path)
+        self._check_uses(self.on_target(sibling.uses), WHO)
+        keys = [use.name for use in sibling.uses if use.name not in WHO]
         for key in keys:
-            if key in arguments.amounts or not arguments.is_always_there(key):
-                raise SettingError(here, f"{key} cannot name a record: it is optional, or money.")
+            if key in self._arguments.amounts or not self._arguments.is_always_there(key):
+                message = f"{key} cannot name a record: it is optional, or money."
+                raise SettingError((*self.path, "target"), message)
+        return self.loader(partial(calls.record, sibling, self._target, self.record), keys)
 
-        @Revision("mcp.record")
-        async def load(_gate: Context, **values: Any) -> Any:
-            fields = await calls.record(sibling, record, currency, _gate, values)
-            return None if fields is None else model(**fields)
-
-        # Only the names count, and a server's need not be Python's.
-        parameters = dict.fromkeys(keys, inspect.Parameter("key", inspect.Parameter.KEYWORD_ONLY))
-        function = replace(self._function(load, here), parameters=parameters, takes_all=False)
-        return Loader(tool.target, function, model, trusted_fields(model), sensitive_fields(model))
-
-    def _add_readback(
-        self,
-        declared: Tool,
-        tool: settings.Tool,
-        caller: calls.Caller,
-        arguments: SchemaArguments,
-        path: Path,
-    ) -> None:
-        if (readback := tool.readback) is None:
-            return
-        sibling = self._sibling(readback, caller, path)
-        _check_uses(sibling.uses, arguments, _OF_AN_ATTEMPT)
-        reader = readbacks.Reader(sibling, readback, arguments)
-        _check_readback(readback, reader, tool, path)
-
-        @Revision("mcp.readback")
-        async def read_back(_gate: Attempt, **values: Any) -> Any:
-            return await reader.effects(_gate, values)
-
-        passed_on = {"confirms", "shows", "reads", "permission", "lag", "watch"}
-        is_marked = readback.state or readback.operation_id
-        declared.readback(baseline=not is_marked, **readback.model_dump(include=passed_on))(
-            read_back
-        )
-        made = declared._declaration
-        assert made.readback
-        made.readback = replace(
-            made.readback,
-            function=self._function(read_back, path),
-            shape=_shape(tool, readback, made.is_repeatable),
-            reads_before=not readback.operation_id,
-        )
-
-    def _read_back_target(
-        self,
-        made: Declaration,
-        tool: settings.Tool,
-        setting: readbacks.Setting | None,
-        caller: calls.Caller,
-        path: Path,
-    ) -> None:
+    def _add_evidence(self, tool: Declaration) -> None:
         """With `sets` or `removes`, the target's record is all the readback that is needed."""
-        record = self._server.records.get(tool.target or "")
-        if tool.removes and (tool.readback or tool.sets):
-            raise SettingError((*path, "removes"), "it takes the place of `readback` and `sets`.")
-        if tool.removes and not (record and (record.absent or record.empty)):
-            message = "needs a target whose record has `absent`, which tells that it is gone."
-            raise SettingError((*path, "removes"), message)
-        if tool.readback or not (record and made.loader and (setting or tool.removes)):
-            return
-        load = made.loader.function.call
-        sibling = self._sibling(record, caller, (*self._path, "records", tool.target or ""))
+        table, sets = self.table, self._add_sets(tool) if self.table.sets else None
+        if table.removes and (table.readback or sets):
+            raise SettingError(
+                (*self.path, "removes"), "it takes the place of `readback` and `sets`."
+            )
+        if table.readback:
+            self._add_readback(tool, table.readback, (*self.path, "readback"))
+        elif sets and tool.loader:
+            read = partial(readbacks.state_of, tool.loader.function, sets)
+            self._imply(tool, "sets", read, {"confirms": list(sets.confirms), "shows": sets.shows})
+        elif table.removes:
+            if not (self.record and self._target and (self._target.absent or self._target.empty)):
+                message = "needs a target whose record has `absent`, which tells that it is gone."
+                raise SettingError((*self.path, "removes"), message)
+            sibling = self._sibling(self._target, self.record.path)
+            self._imply(
+                tool,
+                "removes",
+                partial(readbacks.removal_of, sibling, self._target),
+                {"confirms": []},
+            )
 
-        async def read_target(_gate: Attempt, **values: Any) -> list[Effect]:
-            if setting:
-                return setting.effects(await load(_gate, **values), values)
-            shown = await sibling.ask(_gate, values, record.absent, record.empty)
-            return [Effect({})] if isinstance(shown, str) else []
+    def _add_readback(self, tool: Declaration, table: settings.Readback, path: Path) -> None:
+        sibling = self._sibling(table, path)
+        self._check_uses(sibling.uses, _IN_A_READBACK)
+        reader = readbacks.McpReader(sibling, table, self._arguments, path)
+        if table.operation_id and not self.table.id_argument:
+            message = "the server is never told the id. Name an `id_argument` on the tool."
+            raise SettingError((*path, "operation_id"), message)
+        shape = _shape(self.table, table, tool.is_repeatable)
+        self.add_readback(tool, reader, shape, baseline=not (table.state or table.operation_id))
 
-        made.readback = Readback(
-            self._function(read_target, path),
-            confirms=tuple(setting.confirms if setting else ()),
-            shows=setting.shows if setting else {},
-            reads=(),  # it claims only a state, whoever brought it about
-            baseline=False,
-            permission=None,
-            lag_seconds=0,
-            watch_seconds=0,
-            shape="sets" if setting else "removes",
-            reads_before=True,
-            is_implied=True,
-        )
+    def _imply(self, tool: Declaration, shape: Shape, read: Run, options: ReadbackOptions) -> None:
+        options["reads"] = []  # it claims only a state, whoever brought it about
+        readback = Tool(tool)._add_readback(self.function("readback", read), **options)
+        tool.readback = replace(readback, shape=shape, reads_before=True, is_implied=True)
 
-    def _add_sets(
-        self,
-        declared: Tool,
-        tool: settings.Tool,
-        record: settings.Record | None,
-        arguments: SchemaArguments,
-        path: Path,
-    ) -> readbacks.Setting | None:
-        templates = {}
-        for name, value in tool.sets.items():
-            if record is None or name not in record.fields:
-                raise SettingError((*path, name), "is not a field of the tool's target.")
-            template = Template(as_text(value), (*path, name), ANYWHERE, alone=ANYWHERE)
-            _check_uses(template.uses, arguments, ())
-            for use in template.uses:
-                is_whole = use.stands_alone and use.name in arguments.names
-                if not (is_whole or arguments.is_always_there(use.name)):
-                    message = "an argument that is optional must be a whole value by itself."
-                    raise SettingError((*path, name), message)
-            templates[name] = template if isinstance(value, str) else value
-        if not templates:
-            return None
-        wanted = readbacks.Setting(templates, tool.sets)
-        if "record" in arguments.names:
+    def _add_sets(self, tool: Declaration) -> Sets:
+        names, path = self._arguments.names, (*self.path, "sets")
+        in_text = [name for name in names if self._arguments.is_always_there(name)]
+        sets = Sets(self.table.sets, self.record, names, in_text, path)
+        if "record" in names:
             raise SettingError(path, "a tool with an argument named record cannot have this.")
-
-        @Revision("mcp.preview")
-        def preview(record: Any, **values: Any) -> Any:
-            return wanted.after(values)
-
-        @Revision("mcp.is_set")
-        def is_set(record: Any, **values: Any) -> bool:
-            return _has(record, wanted.after(values))
-
-        declared.preview(preview)
-        declared.is_set(is_set)
-        return wanted
+        tool.preview = self.function("preview", sets.after)
+        tool.is_set = self.function("is_set", sets.is_set)
+        return sets
 
 
 def _shape(tool: settings.Tool, readback: settings.Readback, is_repeatable: bool) -> Shape | None:
@@ -333,41 +218,3 @@ def _is_repeatable(definition: Any, arguments: SchemaArguments) -> bool:
     # Files change without the gate's knowledge, and many servers give no hints.
     names_files = any(_ON_DISK.intersection(naming.words(n)[-1:]) for n in arguments.names)
     return (is_idempotent or names_files) and not arguments.has_money
-
-
-def _has(record: Any, after: dict[str, Any]) -> bool:
-    return all(readbacks.is_same(getattr(record, name), value) for name, value in after.items())
-
-
-def _check_uses(uses: Sequence[Use], arguments: SchemaArguments, context: Sequence[str]) -> None:
-    forms = [f"{name}.{form}" for name in arguments.amounts for form in ("minor", "number")]
-    signatures.check_uses(uses, {}, [*arguments.names, *forms, *context])
-
-
-def _check_readback(
-    readback: settings.Readback, reader: readbacks.Reader, tool: settings.Tool, path: Path
-) -> None:
-    names = reader.arguments.names
-    if not any(
-        (readback.operation_id, readback.id, readback.state, readback.items, readback.pattern)
-    ):
-        message = "say where the `items` are, or an `operation_id` or `id`, or set state = true."
-        raise SettingError(path, message)
-    if readback.state and (readback.operation_id or readback.items):
-        raise SettingError((*path, "state"), "a state is one value: it has no `items` or marks.")
-    if readback.operation_id and not tool.id_argument:
-        message = "the server is never told the id. Name an `id_argument` on the tool."
-        raise SettingError((*path, "operation_id"), message)
-    if readback.pattern and readback.items:
-        raise SettingError((*path, "items"), "give `items` or `pattern`, not both.")
-    for name in reader.confirms:
-        if name not in names:
-            hint = did_you_mean(name, names)
-            raise SettingError((*path, "confirms"), f"{name} is not an argument.{hint}")
-    for name in readback.values:
-        if name not in (known := [*names, *readback.shows, "currency"]):
-            message = f"is not an argument, in `shows`, or currency.{did_you_mean(name, known)}"
-            raise SettingError((*path, "values", name), message)
-    if not (reader.compares_values or readback.status or readback.operation_id):
-        message = "it must confirm an argument that is always given, or have `shows` or `status`."
-        raise SettingError(path, message)

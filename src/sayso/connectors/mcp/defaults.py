@@ -12,6 +12,7 @@ from copy import deepcopy
 from decimal import Decimal
 from typing import Any
 
+from sayso.connectors.declarative.replies import pointer_steps
 from sayso.connectors.mcp import schemas
 from sayso.tools.arguments import exactly
 from sayso.values.documents import MAX_EXACT_NUMBER, Document, parse, storable
@@ -66,7 +67,7 @@ def _added(given: Any, complete: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _find(arguments: Document, place: str) -> tuple[Document, str]:
     """The object that holds a place, or an empty one, and the place's name in it."""
-    *steps, name = (step.replace("~1", "/").replace("~0", "~") for step in place.split("/"))
+    *steps, name = pointer_steps(place)
     holder: Any = arguments
     try:
         for step in steps:

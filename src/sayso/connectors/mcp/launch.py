@@ -1,35 +1,30 @@
-"""Internal. How a server is reached, and the secrets that go to it and must not come back."""
+"""How a server is reached, and the secrets that go to it and must not come back."""
 
 import base64
 import binascii
-import json
 import os
 import re
-from pathlib import Path
+from pathlib import Path as FilePath
 from typing import Any
-from urllib.parse import quote, unquote
 
-from sayso.connectors.http import settings as http
-from sayso.connectors.http.templates import AS_HEADER, check_header_name
+from sayso.connectors.declarative import credentials
+from sayso.connectors.declarative.credentials import FROM_ENVIRONMENT, HIDDEN
+from sayso.connectors.declarative.settings import Path
 from sayso.connectors.mcp import settings
 from sayso.values.documents import Document
 from sayso.values.errors import SettingError
 
-_HIDDEN = "[hidden]"
-_SHORTEST_SECRET = 4
 _CREDENTIAL = re.compile(
     r"(^|[_-])(token|secret|password|passwd|key|apikey|cookie|authorization)$", re.IGNORECASE
 )
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _URL = re.compile(r"https?://[^\s/?#@]+(/[^\s?#]*)?(\?[^\s#]*)?")
-_FROM_ENVIRONMENT = 'a secret is read from the environment: { env = "NAME" }.'
 
 
 class Launch:
-    def __init__(self, name: str, server: settings.Server, folder: Path) -> None:
+    def __init__(self, name: str, server: settings.Server, folder: FilePath) -> None:
         self.name, self.folder, self._server = name, folder, server
-        self._secrets: set[str] = set()
-        path: http.Path = ("upstreams", name)
+        self._secrets = credentials.Secrets()
+        path: Path = ("upstreams", name)
         _check_one_way(server, path)
         self.command = [self._resolve(word, (*path, "command")) for word in server.command or ()]
         self.env = {n: self._named(n, text, (*path, "env", n)) for n, text in server.env.items()}
@@ -42,11 +37,8 @@ class Launch:
         self.headers = {}
         for header, text in server.headers.items():
             here = (*path, "headers", header)
-            check_header_name(header, here)
             self.headers[header] = self._named(header, text, here)
-            if re.search(AS_HEADER.forbidden, self.headers[header]):
-                raise SettingError(here, "its value must be printable ASCII on one line.")
-        self._longest_first = sorted(self._secrets, key=len, reverse=True)
+            credentials.check_header(header, self.headers[header], here)
 
     @property
     def pinned(self) -> Document:
@@ -57,47 +49,39 @@ class Launch:
         command = [_as_written(word) for word in server.command]
         return {"transport": "stdio", "command": command, "env": _spelt(server.env)}
 
-    def _named(self, name: str, text: settings.Text, path: http.Path) -> str:
+    def _named(self, name: str, text: settings.Text, path: Path) -> str:
         if not name or "=" in name or "\0" in name:
             raise SettingError(path, "is not a name.")
-        if text.value and _CREDENTIAL.search(name):
-            raise SettingError(path, _FROM_ENVIRONMENT)
-        return self._resolve(text, path)
+        return self._resolve(text, path, bool(_CREDENTIAL.search(name)))
 
-    def _resolve(self, text: settings.Text, path: http.Path) -> str:
-        if (text.value is None) == (text.env is None) or "\0" in f"{text.prefix}{text.value}":
-            raise SettingError(path, 'must be a string or { env = "NAME" }.')
-        if text.value is not None:
-            if _PASSWORD_IN_URL.search(text.value):
-                raise SettingError(path, f"this address has a password, and {_FROM_ENVIRONMENT}")
-            return text.prefix + text.value
-        if not (value := os.environ.get(text.env or "", "").strip("\r\n")):
-            raise SettingError(path, f"the environment variable {text.env} is not set.")
-        if text.secret:
-            if len(value) < _SHORTEST_SECRET:
+    def _resolve(self, text: settings.Text, path: Path, is_credential: bool = False) -> str:
+        value = credentials.value_of(text, path, is_credential=is_credential)
+        if text.value and credentials.PASSWORD_IN_URL.search(value):
+            raise SettingError(path, f"this address has a password, and {FROM_ENVIRONMENT}")
+        if text.env and text.secret:
+            if len(value) < credentials.SHORTEST_SECRET:
                 message = f"{text.env} is too short to hide in results. If it is no secret, add"
                 raise SettingError(path, f"{message} secret = false.")
-            self._secrets |= _spellings(value)
+            self._secrets.add(value)
         return text.prefix + value
 
     def hide(self, value: Any) -> Any:
         """The same JSON, without the secrets."""
-        if not self._secrets:
+        if not self._secrets.spellings:
             return value
         if isinstance(value, str):
-            for secret in self._longest_first:
-                value = value.replace(secret, _HIDDEN)
-        elif isinstance(value, list):
+            return self._secrets.hide(value)
+        if isinstance(value, list):
             return [self.hide(each) for each in value]
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             return {
                 self.hide(key): self._hide_encoded(each)
                 if key in ("blob", "data") and isinstance(each, str)
                 else self.hide(each)
                 for key, each in value.items()
             }
-        elif type(value) is int and str(value) in self._secrets:
-            return _HIDDEN
+        if type(value) is int and str(value) in self._secrets.spellings:
+            return HIDDEN
         return value
 
     def _hide_encoded(self, text: str) -> Any:
@@ -108,10 +92,10 @@ class Launch:
             return self.hide(text)
         if (hidden := self.hide(plain)) != plain:
             return base64.b64encode(os.fsencode(hidden)).decode()
-        return _HIDDEN if text in self._secrets else text
+        return HIDDEN if text in self._secrets.spellings else text
 
 
-def _check_one_way(server: settings.Server, path: http.Path) -> None:
+def _check_one_way(server: settings.Server, path: Path) -> None:
     if (server.command is None) == (server.url is None):
         raise SettingError(path, "give either `command` or `url`.")
     if server.command and server.headers:
@@ -120,27 +104,6 @@ def _check_one_way(server: settings.Server, path: http.Path) -> None:
         raise SettingError((*path, "env"), "only a server with a `command` takes `env`.")
     if server.command and not server.command[0].value:
         raise SettingError((*path, "command"), "write the program out, so that it can be pinned.")
-
-
-def _spellings(secret: str) -> set[str]:
-    """Also the parts that are secret by themselves, as a server is likely to quote them."""
-    parts = {secret, *_PASSWORD_IN_URL.findall(secret)}
-    parts |= {*re.findall(r"^(?:Bearer|Basic|Token) +(\S+)$", secret, re.IGNORECASE)}
-    parts |= {*re.findall(r"[?&][^=&]+=([^&]{12,})", secret)}
-    # A key in PEM, say: standard error is logged line by line.
-    parts |= {line for line in map(str.strip, secret.splitlines()) if len(line) >= 12}
-    parts |= {unquote(part) for part in parts}
-    return {
-        spelling
-        for part in parts
-        if len(part) >= _SHORTEST_SECRET
-        for spelling in (
-            part,
-            json.dumps(part)[1:-1],
-            quote(os.fsencode(part), safe=""),
-            base64.b64encode(os.fsencode(part)).decode(),
-        )
-    }
 
 
 def _as_written(text: settings.Text) -> str | Document:

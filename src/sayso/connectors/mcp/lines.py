@@ -1,4 +1,4 @@
-"""Internal. A limit on a stdio server's lines.
+"""A limit on a stdio server's lines.
 
 The SDK collects a line of any length, and its only hook before that is the name of an encoding.
 """
@@ -7,7 +7,7 @@ import codecs
 import logging
 from typing import TYPE_CHECKING
 
-from sayso.connectors.http.endpoint import MOST_REPLY_BYTES
+from sayso.connectors.declarative.replies import MOST_REPLY_BYTES
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

@@ -1,4 +1,4 @@
-"""Internal. One connection to a server, through the official SDK. It repeats no request."""
+"""One connection to a server, through the official SDK. It repeats no request."""
 
 import asyncio
 import logging
@@ -20,8 +20,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from sayso.connectors.http.endpoint import MOST_REPLY_BYTES
-from sayso.connectors.http.replies import MalformedReply, NoReply
+from sayso.connectors.declarative.replies import MOST_REPLY_BYTES, MalformedReply, NoReply
 from sayso.connectors.mcp import lines, pins
 from sayso.connectors.mcp.launch import Launch
 from sayso.tools.context import NotSent

@@ -1,4 +1,4 @@
-"""Internal. What a server was when its owner reviewed it, and how it differs now."""
+"""What a server was when its owner reviewed it, and how it differs now."""
 
 import difflib
 import json

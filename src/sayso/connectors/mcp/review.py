@@ -1,4 +1,4 @@
-"""Internal. Look at a server, and write down what its owner is to review."""
+"""Look at a server, and write down what its owner is to review."""
 
 import asyncio
 import json

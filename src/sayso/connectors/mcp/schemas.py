@@ -1,10 +1,11 @@
-"""Internal. A foreign JSON Schema, in the one dialect that policy, forms and the CLI read."""
+"""A foreign JSON Schema, in the one dialect that policy, forms and the CLI read."""
 
 from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
 
+from sayso.connectors.declarative.replies import pointer_steps
 from sayso.values import schemas, spelling
 from sayso.values.documents import Document
 
@@ -148,8 +149,7 @@ _OUR_FORMAT = ("format", "amount")
 
 
 def _steps(reference: str) -> list[str]:
-    steps = unquote(reference.removeprefix("#")).split("/")
-    return [step.replace("~1", "/").replace("~0", "~") for step in steps]
+    return pointer_steps(unquote(reference.removeprefix("#")))
 
 
 def _anchored(node: Any, anchor: str) -> Any:

@@ -1,4 +1,4 @@
-"""Internal. A pinned server: connected on demand, and called only while it matches its pin."""
+"""A pinned server: connected on demand, and called only while it matches its pin."""
 
 import asyncio
 import logging

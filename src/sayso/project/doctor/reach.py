@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from urllib.parse import urlsplit
 
-from sayso.connectors.http.settings import Text
+from sayso.connectors.declarative.settings import Text
 from sayso.connectors.mail.servers import Smtp
 from sayso.policy.granters import Issuer
 from sayso.project.doctor.diagnoses import Diagnosis, ok, problem, warning

@@ -1,53 +1,46 @@
-"""Internal. The content lines that iCalendar and vCard share (RFC 5545, section 3.1)."""
+"""iCalendar and vCard, as the plain text of their properties.
+
+`icalendar` reads and writes the lines. Its components are not used: they turn values into dates,
+pass over an END that does not match, and drop lines such as a vCard's `TEL;HOME:1`.
+"""
 
 import re
 from typing import Any
+
+from icalendar.parser import Contentline, Contentlines, validate_token
 
 from sayso.values.documents import MAX_DEPTH
 
 MEDIA_TYPES = ("text/calendar", "text/vcard")
 
-_NAME_AND_PARAMETERS = re.compile(r'([A-Za-z0-9.-]+)(?:;(?:"[^"]*+"|[^":])*+)?:')
-_LONGEST_LINE_BYTES = 75
 
-
-def lines(text: str) -> list[str]:
-    return [line for line in re.split(r"\r?\n", re.sub(r"\r?\n[ \t]", "", text)) if line]
-
-
-def split(line: str) -> tuple[str, int]:
-    """A line's name, and where its value begins."""
-    if not (match := _NAME_AND_PARAMETERS.match(line)):
-        raise ValueError("each line must look like NAME:value")
-    return match[1].upper(), match.end()
-
-
-def escape(value: str) -> str:
-    return re.sub(r"[\\;,]", r"\\\g<0>", value).replace("\n", r"\n")
+def lines(text: str) -> list[Contentline]:
+    return [line for line in Contentlines.from_ical(text) if line]  # type: ignore[no-untyped-call]
 
 
 def fold(text: str) -> str:
-    folded = []
-    for line in text.split("\n"):
-        room = _LONGEST_LINE_BYTES
-        for character in line:
-            size = len(character.encode())
-            if size > room:
-                folded.append("\r\n ")
-                room = _LONGEST_LINE_BYTES - 1
-            folded.append(character)
-            room -= size
-        folded.append("\r\n")
-    return "".join(folded)
+    return str(Contentlines(lines(text)).to_ical(), "utf-8")  # type: ignore[no-untyped-call]
+
+
+def split(line: Contentline) -> tuple[str, str]:
+    """A line's name, and its value as it is written."""
+    if (colon := line.value_separator_index()) < 1:
+        raise ValueError("each line must look like NAME:value")
+    validate_token(name := line[:colon].partition(";")[0])
+    return name.upper(), line[colon + 1 :]
+
+
+def escape(value: str) -> str:
+    # The library's own would turn the \N of C:\New into a line break.
+    return re.sub(r"[\\;,]", r"\\\g<0>", value).replace("\n", r"\n")
 
 
 def parse(text: str) -> dict[str, Any]:
     """The outermost component. Inner components are lists, as is a property that repeats."""
     top: dict[str, Any] = {}
     open_components = [("", top)]
-    for line in lines(text):
-        name, start = split(line)
-        value, (inside, component) = line[start:], open_components[-1]
+    for name, value in map(split, lines(text)):
+        inside, component = open_components[-1]
         if name == "BEGIN":
             siblings = component.setdefault(value.upper(), [])
             if not value or not isinstance(siblings, list) or len(open_components) > MAX_DEPTH:
@@ -76,4 +69,5 @@ def _add(component: dict[str, Any], name: str, value: str) -> None:
 
 
 def _unescaped(match: re.Match[str]) -> str:
+    """Also for escapes such as \\", which some programs write and the library leaves in."""
     return "\n" if match[1] in "nN" else match[1]

@@ -1,0 +1,75 @@
+"""Settings that come from the environment, and the secrets among them that must not come back."""
+
+import base64
+import json
+import os
+import re
+from urllib.parse import quote, unquote
+
+from sayso.connectors.declarative.settings import Path, Text
+from sayso.connectors.declarative.templates import AS_HEADER
+from sayso.values.errors import SettingError
+
+HIDDEN = "[hidden]"
+SHORTEST_SECRET = 4
+PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+FROM_ENVIRONMENT = 'a secret is read from the environment: { env = "NAME" }.'
+
+_FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "expect")
+
+
+def value_of(text: Text, path: Path, *, is_credential: bool = False) -> str:
+    """Without its prefix, which is no secret."""
+    if (text.value is None) == (text.env is None) or "\0" in f"{text.prefix}{text.value}":
+        raise SettingError(path, 'must be a string or { env = "NAME" }.')
+    if text.value and is_credential:
+        raise SettingError(path, FROM_ENVIRONMENT)
+    if text.env is None:
+        return text.value or ""
+    if not (value := os.environ.get(text.env, "").strip("\r\n")):
+        raise SettingError(path, f"the environment variable {text.env} is not set.")
+    return value
+
+
+def check_header(name: str, value: str, path: Path) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise SettingError(path, "is not the name of a header.")
+    if name.lower() in (*_FRAMING, "content-type", "accept-encoding"):
+        raise SettingError(path, "the connector sets this header itself.")
+    if re.search(AS_HEADER.forbidden, value):
+        raise SettingError(path, "its value must be printable ASCII on one line.")
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self.spellings: list[str] = []  # the longest first, so that none is left half hidden
+
+    def add(self, secret: str) -> None:
+        known = {*self.spellings, secret, *_spellings(secret)} - {""}
+        self.spellings = sorted(known, key=len, reverse=True)
+
+    def hide(self, text: str) -> str:
+        for spelling in self.spellings:
+            text = text.replace(spelling, HIDDEN)
+        return text
+
+
+def _spellings(secret: str) -> set[str]:
+    """Also the parts that are secret by themselves, as a server is likely to quote them."""
+    parts = {secret, *PASSWORD_IN_URL.findall(secret)}
+    parts |= {*re.findall(r"^(?:Bearer|Basic|Token) +(\S+)$", secret, re.IGNORECASE)}
+    parts |= {*re.findall(r"[?&][^=&]+=([^&]{12,})", secret)}
+    # A key in PEM, say: standard error is logged line by line.
+    parts |= {line for line in map(str.strip, secret.splitlines()) if len(line) >= 12}
+    parts |= {unquote(part) for part in parts}
+    return {
+        spelling
+        for part in parts
+        if len(part) >= SHORTEST_SECRET
+        for spelling in (
+            part,
+            json.dumps(part)[1:-1],
+            quote(os.fsencode(part), safe=""),
+            base64.b64encode(os.fsencode(part)).decode(),
+        )
+    }
