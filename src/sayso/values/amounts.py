@@ -2,6 +2,7 @@
 
 import re
 from decimal import ROUND_CEILING, Context, Decimal
+from functools import lru_cache
 from typing import Any, Self
 
 from iso4217 import Currency
@@ -70,6 +71,15 @@ def is_code(text: object) -> bool:
 
 def parse(value: object) -> Decimal:
     """Any amount that Cedar can compare, zero and negative ones included."""
+    return _parse_text(value) if type(value) is str else _parse(value)
+
+
+@lru_cache(maxsize=256)  # policy, limits, keys and the tool all read one write's amount
+def _parse_text(text: str) -> Decimal:
+    return _parse(text)
+
+
+def _parse(value: object) -> Decimal:
     if isinstance(value, bool) or not isinstance(value, (str, int, float, Decimal)):
         raise ValueError('must be an amount, such as "40.00"')
     if isinstance(value, Scientific) or (isinstance(value, str) and not _PLAIN.fullmatch(value)):

@@ -7,11 +7,12 @@ out: the worst that this can do is to ask a person about two calls that were dif
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Context, Decimal
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from sayso.values import naming, spelling
 from sayso.values.documents import Document, key
@@ -25,30 +26,33 @@ _ANY_SUM = Context(prec=60, traps=[])
 _DOUBT = {"place": 0, "id": 1, "own_id": 2}
 
 
-class _Leaf(NamedTuple):
+@dataclass(slots=True)
+class _Leaf:
     path: str
     kind: naming.Kind | None
     value: Any
 
 
-def _leaves(value: Any, path: str = "", kind: naming.Kind | None = None) -> Iterator[_Leaf]:
+def _leaves(value: Any, path: str = "", kind: naming.Kind | None = None) -> list[_Leaf]:
+    found = []
     if isinstance(value, dict):
         for name, inner in value.items():
             own = naming.kind(name)
             # All of `metadata` is prose. In `payee: {"name": ...}` the outer name says more.
             is_inherited = kind == "prose" or (kind == "place" and own in ("id", "own_id"))
-            yield from _leaves(inner, f"{path}.{name}", kind if is_inherited else own)
+            found += _leaves(inner, f"{path}.{name}", kind if is_inherited else own)
     elif isinstance(value, list):
         for each in value:
-            yield from _leaves(each, path, kind)
+            found += _leaves(each, path, kind)
     elif value is not None and value != "" and not isinstance(value, bool):
-        yield _Leaf(path, kind, value)
+        found.append(_Leaf(path, kind, value))
+    return found
 
 
 def _money_and_rest(values: Document) -> tuple[list[Decimal], list[_Leaf]]:
     """It finds money also where the tool declares no `Amount`, as with `amount: float`."""
-    leaves, money, rest = list(_leaves(values)), [], []
-    has_currency = any("currency" in leaf.path.lower() for leaf in leaves)
+    leaves, money, rest = _leaves(values), [], []
+    has_currency = "currency" in "".join([leaf.path for leaf in leaves]).lower()
     for leaf in leaves:
         is_money = isinstance(leaf.value, Decimal) or leaf.kind == "money"
         is_value = has_currency and leaf.path.endswith("value")
@@ -74,8 +78,9 @@ def places(values: Document, declared: Collection[str]) -> set[tuple[str, str]]:
     """Where the money goes. The `declared` arguments count whatever they are called."""
     _, leaves = _money_and_rest(values)
     details, ranked = set(), defaultdict(set)
-    for path, named_as, value in leaves:
-        kind = "place" if path.split(".")[1] in declared else named_as
+    for leaf in leaves:
+        path, value = leaf.path, leaf.value
+        kind = "place" if path.split(".")[1] in declared else leaf.kind
         if day := kind != "prose" and _day(value):
             details.add((path, day))  # a retry may be stamped a few seconds later
         elif kind in ("detail", "money"):

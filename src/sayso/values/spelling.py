@@ -11,12 +11,13 @@ import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 from urllib.parse import unquote
 
 from sayso.values import naming
 
+_NO_ROUNDING = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _NUMBER = re.compile(r"[+-]?(\d{1,3}(,\d{3}){1,9}|\d{1,40}|(?=\.\d))(\.\d{0,40})?(e[+-]\d{1,2})?")
 _TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d.{2,25}")
 _UUID = re.compile(r"\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?")
@@ -57,6 +58,8 @@ def exact(value: Any) -> Any:
 
 def loose(value: Any) -> Any:
     """As JSON, whatever the case, padding and width of its text, or the order of its lists."""
+    if isinstance(value, str):
+        return _loose_text(str(value))
     if isinstance(value, dict):
         return {name: loose(inner) for name, inner in value.items()}
     if isinstance(value, list):
@@ -98,9 +101,11 @@ def _plain_character(character: str) -> str:
 
 
 def as_number(value: object) -> Decimal | None:
+    if isinstance(value, Decimal):
+        return value
     if isinstance(value, str):
         return Decimal(value.replace(",", "")) if _NUMBER.fullmatch(value.lower()) else None
-    if isinstance(value, (int, float, Decimal)) and not isinstance(value, bool):
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
         return Decimal(str(value))
     return None
 
@@ -113,17 +118,14 @@ def as_time(value: object) -> datetime | None:
 
 
 def _digits(number: Decimal) -> str:
-    """Not `normalize`, which rounds. A huge exponent is not written out."""
-    sign, digits, exponent = number.as_tuple()
-    if not isinstance(exponent, int):
-        return str(number)
-    written = "".join(map(str, digits))
-    kept = written.rstrip("0")
-    if not kept:
-        return "0"
-    exponent += len(written) - len(kept)
-    text = f"{'-' * sign}{kept}e{exponent}"
-    return f"{Decimal(text):f}" if abs(exponent) <= 100 else text
+    """Without trailing zeros. A huge exponent is not written out."""
+    if not number.is_finite() or not number:
+        return str(number) if number else "0"
+    shortest = number.normalize(_NO_ROUNDING)
+    sign, digits, exponent = shortest.as_tuple()
+    if abs(int(exponent)) <= 100:
+        return f"{shortest:f}"
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
 
 
 def _moment(time: datetime) -> str:
