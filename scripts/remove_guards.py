@@ -113,12 +113,15 @@ GUARDS = [
     *guards(
         "writes/keys.py",
         never("prose is no part of a payment", "tool.arguments.has_money or intents.has_money(own)", "a_reworded_refund"),
-        ("a retry may drop an optional id", " if n in always}", "}", "an_optional_id"),
         ("equal numbers are one call", "exact = spelling.exact(own)", "exact = chosen", "equal_numbers_and_times"),
     ),
     *guards(
         "node/upgrade.py",
         ("stored writes keep counting", "trail_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))", "pass", "a_write_of_the_released_format"),
+    ),
+    *guards(
+        "values/intents.py",
+        ("a retry may drop an optional id", " if leaf.argument in always]", "]", "an_optional_id"),
     ),
     *guards(
         "kernel/limits.py",

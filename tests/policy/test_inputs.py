@@ -111,11 +111,3 @@ def test_calls_that_a_rule_can_tell_apart_never_share_a_verdict(tool, text):
     expected = [cedar_allows(text, whole, *call) for call in calls]
     assert [asked.ask(who, question(*rest)).allowed for who, *rest in calls] == expected
     assert set(expected) == {True, False}
-
-
-def test_cedar_is_asked_once_for_each_side_of_a_threshold(tool, monkeypatch):
-    asked = RuleSet(rules.parse(f"permit {RULES[0]};", "review.cedar", "review"), tool, "refund")
-    requests, real = [], cedarpy.is_authorized
-    monkeypatch.setattr(cedarpy, "is_authorized", lambda *it: requests.append(it) or real(*it))
-    allowed = [asked.ask(ANN, question(str(n), f"{n}.50", "1")).allowed for n in range(200)]
-    assert (allowed, len(requests)) == ([True] * 100 + [False] * 100, 2)

@@ -10,7 +10,7 @@ from sayso.values.spelling import Unordered, exact, loose, same
 
 
 def payment(values):
-    return intents.total(values), intents.places(values, ())
+    return intents.payment(values, (), values.keys())
 
 
 UUID = "123e4567-e89b-12d3-a456-426614174000"

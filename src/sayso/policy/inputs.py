@@ -3,11 +3,9 @@
 Cedar is given nothing else, and is not asked twice about calls that differ in nothing else.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 
-from sayso.policy.rules import DECIMAL_COMPARISONS, FactPath, Node, Rule, path_of
+from sayso.policy.rules import FactPath, Node, Rule, path_of
 from sayso.values.documents import Document
 
 
@@ -30,17 +28,6 @@ class Inputs:
             and all(rule.tree["principal"]["op"] == "All" for rule in rules)
             and all(path[0] == "context" for path in self._mentions)
         )
-        compared: dict[FactPath, list[Decimal]] = defaultdict(list)
-        for node in nodes:
-            for path, threshold in _threshold(node):
-                compared[path].append(threshold)
-        # Only for amounts that the rules do nothing else with, even through a record round them.
-        self._thresholds = {
-            path: thresholds
-            for path, thresholds in compared.items()
-            if len(thresholds) == self._mentions.count(path)
-            and not any(self._is_used_whole(path[:depth]) for depth in range(1, len(path)))
-        }
 
     def narrow(self, shape: Document, path: FactPath) -> Document:
         """Only the attributes that a rule names. Otherwise Cedar would parse a whole mail."""
@@ -53,15 +40,6 @@ class Inputs:
         }
         return shape | {"attributes": kept}
 
-    def as_compared(self, value: object, path: FactPath = ("context",)) -> object:
-        """The context, with each amount that only meets thresholds reduced to its side of each."""
-        if isinstance(value, dict):
-            return {name: self.as_compared(each, (*path, name)) for name, each in value.items()}
-        if thresholds := self._thresholds.get(path):
-            amount = Decimal(str(value))
-            return [(amount > each) - (amount < each) for each in thresholds]
-        return value
-
     def _is_used_whole(self, path: FactPath) -> bool:
         """In any other way than to take an attribute from it, as in `context.args == {...}`."""
         return self._mentions.count(path) > sum(holder == path for holder, _ in self._taken)
@@ -71,11 +49,3 @@ def _attribute_taken(node: Node) -> Iterator[tuple[FactPath, str]]:
     match node.get(".") or node.get("has"):
         case {"left": holder, "attr": str(name)}:
             yield path_of(holder), name
-
-
-def _threshold(node: Node) -> Iterator[tuple[FactPath, Decimal]]:
-    """As in `context.args.amount.lessThan(decimal("100.00"))`."""
-    for operator in DECIMAL_COMPARISONS:
-        match node.get(operator):
-            case [amount, {"decimal": [{"Value": str(threshold)}]}]:
-                yield path_of(amount), Decimal(threshold)

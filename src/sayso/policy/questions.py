@@ -62,7 +62,7 @@ class RuleSet:
             context = schema.fit(self._context(question), self._context_shape)
             record = schema.fit(fields | {"tenant": content.tenant}, self._record_shape)
             who = principal.kind, principal.name, principal.tenant, principal.roles
-            seen = who, inputs.names_a_record and target, record, inputs.as_compared(context)
+            seen = who, inputs.names_a_record and target, record, context
             key = hashlib.sha256(to_json(seen)).digest()  # the values may be long, or private
         except (ValueError, TypeError, AttributeError, ArithmeticError):
             return Verdict(False, error="The record or the arguments do not fit the policy schema.")

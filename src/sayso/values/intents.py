@@ -7,7 +7,7 @@ out: the worst that this can do is to ask a person about two calls that were dif
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Context, Decimal
@@ -31,6 +31,10 @@ class _Leaf:
     path: str
     kind: naming.Kind | None
     value: Any
+
+    @property
+    def argument(self) -> str:
+        return self.path.split(".")[1]
 
 
 def _leaves(value: Any, path: str = "", kind: naming.Kind | None = None) -> list[_Leaf]:
@@ -68,19 +72,21 @@ def has_money(values: Document) -> bool:
     return bool(money)
 
 
-def total(values: Document) -> Any:
-    """The sum, however it is split over lines."""
-    money, _ = _money_and_rest(values)
-    return spelling.exact(reduce(_ANY_SUM.add, money, Decimal(0)))
+def payment(values: Document, declared: Collection[str], always: Set[str]) -> tuple[Any, Any]:
+    """The sum, however it is split over lines, and where it goes: first by the arguments that are
+    `always` there, then by all. The `declared` ones name a place whatever they are called."""
+    money, leaves = _money_and_rest(values)
+    total = spelling.exact(reduce(_ANY_SUM.add, money, Decimal(0)))
+    sure = _places([leaf for leaf in leaves if leaf.argument in always], declared)
+    everywhere = sure if values.keys() <= always else sure | _places(leaves, declared)
+    return [total, sorted(sure)], [total, sorted(everywhere)]
 
 
-def places(values: Document, declared: Collection[str]) -> set[tuple[str, str]]:
-    """Where the money goes. The `declared` arguments count whatever they are called."""
-    _, leaves = _money_and_rest(values)
+def _places(leaves: list[_Leaf], declared: Collection[str]) -> set[tuple[str, str]]:
     details, ranked = set(), defaultdict(set)
     for leaf in leaves:
         path, value = leaf.path, leaf.value
-        kind = "place" if path.split(".")[1] in declared else leaf.kind
+        kind = "place" if leaf.argument in declared else leaf.kind
         if day := kind != "prose" and _day(value):
             details.add((path, day))  # a retry may be stamped a few seconds later
         elif kind in ("detail", "money"):

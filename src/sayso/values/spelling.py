@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -69,6 +70,7 @@ def loose(value: Any) -> Any:
     return _loose_text(str(exact(value)))
 
 
+@lru_cache(maxsize=256)  # a write's locks, limits and lookups all ask for it
 def loose_target(target: str | None) -> str | None:
     if target is None:
         return None

@@ -34,11 +34,7 @@ def intent(tool: Declaration, content: Content, chosen: Document, repeat_of: str
         declared |= {name for name, kind in (tool.authority or {}).items() if kind != "label"}
         # A default is a place as much as a stated value is, unless it differs for each call.
         known = {name: value for name, value in values.items() if name in own or name in always}
-        known = effect_of(tool, known)
-        sure = intents.places({n: v for n, v in known.items() if n in always}, declared)
-        everywhere = sure if known.keys() <= always else sure | intents.places(known, declared)
-        total = intents.total(known)
-        core, near = [total, sorted(sure)], [total, sorted(everywhere)]
+        core, near = intents.payment(effect_of(tool, known), declared, always)
     else:
         near = core = intents.change(effect_of(tool, own), declared=target_keys)
     exact = spelling.exact(own)
