@@ -11,7 +11,7 @@ from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.operations import Operation
 from sayso.kernel.principals import Identity, Principal
 from sayso.kernel.review import Approval
-from sayso.kernel.votes import Votes
+from sayso.kernel.votes import Votes, count
 from sayso.node import cluster, follow
 from sayso.node.runtime import Engine, outcome_of
 from sayso.queries import views
@@ -55,7 +55,8 @@ async def decide(
     op, counted = await engine.change(await _on_this_build(engine, identity, request.id), vote)
     if not counted:
         raise too_late(op)  # outside the transaction, so that an expiry stays recorded
-    return views.operation(await follow.as_asked(engine, op, request.wait))
+    sending = engine.taken_up.get(op.id) if op.state is State.READY else None
+    return views.operation(await follow.as_asked(engine, op, request.wait, sending))
 
 
 def grounds_of(op: Operation) -> str:
@@ -147,7 +148,9 @@ def _approve(
     trail_sql.add_approval(tx, op.id, approval)
     detail = {"digest": op.digest, "role": role, **audit_sql.naming(statement=request.comment)}
     audit_sql.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
-    waiting.count_votes(tx, engine, op, decision._replace(votes=facts.votes_on(tx, op)))
+    people = {**votes.people, person.name: person}
+    votes = count(op, op.concern, [*votes.approvals, approval], people)
+    waiting.count_votes(tx, engine, op, decision._replace(votes=votes))
     forgotten.keep_looking(tx, engine, op)
 
 

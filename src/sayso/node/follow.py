@@ -16,7 +16,7 @@ async def as_asked(
     engine: Engine,
     op: Operation,
     wait: float | None,
-    sending: asyncio.Task[Operation] | None = None,
+    sending: asyncio.Task[Operation | None] | None = None,
 ) -> Operation:
     """With no `wait`, briefly for a write that is under way, and never for people."""
     states, seconds = (MOVING, BRIEF_SECONDS) if wait is None else (AWAITED, wait)
@@ -24,7 +24,7 @@ async def as_asked(
         began = asyncio.get_running_loop().time()
         await asyncio.wait([sending], timeout=min(seconds, MAX_WAIT_SECONDS))
         if sending.done() and not sending.cancelled() and not sending.exception():
-            op = sending.result()  # still `running`, if the source has yet to show it
+            op = sending.result() or op  # still `running`, if the source has yet to show it
         seconds = min(seconds, MAX_WAIT_SECONDS) - (asyncio.get_running_loop().time() - began)
     return await while_in(engine, op, states, seconds)
 

@@ -84,6 +84,7 @@ class Engine:
     joined: int | None = None  # the number of the rules among whose nodes this one is counted
     # The worker's. Says whether it will go on with a ready operation as soon as this commits.
     take_up: Callable[[Tx, Operation], bool] = field(default=lambda tx, op: False)
+    taken_up: dict[str, asyncio.Task[Operation | None]] = field(default_factory=dict)  # by id
     keyring: Keyring = field(default_factory=Keyring)  # signs the audit log
     tally: Tally = field(default_factory=Tally)
 

@@ -19,17 +19,12 @@ from sayso.node.runtime import Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.restore import forgotten, reconcile
 from sayso.values.errors import Unavailable
-from sayso.writes import (
-    facts,
-    operations_sql,
-    overdue,
-    recover,
-    schedule_sql,
-)
+from sayso.writes import facts, operations_sql, overdue, recover, schedule_sql
 from sayso.writes.schedule_sql import Due, Scope
 
 # Given a policy's digest, returns that policy if this node's files now hold it.
 Reread = Callable[[str], Awaitable[Policy | None]]
+Loaded = tuple[Operation, float]  # as a transaction saw it, and that transaction's time
 
 _IDLE_SECONDS = 1.0  # for timers that another node set, and work that it left behind when it died
 _DRAIN_SECONDS = 10.0
@@ -97,9 +92,8 @@ class Worker:
         revocation.catch_up(tx, engine)
         schedule_sql.wake_all(tx, State.HELD)  # a restart is a common way to clear the cause
         forgotten.note_server(tx, engine)
-        schedule_sql.wake_all(
-            tx, State.PENDING
-        )  # to be looked for, before anyone decides them again
+        # Look for pending writes in their source before anyone approves them a second time.
+        schedule_sql.wake_all(tx, State.PENDING)
         if engine.development:
             new = ", ".join(accepting.accept_unseen(tx, engine))
             return [f"Development: new builds are accepted automatically ({new})."] if new else []
@@ -181,27 +175,30 @@ class Worker:
             self._start(each)
         return 0.0 if taken or filled else 0.02  # another node has them locked
 
-    def _start(self, due: Due) -> None:
+    def _start(self, due: Due, loaded: Loaded | None = None) -> None:
         is_in_hand = due.id in self._in_hand
         self._in_hand[due.id] = is_in_hand
         if not is_in_hand:
             scopes = [scope for scope, _ in admission.DUE_WORK.of(due.tenant, due.tool)]
             self._used.update(scopes)
-            self._engine.spawn(self._attend(due.id, scopes))
+            task = self._engine.spawn(self._attend(due.id, scopes, loaded))
+            if loaded:  # its approver waits for this task, and need not keep reading the row
+                self._engine.taken_up[due.id] = task
 
     def _take_up(self, own: Context, tx: Tx, op: Operation) -> bool:
         """In the worker's own context, so that a tool inherits nothing of an approver's request."""
-        due, engine = Due(op.id, op.tenant, op.tool), self._engine
-
-        def start() -> None:
-            if self._has_room(due):  # others in the same commit may have taken it
-                self._start(due)
-            else:
-                engine.spawn(engine.store.write(partial(_hand_back, engine, due.id)))
-
+        due = Due(op.id, op.tenant, op.tool)
         if has_room := self._has_room(due):
-            tx.after_commit.append(partial(own.run, start))
+            forgotten.note_server(tx, self._engine)
+            tx.after_commit.append(partial(own.run, self._start_or_hand_back, due, (op, tx.now)))
         return has_room
+
+    def _start_or_hand_back(self, due: Due, loaded: Loaded) -> None:
+        engine = self._engine
+        if self._has_room(due):  # others in the same commit may have taken it
+            self._start(due, loaded)
+        else:
+            engine.spawn(engine.store.write(partial(_hand_back, engine, due.id)))
 
     def _has_room(self, due: Due) -> bool:
         """Not while the schedule is being served: nothing may overtake it, or take its room."""
@@ -244,20 +241,26 @@ class Worker:
             log.info("This node has read the policy that another put in force.")
         return is_in_force
 
-    async def _attend(self, operation_id: str, scopes: list[Scope]) -> None:
+    async def _attend(
+        self, operation_id: str, scopes: list[Scope], loaded: Loaded | None
+    ) -> Operation | None:
+        """Returns the operation as its last step stored it, where that is known."""
+        engine, latest = self._engine, None
         try:
-            await _step(self._engine, operation_id)
-            while self._in_hand[operation_id] and not self._engine.waiters.closed:
+            latest = await _step(engine, operation_id, loaded)
+            while self._in_hand[operation_id] and not engine.waiters.closed:
                 self._in_hand[operation_id] = False
-                await _step(self._engine, operation_id)
+                latest = await _step(engine, operation_id, None)
         except Unavailable:
-            if self._engine.waiters.closed:
-                await self._engine.store.write(partial(_hand_back, self._engine, operation_id))
+            if engine.waiters.closed:
+                await engine.store.write(partial(_hand_back, engine, operation_id))
         finally:
             del self._in_hand[operation_id]
+            engine.taken_up.pop(operation_id, None)
             self._used.subtract(scopes)
             if not all(map(self._is_busy, self._full)):
-                self._engine.work_is_due.set()
+                engine.work_is_due.set()
+        return latest
 
 
 def _leave(number: int, tx: Tx) -> None:
@@ -292,18 +295,19 @@ def _take(used: Counter[Scope], full: list[Scope], tx: Tx) -> tuple[list[Due], l
     return taken, list(filled)
 
 
-async def _step(engine: Engine, operation_id: str) -> None:
+async def _step(engine: Engine, operation_id: str, loaded: Loaded | None) -> Operation | None:
     """It returns after any send, so that a slow receiver gets no more than its tool's share."""
-    op, now = await engine.store.read_briefly(partial(_read, engine, operation_id))
+    op, now = loaded or await engine.store.read_briefly(partial(_read, engine, operation_id))
     if op.state in UNSENT:
-        await forgotten.advance(engine, op, now)
-    elif op.state in (State.REFUSED, State.RESOLVED) and op.due_at is not None:
+        return await forgotten.advance(engine, op, now)
+    if op.state in (State.REFUSED, State.RESOLVED) and op.due_at is not None:
         await forgotten.look_after_stop(engine, op)
     elif op.due_at is not None and op.id not in engine.sending and (op.lease_until or 0.0) <= now:
         await recover.recover(engine, op, now)
+    return None
 
 
-def _read(engine: Engine, operation_id: str, tx: Tx) -> tuple[Operation, float]:
+def _read(engine: Engine, operation_id: str, tx: Tx) -> Loaded:
     op = operations_sql.get(tx, operation_id)
     if op.state in UNSENT:
         forgotten.note_server(tx, engine)

@@ -65,7 +65,7 @@ def note_server(tx: Tx, engine: Engine) -> None:
         engine.past = Past(server, max(tx.now, restores_sql.last_entry_at(tx)))
 
 
-async def advance(engine: Engine, op: Operation, now: float) -> None:
+async def advance(engine: Engine, op: Operation, now: float) -> Operation | None:
     """As `waiting.advance`, but it first looks for a write that the gate may have forgotten."""
     seen = await _search_if_old(engine, op)
     if seen is None:

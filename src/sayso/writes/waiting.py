@@ -24,20 +24,24 @@ async def advance(
     *,
     failure: str | None = None,
     already_there: bool = False,
-) -> None:
-    """The options are from a look at the source that was just taken."""
+) -> Operation | None:
+    """Returns it as it was left, if it came to the dispatch checks.
+
+    The options are from a look at the source that was just taken.
+    """
     tool, content = engine.tools.get(op.tool), op.content
     unfit = misfit(tool, op) if tool and content else None
     awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
     if content is None or tool is None or unfit or op.has_expired(now) or awaits_people:
         await engine.change(op, partial(_without_reading, engine, unfit))
-        return
+        return None
     reading = Reading(now, failure=failure)
     if failure is None:
         reading = await readback.before(engine, tool, content, now)
         reading = replace(reading, already_there=True) if already_there else reading
     body, ahead = partial(_decide, engine, op, reading), partial(_look_ahead, engine, op, reading)
-    await path.carry_out(engine, Transaction(body, claim.locks(engine, op), engine.policy, ahead))
+    deciding = Transaction(body, claim.locks(engine, op), engine.policy, ahead)
+    return await path.carry_out(engine, deciding)
 
 
 def _look_ahead(engine: Engine, op: Operation, reading: Reading, tx: Tx) -> None:
@@ -47,6 +51,8 @@ def _look_ahead(engine: Engine, op: Operation, reading: Reading, tx: Tx) -> None
 
 def _decide(engine: Engine, as_read: Operation, reading: Reading, tx: Tx) -> Decided:
     op = operations_sql.get(tx, as_read.id)
+    if op.proposal == as_read.proposal:
+        op.proposal = as_read.proposal  # the same bytes, already hashed and parsed
     # Whoever moved it meanwhile knew more than this reading does.
     if (op.state, op.digest) != (as_read.state, as_read.digest) or end_if_void(tx, engine, op):
         return op, None
