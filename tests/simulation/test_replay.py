@@ -152,6 +152,7 @@ def test_the_report_for_people_leads_with_the_rejected_calls(local, capsys):
     shown = capsys.readouterr().out
     assert f"A person rejected or edited it, and it would run alone: 1\n  {rejected.id}" in shown
     assert "Interruptions: 1 then, 0 now, so 1 saved." in shown
+    assert "\n    Then: " in shown
     assert "\x1b" not in shown
 
 

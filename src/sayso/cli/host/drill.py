@@ -1,6 +1,5 @@
 """sayso drill"""
 
-import asyncio
 import shlex
 from functools import partial
 from pathlib import Path
@@ -80,6 +79,8 @@ def drill(
 
 def _turn_off(it: "Drill", report: "Report") -> str:
     """Says how it went. It does not raise, because the report of a breach must not be lost."""
+    import asyncio  # slow to load, and most commands do without it
+
     try:
         asyncio.run(it.turn_off(report))
     except SaysoError as error:

@@ -64,7 +64,7 @@ def check_examples(
     for name, place, verdict, misses in outcomes:
         out.say(Text("FAIL  ", "bold red") if misses else Text("ok    ", "green"), name)
         if misses:
-            out.hang(" " * 6, text(f"{place}: {' '.join(misses)} {verdict.why}"))
+            out.hang(Text(" " * 6), text(f"{place}: {' '.join(misses)} {verdict.why}"))
     out.say(f"Passed: {len(outcomes) - failed}. Failed: {failed}.", style="bold")
     out.code = Code.UNSOUND if failed else Code.OK
     cases = [each._asdict() | {"verdict": asdict(each.verdict)} for each in outcomes]
@@ -194,8 +194,8 @@ def _show(screen: Screen, report: dict[str, Any]) -> None:
         for each in change["first"]:
             screen.item(each["id"], " ", each["tool"], " ", spans(pairs(each["arguments"])))
             if each["was_because"]:
-                screen.hang("    Then: ", text(each["was_because"]))
-            screen.hang("    Now:  ", text(each["now"]["why"]))
+                screen.hang(Text("    Then: "), text(each["was_because"]))
+            screen.hang(Text("    Now:  "), text(each["now"]["why"]))
         if more := change["count"] - len(change["first"]):
             screen.item(f"{more:,} more. --output FILE lists all.", style="dim")
     screen.section("Not replayed", [f"{n:,}: {cause}" for cause, n in report["skipped"].items()])
