@@ -65,7 +65,7 @@ class Offer:
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class Connection:
     """A way to the gate. If it `blocks`, its coroutines never suspend, and need no event loop."""
 
     gate: Embedded | str | None
@@ -91,7 +91,9 @@ class Line:
             await asyncio.sleep(seconds)
 
 
-async def ask(line: Line, tool: Offer, given: object, call_id: str | None, wait: float) -> Answer:
+async def ask(
+    gate: Connection, tool: Offer, given: object, call_id: str | None, wait: float
+) -> Answer:
     """Asking again is the only way to resume, so a resume can carry no decision.
 
     What the model can mend or must hear is an answer. A bad token or setting is raised.
@@ -102,19 +104,19 @@ async def ask(line: Line, tool: Offer, given: object, call_id: str | None, wait:
     began = time.monotonic()
     while True:
         try:
-            async with line.client() as client:
+            async with gate.client() as client:
                 op = await client.call(tool.name, arguments, repeat_of=repeat_of, call_id=call_id)
-                return answers.of_operation(await _follow(line, client, op, began, wait))
+                return answers.of_operation(await _follow(gate, client, op, began, wait))
         except InvalidInput as error:
             return answers.of_error(error)
         except Unavailable as error:
             if (left := began + wait - time.monotonic()) <= 0:
                 return answers.of_error(error)
-            await line.sleep(min(left, _GLANCE_SECONDS))
+            await gate.sleep(min(left, _GLANCE_SECONDS))
 
 
 async def _follow(
-    line: Line, client: AsyncClient, op: Operation, began: float, wait: float
+    gate: Connection, client: AsyncClient, op: Operation, began: float, wait: float
 ) -> Operation:
     with suppress(Unavailable):  # the operation is stored, so its last known state is the answer
         while op.state in UNDER_WAY:
@@ -123,7 +125,7 @@ async def _follow(
             if left <= 0:
                 break
             if op.state is State.HELD:  # the gate answers at once for these
-                await line.sleep(min(left, _GLANCE_SECONDS))
+                await gate.sleep(min(left, _GLANCE_SECONDS))
             # What moves may go back to review, and the gate would then wait for people too.
             seconds = min(left, _GLANCE_SECONDS if is_moving else _POLL_SECONDS)
             latest = await client.get(op.id, wait=seconds)

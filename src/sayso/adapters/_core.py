@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
 
 from sayso.adapters import _calls, _functions
-from sayso.adapters._calls import Embedded, Line, Offer, Waiting
-from sayso.adapters._functions import Own
+from sayso.adapters._calls import Connection, Embedded, Offer, Waiting
+from sayso.adapters._functions import Wrapped
 from sayso.adapters._runs import RunBlock, holding
 from sayso.client.asynchronous import listed
 from sayso.client.blocking import finish
@@ -25,7 +25,7 @@ T = TypeVar("T")  # the framework's tool
 MARK = "sayso"  # names a pause as the gate's, in a framework's own records
 
 
-class Heard(NamedTuple):
+class Reply(NamedTuple):
     answer: Answer
     waiting: Waiting | None  # if the agent should pause
 
@@ -79,7 +79,7 @@ class Core(ABC, Generic[T]):
         return await self._tools(names, blocks=False)
 
     async def _tools(self, names: Sequence[str], *, blocks: bool) -> list[T]:
-        async with self._line(blocks).client() as client:
+        async with self._connection(blocks).client() as client:
             found = {
                 it.name: Offer(it.name, it.description, it.kind, it.arguments)
                 for it in await client.tools()
@@ -118,8 +118,8 @@ class Core(ABC, Generic[T]):
     def _wrap(self, tool: Any, declare: Callable[..., Offer], options: dict[str, Any]) -> Any:
         if tool is None:
             return lambda tool: self._wrap(tool, declare, options)
-        own = self._own(tool)
-        return self._offer(declare(self.toolset, own, **options), **own.kept)
+        wrapped = self._unwrap(tool)
+        return self._offer(declare(self.toolset, wrapped, **options), **wrapped.kept)
 
     def run(
         self,
@@ -143,7 +143,7 @@ class Core(ABC, Generic[T]):
         names = None if scope is None else sorted(listed(scope))
 
         async def enter(blocks: bool) -> OpenedRun:
-            name, acts_for, own = agent, initiator, self._line(blocks)
+            name, acts_for, own = agent, initiator, self._connection(blocks)
             if not (name and acts_for):
                 async with own.client() as client:
                     me = await client.me()
@@ -165,26 +165,26 @@ class Core(ABC, Generic[T]):
             raise ConfigError("must be a run's token.", field="token")
         return holding(self._run_token, token)
 
-    def _line(self, blocks: bool) -> Line:
-        return Line(self._gate, self._run_token.get() or self._token, blocks)
+    def _connection(self, blocks: bool) -> Connection:
+        return Connection(self._gate, self._run_token.get() or self._token, blocks)
 
-    async def _hear(
+    async def _ask(
         self,
         tool: Offer,
         given: object,
-        place: Iterable[object] | None,
+        call_key: Iterable[object] | None,
         *,
         blocks: bool = False,
         wait: float | None = None,
-    ) -> Heard:
-        """`place` tells this call from any other, and is the same on each resume."""
+    ) -> Reply:
+        """`call_key` tells this call from any other, and is the same on each resume."""
         if self._host and not self._run_token.get():
             # The standing token would escape the run's scope, and what it knows of provenance.
             raise ConfigError(f"{tool.name} was called outside a run. Use `with gated.run(KEY):`.")
-        call_id = None if place is None else documents.key(*map(str, place))
+        call_id = None if call_key is None else documents.key(*map(str, call_key))
         wait = self._wait if wait is None else wait
-        answer = await _calls.ask(self._line(blocks), tool, given, call_id, wait)
-        return Heard(answer, _calls.waiting(tool, answer) if self._pauses else None)
+        answer = await _calls.ask(self._connection(blocks), tool, given, call_id, wait)
+        return Reply(answer, _calls.waiting(tool, answer) if self._pauses else None)
 
     def _offer(self, offer: Offer, **kept: Any) -> T:
         self._offers[offer.name] = offer
@@ -195,7 +195,7 @@ class Core(ABC, Generic[T]):
         """The framework's tool that calls the gate."""
 
     @abstractmethod
-    def _own(self, tool: Any) -> Own:
+    def _unwrap(self, tool: Any) -> Wrapped:
         """What is inside a function or a tool that the agent already has."""
 
 

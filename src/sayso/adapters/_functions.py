@@ -19,7 +19,7 @@ _FRAMEWORKS = (
 
 
 @dataclass(frozen=True)
-class Own:
+class Wrapped:
     """A function, and what the framework's tool object added to it."""
 
     call: Callable[..., Any]
@@ -33,7 +33,7 @@ class Own:
 
 def declare_write(
     toolset: Toolset,
-    own: Own,
+    wrapped: Wrapped,
     *,
     readback: Callable[..., Any] | None = None,
     adds: Callable[..., Any] | None = None,
@@ -42,7 +42,7 @@ def declare_write(
     read: Callable[..., Any] | None = None,
     **options: Any,
 ) -> Offer:
-    call, name = _plain(own, options)
+    call, name = _plain(wrapped, options)
     ways = [each for each in (readback, adds, sets, removes) if each]
     if len(ways) > 1 or not (ways or options.get("blind")):
         raise ConfigError(
@@ -60,13 +60,13 @@ def declare_write(
         declared.sets(*([sets] if isinstance(sets, str | Mapping) else sets), read=read)
     elif removes:
         declared.removes(read)
-    return _offer(toolset, name, own)
+    return _offer(toolset, name, wrapped)
 
 
-def declare_read(toolset: Toolset, own: Own, **options: Any) -> Offer:
-    call, name = _plain(own, options)
+def declare_read(toolset: Toolset, wrapped: Wrapped, **options: Any) -> Offer:
+    call, name = _plain(wrapped, options)
     toolset.read(name=name, **options)(call)
-    return _offer(toolset, name, own)
+    return _offer(toolset, name, wrapped)
 
 
 def unsupported(name: str, what: str, advice: str) -> ConfigError:
@@ -74,14 +74,14 @@ def unsupported(name: str, what: str, advice: str) -> ConfigError:
     return ConfigError(f"{name} has {what}, which the gate would not apply. {advice}")
 
 
-def _plain(own: Own, options: dict[str, Any]) -> tuple[Callable[..., Any], str]:
+def _plain(wrapped: Wrapped, options: dict[str, Any]) -> tuple[Callable[..., Any], str]:
     """The function as the gate must see it, and its name. The user's own is left as it is."""
-    function = Function.of(call := own.call)
+    function = Function.of(call := wrapped.call)
     if inspect.isgeneratorfunction(call) or inspect.isasyncgenfunction(call):
         raise ConfigError(f"{function.place}: a tool returns once; it cannot be a generator.")
     for name in function.names:
         hint = function.hints.get(name)
-        if name not in own.without and (name == "tool_context" or _is_injected(hint)):
+        if name not in wrapped.without and (name == "tool_context" or _is_injected(hint)):
             raise ConfigError(
                 f"{function.place}: {name} comes from the agent's framework, and the gate may run"
                 " this when the agent is gone. Take `ctx: sayso.Attempt` or `sayso.Context` for"
@@ -95,17 +95,17 @@ def _plain(own: Own, options: dict[str, Any]) -> tuple[Callable[..., Any], str]:
         return call(**arguments)
 
     plain: Any = functools.wraps(call)(later if function.is_async else now)
-    hints = {name: hint for name, hint in own.hints.items() if name in function.names}
+    hints = {name: hint for name, hint in wrapped.hints.items() if name in function.names}
     parameters = inspect.signature(call).parameters.values()
     kept = [
         it.replace(default=it.empty, kind=it.KEYWORD_ONLY) if it.name in hints else it
         for it in parameters
-        if it.name not in own.without
+        if it.name not in wrapped.without
     ]
     plain.__signature__ = inspect.Signature(sorted(kept, key=lambda it: it.kind))
     plain.__annotations__ = {**function.hints, **hints}
-    plain.__doc__ = own.description or call.__doc__
-    return plain, options.pop("name", None) or own.name or call.__name__
+    plain.__doc__ = wrapped.description or call.__doc__
+    return plain, options.pop("name", None) or wrapped.name or call.__name__
 
 
 def _is_injected(hint: Any) -> bool:
@@ -113,8 +113,8 @@ def _is_injected(hint: Any) -> bool:
     return module.startswith(_FRAMEWORKS) or any(map(_is_injected, typing.get_args(hint)))
 
 
-def _offer(toolset: Toolset, name: str, own: Own) -> Offer:
-    declared, theirs = toolset._declarations[name], own.schema.get("properties", {})
+def _offer(toolset: Toolset, name: str, wrapped: Wrapped) -> Offer:
+    declared, theirs = toolset._declarations[name], wrapped.schema.get("properties", {})
     schema = declared.arguments.schema
     properties = {
         name: it | {"description": said}

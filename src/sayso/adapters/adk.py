@@ -6,7 +6,7 @@ from typing import Any
 from sayso.adapters._calls import Offer, StillWaiting, Waiting
 from sayso.adapters._core import Core, marked, unmarked
 from sayso.adapters._extras import needs
-from sayso.adapters._functions import Own, unsupported
+from sayso.adapters._functions import Wrapped, unsupported
 from sayso.values.errors import ConfigError
 from sayso.wire import answers
 
@@ -44,12 +44,12 @@ class Gated(Core[BaseTool]):
     def _tool(self, offer: Offer, **kept: Any) -> BaseTool:
         return _Tool(self, offer)
 
-    def _own(self, tool: Any) -> Own:
+    def _unwrap(self, tool: Any) -> Wrapped:
         if isinstance(tool, FunctionTool):
-            return Own(tool.func, tool.name, tool.description)
+            return Wrapped(tool.func, tool.name, tool.description)
         if isinstance(tool, BaseTool):
             raise unsupported(tool.name, "its own run_async", "Wrap the function that it calls.")
-        return Own(tool)
+        return Wrapped(tool)
 
 
 class _Tool(BaseTool):
@@ -64,7 +64,7 @@ class _Tool(BaseTool):
         )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
-        answer, waiting = await self._gated._hear(self._offer, args, _place(tool_context))
+        answer, waiting = await self._gated._ask(self._offer, args, _call_key(tool_context))
         if waiting and tool_context.tool_confirmation:
             # ADK takes any response to a resumed call as its last, and would never ask again.
             raise StillWaiting._of(waiting)
@@ -76,7 +76,7 @@ class _Tool(BaseTool):
         return answer.data
 
 
-def _place(context: ToolContext) -> tuple[object, ...] | None:
+def _call_key(context: ToolContext) -> tuple[object, ...] | None:
     for event in reversed(context.session.events):
         if any(call.id == context.function_call_id for call in event.get_function_calls()):
             return event.id, context.function_call_id

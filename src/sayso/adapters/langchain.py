@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 
 from sayso.adapters._calls import Offer, Waiting
-from sayso.adapters._core import Core, Heard, marked, unmarked
+from sayso.adapters._core import Core, Reply, marked, unmarked
 from sayso.adapters._extras import needs
-from sayso.adapters._functions import Own, unsupported
+from sayso.adapters._functions import Wrapped, unsupported
 from sayso.client.blocking import finish
 from sayso.wire import answers
 
@@ -37,9 +37,9 @@ class Gated(Core[BaseTool]):
         tool._gated, tool._offer = self, offer
         return tool
 
-    def _own(self, tool: Any) -> Own:
+    def _unwrap(self, tool: Any) -> Wrapped:
         if not isinstance(tool, BaseTool):
-            return Own(tool)
+            return Wrapped(tool)
         if tool.response_format != "content":
             raise unsupported(tool.name, "an artifact", "Have it return its content alone.")
         hints, model = {}, tool.args_schema
@@ -57,7 +57,7 @@ class Gated(Core[BaseTool]):
             call = tool._run if type(tool)._arun is BaseTool._arun else tool._arun
         names = ("return_direct", "tags", "metadata", "callbacks", "extras")
         kept = {name: getattr(tool, name) for name in names}
-        return Own(call, tool.name, tool.description, {}, hints, ("run_manager",), kept)
+        return Wrapped(call, tool.name, tool.description, {}, hints, ("run_manager",), kept)
 
 
 class _Tool(BaseTool):
@@ -73,10 +73,12 @@ class _Tool(BaseTool):
         return (tool_input, tool_call_id), {}
 
     def _run(self, given: Any, call_id: str | None) -> str:
-        return _told(finish(self._gated._hear(self._offer, given, _place(call_id), blocks=True)))
+        return _text_or_pause(
+            finish(self._gated._ask(self._offer, given, _call_key(call_id), blocks=True))
+        )
 
     async def _arun(self, given: Any, call_id: str | None) -> str:
-        return _told(await self._gated._hear(self._offer, given, _place(call_id)))
+        return _text_or_pause(await self._gated._ask(self._offer, given, _call_key(call_id)))
 
 
 def _task() -> str | None:
@@ -84,13 +86,13 @@ def _task() -> str | None:
     return ensure_config().get("configurable", {}).get("checkpoint_ns")
 
 
-def _place(call_id: str | None) -> tuple[object, ...] | None:
+def _call_key(call_id: str | None) -> tuple[object, ...] | None:
     return (_task(), call_id) if _task() else None
 
 
-def _told(heard: Heard) -> str:
-    while heard.waiting and _task():
-        interrupt(marked(heard.waiting))  # returns once for each earlier resume, then raises
-    if heard.answer.is_error:
-        raise ToolException(heard.answer.text)
-    return heard.answer.text
+def _text_or_pause(reply: Reply) -> str:
+    while reply.waiting and _task():
+        interrupt(marked(reply.waiting))  # returns once for each earlier resume, then raises
+    if reply.answer.is_error:
+        raise ToolException(reply.answer.text)
+    return reply.answer.text

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sayso.adapters._calls import Offer, StillWaiting, Waiting
 from sayso.adapters._core import Core
 from sayso.adapters._extras import needs
-from sayso.adapters._functions import Own, unsupported
+from sayso.adapters._functions import Wrapped, unsupported
 from sayso.client.blocking import finish
 from sayso.tools.functions import place_of
 from sayso.wire import answers
@@ -47,15 +47,15 @@ class Gated(Core[FunctionTool]):
     async def _waiting(self, result: Any, *, blocks: bool) -> list[Waiting]:
         found = []
         for item, offer in self._ours(result):
-            given, place = _parsed(item.arguments), [item.call_id]
-            heard = await self._hear(offer, given, place, blocks=blocks, wait=0)
-            found.append(Waiting._of(offer.name, heard.answer))
+            given, call_key = _parsed(item.arguments), [item.call_id]
+            reply = await self._ask(offer, given, call_key, blocks=blocks, wait=0)
+            found.append(Waiting._of(offer.name, reply.answer))
         return found
 
     async def _wake(self, state: S, *, blocks: bool) -> S:
         for item, offer in self._ours(state):
-            heard = await self._hear(offer, _parsed(item.arguments), [item.call_id], blocks=blocks)
-            if not heard.waiting:
+            reply = await self._ask(offer, _parsed(item.arguments), [item.call_id], blocks=blocks)
+            if not reply.waiting:
                 state.approve(item)
         return state
 
@@ -65,10 +65,10 @@ class Gated(Core[FunctionTool]):
 
     def _tool(self, offer: Offer, **kept: Any) -> FunctionTool:
         async def waits(context: object, given: dict[str, Any], call_id: str) -> bool:
-            return (await self._hear(offer, given, [call_id])).waiting is not None
+            return (await self._ask(offer, given, [call_id])).waiting is not None
 
         async def call(context: ToolContext[Any], text: str) -> str:
-            answer, waiting = await self._hear(offer, _parsed(text), [context.tool_call_id])
+            answer, waiting = await self._ask(offer, _parsed(text), [context.tool_call_id])
             if waiting:  # someone approved the interruption; an output would end the call
                 raise _StillWaiting._of(waiting)
             return answer.text
@@ -80,7 +80,7 @@ class Gated(Core[FunctionTool]):
             **kept,
         )
 
-    def _own(self, tool: Any) -> Own:
+    def _unwrap(self, tool: Any) -> Wrapped:
         if not isinstance(tool, FunctionTool):
             place_of(tool)  # raises unless it is a function
             tool = function_tool(tool, strict_mode=False)
@@ -92,7 +92,7 @@ class Gated(Core[FunctionTool]):
             raise unsupported(tool.name, "its own on_invoke_tool", advice)
         names = ("is_enabled", "tool_output_guardrails", "defer_loading")
         kept = {name: getattr(tool, name) for name in names}
-        return Own(call, tool.name, tool.description, tool.params_json_schema, kept=kept)
+        return Wrapped(call, tool.name, tool.description, tool.params_json_schema, kept=kept)
 
 
 def _parsed(text: str | None) -> object:

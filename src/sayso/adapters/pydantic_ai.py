@@ -6,7 +6,7 @@ from typing import Any
 from sayso.adapters._calls import Offer, Waiting
 from sayso.adapters._core import Core, marked, unmarked
 from sayso.adapters._extras import needs
-from sayso.adapters._functions import Own, unsupported
+from sayso.adapters._functions import Wrapped, unsupported
 from sayso.tools.functions import place_of
 from sayso.values.errors import InvalidInput
 from sayso.wire import answers
@@ -46,12 +46,12 @@ class Gated(Core[Tool[Any]]):
 
     def _tool(self, offer: Offer, **kept: Any) -> Tool[Any]:
         async def call(ctx: RunContext[Any], /, **given: Any) -> dict[str, Any]:
-            heard = await self._hear(offer, given, _place(ctx))
-            if heard.waiting:
-                raise ApprovalRequired(marked(heard.waiting))
-            if heard.answer.is_error:
-                raise ToolFailed(heard.answer.text)  # a retry would end the run at its second use
-            return heard.answer.data
+            reply = await self._ask(offer, given, _call_key(ctx))
+            if reply.waiting:
+                raise ApprovalRequired(marked(reply.waiting))
+            if reply.answer.is_error:
+                raise ToolFailed(reply.answer.text)  # a retry would end the run at its second use
+            return reply.answer.data
 
         schema = answers.schema(offer)
         tool = Tool.from_schema(call, offer.name, offer.description, schema, takes_ctx=True)
@@ -60,7 +60,7 @@ class Gated(Core[Tool[Any]]):
             setattr(tool, name, value)
         return tool
 
-    def _own(self, tool: Any) -> Own:
+    def _unwrap(self, tool: Any) -> Wrapped:
         if not isinstance(tool, Tool):
             place_of(tool)  # raises unless it is a function
             tool = Tool(tool)
@@ -70,10 +70,10 @@ class Gated(Core[Tool[Any]]):
         names = ("prepare", "sequential", "metadata", "defer_loading")
         kept = {name: getattr(tool, name) for name in names}
         schema = tool.function_schema.json_schema
-        return Own(tool.function, tool.name, tool.description, schema, kept=kept)
+        return Wrapped(tool.function, tool.name, tool.description, schema, kept=kept)
 
 
-def _place(ctx: RunContext[Any]) -> tuple[object, ...] | None:
+def _call_key(ctx: RunContext[Any]) -> tuple[object, ...] | None:
     for message in reversed(ctx.messages):
         for call in message.tool_calls if isinstance(message, ModelResponse) else ():
             if call.tool_call_id == ctx.tool_call_id:

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from sayso.approvals.decide import too_late
+from sayso.approvals.decide import too_late, with_comment
 from sayso.db.base import Tx
 from sayso.identity import credentials, visibility
 from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
@@ -11,7 +11,7 @@ from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.kernel.operations import Operation, Send, Standing
 from sayso.kernel.principals import Identity, Principal
 from sayso.node import follow
-from sayso.node.runtime import Engine
+from sayso.node.runtime import Engine, no_such_operation
 from sayso.queries import views
 from sayso.restore import forgotten
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
@@ -36,12 +36,13 @@ async def cancel(
             raise Forbidden("Its caller, initiator or owner may cancel it. A reviewer rejects it.")
         if op.state not in UNSENT:
             raise too_late(op)
-        why = reason("cancelled", _sentence(f"{who.caller.name} cancelled it", request), CALLER)
+        message = with_comment(f"{who.caller.name} cancelled it", request.comment)
+        why = reason("cancelled", message, CALLER)
         move(tx, engine, op, State.REFUSED, why, actor=who.caller.name)
         return op
 
     op = await engine.find(request.id)
-    # One that is about to be sent is stopped at once, or the send could come first.
+    # A ready write is cancelled without searching the source first, or it might be sent meanwhile.
     if op.state is not State.READY and visibility.may_see(engine, identity, op):
         await forgotten.look_before_stop(engine, op)
     return views.operation(await engine.change(op, withdraw))
@@ -56,7 +57,8 @@ async def take_over(
             raise Forbidden("Its initiator, its reviewers or its owner may take it over.")
         if op.state not in UNSENT:
             raise too_late(op)
-        message = _sentence(f"{person.name} took it over, and the gate will not send it", request)
+        start = f"{person.name} took it over, and the gate will not send it"
+        message = with_comment(start, request.comment)
         why = reason("done_by_hand", message, owner, next_step=_by_hand(engine, op, person.name))
         # It counts as applied, so that a retry does not make the change a second time.
         move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="applied")
@@ -71,10 +73,6 @@ async def take_over(
 def _by_hand(engine: Engine, op: Operation, name: str) -> str:
     tool = engine.tools.get(op.tool)
     return f"{name} finishes it by hand. {(tool and tool.manual) or ''}".strip()
-
-
-def _sentence(start: str, request: requests.Closure) -> str:
-    return f"{start}: {request.comment}" if request.comment else f"{start}."
 
 
 async def resolve(
@@ -100,26 +98,26 @@ async def resolve(
             raise Conflict(message, code="in_flight")
         return person
 
-    def check(tx: Tx) -> tuple[Operation, list[Send], float]:
-        current = operations_sql.get(tx, stored.id)
-        finder(tx, current)
-        return current, current.sends, tx.now
+    def check(tx: Tx) -> tuple[Operation, float]:
+        if not (op := operations_sql.find(tx, request.id)):
+            raise no_such_operation()
+        finder(tx, op)
+        return op, tx.now
 
     def record(tx: Tx, op: Operation) -> Operation:
         person = finder(tx, op)
-        if len(op.sends) != len(sends):
+        if len(op.sends) != len(checked.sends):
             raise Conflict("The gate has just sent it again. Look again.", code="in_flight")
         op.lease_until = None
         _record_finding(tx, engine, op, person.name, request)
         return op
 
-    stored = await engine.find(request.id)
-    op, sends, now = await engine.store.read(check)
+    checked, now = await engine.store.read(check)
     if not request.applied:
         if request.next_by:  # nobody will be asked before it is made again
-            await asyncio.sleep(_lag_left(sends, now))
-        await _require_absence(engine, op, sends, now)
-    return views.operation(await engine.change(op, record))
+            await asyncio.sleep(_lag_left(checked.sends, now))
+        await _require_absence(engine, checked, now)
+    return views.operation(await engine.change(checked, record))
 
 
 def _lag_left(sends: list[Send], now: float) -> float:
@@ -128,19 +126,19 @@ def _lag_left(sends: list[Send], now: float) -> float:
     return min(max(ended_at + USUAL_LAG_SECONDS - now, 0.0), USUAL_LAG_SECONDS)
 
 
-async def _require_absence(engine: Engine, op: Operation, sends: list[Send], now: float) -> None:
+async def _require_absence(engine: Engine, op: Operation, now: float) -> None:
     """What the person saw may be out of date. A source that cannot be read leaves it to them."""
     tool, content = engine.tools.get(op.tool), op.content
     if not (tool and tool.readback and content):
         return
-    found = await readback.find(engine, tool, content, sends, op.evidence)
+    found = await readback.find(engine, tool, content, op.sends, op.evidence)
     expected = readback.expected(tool, content)
     # An effect with other values is not this change. One that is there twice is.
     is_shown = found.basis != "respelt" and any(
         each.status != "failed" and not expected.differences(each) for each in found.effects
     )
     if is_shown:
-        look = Look(op.state, sends, now, found)
+        look = Look(op.state, op.sends, now, found)
         await engine.change(op, partial(confirm.settle, engine=engine, look=look))
         how = "taken and not finished" if found.verdict == "pending" else "made"
         message = f"The source system shows this change as {how}. Do not make it again."

@@ -1,7 +1,6 @@
 """People approve, reject, edit, and take an approval back."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
@@ -17,12 +16,15 @@ from sayso.node.runtime import Engine, outcome_of
 from sayso.queries import views
 from sayso.restore import forgotten
 from sayso.values import documents
+from sayso.values.documents import Document
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, INITIATOR, reason
 from sayso.wire import replies, requests
 from sayso.writes import claim, facts, operations_sql, path, submit, trail_sql, waiting
 from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import move
+
+_Act = Callable[[Tx, Operation, Principal], None]
 
 
 async def decide(
@@ -34,33 +36,44 @@ async def decide(
     via: str | None = None,
 ) -> replies.Operation:
     """With `grounds`, it must also still wait for the reasons that were on screen."""
-    channel = {"via": via} if via else {}
 
-    def vote(tx: Tx, op: Operation) -> tuple[Operation, bool]:
-        person = visibility.person_acting(tx, engine, identity, op)
-        if op.state not in UNSENT or waiting.end_if_void(tx, engine, op):
-            return op, False
+    def vote(tx: Tx, op: Operation, person: Principal) -> None:
         _check_digest(op, request.digest)
         if grounds not in (None, grounds_of(op)):
             raise Conflict("It waits for another reason now. Look again.", code="stale_digest")
-        if via and request.verdict == "approve" and concerns.is_restored(op):
+        channel = {"via": via} if via else {}
+        if request.verdict != "approve":
+            _reject(tx, engine, op, person, request.comment, channel)
+        elif via and concerns.is_restored(op):
             message = "The gate was restored. Approve it in the inbox, beside what the source has."
             raise Conflict(message, code="restored")
-        act = _approve if request.verdict == "approve" else _reject
-        act(tx, engine, op, person, request, channel)
-        if request.verdict == "approve":
+        else:
+            _approve(tx, engine, op, person, request.comment, channel)
             token_uses_sql.note(tx, identity.token_id, op.id)
-        return op, True
 
-    op, counted = await engine.change(await _on_this_build(engine, identity, request.id), vote)
-    if not counted:
-        raise too_late(op)  # outside the transaction, so that an expiry stays recorded
+    op = await _on_this_build(engine, identity, request.id)
+    op = await _while_unsent(engine, identity, op, vote)
     sending = engine.taken_up.get(op.id) if op.state is State.READY else None
     return views.operation(await follow.as_asked(engine, op, request.wait, sending))
 
 
+async def _while_unsent(engine: Engine, identity: Identity, op: Operation, act: _Act) -> Operation:
+    """Commit a person's act, unless the operation has been sent, has ended or has expired."""
+
+    def body(tx: Tx, op: Operation) -> tuple[Operation, bool]:
+        person = visibility.person_acting(tx, engine, identity, op)
+        if is_in_time := op.state in UNSENT and not waiting.end_if_void(tx, engine, op):
+            act(tx, op, person)
+        return op, is_in_time
+
+    op, is_in_time = await engine.change(op, body)
+    if not is_in_time:
+        raise too_late(op)  # outside the transaction, so that an expiry stays recorded
+    return op
+
+
 def grounds_of(op: Operation) -> str:
-    """The digest stays the same when, say, an operation comes back as a possible duplicate."""
+    """A digest of why it waits. Its own digest stays the same when that changes."""
     said = [each and each.message for each in (op.requirement, op.concern)]
     return documents.digest(repr([op.changed_at, *said]).encode())
 
@@ -68,10 +81,7 @@ def grounds_of(op: Operation) -> str:
 async def withdraw(engine: Engine, identity: Identity, request: requests.One) -> replies.Operation:
     """It holds the claim's locks, so the approval is either withdrawn or spent, and never both."""
 
-    def take_back(tx: Tx, op: Operation) -> tuple[Operation, bool]:
-        person = visibility.person_acting(tx, engine, identity, op)
-        if op.state not in UNSENT or waiting.end_if_void(tx, engine, op):
-            return op, False
+    def take_back(tx: Tx, op: Operation, person: Principal) -> None:
         if not has_approved(tx, op, person):
             raise Conflict("You have no approval of it to withdraw.", code="not_approved")
         trail_sql.withdraw_approvals(tx, op.id, person.name)
@@ -80,12 +90,9 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
         if op.state is not State.HELD and op.tool in engine.tools:
             waiting.count_votes(tx, engine, op)
             forgotten.keep_looking(tx, engine, op)
-        return op, True
 
-    op, withdrawn = await engine.change(await engine.find(request.id), take_back)
-    if not withdrawn:
-        raise too_late(op)
-    return views.operation(op)
+    op = await engine.find(request.id)
+    return views.operation(await _while_unsent(engine, identity, op, take_back))
 
 
 def has_approved(tx: Tx, op: Operation, person: Principal) -> bool:
@@ -94,7 +101,7 @@ def has_approved(tx: Tx, op: Operation, person: Principal) -> bool:
 
 
 async def _on_this_build(engine: Engine, identity: Identity, operation_id: str) -> Operation:
-    """A node with an older build may have proposed it after this one took stock."""
+    """Propose it afresh if a node with an older build stored it after this one started."""
     op = await engine.find(operation_id)
     tool = engine.tools.get(op.tool)
     is_stale = tool and op.content and op.content.build != tool.build
@@ -116,12 +123,7 @@ def _check_digest(op: Operation, digest: str) -> None:
 
 
 def _approve(
-    tx: Tx,
-    engine: Engine,
-    op: Operation,
-    person: Principal,
-    request: requests.Decision,
-    channel: Mapping[str, str],
+    tx: Tx, engine: Engine, op: Operation, person: Principal, comment: str | None, via: Document
 ) -> None:
     cluster.require_current(tx, engine)
     tool = engine.tools.get(op.tool)
@@ -144,10 +146,10 @@ def _approve(
         )
         raise Conflict(message, code="already_approved")
     until = tx.now + need.valid_seconds
-    approval = Approval("person", person.name, role, op.digest, request.comment, tx.now, until)
+    approval = Approval("person", person.name, role, op.digest, comment, tx.now, until)
     trail_sql.add_approval(tx, op.id, approval)
-    detail = {"digest": op.digest, "role": role, **audit_sql.naming(statement=request.comment)}
-    audit_sql.record(tx, op.tenant, person.name, "approved", op.id, **detail, **channel)
+    detail = {"digest": op.digest, "role": role, **audit_sql.naming(statement=comment)}
+    audit_sql.record(tx, op.tenant, person.name, "approved", op.id, **detail, **via)
     people = {**votes.people, person.name: person}
     votes = count(op, op.concern, [*votes.approvals, approval], people)
     waiting.count_votes(tx, engine, op, decision._replace(votes=votes))
@@ -155,18 +157,16 @@ def _approve(
 
 
 def _reject(
-    tx: Tx,
-    engine: Engine,
-    op: Operation,
-    person: Principal,
-    request: requests.Decision,
-    channel: Mapping[str, str],
+    tx: Tx, engine: Engine, op: Operation, person: Principal, comment: str | None, via: Document
 ) -> None:
     check_eligible(person, seats_of(engine, op), facts.votes_on(tx, op))
-    message = f"{person.name} rejected it" + (f": {request.comment}" if request.comment else ".")
-    why = reason("rejected", message, CALLER)
-    detail: dict[str, Any] = {"digest": op.digest, **channel}
+    why = reason("rejected", with_comment(f"{person.name} rejected it", comment), CALLER)
+    detail = {"digest": op.digest, **via}
     move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="rejected", **detail)
+
+
+def with_comment(start: str, comment: str | None) -> str:
+    return f"{start}: {comment}" if comment else f"{start}."
 
 
 def seats_of(engine: Engine, op: Operation) -> review.Seats:

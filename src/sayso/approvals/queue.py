@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from sayso.approvals import decide, queue_sql
-from sayso.approvals.queue_sql import Place
+from sayso.approvals.queue_sql import Position
 from sayso.db.base import Tx
 from sayso.kernel.operations import FOREVER, Operation
 from sayso.kernel.principals import Identity, Principal
@@ -61,19 +60,19 @@ def summary(engine: Engine, op: Operation) -> Summary:
 
 
 async def waiting(engine: Engine, identity: Identity, wanted: Wanted) -> Queue:
-    person, start = identity.caller, _place(wanted.cursor)
+    person, start = identity.caller, _position(wanted.cursor)
     if len(wanted.search) > _LONGEST_SEARCH:
         raise InvalidInput(f"Search for {_LONGEST_SEARCH} characters at most.")
 
     def read(tx: Tx) -> Queue:
         items: list[Item] = []
         last, has_more = start, False
-        for index, place in enumerate(islice(_scan(tx, person, wanted, start), _MOST_SCANNED + 1)):
-            item = _item(tx, engine, person, operations_sql.get(tx, place.operation_id))
+        for index, position in enumerate(_scan(tx, person, wanted, start)):
+            item = _item(tx, engine, person, operations_sql.get(tx, position.operation_id))
             if has_more := index == _MOST_SCANNED or bool(item and len(items) == PAGE_SIZE):
                 break
             items += [item] if item else []
-            last = place
+            last = position
         approved = [
             operations_sql.get(tx, i) for i in queue_sql.approved_by(tx, person, _MOST_APPROVED)
         ]
@@ -88,18 +87,18 @@ async def waiting(engine: Engine, identity: Identity, wanted: Wanted) -> Queue:
     return await engine.store.read(read)
 
 
-def _place(cursor: str) -> Place:
+def _position(cursor: str) -> Position:
     time, _, operation_id = storable(cursor or "0").partition("~")
     try:
         if math.isfinite(float(time)):
-            return Place(float(time), operation_id)
+            return Position(float(time), operation_id)
     except ValueError:
         pass
     raise InvalidInput("That link is not to a page of the queue.")
 
 
-def _scan(tx: Tx, person: Principal, wanted: Wanted, start: Place) -> Iterator[Place]:
-    after, size = max(start, Place(tx.now, "")), PAGE_SIZE + 1
+def _scan(tx: Tx, person: Principal, wanted: Wanted, start: Position) -> Iterator[Position]:
+    after, size = max(start, Position(tx.now, "")), PAGE_SIZE + 1
     until = tx.now + wanted.within_seconds if wanted.within_seconds else FOREVER
     tool, terms = storable(wanted.tool), storable(wanted.search).split()
     while True:
@@ -113,13 +112,13 @@ def _scan(tx: Tx, person: Principal, wanted: Wanted, start: Place) -> Iterator[P
 
 
 def _item(tx: Tx, engine: Engine, person: Principal, op: Operation) -> Item | None:
-    cast, need = facts.votes_on(tx, op), op.requirement
-    if not (need and listings.can_decide(person, op, cast, tx.now)):
+    votes, need = facts.votes_on(tx, op), op.requirement
+    if not (need and listings.can_decide(person, op, votes, tx.now)):
         return None
     return Item(
         views.operation(op),
         views.sentence(engine, op),
-        cast.missing(need, tx.now),
+        votes.missing(need, tx.now),
         sum(need.seats.values()),
         provenance.in_full(need.message, op.origins),
         [views.shown(replies.Origin, each) for each in op.origins],

@@ -1,4 +1,4 @@
-"""What waits for whom. It only finds candidates: the engine says who may decide."""
+"""What waits for whom. It only finds candidates: the kernel says who may decide."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,14 +11,15 @@ from sayso.values import texts
 from sayso.values.reasons import INITIATOR
 
 
-class Place(NamedTuple):
-    """What expires first comes first."""
+class Position(NamedTuple):
+    """Where an operation stands in the queue. What expires first comes first."""
 
     expires_at: float
     operation_id: str
 
 
 def keep_up(tx: Tx, op: Operation) -> None:
+    """Rewrite its rows in the queue: one for each role that it waits for."""
     if op.requirement is None:
         return
     tx.run("DELETE FROM queue WHERE operation_id = ?", op.id)
@@ -46,10 +47,10 @@ def candidates(
     *,
     tool: str | None,
     terms: Sequence[str],
-    after: Place,
+    after: Position,
     until: float,
     size: int,
-) -> list[Place]:
+) -> list[Position]:
     """One walk along the index for each role, so that other people's queues cost nothing."""
     where = (
         "tenant = ? AND seat = ? AND (expires_at, operation_id) > (?, ?) AND expires_at <= ?"
@@ -63,7 +64,7 @@ def candidates(
         " ORDER BY expires_at, operation_id LIMIT ?"
     )
     found = {
-        Place(*row)
+        Position(*row)
         for seat in (*person.roles, _own(person.name))
         for row in tx.rows(query, person.tenant, seat, *values)
     }

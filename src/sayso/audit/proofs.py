@@ -53,10 +53,8 @@ async def public_keys(engine: Engine) -> proofs.AuditKeys:
     try:
         known, warning = (await sealing.signer(engine)).known, None
     except NotSealing as error:
-        known, warning = (
-            sealing.public_keys(await engine.store.read(seals_sql.progress)),
-            error.message,
-        )
+        progress = await engine.store.read(seals_sql.progress)
+        known, warning = sealing.public_keys(progress), error.message
         if not known:
             raise
     return proofs.AuditKeys(keys=[str(key) for key in known], warning=warning)
@@ -88,10 +86,9 @@ def _head(tx: Tx, tenant: str) -> tuple[str, Checkpoint]:
 async def lines_of(engine: Engine, tenant: str, request: proofs.LinesRequest) -> proofs.AuditLines:
     """As the entries are now. If one was changed, the export shows how, and does not verify."""
     numbers = range(request.start, request.start + request.limit)
+    span = await engine.store.read(lambda tx: seals_sql.span(tx, tenant, numbers))
     found, damaged = [], []
-    for number, sealed, row in await engine.store.read(
-        lambda tx: seals_sql.span(tx, tenant, numbers)
-    ):
+    for number, sealed, row in span:
         found.append(exports.line(number, row) if row else _DAMAGED % number)
         if merkle.leaf(found[-1].encode()) != sealed:
             damaged.append(number)

@@ -242,10 +242,9 @@ def _accept(
     **detail: Any,
 ) -> None:
     """One that does not count is for development only, and replaces none that does."""
-    if counts:
-        builds_sql.accept_build(tx, tool.name, tool.build, engine.release, person)
-    elif builds_sql.acceptance(tx, tool.name, tool.build, engine.release) is None:
-        builds_sql.accept_build(tx, tool.name, tool.build, engine.release, None)
+    build = (tool.name, tool.build, engine.release)
+    if counts or builds_sql.acceptance(tx, *build) is None:
+        builds_sql.accept_build(tx, *build, person if counts else None)
     audit_sql.record(tx, engine.home, person, "build_accepted", **_build(engine, tool), **detail)
 
 

@@ -1,13 +1,12 @@
 """Which builds of which tools are accepted, and by whom."""
 
-from sayso.db.base import Tx
+from sayso.db.base import Row, Tx
 
 
-def acceptance(tx: Tx, tool: str, build: str, release: str) -> tuple[str | None] | None:
+def acceptance(tx: Tx, tool: str, build: str, release: str) -> Row | None:
     """Who accepted the build, if it is accepted. The name is None where nobody looked."""
     query = "SELECT accepted_by FROM builds WHERE tool = ? AND build = ? AND release_label = ?"
-    row = tx.row(query, tool, build, release)
-    return (row[0],) if row else None
+    return tx.row(query, tool, build, release)
 
 
 def accept_build(tx: Tx, tool: str, build: str, release: str, person: str | None) -> None:

@@ -23,11 +23,9 @@ async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) ->
         if actor.kind == "agent":
             raise Forbidden("An agent may not throw a halt.")
         tool, tenant = _tool_in(engine, request), _tenant_in(engine, actor, request)
-        agent = (
-            principals_sql.principal(tx, tenant, request.agent)
-            if tenant and request.agent
-            else None
-        )
+        agent = None
+        if tenant and request.agent:
+            agent = principals_sql.principal(tx, tenant, request.agent)
         owns_tool = tool is not None and actor.acts_as(tool.owner)
         owns_agent = agent is not None and (agent.tenant, agent.owner) == (actor.tenant, actor.name)
         if not (actor.is_admin or owns_tool or owns_agent):
@@ -41,13 +39,11 @@ async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) ->
         if request.agent and agent is None:
             raise InvalidInput(f"there is nobody named {request.agent}.", field="agent")
         new = Halt(
-            *(
-                new_id("halt", tx.now),
-                tenant,
-                tool.name if tool else None,
-                request.build,
-                request.agent,
-            ),
+            id=new_id("halt", tx.now),
+            tenant=tenant,
+            tool=tool.name if tool else None,
+            build=request.build,
+            agent=request.agent,
             reason=request.reason,
             thrown_by=actor.name,
             responsible=tool.owner if tool and owns_tool else ADMIN,
@@ -152,7 +148,7 @@ async def adopt(engine: Engine, policy: Policy) -> None:
     def body(tx: Tx) -> None:
         engine.policy = policy
         cluster.put_in_force(tx, engine)
-        cluster.attend(tx, engine)
+        cluster.count_in(tx, engine)
         cluster.record_rules(tx, engine)
         people.reconsider_held(tx, engine)
 

@@ -14,12 +14,12 @@ DATABASE = (
 NEW_DATABASE = "Set `database` to a new one, and run `sayso bootstrap NAME`."
 
 
-def is_the_demo_s(tx: Tx) -> bool:
+def is_demo_database(tx: Tx) -> bool:
     return all(principals_sql.principal(tx, tenant, name) for tenant, name in _CAST)
 
 
 def require_real_database(tx: Tx) -> None:
-    if is_the_demo_s(tx):
+    if is_demo_database(tx):
         refuse(f"{DATABASE} {NEW_DATABASE}")
 
 

@@ -4,14 +4,13 @@ import os
 import secrets
 import sqlite3
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sayso.db.base import Row, Store, Tx, marks
+from sayso.db.base import Row, Store, marks
 from sayso.db.files import sync_folder
 from sayso.db.migrate import migrate
 from sayso.db.sqlite import SqliteTx
@@ -41,22 +40,7 @@ def layout(format_number: int) -> Layout:
         }
 
 
-class Tables(ABC):
-    """A database, inside one transaction."""
-
-    tx: Tx
-
-    @abstractmethod
-    def has(self, table: str) -> bool: ...
-
-    @abstractmethod
-    def read(self, table: str, columns: Sequence[str]) -> Iterator[Row]: ...
-
-    @abstractmethod
-    def fill(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None: ...
-
-
-class _Sqlite(Tables):
+class _Sqlite:
     def __init__(self, connection: sqlite3.Connection) -> None:
         now = time.time() + Store.skew_seconds
         self._connection, self.tx = connection, SqliteTx(connection, now)
@@ -72,7 +56,7 @@ class _Sqlite(Tables):
         self._connection.executemany(insert, rows)
 
 
-class _Postgres(Tables):
+class _Postgres:
     def __init__(self, connection: "Connection") -> None:
         from sayso.db import postgres_tx
 
@@ -98,6 +82,9 @@ class _Postgres(Tables):
             if sequence:
                 after = f"COALESCE(MAX({column}), 0) + 1"
                 self.tx.run(f"SELECT setval(?, {after}, false) FROM {table}", sequence)
+
+
+Tables = _Sqlite | _Postgres  # a database, inside one transaction
 
 
 def snapshot(database: Path | str) -> AbstractContextManager[Tables]:

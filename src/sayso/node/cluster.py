@@ -72,7 +72,7 @@ def record_rules(tx: Tx, engine: Engine) -> None:
     audit_sql.record(tx, engine.home, None, "policy_loaded", **detail)
 
 
-def attend(tx: Tx, engine: Engine) -> None:
+def count_in(tx: Tx, engine: Engine) -> None:
     """If this node has the rules in force, count it among those that run them."""
     current = rules_sql.in_force(tx)
     if current and current.rules == engine.rules:
@@ -99,7 +99,7 @@ async def join(engine: Engine) -> None:
                 return None
         if put_in_force(tx, engine):
             record_rules(tx, engine)
-        attend(tx, engine)
+        count_in(tx, engine)
         return None
 
     if asked := await engine.store.write(enter, alone=True):

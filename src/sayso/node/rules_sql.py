@@ -12,9 +12,9 @@ class Rules(NamedTuple):
 
 class InForce(NamedTuple):
     rules: Rules
-    number: int
-    nodes: int
-    questioned: int
+    number: int  # goes up with each change of rules
+    nodes: int  # how many joined and have not left. One that crashed is still counted.
+    questioned: int  # 1 while a starting node waits for any of them to show that it is alive
 
 
 def in_force(tx: Tx) -> InForce | None:

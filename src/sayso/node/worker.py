@@ -52,12 +52,12 @@ class Worker:
             await engine.store.read(samples.require_real_database)
         await cluster.join(engine)
         await upgrade.complete_stored(engine)
-        notices = await engine.store.write(self._take_stock, alone=True)
+        notices = await engine.store.write(self._review_stored, alone=True)
         notices += await engine.store.read(reconcile.notices)
         for notice in (*notices, *engine.policy.warnings):
             log.warning("%s", notice)
         engine.take_up = partial(self._take_up, copy_context())
-        loops = (self._renew_leases, self._sweep, self._relay)
+        loops = (self._renew_leases, self._sweep, self._wake_waiters)
         self._loops = [asyncio.create_task(loop()) for loop in loops]
 
     async def stop(self) -> None:
@@ -87,7 +87,7 @@ class Worker:
         finally:
             await engine.store.close()
 
-    def _take_stock(self, tx: Tx) -> list[str]:
+    def _review_stored(self, tx: Tx) -> list[str]:
         engine = self._engine
         revocation.catch_up(tx, engine)
         schedule_sql.wake_all(tx, State.HELD)  # a restart is a common way to clear the cause
@@ -114,7 +114,7 @@ class Worker:
         else:
             engine.waiters.wake(topic)
 
-    async def _relay(self) -> None:
+    async def _wake_waiters(self) -> None:
         """Wake the waiters whose operations another process has moved."""
         engine = self._engine
         while await self._others_wrote.wait():
@@ -161,7 +161,7 @@ class Worker:
         current, due_in = await store.read(
             lambda tx: (rules_sql.in_force(tx), schedule_sql.next_due(tx, full))
         )
-        if not await self._keep_up(current) or due_in is None:
+        if not await self._has_rules_in_force(current) or due_in is None:
             return _IDLE_SECONDS
         if due_in > 0:
             return min(due_in, _IDLE_SECONDS)
@@ -181,12 +181,15 @@ class Worker:
         if not is_in_hand:
             scopes = [scope for scope, _ in admission.DUE_WORK.of(due.tenant, due.tool)]
             self._used.update(scopes)
-            task = self._engine.spawn(self._attend(due.id, scopes, loaded))
+            task = self._engine.spawn(self._work_on(due.id, scopes, loaded))
             if loaded:  # its approver waits for this task, and need not keep reading the row
                 self._engine.taken_up[due.id] = task
 
     def _take_up(self, own: Context, tx: Tx, op: Operation) -> bool:
-        """In the worker's own context, so that a tool inherits nothing of an approver's request."""
+        """If there is room, go on with a write that has just been approved once `tx` commits.
+
+        That runs in the worker's `own` context, so a tool inherits nothing of the approver's.
+        """
         due = Due(op.id, op.tenant, op.tool)
         if has_room := self._has_room(due):
             forgotten.note_server(tx, self._engine)
@@ -210,11 +213,11 @@ class Worker:
         """A share that was full is filled again once a quarter is free, and not one by one."""
         return 4 * self._used[scope] > 3 * admission.DUE_WORK.size(scope)
 
-    async def _keep_up(self, current: InForce | None) -> bool:
-        """Whether this node has the rules in force."""
+    async def _has_rules_in_force(self, current: InForce | None) -> bool:
+        """Also logs when that changes, and answers a starting node that asks who is alive."""
         engine = self._engine
         why = cluster.difference(engine, current)
-        if why and current and await self._catch_up(current):
+        if why and current and await self._reread_policy(current):
             why = None
         if why != self._stale_because:
             if why:
@@ -223,10 +226,10 @@ class Worker:
                 log.info("This node has the rules in force again.")
             self._stale_because, self._reread_at = why, self._reread_at if why else 0.0
         if current and not why and (current.questioned or current.number != engine.joined):
-            await engine.store.write(partial(cluster.attend, engine=engine))
+            await engine.store.write(partial(cluster.count_in, engine=engine))
         return why is None
 
-    async def _catch_up(self, current: InForce) -> bool:
+    async def _reread_policy(self, current: InForce) -> bool:
         """Another node was reloaded, and the same files may have reached this one."""
         engine, now = self._engine, asyncio.get_running_loop().time()
         if not self._reread or current.rules.code != engine.rules.code or now < self._reread_at:
@@ -235,13 +238,15 @@ class Worker:
         policy = await self._reread(current.rules.policy)
         if policy is None:
             return False
-        is_in_force: bool = await engine.store.write(partial(_follow, engine, policy), alone=True)
+        is_in_force: bool = await engine.store.write(
+            partial(_switch_policy, engine, policy), alone=True
+        )
         if is_in_force:
             self._reread_at = 0.0
             log.info("This node has read the policy that another put in force.")
         return is_in_force
 
-    async def _attend(
+    async def _work_on(
         self, operation_id: str, scopes: list[Scope], loaded: Loaded | None
     ) -> Operation | None:
         """Returns the operation as its last step stored it, where that is known."""
@@ -252,7 +257,7 @@ class Worker:
                 self._in_hand[operation_id] = False
                 latest = await _step(engine, operation_id, None)
         except Unavailable:
-            if engine.waiters.closed:
+            if engine.waiters.closed:  # so that another node need not wait for the lease
                 await engine.store.write(partial(_hand_back, engine, operation_id))
         finally:
             del self._in_hand[operation_id]
@@ -273,7 +278,7 @@ def _hand_back(engine: Engine, operation_id: str, tx: Tx) -> None:
     engine.announce_work(tx)
 
 
-def _follow(engine: Engine, policy: Policy, tx: Tx) -> bool:
+def _switch_policy(engine: Engine, policy: Policy, tx: Tx) -> bool:
     current = rules_sql.in_force(tx)
     if is_in_force := bool(current and current.rules.policy == policy.digest):
         engine.policy = policy

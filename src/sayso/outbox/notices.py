@@ -5,7 +5,7 @@ from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.outbox import outbox_sql
-from sayso.outbox.outbox_sql import Notice
+from sayso.outbox.outbox_sql import Notice, Stage
 
 
 def note(tx: Tx, engine: Engine, op: Operation, source: State | None, actor: str | None) -> None:
@@ -16,18 +16,19 @@ def note(tx: Tx, engine: Engine, op: Operation, source: State | None, actor: str
     may_pass = op.state is State.UNKNOWN or (
         op.state is State.HELD and op.reason is not None and op.reason.code == "source_unavailable"
     )
-    notice = Notice(op.id, op.state.value, op.changed_at, "first", tx.now)
-    outbox_sql.put_notice(tx, notice, tx.now + may_pass * engine.timing.grace_seconds)
-    engine.announce_news(tx)
+    _put(tx, engine, op, "first", engine.timing.grace_seconds if may_pass else 0)
 
 
 def note_found(tx: Tx, engine: Engine, op: Operation) -> None:
     """The source has a write that people took for unmade. They hear of it, whatever its state."""
     if engine.timing:
-        outbox_sql.put_notice(
-            tx, Notice(op.id, op.state.value, op.changed_at, "found", tx.now), tx.now
-        )
-        engine.announce_news(tx)
+        _put(tx, engine, op, "found", 0)
+
+
+def _put(tx: Tx, engine: Engine, op: Operation, stage: Stage, delay_seconds: float) -> None:
+    notice = Notice(op.id, op.state.value, op.changed_at, stage, tx.now)
+    outbox_sql.put_notice(tx, notice, tx.now + delay_seconds)
+    engine.announce_news(tx)
 
 
 def _is_news(op: Operation, source: State | None, actor: str | None) -> bool:

@@ -22,10 +22,10 @@ _MOST_NOTICES = 16  # in one transaction, which on SQLite is one that writes wai
 
 @dataclass(frozen=True, slots=True)
 class Recipient:
-    """A person on one channel, or a place that many read, such as a webhook.
+    """A person on one channel, or a shared address, such as a webhook.
 
-    A place hears what goes to its `role`, and sees what that role may see. Without one it hears
-    everything in its tenant that an administrator may see.
+    A shared address hears what goes to its `role`, and sees what that role may see. Without one it
+    hears everything in its tenant that an administrator may see.
     """
 
     channel: str
@@ -64,7 +64,7 @@ def _address(
         outbox_sql.add_message(tx, Message(new_id("msg"), to.channel, to.tenant, to.name, *about))
     if audience:
         tx.broadcast(NEWS_IS_DUE)
-    if not audience and notice.stage in ("first", "found"):
+    elif notice.stage in ("first", "found"):
         log.warning("%s is %s, and [notify] reaches nobody responsible for it.", op.id, op.state)
     _schedule_next(tx, engine.timing, op, notice)
 
@@ -75,15 +75,13 @@ def is_current(op: Operation, about: Notice | Message, now: float) -> bool:
 
 
 def _schedule_next(tx: Tx, timing: Timing, op: Operation, done: Notice) -> None:
+    escalate_at = _escalation_time(timing, op, done)
     if done.stage in ("first", "found") and (op.expires_at or op.is_in_doubt):
         half = (op.expires_at - done.raised_at) / 2 if op.expires_at else timing.remind_seconds
-        due_at = tx.now + min(timing.remind_seconds, half)
-        due_at = min(due_at, _escalation_time(timing, op, done))
+        due_at = min(tx.now + min(timing.remind_seconds, half), escalate_at)
         outbox_sql.put_notice(tx, done._replace(stage="reminder"), due_at)
     elif done.stage == "reminder" and op.expires_at:
-        outbox_sql.put_notice(
-            tx, done._replace(stage="escalation"), _escalation_time(timing, op, done)
-        )
+        outbox_sql.put_notice(tx, done._replace(stage="escalation"), escalate_at)
     else:
         outbox_sql.drop_notice(tx, op.id)
 
@@ -103,11 +101,11 @@ def _audience(
         for to, reader in _readers(tx, op.tenant, book).items()
         if visibility.may_see(engine, reader, op)
     }
-    cast = facts.votes_on(tx, op)
+    votes = facts.votes_on(tx, op)
 
     def named(responsible: str) -> list[Recipient]:
         if responsible in (CALLER, INITIATOR):
-            party = cast.people.get(op.caller if responsible == CALLER else op.initiator)
+            party = votes.people.get(op.caller if responsible == CALLER else op.initiator)
             name = party and (party.name if party.kind == "person" else party.owner)
             return [to for to in readers if to.is_person and to.name == name]
         return [to for to, it in readers.items() if _holds(to, it.caller, responsible)]
@@ -117,20 +115,19 @@ def _audience(
 
     owner = engine.owner_of(op)
     if op.state is State.PENDING and (need := op.requirement):
-        missing = cast.missing(need, tx.now)
+        missing = votes.missing(need, tx.now)
         asked = [
             to
             for to, it in readers.items()
-            if (cast.seat_for(it.caller, need, tx.now) if to.is_person else to.role in missing)
+            if (votes.seat_for(it.caller, need, tx.now) if to.is_person else to.role in missing)
         ]
     else:
         responsible = op.reason.responsible if op.reason else owner
         stand_ins = (INITIATOR, owner, ADMIN) if responsible == CALLER else (owner, ADMIN)
         asked = first_of(responsible, *stand_ins)
     if stage == "found":  # also whoever closed it, and may be making the change by hand
-        closers = {
-            each.actor for each in audit_sql.of_operations(tx, [op.id], ["refused", "resolved"])
-        }
+        closings = audit_sql.of_operations(tx, [op.id], ["refused", "resolved"])
+        closers = {each.actor for each in closings}
         asked += [to for to in readers if to.is_person and to.name in closers]
         asked += [to for each in (owner, INITIATOR, ADMIN) for to in named(each)]
     if stage == "escalation":
@@ -149,12 +146,12 @@ def _readers(tx: Tx, tenant: str, book: Sequence[Recipient]) -> dict[Recipient, 
     people = principals_sql.principals(tx, tenant, names) if names else {}
     readers = {}
     for to in book:
-        place = Principal(to.tenant, "", "service", frozenset({to.role or ADMIN}))
-        it = people.get(to.name) if to.is_person else place
+        shared = Principal(to.tenant, "", "service", frozenset({to.role or ADMIN}))
+        it = people.get(to.name) if to.is_person else shared
         if it and not it.disabled and (it.kind == "person" or not to.is_person):
-            # Else those who sign in only when they are called would never be called.
-            hopeful = replace(it, roles=it.roles | it.lapsed_roles)
-            readers[to] = Identity("", hopeful, it.name, tx.now)
+            # Roles from an expired sign-in count here: many sign in only when they are notified.
+            with_lapsed = replace(it, roles=it.roles | it.lapsed_roles)
+            readers[to] = Identity("", with_lapsed, it.name, tx.now)
     return readers
 
 
@@ -170,7 +167,7 @@ def reader(tx: Tx, engine: Engine, op: Operation, to: Recipient) -> tuple[Princi
     return it, visibility.may_see(engine, replace(who, caller=it), op)
 
 
-async def backlog(engine: Engine, identity: Identity, request: None = None) -> list[Backlog]:
+async def backlog(engine: Engine, identity: Identity) -> list[Backlog]:
     """For an administrator: the channels that are behind with their tenant's messages."""
     if not identity.caller.is_admin:
         return []

@@ -9,6 +9,7 @@ and begins a reconciliation.
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from sayso.audit import audit_sql
@@ -70,25 +71,24 @@ async def advance(engine: Engine, op: Operation, now: float) -> Operation | None
     seen = await _search_if_old(engine, op)
     if seen is None:
         return await waiting.advance(engine, op, now)
-    if seen.is_found:
-        await _count_as_sent(engine, op, seen)
-        return None
     is_unread = seen.shown.verdict == "unreadable"
     # A restart is no cause for suspicion, so one good reading since then is enough.
     is_unsure = is_unread and (concerns.is_restored(op) or op.id not in engine.past.cleared)
-    if _is_too_soon(engine, op, now, is_unsure):
-        await engine.change(op, lambda tx, op: _look_again(tx, engine, op, 1.0))
-        return None
-    if is_unsure:
+    if seen.is_found:
+        await _count_as_sent(engine, op, seen)
+    elif _is_too_soon(engine, op, now, is_unsure):
+        await engine.change(op, partial(_look_again, engine, 1.0))
+    elif is_unsure:
         cause = f"it may have been made already, and the readback failed: {seen.shown.detail}"
         await waiting.advance(engine, op, now, failure=cause)
         pause = max(backoff(now - engine.past.until, _LONGEST_PAUSE_SECONDS), SOURCE_RETRY_SECONDS)
-        await engine.change(op, lambda tx, op: _look_again(tx, engine, op, pause))
-        return None
-    tool = engine.tools[op.tool]
-    # Where the source keeps no operation id, only a person can tell whose change that is.
-    may_be_its_own = seen.has_lookalike and bool(tool.readback and tool.readback.reads_before)
-    return await waiting.advance(engine, op, now, already_there=may_be_its_own)
+        await engine.change(op, partial(_look_again, engine, pause))
+    else:
+        # Where the source keeps no operation id, only a person can tell whose change that is.
+        source = engine.tools[op.tool].readback
+        may_be_its_own = seen.has_lookalike and bool(source and source.reads_before)
+        return await waiting.advance(engine, op, now, already_there=may_be_its_own)
+    return None
 
 
 def _is_too_soon(engine: Engine, op: Operation, now: float, is_unsure: bool) -> bool:
@@ -105,16 +105,15 @@ def _is_too_soon(engine: Engine, op: Operation, now: float, is_unsure: bool) -> 
     return is_unsure and op.state is State.READY and waited < _PATIENCE_SECONDS
 
 
-def _look_again(tx: Tx, engine: Engine, op: Operation, seconds: float) -> None:
+def _look_again(engine: Engine, seconds: float, tx: Tx, op: Operation) -> None:
     if op.state in UNSENT:
         schedule_sql.set_due(tx, op.id, min(tx.now + seconds, op.due_at or FOREVER))
         engine.announce_work(tx)
 
 
 def keep_looking(tx: Tx, engine: Engine, op: Operation) -> None:
-    """After a person's act has rescheduled it, which may have dropped a look that was owed."""
-    is_owed = may_be_made(engine, op)
-    if op.state in (State.PENDING, State.HELD) and is_owed:
+    """A vote resets when the gate next looks at it. If it is yet to be searched for, look now."""
+    if op.state in (State.PENDING, State.HELD) and may_be_made(engine, op):
         schedule_sql.set_due(tx, op.id, tx.now)
         engine.announce_work(tx)
 
@@ -134,8 +133,8 @@ async def look_after_stop(engine: Engine, op: Operation) -> None:
     """For one that was refused in doubt, or that a person found not applied. It may yet turn up."""
     seen = await _search(engine, op)
     # A person who records a finding has weighed whatever else the source shows.
-    counts = ("present", "pending", *["differs"] * (op.state is State.REFUSED))
-    if seen.shown.verdict in counts:
+    verdict = seen.shown.verdict
+    if verdict in ("present", "pending") or (verdict == "differs" and op.state is State.REFUSED):
         await _count_as_sent(engine, op, seen)
         return
 
@@ -146,7 +145,7 @@ async def look_after_stop(engine: Engine, op: Operation) -> None:
         if seen.is_found:
             confirm.observe(tx, current, seen.shown, seen.reader)
         if age < _LOOKING_SECONDS:
-            is_read = seen.reader and seen.shown.verdict != "unreadable"
+            is_read = seen.reader and verdict != "unreadable"
             pause = max(age, 1.0) if is_read else backoff(age, _LONGEST_PAUSE_SECONDS)
             current.due_at = tx.now + pause
             engine.announce_work(tx)
@@ -185,17 +184,17 @@ async def _search(engine: Engine, op: Operation) -> Search:
     try:
         shown = await readback.effects(engine, tool, content, reader, of_all=True)
         expected = readback.expected(tool, content)
-        finding = evidence.compare(shown, op.id, expected, None)
-        if finding.effects:
+        compared = evidence.compare(shown, op.id, expected, None)
+        if compared.effects:
             # Some readbacks put the id that they are asked about on whatever they find.
             made_up = replace(content, operation=new_id("op"))
             echoed = await readback.effects(engine, tool, made_up, reader)
             if any(each.operation_id for each in echoed):
-                finding = Comparison("absent")
+                compared = Comparison("absent")
         is_alike = any(each.status != "failed" and not expected.differences(each) for each in shown)
     except sources.FAULTS as error:
         return Search(Comparison("unreadable", sources.describe(error)), reader)
-    return Search(finding, reader, is_alike and not tool.readback.is_state)
+    return Search(compared, reader, is_alike and not tool.readback.is_state)
 
 
 def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
@@ -203,15 +202,14 @@ def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
     tool, caller = engine.tools.get(op.tool), principals_sql.principal(tx, op.tenant, op.caller)
     if not (tool and tool.readback and op.content and caller):
         return None
-    question, rules = (
-        Question(op.content, op.proposal.snapshot, op.origins),
-        engine.policy.tools[op.tool],
-    )
-    verifier = facts.verifier_of(tx, engine, op)
+    question = Question(op.content, op.proposal.snapshot, op.origins)
+    rules, verifier = engine.policy.tools[op.tool], facts.verifier_of(tx, engine, op)
     return authorize.reader_of(engine.traits[op.tool], rules, question, caller, verifier)
 
 
 async def _count_as_sent(engine: Engine, op: Operation, seen: Search) -> None:
+    """The source has it, so give it the attempt that the database lost, and settle that."""
+
     def record(tx: Tx) -> None:
         current = operations_sql.get(tx, op.id)
         if current.claimed_at is None:

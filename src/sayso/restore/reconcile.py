@@ -107,19 +107,15 @@ async def end(
 def _status(tx: Tx, engine: Engine, viewer: Principal) -> replies.Reconciliation:
     in_force = halts_sql.halts(tx)
     current = concerns.reconciliation(in_force)
-    return replies.Reconciliation.model_validate(
-        {
-            "active": current is not None,
-            "reason": current and current.reason,
-            "restored_at": current and current.thrown_at,
-            "halts": [
-                it.id for it in in_force if (it.kind, it.thrown_by) == ("halt", restores_sql.BY)
-            ],
-            "waiting": restores_sql.count_unsent(
-                tx, None if viewer.tenant == engine.home else viewer.tenant
-            ),
-        }
-    )
+    tenant = None if viewer.tenant == engine.home else viewer.tenant
+    fields = {
+        "active": current is not None,
+        "reason": current and current.reason,
+        "restored_at": current and current.thrown_at,
+        "halts": [it.id for it in in_force if (it.kind, it.thrown_by) == ("halt", restores_sql.BY)],
+        "waiting": restores_sql.count_unsent(tx, tenant),
+    }
+    return replies.Reconciliation.model_validate(fields)
 
 
 def notices(tx: Tx) -> list[str]:

@@ -1,7 +1,7 @@
 """Mark a database as restored: it is halted, and doubts whatever it may have forgotten."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Literal
 
 from sayso.audit import audit_sql
 from sayso.controls import halts_sql
@@ -40,17 +40,15 @@ def mark(tx: Tx, home: str, halt_id: str, reconciliation_id: str) -> dict[str, o
     """For a transaction that overlaps with no other. Returns what was done."""
     until = datetime.fromtimestamp(last_entry_at(tx), UTC).isoformat(timespec="seconds")
     if earlier := concerns.reconciliation(halts_sql.halts(tx)):
-        forgotten = earlier.reason  # its gap is not closed yet, and began sooner
+        why = earlier.reason  # that restore is not reconciled yet, and forgot from an earlier time
         halts_sql.lift_halt(tx, earlier.id)
     else:
-        forgotten = f"The gate was restored, and has forgotten what it did after {until}."
-    halt = Halt(halt_id, None, None, None, None, forgotten, BY, ADMIN, tx.now, home)
-    halts_sql.add_halt(tx, halt)
-    halts_sql.add_halt(tx, replace(halt, id=reconciliation_id, kind="reconciliation"))
+        why = f"The gate was restored, and has forgotten what it did after {until}."
+    _throw(tx, home, halt_id, why, "halt")
+    _throw(tx, home, reconciliation_id, why, "reconciliation")
     doubted, grants = _doubt_open_writes(tx, FOREVER), _revoke_grants(tx)
     sessions = tx.run(f"UPDATE tokens {_REVOKE} AND purpose = 'session'", tx.now, tx.now).rowcount
-    for tenant in _tenants(tx, home):
-        audit_sql.record(tx, tenant, None, "restored", last_entry_at=until, halt=halt_id)
+    record_everywhere(tx, home, "restored", last_entry_at=until, halt=halt_id)
     return {
         "last_entry_at": until,
         "halt": halt_id,
@@ -65,13 +63,14 @@ def discover(tx: Tx, home: str, reconciliation_id: str, before: float) -> None:
 
     There is no halt: the evidence is one source's word, which must not stop every tenant's reads.
     """
-    why = WENT_BACK
-    it = Halt(reconciliation_id, None, None, None, None, why, BY, ADMIN, tx.now, home)
-    halts_sql.add_halt(tx, replace(it, kind="reconciliation"))
+    _throw(tx, home, reconciliation_id, WENT_BACK, "reconciliation")
     _doubt_open_writes(tx, before)
     _revoke_grants(tx)
-    for tenant in _tenants(tx, home):
-        audit_sql.record(tx, tenant, None, "restored", discovered=True)
+    record_everywhere(tx, home, "restored", discovered=True)
+
+
+def _throw(tx: Tx, home: str, name: str, why: str, kind: Literal["halt", "reconciliation"]) -> None:
+    halts_sql.add_halt(tx, Halt(name, None, None, None, None, why, BY, ADMIN, tx.now, home, kind))
 
 
 def _doubt_open_writes(tx: Tx, claimed_before: float) -> int:
@@ -101,9 +100,9 @@ def _tenants(tx: Tx, home: str) -> list[str]:
     return sorted({home, *(name for (name,) in tx.rows("SELECT DISTINCT tenant FROM principals"))})
 
 
-def record_everywhere(tx: Tx, home: str, event: str) -> None:
+def record_everywhere(tx: Tx, home: str, event: str, **detail: object) -> None:
     for tenant in _tenants(tx, home):
-        audit_sql.record(tx, tenant, None, event)
+        audit_sql.record(tx, tenant, None, event, **detail)
 
 
 def end(tx: Tx, it: Halt, person: str, comment: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sayso.audit import audit_sql
@@ -43,9 +44,7 @@ async def mint(
         seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
         grant = _bounded(engine, run, request, (kind, identity.caller.name), now, now + seconds)
         grant = replace(grant, operation_id=approved)
-        return await engine.store.write(
-            lambda tx: _store(tx, engine, identity, grant, None), [run.id]
-        )
+        return await engine.store.write(partial(_store, engine, identity, grant, None), [run.id])
 
 
 async def exchange(engine: Engine, identity: Identity, request: requests.Exchange) -> replies.Grant:
@@ -55,9 +54,8 @@ async def exchange(engine: Engine, identity: Identity, request: requests.Exchang
         signed.check_for(run, now)
         maker: tuple[Maker, str] = ("issuer", signed.issuer.name)
         grant = _bounded(engine, run, signed.claims, maker, now, signed.claims.exp)
-        return await engine.store.write(
-            lambda tx: _store(tx, engine, identity, grant, signed.fingerprint), [run.id]
-        )
+        store = partial(_store, engine, identity, grant, signed.fingerprint)
+        return await engine.store.write(store, [run.id])
 
 
 @asynccontextmanager
@@ -65,16 +63,15 @@ async def _refusals_recorded(engine: Engine, who: Identity, run_id: str) -> Asyn
     try:
         yield
     except SaysoError as error:
-        # The id is the caller's text, and the audit log keeps none but the gate's own.
-        def record(tx: Tx, code: str = error.code) -> None:
-            found = runs_sql.find(tx, run_id)
-            run = run_id if found and found.tenant == who.caller.tenant else None
-            audit_sql.record(
-                tx, who.caller.tenant, who.caller.name, "grant_refused", run=run, code=code
-            )
-
-        await engine.store.write(record)
+        await engine.store.write(partial(_record_refusal, who.caller, run_id, error.code))
         raise
+
+
+def _record_refusal(caller: Principal, run_id: str, code: str, tx: Tx) -> None:
+    # The id is the caller's text, so it enters the audit log only if it names a run of theirs.
+    found = runs_sql.find(tx, run_id)
+    run = run_id if found and found.tenant == caller.tenant else None
+    audit_sql.record(tx, caller.tenant, caller.name, "grant_refused", run=run, code=code)
 
 
 async def _look(engine: Engine, identity: Identity, run_id: str) -> tuple[Run, float]:
@@ -168,7 +165,7 @@ def _amounts(
 
 
 def _store(
-    tx: Tx, engine: Engine, identity: Identity, grant: Grant, exchanged: str | None
+    engine: Engine, identity: Identity, grant: Grant, exchanged: str | None, tx: Tx
 ) -> replies.Grant:
     actor, run = _open_run(tx, engine, identity, grant.run_id)
     backed = backing.load(tx, engine, grant, run.tenant)

@@ -16,16 +16,10 @@ from sayso.values.documents import key
 from sayso.values.errors import Forbidden, InvalidInput, Unavailable
 from sayso.wire import requests
 
-# Public-key algorithms only: with a shared secret, whoever can check a token can make one.
-ALGORITHMS = (
-    *("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
-    *("ES256", "ES384", "ES512", "EdDSA", "Ed25519"),
-)
 _KEPT_SECONDS = 300
 _RETRY_SECONDS = 10  # how often an unknown key may send the gate back to the issuer
 _FETCH_SECONDS = 10
 _CLOCK_SLACK_SECONDS = 60
-_LONGEST_TOKEN = 16_000
 
 Time = Annotated[float, Field(strict=False, allow_inf_nan=False)]
 
@@ -52,9 +46,8 @@ class Signed:
 
     def check_for(self, run: Run, now: float) -> None:
         claims = self.claims
-        if self.issuer.audience not in (
-            [claims.aud] if isinstance(claims.aud, str) else claims.aud
-        ):
+        audiences = [claims.aud] if isinstance(claims.aud, str) else claims.aud
+        if self.issuer.audience not in audiences:
             raise _refusal("is meant for another audience.", "wrong_audience")
         if not claims.nbf - _CLOCK_SLACK_SECONDS <= now < claims.exp:
             raise _refusal("has expired, or is not valid yet.", "token_expired")
@@ -68,30 +61,21 @@ def _refusal(message: str, code: str) -> Forbidden:
 
 
 async def verify(engine: Engine, token: str, now: float) -> Signed:
-    from joserfc import jws  # slow to import, and most gates have no issuer
+    from sayso.identity import jwts  # slow to import, and most gates have no issuer
 
-    registry = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
-    registry.max_header_length = _LONGEST_TOKEN  # some issuers put their certificates there
-    # The library answers odd input with all kinds of exceptions, whose messages may quote it.
     try:
-        if len(token) > _LONGEST_TOKEN:
-            raise ValueError
-        payload = documents.parse(jws.extract_compact(token.encode(), registry=registry).payload)
-        documents.check(payload)
+        payload = jwts.unverified(token)
         named = payload["iss"]
     except Exception:
-        message = f"is not a signed JWT, of {_LONGEST_TOKEN} characters at most, with an `iss`."
+        message = f"is not a signed JWT, of {jwts.LONGEST} characters at most, with an `iss`."
         raise InvalidInput(message, code="malformed_token", field="token") from None
     issuer = next((each for each in engine.policy.issuers.values() if each.issuer == named), None)
     if issuer is None:
         raise _refusal("is from an issuer that this gate does not know.", "unknown_issuer")
+    # The second time, the issuer may have a new key, even under an old name or none.
     for oldest_seconds in (_KEPT_SECONDS, _RETRY_SECONDS):
-        keys = await _keys(engine, issuer, now, oldest_seconds)
-        try:
-            jws.deserialize_compact(token, keys, registry=registry)
-        except Exception:
-            continue  # the issuer may have a new key, even under an old name or none
-        return Signed(issuer, _claims(payload))
+        if jwts.is_signed(token, await _keys(engine, issuer, now, oldest_seconds)):
+            return Signed(issuer, _claims(payload))
     raise _refusal(f"is not signed with a key of {issuer.name}.", "bad_signature")
 
 

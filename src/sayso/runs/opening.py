@@ -37,10 +37,8 @@ async def open_run(
         opener = who.caller
         if not (who.run or opener.kind == "person" or is_host(engine, opener)):
             raise Forbidden("Only a host, or the initiator in person, may open a run.")
-        if who.run:
-            agent = _helper(tx, opener, request.agent)
-        else:
-            agent = _party(tx, opener, request.agent, "agent")
+        name = request.agent
+        agent = _sub_agent(tx, opener, name) if who.run else _party(tx, opener, name, "agent")
         seconds = durations.seconds(request.valid_for) if request.valid_for else _USUAL_SECONDS
         run = Run(
             *(run_id, opener.tenant, agent.name, request.initiator or who.initiator),
@@ -104,11 +102,11 @@ def _party(tx: Tx, opener: Principal, name: str, field: str) -> Principal:
     return found
 
 
-def _helper(tx: Tx, opener: Principal, name: str) -> Principal:
+def _sub_agent(tx: Tx, opener: Principal, name: str) -> Principal:
     """One answer for a stranger and for nobody, so that an agent cannot find out who exists."""
     found = principals_sql.principal(tx, opener.tenant, name)
-    is_kin = found and (name == opener.name or (found.owner and found.owner == opener.owner))
-    if not (found and is_kin and found.kind == "agent" and not found.disabled):
+    is_allowed = found and (name == opener.name or (found.owner and found.owner == opener.owner))
+    if not (found and is_allowed and found.kind == "agent" and not found.disabled):
         raise Forbidden("An agent hands work only to itself, or to an agent with the same owner.")
     return found
 
@@ -128,10 +126,8 @@ def _within(tx: Tx, parent: Run, run: Run) -> Run:
         raise Forbidden("A sub-agent's run keeps the initiator, and the initiator's own request.")
     if wider := [name for name in run.scope or () if not parent.allows(name)]:
         raise Forbidden(f"{wider[0]} is outside this run's scope.", code="out_of_scope")
-    if (
-        len(parent.delegators) >= _DEEPEST
-        or len(runs_sql.family(tx, parent.root_id)) >= _LARGEST_FAMILY
-    ):
+    is_too_deep = len(parent.delegators) >= _DEEPEST
+    if is_too_deep or len(runs_sql.family(tx, parent.root_id)) >= _LARGEST_FAMILY:
         message = f"A run nests {_DEEPEST} deep, and holds {_LARGEST_FAMILY} runs, at most."
         raise Conflict(message, code="too_many_runs")
     return replace(

@@ -40,7 +40,7 @@ def examine(project: Project) -> Iterator[Diagnosis]:
                 yield ok("durability", f"SQLite {sqlite3.sqlite_version} syncs every commit.")
             else:
                 yield from _postgres(tx)
-            if not engine.development and samples.is_the_demo_s(tx):
+            if not engine.development and samples.is_demo_database(tx):
                 yield problem("environment", samples.DATABASE, samples.NEW_DATABASE)
             yield _rules(tx, engine)
             sound = "No tool is off." if engine.development else "No tool is off or undrilled."

@@ -20,7 +20,7 @@ _DONE = {
 }
 
 
-async def _page(visit: Visit, error: SaysoError | None = None, **more: Any) -> Response:
+async def show(visit: Visit, error: SaysoError | None = None, **more: Any) -> Response:
     values = {"issued": None, "failed": None, "done": _DONE.get(visit.field("done")), **more}
     return visit.page(
         "auth/account.html",
@@ -33,17 +33,13 @@ async def _page(visit: Visit, error: SaysoError | None = None, **more: Any) -> R
     )
 
 
-async def show(visit: Visit) -> Response:
-    return await _page(visit)
-
-
 async def change_password(visit: Visit) -> Response:
     try:
         secret = await visit.use(
             passwords.change, browsers.of(visit), visit.field("current"), local.new_password(visit)
         )
     except (InvalidInput, Throttled, Unavailable) as error:
-        return await _page(visit, error, failed="password")
+        return await show(visit, error, failed="password")
     return browsers.let_in(visit, secret, "/account?done=password")
 
 
@@ -61,8 +57,8 @@ async def issue_token(visit: Visit) -> Response:
             valid_for=visit.field("valid_for") or None,
         )
     except (InvalidInput, Forbidden) as error:
-        return await _page(visit, error, failed="token")
-    return await _page(visit, issued=issued)  # no redirect, which would put it in an address
+        return await show(visit, error, failed="token")
+    return await show(visit, issued=issued)  # no redirect, which would put it in an address
 
 
 async def revoke_token(visit: Visit) -> Response:

@@ -37,8 +37,9 @@ async def sign_in(visit: Visit) -> Response:
     return browsers.let_in(visit, secret, visit.field("next"))
 
 
-async def join_form(visit: Visit) -> Response:
-    return visit.page("auth/join.html", error=None, code="", shortest=passwords.SHORTEST)
+async def join_form(visit: Visit, error: SaysoError | None = None, code: str = "") -> Response:
+    values = {"error": error, "code": code, "shortest": passwords.SHORTEST}
+    return visit.page("auth/join.html", status=error.status if error else 200, **values)
 
 
 async def join(visit: Visit) -> Response:
@@ -48,8 +49,7 @@ async def join(visit: Visit) -> Response:
             lambda engine: passwords.join(engine, browsers.of(visit), code, new_password(visit))
         )
     except (InvalidInput, Forbidden, Conflict, Unavailable) as error:
-        values = {"error": error, "code": code, "shortest": passwords.SHORTEST}
-        return visit.page("auth/join.html", status=error.status, **values)
+        return await join_form(visit, error, code)
     return browsers.let_in(visit, secret, "/account?done=joined")
 
 

@@ -10,20 +10,19 @@ from urllib.parse import urlsplit
 import httpx2
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 from authlib.oidc.core import CodeIDToken
-from joserfc import jws, jwt
+from joserfc import jwt
 from joserfc.jwk import KeySet
 
+from sayso.identity import jwts
 from sayso.identity.accounts_sql import Trip
 from sayso.identity.federation import Vouched
 from sayso.node.runtime import log
-from sayso.runs import issuers
 from sayso.server.auth.settings import OidcSettings, private_url
 from sayso.values import documents
 from sayso.values.errors import Unavailable
 
 _WAIT_SECONDS = 20
 _CLOCK_SLACK_SECONDS = 60
-_LONGEST_HEADER = 16_000
 _LONGEST_SUBJECT = 255
 
 _tls = cache(httpx2.create_ssl_context)  # loading certificates is slow
@@ -53,9 +52,7 @@ async def redeem(oidc: OidcSettings, callback: str, code: str, trip: Trip) -> Vo
             code_verifier=trip.verifier,
         )
         keys = KeySet.import_key_set(await _get(client, metadata["jwks_uri"]))
-        registry = jws.JWSRegistry(algorithms=issuers.ALGORITHMS, strict_check_header=False)
-        registry.max_header_length = _LONGEST_HEADER
-        token = jwt.decode(reply["id_token"], keys, registry=registry)
+        token = jwt.decode(reply["id_token"], keys, registry=jwts.REGISTRY)
         expected = {"nonce": trip.nonce, "client_id": oidc.client_id}
         claims = CodeIDToken(
             token.claims,

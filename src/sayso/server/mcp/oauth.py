@@ -4,21 +4,19 @@ import asyncio
 import time
 from typing import Annotated, Any
 
-from joserfc import jws
 from joserfc.jwk import KeySet
 from pydantic import BaseModel, Field
 
+from sayso.identity import jwts
 from sayso.identity.delegation import Delegated
-from sayso.runs.issuers import ALGORITHMS, Time
+from sayso.runs.issuers import Time
 from sayso.server.auth import provider
 from sayso.server.mcp.settings import ANY_CLIENT, OAuthSettings
-from sayso.values import documents
 from sayso.values.errors import Forbidden, Unauthenticated, Unavailable
 
 _KEPT_SECONDS = 300
 _RETRY_SECONDS = 10  # how often a bad token, or a provider that is down, costs a request to it
 _CLOCK_SLACK_SECONDS = 60
-_LONGEST_TOKEN = 16_000
 
 Id = Annotated[str, Field(min_length=1, max_length=255)]
 
@@ -51,8 +49,6 @@ class Claims(BaseModel):
 class Verifier:
     def __init__(self, settings: OAuthSettings) -> None:
         self._settings = settings
-        self._registry = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
-        self._registry.max_header_length = _LONGEST_TOKEN
         self._fetching: asyncio.Task[None] | None = None
         self._keys: KeySet | None = None
         self._fetched_at = self._asked_at = float("-inf")
@@ -75,23 +71,15 @@ class Verifier:
     def _read(self, token: str) -> Claims:
         # The libraries answer odd input with all kinds of exceptions, whose messages may quote it.
         try:
-            if len(token) > _LONGEST_TOKEN:
-                raise ValueError
-            signed = jws.extract_compact(token.encode(), registry=self._registry)
-            documents.check(payload := documents.parse(signed.payload))
-            return Claims.model_validate(payload)
+            return Claims.model_validate(jwts.unverified(token))
         except Exception:
             message = "This is neither a token of the gate's nor a JWT with `iss`, `aud` and `exp`."
             raise Unauthenticated(message) from None
 
     async def _check_signature(self, token: str) -> None:
-        for oldest_seconds in (_KEPT_SECONDS, _RETRY_SECONDS):
-            keys = await self._current_keys(oldest_seconds)
-            try:
-                jws.deserialize_compact(token, keys, registry=self._registry)
-            except Exception:
-                continue  # the issuer may have a new key
-            return
+        for oldest_seconds in (_KEPT_SECONDS, _RETRY_SECONDS):  # the issuer may have a new key
+            if jwts.is_signed(token, await self._current_keys(oldest_seconds)):
+                return
         raise Unauthenticated("This token is not signed with a key of the issuer's.")
 
     async def _current_keys(self, oldest_seconds: float) -> KeySet:
