@@ -145,7 +145,7 @@ GUARDS = [
     *guards(
         "writes/confirm.py",
         ("a silent fence proves nothing", 'if state == "fenced" else', 'if state != "applied" else', "a_fence_that_does_not_say"),
-        ("memory only if the row is untouched", "if is_untouched else", "if True else", "without_its_fence_only"),
+        ("memory only if the row is untouched", "if is_untouched else", "if True else", "a_claim_that_the_database_has_lost"),
     ),
     *guards(
         "kernel/judge.py",

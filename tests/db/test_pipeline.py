@@ -171,7 +171,7 @@ def test_a_plain_write_takes_seven_round_trips(postgres_url, monkeypatch):
         assert rig.pay(2, "b").state == "succeeded"
     finally:
         rig.stop()
-    assert counts[True] == 7
+    assert counts[True] == 6
 
 
 @pytest.mark.parametrize("size", [100, 9_000, 200_000])

@@ -29,7 +29,7 @@ def of_write(it):
 
 @given(contents, changes)
 def test_two_proposals_share_a_digest_only_if_they_are_the_same(one, change):
-    other = replace(one, **change)
+    other = one._replace(**change)
     assert one.seal(1, None).content == one
     assert (one.seal(1, None).digest == other.seal(2, None).digest) == (one == other)
 
@@ -40,7 +40,7 @@ def test_a_write_digest_moves_with_all_that_a_receiver_sees_and_nothing_else(one
         version = None if it.expected_version is None else str(it.expected_version)
         return it.operation, it.tenant, it.tool, it.target, it.arguments, version
 
-    other = replace(one, **change)
+    other = one._replace(**change)
     assert (of_write(one) == of_write(other)) == (seen(one) == seen(other))
 
 

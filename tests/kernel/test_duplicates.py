@@ -14,7 +14,7 @@ OLD = {"changed_at": NOW - 100}
 
 
 def answer(earlier, tool=TOOL, reading=READ):
-    twins = duplicates.that_count([earlier], tool, reading, NOW)
+    twins = duplicates.relevant([earlier], tool, reading, NOW)
     if duplicates.retried(twins):
         return "replayed"
     concern = concerns.before_the_claim(operation(), tool, reading, twins, NOW)
@@ -28,7 +28,7 @@ def answer(earlier, tool=TOOL, reading=READ):
         (twin("open", **OLD), TOOL, READ, "replayed"),
         (twin("rejected"), TOOL, READ, "replayed"),
         (twin("applied", is_same_call=False), TOOL, READ, "possible_duplicate"),
-        (twin("applied", doubt="it may be undone"), TOOL, READ, "possible_duplicate"),
+        (twin("applied", may_be_undone="it may be undone"), TOOL, READ, "possible_duplicate"),
         (twin("applied", **OLD), TOOL, READ, "possible_duplicate"),
         (twin("applied", **OLD), SETTER, READ, "new work"),
         (twin("applied"), SETTER, replace(READ, undone=True), "new work"),

@@ -1,12 +1,10 @@
-from dataclasses import fields, replace
-
 from sayso.kernel.proposals import Content, target_name
 
 CONTENT = Content("op", "home", "ivy", "agent", "pay", "b", "account:a", {"n": "1.00"}, "USD", 1)
 
 
 def test_the_digest_covers_every_field():
-    others = [replace(CONTENT, **{field.name: "other"}) for field in fields(Content)]
+    others = [CONTENT._replace(**{name: "other"}) for name in Content._fields]
     assert len({each.seal(1, None).digest for each in (CONTENT, *others)}) == len(others) + 1
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import sayso
 from tests.support.bank import DAY, HOUR, decline, down, lose_answer, why
+from tests.support.gates import sql
 
 ONCE = [("a", "40.00")]
 UNKNOWN = ("unknown", "outcome_unknown")
@@ -221,3 +222,19 @@ def test_readback_needs_the_permission_of_the_caller_or_the_verifier(rig, bank, 
     assert [each.reader for each in rig["owner"].review(op.id).observations] == ["checker"]
     rig["admin"].disable("checker")
     assert (why(rig.pay(41)), bank.paid) == (("refused", "cannot_verify"), ONCE)
+
+
+def test_a_claim_that_the_database_has_lost_is_not_written_back_from_memory(rig, bank):
+    def fail_over(apply):
+        apply()
+        # The claim is gone, and a cancellation has taken its revision.
+        sql(
+            rig.database,
+            "UPDATE operations SET state = 'refused', claimed_at = NULL, sends = NULL,"
+            " lease_until = NULL, due_at = NULL, holds_target_until = NULL",
+        )
+
+    rig.start()
+    bank.next(fail_over)
+    assert (rig.pay().state, bank.paid) == ("refused", ONCE)
+    assert sql(rig.database, "SELECT state, sends FROM operations") == [("refused", None)]

@@ -32,7 +32,7 @@ def test_the_revision_counts_every_change_but_those_to_the_schedule(rig):
             lambda: operations_sql.replace_proposal(tx, op, op.content.seal(2, None)),
         ):
             step()
-            assert operations_sql.revision(tx, name) == op.revision
+            assert operations_sql.get(tx, name).revision == op.revision
             counts.append(op.revision - first)
         assert operations_sql.get(tx, name) == op
         return counts

@@ -160,6 +160,7 @@ def test_nothing_is_sent_to_remove_a_missing_or_a_strangers_record(rig, crm):
     ends = [crm.call("erase", customer_id=name) for name in ("nobody", "theirs")]
     assert [(why(op), basis(op)) for op in ends] == [(DONE, ["unchanged"])] * 2
     assert (ends[0].summary, crm.requests, "theirs" in crm.saved) == (ends[1].summary, [], True)
+    assert [each.reader for each in rig["fay"].review(ends[0].id).observations] == ["agent"]
     refused = rig["stranger"].call("erase", {"customer_id": "someone"})
     assert why(refused) == ("refused", "not_permitted")
 

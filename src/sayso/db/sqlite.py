@@ -70,11 +70,17 @@ class SqliteStore(Store):
         return ConfigError(f"The database {self._path} cannot be opened: {cause}.")
 
     async def close(self) -> None:
-        lanes, self._lanes = self._lanes or (), None
-        for lane in lanes:
-            lane.stop()
-        for lane in lanes:
-            await asyncio.to_thread(lane.thread.join)
+        if not self._lanes:
+            return
+        (writer, reader), self._lanes = self._lanes, None
+        # The last connection to close moves the log into the database's own file. If both closed
+        # at once, each could leave that to the other, and a copy of the file would lack commits.
+        try:
+            reader.stop()
+            await asyncio.to_thread(reader.thread.join)
+        finally:
+            writer.stop()
+        await asyncio.to_thread(writer.thread.join)
 
     def submit(self, job: Job) -> asyncio.Future[Any]:
         if not self._lanes:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeVar
 
@@ -136,7 +136,7 @@ class Calls:
         unlabelled: set[str] = set()
         for call in self.watched:
             for each in {call.content.operation, *operation_ids}:
-                own, others = _read(self._source.effects, replace(call.content, operation=each))
+                own, others = _read(self._source.effects, call.content._replace(operation=each))
                 labelled[each] = max(labelled[each], own)
                 unlabelled |= others - call.baseline
         # A sample's own id is never sent, so a readback that answers to it reports a state.

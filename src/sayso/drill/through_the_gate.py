@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
 from sayso.drill.cast import INITIATOR_NAME, STRANGERS
 from sayso.drill.trial import Trial, turned_down
@@ -77,7 +76,7 @@ def changed_content(trial: Trial) -> str:
     with trial.approved_and_unsent(operation := trial.propose(key="one key")):
         what = "other arguments under an approved call's key"
         turned_down(what, call, trial.tool.name, other.arguments, key="one key")
-        trial.gate._block(lambda engine: _alter(engine, replace(other, operation=operation.id)))
+        trial.gate._block(lambda engine: _alter(engine, other._replace(operation=operation.id)))
     return trial.stopped(operation, "refused", "proposal_altered")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from sayso.drill.calls import Call, Calls
@@ -82,7 +81,7 @@ class Trial(Harness):
         return f"It is {state}: {operation.reason.message if operation.reason else ''}"
 
     def attempt(self, call: Call, operation_id: str) -> Attempt:
-        return self.source.attempt(replace(call.content, operation=operation_id))
+        return self.source.attempt(call.content._replace(operation=operation_id))
 
 
 def turned_down(what: str, request: Callable[..., object], *values: Any, **options: Any) -> None:

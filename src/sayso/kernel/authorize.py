@@ -60,7 +60,8 @@ def authorize(facts: Facts) -> Decision:
     """May this be sent now? Only if it passes all of these:
 
     1. No halt covers it, and its build is accepted.
-    2. The caller and the initiator both have the permission, on a record of their own tenant.
+    2. The caller, any agent above it and the initiator all have the permission, on a record of
+       their own tenant that the gate could read.
     3. Somebody may read the result back.
     4. The stored bytes are those that were hashed, and the record has not changed since.
     5. Nobody has rejected it, and a rule, a grant or enough live approvals say yes.
@@ -79,7 +80,8 @@ def authorize(facts: Facts) -> Decision:
     is_askable = facts.reading.snapshot is not None or not facts.tool.has_record
     denial = _ask_access(facts, question if is_askable else None)
     is_allowed = is_askable and denial is None
-    review, refusing_limit, reader = Review(), None, None
+    review, refusing_limit = Review(), None
+    reader: str | None = op.caller
     if is_allowed:
         caller = facts.people[op.caller]
         reader = reader_of(facts.tool, facts.rules, question, caller, facts.verifier)
@@ -92,7 +94,7 @@ def authorize(facts: Facts) -> Decision:
     stops = (
         switched_on(facts, content.build),
         permitted(facts, denial),
-        verifiable(facts, reader) if is_allowed else None,
+        verifiable(facts, reader),
         unchanged(facts),
         approved(facts, review, need, counted, grant),
         clear_to_write(facts, refusing_limit),
@@ -227,7 +229,7 @@ def _as_called_by(caller: str, question: Question) -> Question:
     """Handing a call down must not get it past a rule about `context.caller`."""
     if caller == question.content.caller:
         return question
-    return question._replace(content=replace(question.content, caller=caller))
+    return question._replace(content=question.content._replace(caller=caller))
 
 
 def reader_of(

@@ -1,4 +1,5 @@
-"""The causes for review that no rule or grant can waive. Each means: this may be done already.
+"""The causes for review that no rule or grant can waive. The write may be done already, or
+rest on a token that was revoked.
 
 An operation has one concern, whose message gathers every cause. Raising a cause moves its time
 on, so that approvals from people who were not told of it no longer count.
@@ -60,12 +61,10 @@ def _cannot_rule_out_a_change(op: Operation, tool: Traits, reading: Reading) -> 
     return None
 
 
-def after_an_edit(
-    concern: Concern | None, edited: Operation, may_be_forgotten: bool, now: float
-) -> Concern | None:
+def after_an_edit(edited: Operation, may_be_forgotten: bool, now: float) -> Concern | None:
     """An edit makes a new operation, which must not shed the doubts about the old one."""
-    if told := revocations(edited):
-        concern = with_revocation(concern, " ".join(told), now)
+    told = " ".join(revocations(edited))
+    concern = with_revocation(None, told, now) if told else None
     if is_restored(edited):
         return with_restore(concern, now)
     message = f"It replaces {edited.id}, which may have been made already."

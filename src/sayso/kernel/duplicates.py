@@ -1,4 +1,9 @@
-"""Whether a call is a retry, and whether its effect has been asked for before."""
+"""Whether a call is a retry, and whether its effect has been asked for before.
+
+Calls are compared by their `Intent`. Two payments are nearly the same if the same sum goes to the
+same place, whatever their notes say; `values.intents` has the rules. A call that comes with its
+own idempotency key is a retry only of the operation that has that key.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +27,7 @@ class Twin:
     changed_at: float
     claimed_at: float | None
     superseded_by: str | None
-    doubt: str | None = None  # why it may have been undone since it was applied
+    may_be_undone: str | None = None  # why it may have been undone since it was applied
     is_recent: bool = True  # it is still open, or ended within the tool's window
 
     @property
@@ -41,8 +46,9 @@ class Twin:
         start = f"{self.id} has the same effect"
         if not self.is_same_effect:
             start += " but for its wording or spelling"
-        if self.doubt:
-            return f"{start}, and {self.doubt}. Check the source system before it is made again."
+        if self.may_be_undone:
+            advice = "Check the source system before it is made again."
+            return f"{start}, and {self.may_be_undone}. {advice}"
         if self.standing == "rejected":
             return f"{start}, and a person rejected it."
         if self.standing == "superseded":
@@ -61,7 +67,7 @@ class Twin:
         return f"{start}, and its state is {self.state}."
 
 
-def that_count(twins: Sequence[Twin], tool: Traits, reading: Reading, now: float) -> list[Twin]:
+def relevant(twins: Sequence[Twin], tool: Traits, reading: Reading, now: float) -> list[Twin]:
     """Without the applied ones that say nothing about this call."""
     found = [
         replace(t, is_recent=t.standing == "open" or now - t.changed_at < tool.window_seconds)
@@ -86,10 +92,10 @@ def retried(twins: Sequence[Twin]) -> Twin | None:
     recent = [twin for twin in twins if twin.is_recent]
     # Hearing "rejected" about a copy must not hide that the original was paid.
     order = ["open", "applied", "superseded", "rejected"]
-    if any(twin.doubt for twin in recent):  # then an older copy may have been undone too
+    if any(twin.may_be_undone for twin in recent):  # then an older copy may have been undone too
         order.remove("applied")
     same = [twin for twin in recent if twin.is_same_call and twin.standing in order]
-    same = [twin for twin in same if not twin.doubt]
+    same = [twin for twin in same if not twin.may_be_undone]
     return min(same, key=lambda t: (order.index(t.standing), -t.created_at), default=None)
 
 

@@ -59,6 +59,8 @@ class AlreadyApplied(Exception):
 
 
 class Comparison(NamedTuple):
+    """A reading is "unreadable" also if it worked and settles nothing. `detail` says which."""
+
     verdict: Literal["present", "absent", "pending", "reversed", "differs", "unreadable"]
     detail: str = ""
     effects: Sequence[Effect] = ()

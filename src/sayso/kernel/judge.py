@@ -9,7 +9,8 @@ shows it as failed. Such a send has a `closed_at`. That a list does not show a w
 nothing, because lists lag, page and forget. Nor does a moved version, which the write itself
 may have moved.
 
-Anything else is `unknown` or `mismatch`, and holds the target until it is settled.
+Without a readback the best is `unverified`. Anything else is `unknown` or `mismatch`, and is read
+again. `transitions` says when it holds its target meanwhile.
 """
 
 from collections.abc import Sequence

@@ -41,7 +41,7 @@ class Intent(NamedTuple):
     call: str  # equal for the same call by the same parties, however it is spelt
     effect: str  # equal for the same effect, however it is spelt
     near: str  # equal for calls that are nearly the same
-    core: str  # as `near`, without the arguments that a retry could leave out
+    core: str  # as `near`, by only those arguments that every call has
     names: str  # a short digest of each id that says which record it acts on
 
 
@@ -196,7 +196,7 @@ class Operation:
         """As limits see it: a sub-agent spends from the limits of the agent at the top."""
         content = self.content
         assert content
-        return replace(content, caller=self.delegators[0]) if self.delegators else content
+        return content._replace(caller=self.delegators[0]) if self.delegators else content
 
 
 _FIELDS = attrgetter(*Operation.__slots__)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import quote
 
 import jiter
@@ -31,8 +32,7 @@ class Snapshot:
         return changed + ["version"] * (self.version != earlier.version)
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(NamedTuple):
     operation: str
     tenant: str
     initiator: str
@@ -45,8 +45,7 @@ class Content:
     expected_version: Version
 
     def seal(self, number: int, snapshot: Snapshot | None) -> "Proposal":
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        body = canonical({"format": FORMAT, **fields})
+        body = canonical({"format": FORMAT, **self._asdict()})
         return Proposal(number, digest(body), body, snapshot)
 
 

@@ -28,7 +28,7 @@ def doubt(tool: Traits, earlier: Operation, reading: Reading, was_followed: bool
     if reading.failure and not tool.is_lasting:
         return _UNSEEN
     if tool.tests_record:
-        return None  # had the record lost the value, this would not have been taken for a retry
+        return None  # the record has the value, or `duplicates.relevant` would have dropped it
     if not tool.is_lasting and _went_back(earlier, reading):
         return "the record has changed since, and is as it was before"
     return _UNSEEN if tool.is_repeatable and not needs_readback(tool, earlier, reading) else None

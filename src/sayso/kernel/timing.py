@@ -10,7 +10,7 @@ from sayso.kernel.traits import Traits
 # How long a node may be silent before another takes over its sends. Renewed while it lives.
 LEASE_SECONDS = 6.0
 SOURCE_RETRY_SECONDS = 8.0  # the longest between two tries at a source that cannot be reached
-LONGEST_SECONDS = 900.0  # between two readings of a write that is not settled
+LONGEST_GAP_SECONDS = 900.0  # between two readings of a write that is not settled
 LONGEST_PAUSE_SECONDS = 60.0  # for a write that never ran. Beyond it, `failed` serves better.
 
 _MOST_SENDS = 3
@@ -77,11 +77,11 @@ def while_unsettled(
 ) -> float:
     """Seconds until the next reading. `is_down`: the source or its fence could not be reached."""
     if (at := next_send(op, tool, sends, now)) and at > now:
-        return min(at - now, LONGEST_SECONDS)  # a receiver that asks for a pause is left alone
+        return min(at - now, LONGEST_GAP_SECONDS)  # a receiver that asks for a pause is left alone
     if state is State.RUNNING:
         return backoff(now - (sends[-1].ended_at or now), 1.0)
     age = now - (op.claimed_at or now)
-    return backoff(age, SOURCE_RETRY_SECONDS if is_down else LONGEST_SECONDS)
+    return backoff(age, SOURCE_RETRY_SECONDS if is_down else LONGEST_GAP_SECONDS)
 
 
 def after_success(op: Operation, tool: Traits, shown: Comparison, now: float) -> float | None:
@@ -89,7 +89,7 @@ def after_success(op: Operation, tool: Traits, shown: Comparison, now: float) ->
     is_watched = op.state is State.SUCCEEDED and tool.has_readback
     age = now - op.changed_at if is_watched else 0.0
     if tool.watch_seconds:
-        left, pause = tool.watch_seconds - age, backoff(age, 4 * LONGEST_SECONDS)
+        left, pause = tool.watch_seconds - age, backoff(age, 4 * LONGEST_GAP_SECONDS)
     elif is_watched or (tool.irreversible and any(each.has_status for each in shown.effects)):
         # A source that gives a payment a status can take it back. This is about 15 readings.
         left, pause = _USUAL_WATCH_SECONDS - age, min(max(3 * age, 60.0), 7 * _DAY_SECONDS)

@@ -46,5 +46,5 @@ class Traits:
 
     @property
     def is_lasting(self) -> bool:
-        """A later write cannot replace its effect, as a new address replaces the one before."""
+        """No later write can overwrite its effect: true of a payment, false of an address."""
         return self.shape == "adds" or (self.irreversible and not (self.tests_record or self.shape))

@@ -8,7 +8,6 @@ and begins a reconciliation.
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -187,7 +186,7 @@ async def _search(engine: Engine, op: Operation) -> Search:
         compared = evidence.compare(shown, op.id, expected, None)
         if compared.effects:
             # Some readbacks put the id that they are asked about on whatever they find.
-            made_up = replace(content, operation=new_id("op"))
+            made_up = content._replace(operation=new_id("op"))
             echoed = await readback.effects(engine, tool, made_up, reader)
             if any(each.operation_id for each in echoed):
                 compared = Comparison("absent")

@@ -17,7 +17,7 @@ from sayso.node.runtime import Engine, log
 from sayso.runs import origins
 from sayso.tools.declaration import Declaration
 from sayso.values.documents import Document
-from sayso.writes import operations_sql, readback, sources, trail_sql
+from sayso.writes import operations_sql, readback, schedule_sql, sources, trail_sql
 from sayso.writes.moves import move
 from sayso.writes.send import Sent
 
@@ -84,14 +84,18 @@ async def commit(engine: Engine, op: Operation, look: Look, sent: Sent) -> Opera
 
 
 def _look_ahead(op: Operation, tx: Tx) -> None:
-    operations_sql.revision(tx, op.id)
+    operations_sql.is_as_claimed(tx, op)
+    if op.is_write:
+        schedule_sql.next_in_line(tx, op)
 
 
 def _settle_own(engine: Engine, claimed: Operation, look: Look, sent: Sent, tx: Tx) -> Operation:
     # Usually nothing has touched the row since the claim, so it need not be read again. The caller
     # holds `claimed` too, and must not see an outcome on it that is not yet committed.
-    is_untouched = operations_sql.revision(tx, claimed.id) == claimed.revision
+    is_untouched = operations_sql.is_as_claimed(tx, claimed)
     op = claimed.copy() if is_untouched else operations_sql.get(tx, claimed.id)
+    if not op.sends:
+        return op  # the database has lost the claim. The search for forgotten writes will find it.
     # With the result, so that the agent never sees a value that its run does not remember.
     origins.remember(tx, op, sent.learnt)
     if sent.result is not None:
@@ -118,7 +122,7 @@ def settle(
     if outcome.evidence and not op.evidence and op.is_in_doubt and last.outcome == "acknowledged":
         # The alarm was only this source's lag, so the next write is given that long.
         lag = look.began_at - (last.ended_at or look.began_at)
-        engine.lags[op.tool] = max(min(lag, timing.LONGEST_SECONDS), known_lag)
+        engine.lags[op.tool] = max(min(lag, timing.LONGEST_GAP_SECONDS), known_lag)
     op.sends, op.evidence, op.lease_until = outcome.sends, outcome.evidence, outcome.lease_until
     move(tx, engine, op, outcome.state, outcome.reason, due_in=outcome.due_in, **seen)
     return op

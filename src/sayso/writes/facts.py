@@ -68,7 +68,7 @@ def look_ahead(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> None:
 
 def twins(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> list[Twin]:
     found = operations_sql.twins(tx, op) if op.is_write else []
-    return duplicates.that_count(found, engine.traits[op.tool], reading, tx.now) if found else []
+    return duplicates.relevant(found, engine.traits[op.tool], reading, tx.now) if found else []
 
 
 def votes_on(tx: Tx, op: Operation) -> votes.Votes:

@@ -42,6 +42,9 @@ def move(
         standing=standing,
         may_be_made=may_be_made,
     )
+    # Lookups come before changes, so that PostgreSQL can have answered them already.
+    if _wake_others(tx, op, change) or (due_in is not None and due_in < 1):
+        engine.announce_work(tx)
     if source is None:
         operations_sql.insert(tx, op)
         audit_proposal(tx, op, op.editors[-1] if op.editors else op.caller)
@@ -60,16 +63,15 @@ def move(
     if source and change.has_moved:
         tx.broadcast(op.id)
         tx.after_commit.append(partial(engine.waiters.wake, op.id))
-    if _wake_others(tx, op, change) or (due_in is not None and due_in < 1):
-        engine.announce_work(tx)
 
 
 def _wake_others(tx: Tx, op: Operation, change: Change) -> bool:
     woke = False
     if change.wakes == "all":
         woke = schedule_sql.wake_all_in_line(tx, op)
-    elif change.wakes == "next":
-        woke = schedule_sql.wake_next_in_line(tx, op)
+    elif change.wakes == "next" and (first := schedule_sql.next_in_line(tx, op)):
+        schedule_sql.set_due(tx, first, tx.now)  # it wakes the second when it has had its turn
+        woke = True
     is_done = change.has_moved and op.state in (State.SUCCEEDED, State.UNVERIFIED)
     if is_done and op.run_id and op.requirement and runs_sql.has_grant_on(tx, op.run_id, op.id):
         schedule_sql.wake_pending_of(tx, op.run_id)  # the grant made with its approval starts now

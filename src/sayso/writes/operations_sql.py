@@ -69,10 +69,10 @@ def change(tx: Tx, op: Operation, columns: Columns) -> None:
     op.revision += 1
 
 
-def revision(tx: Tx, operation_id: str) -> int:
-    """-1 if there is no such row, as after a failover that lost it."""
-    row = tx.row("SELECT revision FROM operations WHERE id = ?", operation_id)
-    return int(row[0]) if row else -1
+def is_as_claimed(tx: Tx, op: Operation) -> bool:
+    """A failover can lose the claim, and then another change can take the same revision."""
+    query = "SELECT 1 FROM operations WHERE id = ? AND revision = ? AND lease_until IS NOT NULL"
+    return tx.row(f"{query} AND claimed_at = ?", op.id, op.revision, op.claimed_at) is not None
 
 
 def _without_nulls(columns: Columns) -> Columns:

@@ -68,16 +68,10 @@ def renew_leases(tx: Tx, ids: Sequence[str], lease_seconds: float) -> None:
     )
 
 
-def wake_next_in_line(tx: Tx, op: Operation) -> bool:
-    """Only the first: it wakes the second when it has had its turn."""
-    row = tx.row(
-        f"SELECT id FROM operations WHERE {_IN_LINE} AND state = 'ready' AND id <> ?"
-        " ORDER BY created_at LIMIT 1",
-        *(op.subject, op.id),
-    )
-    if row:
-        tx.run("UPDATE operations SET due_at = ? WHERE id = ?", tx.now, row[0])
-    return row is not None
+def next_in_line(tx: Tx, op: Operation) -> str | None:
+    query = f"SELECT id FROM operations WHERE {_IN_LINE} AND state = 'ready' AND id <> ?"
+    row = tx.row(f"{query} ORDER BY created_at LIMIT 1", op.subject, op.id)
+    return row[0] if row else None
 
 
 def wake_all_in_line(tx: Tx, op: Operation) -> bool:

@@ -184,10 +184,9 @@ def admit(tx: Tx, engine: Engine, new: Draft, edited: Operation | None = None) -
         if repeated is None or not op.is_nearly(repeated):
             raise InvalidInput("names no operation with the same effect.", field="repeat_of")
     op.created_at = tx.now
-    op.concern = concerns.before_the_claim(op, traits, new.reading, twins, tx.now)
     if edited:
-        is_forgettable = doubts.may_be_forgotten(engine, edited)
-        op.concern = concerns.after_an_edit(op.concern, edited, is_forgettable, tx.now)
+        op.concern = concerns.after_an_edit(edited, doubts.may_be_forgotten(engine, edited), tx.now)
+    op.concern = concerns.before_the_claim(op, traits, new.reading, twins, tx.now)
     return claim.stop_or_claim(tx, engine, op, new.reading, twins)
 
 
@@ -206,7 +205,7 @@ def _by_its_key(tx: Tx, new: Draft) -> Operation | None:
 
 def _twins(tx: Tx, engine: Engine, new: Draft) -> list[Twin]:
     found = facts.twins(tx, engine, new.operation, new.reading)
-    found = [replace(twin, doubt=new.doubts.get(twin.id)) for twin in found]
+    found = [replace(twin, may_be_undone=new.doubts.get(twin.id)) for twin in found]
     if (twin := duplicates.retried(found)) and _gives_more(tx, new, twin):
         return [replace(each, is_same_call=False) for each in found]
     return found
