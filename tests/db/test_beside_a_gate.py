@@ -44,7 +44,7 @@ def test_enrol_does_not_upgrade_the_database_under_a_running_gate(database):
 def test_a_restore_in_place_does_not_upgrade_it_either(postgres_url):
     with Desk(postgres_url).gate, newer_release():
         with pytest.raises(sayso.ConfigError, match="earlier Sayso is running"):
-            backups.mark_restored(backups.Place(postgres_url, "default"))
+            backups.mark_restored(backups.GateDatabase(postgres_url, "default"))
         assert (format_of(postgres_url), sql(postgres_url, "SELECT * FROM halts")) == (FORMAT, [])
 
 

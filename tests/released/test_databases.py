@@ -147,6 +147,6 @@ def verified(client, kept):
 
 
 def test_a_released_backup_restores(dump, facts, database):
-    report = backups.restore(backups.Place(place(database), "default"), dump)
+    report = backups.restore(backups.GateDatabase(place(database), "default"), dump)
     counts = [report[key] for key in ("open_operations", "sessions_ended")]
     assert counts == [9, 1]

@@ -49,7 +49,7 @@ _RECOUNT_SECONDS = 1.0
 
 
 @dataclass(slots=True)
-class Place:
+class Slot:
     """Held until its block ends, or until the send that the block started has ended."""
 
     _held: list[asyncio.Semaphore]
@@ -89,7 +89,7 @@ class Load:
             return await self.admit(caller.tenant, f"{route.method} {route.path}")
         return nullcontext()
 
-    async def admit(self, tenant: str, tool: str) -> Place:
+    async def admit(self, tenant: str, tool: str) -> Slot:
         """Waits briefly for a place, and raises if there is none."""
         shares = self._lanes.get((tenant, tool))
         if shares is None:
@@ -101,9 +101,9 @@ class Load:
             return await self._queue(tenant, tool, shares)
         for share in shares:
             await share.acquire()
-        return Place(shares)
+        return Slot(shares)
 
-    async def _queue(self, tenant: str, tool: str, shares: list[asyncio.Semaphore]) -> Place:
+    async def _queue(self, tenant: str, tool: str, shares: list[asyncio.Semaphore]) -> Slot:
         queues = QUEUED.of(tenant, tool)
         for level, (key, most) in enumerate(queues):
             if self._queued[key] >= most:
@@ -117,13 +117,13 @@ class Load:
                     await share.acquire()
                     held.append(share)
         except BaseException as error:
-            Place(held).release()
+            Slot(held).release()
             if isinstance(error, TimeoutError):
                 raise _no_room(len(held), tool) from None
             raise
         finally:
             self._queued.subtract(keys)
-        return Place(held)
+        return Slot(held)
 
     @contextmanager
     def _waiting(self, tenant: str) -> Iterator[None]:

@@ -19,17 +19,17 @@ from sayso.values.errors import Conflict
 Report = dict[str, object]
 
 
-class Place(NamedTuple):
+class GateDatabase(NamedTuple):
     database: Path | str
     home: str
 
 
-def place_of(config: Path) -> Place:
+def place_of(config: Path) -> GateDatabase:
     with loading.settings_in(config) as (settings, folder, _):
-        return Place(loading._database(settings, folder), settings.tenant)
+        return GateDatabase(loading._database(settings, folder), settings.tenant)
 
 
-def back_up(place: Place, path: Path) -> Report:
+def back_up(place: GateDatabase, path: Path) -> Report:
     if path.exists():
         raise Conflict(f"{path} exists already. A backup replaces no file.", code="exists")
     with tables.new_file(path) as draft, tables.snapshot(place.database) as source:
@@ -46,14 +46,14 @@ def back_up(place: Place, path: Path) -> Report:
     }
 
 
-def restore(place: Place, path: Path) -> Report:
+def restore(place: GateDatabase, path: Path) -> Report:
     deque(dumps.read(path), maxlen=0)  # so that damage is reported as that, and not as its effects
     with tables.empty(place.database) as target:
         _load(target, dumps.read(path))
         return _mark(target.tx, place)
 
 
-def mark_restored(place: Place) -> Report:
+def mark_restored(place: GateDatabase) -> Report:
     if isinstance(place.database, str):  # a SQLite file that is in use cannot be had alone
         with tables.snapshot(place.database) as source:
             found = dumps.format_of(source)
@@ -72,7 +72,7 @@ async def _upgrade_if_unused(url: str) -> None:
         pass
 
 
-def move(place: Place, old: Path) -> Report:
+def move(place: GateDatabase, old: Path) -> Report:
     """The old file is closed to gates before the new database opens, so the two never both send."""
     with tables.empty(place.database) as target, tables.alone(old) as source:
         query = "DELETE FROM sayso_migrations WHERE number = ?"
@@ -93,5 +93,5 @@ def _load(target: tables.Tables, dumped: Iterator[Any]) -> None:
     target.tx.run("UPDATE rules SET nodes = 0, questioned = 0")  # none runs on this copy
 
 
-def _mark(tx: Tx, place: Place) -> Report:
+def _mark(tx: Tx, place: GateDatabase) -> Report:
     return restores_sql.mark(tx, place.home, new_id("halt", tx.now), new_id("restore", tx.now))

@@ -20,7 +20,7 @@ OF_AN_ATTEMPT = (*WHO, "ctx.operation_id", "ctx.expected_version", "ctx.currency
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Place:
+class Destination:
     """Where a value goes: what it may not hold there, and how it is written."""
 
     rule: str = ""
@@ -33,9 +33,9 @@ class Place:
         return text
 
 
-ANYWHERE = Place()
-IN_JSON = Place()  # the only place that can hold a list
-AS_HEADER = Place(
+ANYWHERE = Destination()
+IN_JSON = Destination()  # the only place that can hold a list
+AS_HEADER = Destination(
     "goes into a header, so it must be printable ASCII, with no space at either end",
     r"[^ -~]|\A | \Z",
 )
@@ -45,13 +45,15 @@ class Use(NamedTuple):
     """A placeholder. One that `stands_alone` is left out, with its key, when it has no value."""
 
     name: str
-    place: Place
+    place: Destination
     stands_alone: bool
     path: Path
 
 
 class Template:
-    def __init__(self, text: str, path: Path, inside: Place, alone: Place | None = None) -> None:
+    def __init__(
+        self, text: str, path: Path, inside: Destination, alone: Destination | None = None
+    ) -> None:
         try:
             parts = list(string.Formatter().parse(text))
             if any(spec or conversion or name == "" for _, name, spec, conversion in parts):

@@ -13,8 +13,8 @@ from sayso.connectors.declarative.settings import Path
 from sayso.connectors.declarative.templates import (
     ANYWHERE,
     AS_HEADER,
+    Destination,
     JsonTemplate,
-    Place,
     Template,
     Use,
     Values,
@@ -29,18 +29,18 @@ _CONTROL = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029"
 _REQUEST_LINE = re.compile(r"(GET|POST|PUT|PATCH|DELETE) (/(?!/)[\w{}/.~%!$&'()*+,;=:@-]*)", re.A)
 
 # Many servers decode %2F before they route, and some decode twice, so encoding is not enough.
-IN_PATH = Place(
+IN_PATH = Destination(
     "goes into a path, so it cannot be empty or only dots, or hold a slash, a backslash,"
     " a %XX escape or a control character",
     rf"\A[.\s]*(;|\Z)|[/\\\t\n{_CONTROL}]|%[0-9A-Fa-f]{{2}}",
     partial(quote, safe=""),
 )
 # The text around it has a syntax that only the receiver knows.
-INSIDE_A_VALUE = Place(
+INSIDE_A_VALUE = Destination(
     "goes inside a header or query value, so it must be ASCII letters, digits or . _ @ -",
     r"[^A-Za-z0-9._@-]|\A\Z",
 )
-IN_CONTENT_LINE = Place(
+IN_CONTENT_LINE = Destination(
     "goes into a calendar or contact, so it cannot hold a control character",
     f"[{_CONTROL}]",
     calendars.escape,
@@ -83,14 +83,14 @@ class RequestTemplate:
         return Message(self.method, target, headers, body)
 
     def _template(
-        self, text: str, path: Path, inside: Place, alone: Place | None = None
+        self, text: str, path: Path, inside: Destination, alone: Destination | None = None
     ) -> Template:
         template = Template(text, path, inside, alone)
         self.uses += template.uses
         return template
 
     def _table(
-        self, table: Mapping[str, Any], path: Path, inside: Place, alone: Place
+        self, table: Mapping[str, Any], path: Path, inside: Destination, alone: Destination
     ) -> dict[str, Template]:
         return {
             key: self._template(as_text(value), (*path, key), inside, alone)
