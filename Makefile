@@ -1,29 +1,42 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := $(BIN)/pytest -n auto
 
-QUICK := $(addprefix tests/,values kernel tools policy db writes approvals identity controls project)
-
-.PHONY: demo test quick lint bench bench-dojo chaos soak guards
+.PHONY: demo test test-slow test-all slow-suites programs lint style types
+.PHONY: bench bench-dojo chaos soak guards
 
 demo: .venv/.runtime
 	$(BIN)/sayso demo
 
-test: lint
-	scripts/install-test-programs
-	@# Where PYTHONDONTWRITEBYTECODE is set, every process that a test starts would compile it all.
-	$(BIN)/python -m compileall -q src bench tests/support
-	$(BIN)/pytest -n auto --maxprocesses 4
+# The tests start many processes, so bytecode must be kept. They import only a small part of
+# what is installed, so it is compiled when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
+test test-slow: export PIP_COMPILE := false
 
-quick: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow" -k "not postgres" $(QUICK)
+test: style
+	scripts/install-test-programs postgresql openssl
+	$(PYTEST) -m "not slow" $(OPTIONS)
+
+# What `test` leaves out. With -j2, the type check runs beside the tests.
+test-slow: types slow-suites
+
+test-all:
+	$(MAKE) test
+	$(MAKE) -j2 test-slow
+
+slow-suites: .venv/.dev programs
+	$(PYTEST) -m slow $(OPTIONS)
+
+programs:
+	scripts/install-test-programs
 
 bench: .venv/.bench
 	$(BIN)/python -m bench
 	$(BIN)/python -m bench.reads
 
 chaos: .venv/.runtime
-	scripts/install-test-programs
+	scripts/install-test-programs postgresql
 	$(BIN)/python -m bench.chaos $(OPTIONS)
 
 bench-dojo: .cache/dojo/.installed
@@ -35,11 +48,16 @@ soak: .venv/.runtime
 guards: .venv/.dev
 	$(BIN)/python scripts/remove_guards.py $(OPTIONS)
 
-lint: .venv/.dev
+lint: style types
+
+style: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It reads the agent frameworks' types, so it needs them installed.
+types: .venv/.dev
+	$(BIN)/mypy
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -48,9 +66,13 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	@touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[dev]"
+.venv/.test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e ".[test]"
 	@touch $@ .venv/.runtime
+
+.venv/.dev: .venv/.test
+	$(INSTALL) -e ".[dev]"
+	@touch $@
 
 # AgentDojo brings the SDKs of several model providers, so it stays out of .venv.
 .cache/dojo/.installed: pyproject.toml constraints.txt bench/dojo/constraints.txt

@@ -4,7 +4,6 @@ import socket
 import pytest
 
 from tests.adapters import harness
-from tests.support.shop import Shop
 
 os.environ.update(harness.QUIET)
 
@@ -32,13 +31,6 @@ def _nothing_reaches_the_network(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", checked_connect)
     yield
     assert tried == []
-
-
-@pytest.fixture
-def shop(tmp_path):
-    """On SQLite alone: an adapter never sees the database."""
-    with Shop(tmp_path / "demo") as shop:
-        yield shop
 
 
 @pytest.fixture(params=harness.FRAMEWORKS)

@@ -10,6 +10,8 @@ from tests.adapters.harness import Call, refund
 from tests.support import gates
 from tests.support.shop import together
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_model_is_offered_the_tools_and_can_mend_each_bad_call(shop, agent):
     it = agent(

@@ -12,7 +12,7 @@ import pytest
 import sayso
 from sayso.adapters import _extras
 from tests.adapters import harness
-from tests.support.shop import Shop, together
+from tests.support.shop import together
 
 REFUND = harness.refund("a", "200.00").arguments
 
@@ -22,18 +22,13 @@ def gated(shop):
     return harness.load("langchain").Gated(shop.url, shop.tokens["agent"], host=shop.tokens["host"])
 
 
-@pytest.fixture
-def either(tmp_path, database):
-    with Shop(tmp_path / "demo", database) as shop:
-        yield shop
-
-
 def latest(shop):
     return shop["reviewer"].review(shop["reviewer"].operations().items[0].id)
 
 
-def test_a_key_finds_its_run_again_and_only_on_the_same_terms(either):
-    host, terms = either["host"], {"initiator": "clerk", "key": "ticket-1"}
+@pytest.mark.both_databases
+def test_a_key_finds_its_run_again_and_only_on_the_same_terms(shop):
+    host, terms = shop["host"], {"initiator": "clerk", "key": "ticket-1"}
     whole = terms | {"request": "Refund it.", "scope": ["lookup_order"]}
     runs = together(*[lambda: host.open_run("agent", **whole)] * 6)
     again = host.open_run("agent", **terms)
@@ -42,41 +37,43 @@ def test_a_key_finds_its_run_again_and_only_on_the_same_terms(either):
     for other in ({"initiator": "reviewer"}, {"request": "Pay Eve."}, {"scope": ["issue_refund"]}):
         with pytest.raises(sayso.Conflict, match=f"has another {next(iter(other))}"):
             host.open_run("agent", **terms | other)
-    assert either["admin"].open_run("agent", key="ticket-1").id != again.id
+    assert shop["admin"].open_run("agent", key="ticket-1").id != again.id
     with pytest.raises(sayso.Forbidden):
-        either["agent"].open_run("agent", **terms)
+        shop["agent"].open_run("agent", **terms)
     host.close_run(again.id)
     with pytest.raises(sayso.Conflict, match="closed or has expired"):
         host.open_run("agent", **terms)
-    with pytest.raises(sayso.Unauthenticated), sayso.Client(either.url, runs[0].token) as agent:
+    with pytest.raises(sayso.Unauthenticated), sayso.Client(shop.url, runs[0].token) as agent:
         agent.me()
 
 
-def test_a_call_id_finds_its_operation_however_it_ended_and_a_new_one_is_a_retry(either):
-    calls = together(*[lambda: either.refund("200.00", call_id="a")] * 6)
+@pytest.mark.both_databases
+def test_a_call_id_finds_its_operation_however_it_ended_and_a_new_one_is_a_retry(shop):
+    calls = together(*[lambda: shop.refund("200.00", call_id="a")] * 6)
     (first,) = {each.id for each in calls}
-    retry = either.refund("200.00", call_id="b")
+    retry = shop.refund("200.00", call_id="b")
     assert (retry.id, retry.replayed, any(each.replayed for each in calls)) == (first, True, False)
-    assert either.refund("201.00", call_id="a").id != first
-    either["agent"].cancel(first)
-    assert either.refund("200.00", call_id="a").id == first
-    assert either.refund("200.00", call_id="c").state == "pending"
+    assert shop.refund("201.00", call_id="a").id != first
+    shop["agent"].cancel(first)
+    assert shop.refund("200.00", call_id="a").id == first
+    assert shop.refund("200.00", call_id="c").state == "pending"
     with pytest.raises(sayso.InvalidInput, match="call_id"):
-        either.refund("200.00", call_id="a", key="a")
+        shop.refund("200.00", call_id="a", key="a")
 
 
-def test_a_call_id_that_was_taken_for_a_retry_keeps_its_operation(either):
-    paid = either.refund("40.00", call_id="a")
-    lapsed = either.refund("200.00", "5002", call_id="a")
-    assert either.refund("40.00", call_id="b").id == paid.id
-    assert either.refund("200.00", "5002", call_id="b").id == lapsed.id
-    either["agent"].cancel(lapsed.id)
-    either.pass_time(25 * 3600)  # past the window in which a new id counts as a retry
-    late = either.refund("40.00", call_id="b")
-    assert (late.id, late.state, len(either.refunds())) == (paid.id, "succeeded", 1)
-    assert either.refund("200.00", "5002", call_id="b").id == lapsed.id
+def test_a_call_id_that_was_taken_for_a_retry_keeps_its_operation(shop):
+    paid = shop.refund("40.00", call_id="a")
+    lapsed = shop.refund("200.00", "5002", call_id="a")
+    assert shop.refund("40.00", call_id="b").id == paid.id
+    assert shop.refund("200.00", "5002", call_id="b").id == lapsed.id
+    shop["agent"].cancel(lapsed.id)
+    shop.pass_time(25 * 3600)  # past the window in which a new id counts as a retry
+    late = shop.refund("40.00", call_id="b")
+    assert (late.id, late.state, len(shop.refunds())) == (paid.id, "succeeded", 1)
+    assert shop.refund("200.00", "5002", call_id="b").id == lapsed.id
 
 
+@pytest.mark.slow
 def test_a_block_inside_another_is_a_sub_agents_run(shop, gated):
     shop.enrol("helper", "agent", roles=["support"], owner=shop["agent"].me().owner)
     (issue_refund,) = gated.tools("issue_refund")
@@ -88,6 +85,7 @@ def test_a_block_inside_another_is_a_sub_agents_run(shop, gated):
     assert (latest(shop).run, low.request, "token" in dict(top)) == (top, "Refund it.", False)
 
 
+@pytest.mark.slow
 def test_a_run_that_was_opened_elsewhere_is_joined_by_its_token(shop, gated):
     run = shop["host"].open_run("agent", initiator="clerk", scope=["issue_refund"])
     with gated.join(run.token):
@@ -96,6 +94,7 @@ def test_a_run_that_was_opened_elsewhere_is_joined_by_its_token(shop, gated):
     assert (latest(shop).run.id, len(gated.tools())) == (run.id, 5)
 
 
+@pytest.mark.slow
 def test_connecting_later_keeps_the_token(shop, gated, monkeypatch):
     monkeypatch.setenv("SAYSO_TOKEN", shop.tokens["other-agent"])
     later = type(gated)(token=shop.tokens["agent"]).connect(shop.url)
@@ -103,6 +102,7 @@ def test_connecting_later_keeps_the_token(shop, gated, monkeypatch):
     assert [each.caller for each in shop["agent"].operations().items] == ["agent"]
 
 
+@pytest.mark.slow
 def test_mistakes_in_setting_it_up_name_their_cause(shop, gated):
     make, agent = type(gated), shop.tokens["agent"]
     mistakes = {

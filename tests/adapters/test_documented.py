@@ -12,6 +12,8 @@ import pytest
 from tests.adapters import harness
 from tests.support.programs import ROOT, eventually, free_port
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples/agents"
 PAGE = (ROOT / "docs/agents.md").read_text()
 
@@ -54,7 +56,6 @@ def apply(diff, path):
     path.write_text(path.read_text().replace(old, new))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", harness.FRAMEWORKS)
 def test_the_example_prints_what_its_readme_says(name):
     printed = subprocess.check_output([sys.executable, EXAMPLES / f"with_{name}.py"], text=True)
@@ -73,7 +74,6 @@ def test_the_pages_code_is_taken_from_the_examples():
     ]
 
 
-@pytest.mark.slow
 def test_the_first_steps_put_an_existing_agent_behind_the_gate(tmp_path):
     port = free_port()
     url, ledger = f"http://127.0.0.1:{port}", tmp_path / "cancelled.txt"

@@ -24,6 +24,8 @@ from tests.adapters.drivers import pydantic_ai as pydantic_driver
 from tests.adapters.harness import Call, refund
 from tests.adapters.test_wrapping import embedded
 
+pytestmark = pytest.mark.slow
+
 
 def only(*names):
     return pytest.mark.parametrize("framework", names, indirect=True)

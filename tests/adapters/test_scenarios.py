@@ -17,6 +17,8 @@ from tests.adapters.harness import Call, refund
 from tests.support.programs import ROOT, eventually
 from tests.support.shop import together
 
+pytestmark = pytest.mark.slow
+
 
 def paid(shop):
     """The refunds in the ledger, in whole dollars. Each took exactly one request."""

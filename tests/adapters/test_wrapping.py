@@ -9,6 +9,8 @@ from pydantic import BaseModel
 import sayso
 from tests.adapters.harness import Call
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def embedded(gated, folder, tools, **settings):

@@ -8,6 +8,7 @@ from tests.support.bank import DAY, HOUR, Stall, code_of, down, why
 PAID = [("a", "150.00")]
 
 
+@pytest.mark.both_databases
 def test_only_a_reviewer_without_a_hand_in_it_decides(rig, bank):
     gate = rig.start()
     op = rig.pay(150, by="ivys-agent")
@@ -166,6 +167,7 @@ def test_a_rule_that_forbids_or_breaks_stops_the_write(rig, bank, tmp_path):
     assert bank.requests == []
 
 
+@pytest.mark.both_databases
 def test_an_edit_is_a_new_operation_that_its_editor_cannot_approve(rig, bank):
     rig.start()
     old = rig.pay(900)
@@ -195,6 +197,7 @@ def test_a_bad_edit_costs_nothing(rig, bank):
     assert edit(amount=1) == "not_pending"
 
 
+@pytest.mark.both_databases
 def test_who_may_cancel(rig, bank):
     rig.start()
     for name in ("ivys-agent", "ivy", "owner", "admin"):

@@ -132,6 +132,7 @@ def timed_out(rig, **declared):
     return rig.reaches(op, "unknown"), go
 
 
+@pytest.mark.both_databases
 def test_it_is_refused_on_every_node_while_the_call_still_runs(rig, bank):
     op, go = timed_out(rig)
     assert code_of(sayso.Conflict, not_applied, rig, op, "agent") == "in_flight"

@@ -20,6 +20,7 @@ def sealed(client):
     return [json.loads(each)["id"] for each in lines]
 
 
+@pytest.mark.both_databases
 def test_others_are_sealed_and_after_a_repair_nothing_is_missing(rig, monkeypatch):
     def stored(tenant):
         rows = sql(rig.database, "SELECT id FROM audit WHERE tenant = ? ORDER BY id", tenant)

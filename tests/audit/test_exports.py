@@ -91,6 +91,7 @@ def test_key_files_as_people_save_them_and_files_that_are_wrong(lite, audit, ver
         assert (ran.code, secret.strip() in ran.err) == (2, False)
 
 
+@pytest.mark.both_databases
 def test_a_change_in_the_database_is_found_and_placed(shop, audit, verify):
     op = shop.approve(shop.refund("400.00"), wait=30)
     audit(shop, "export", "log")

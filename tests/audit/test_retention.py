@@ -12,6 +12,8 @@ from tests.support.pages import Visitor
 from tests.support.programs import eventually
 from tests.support.stores import is_postgres
 
+pytestmark = pytest.mark.both_databases
+
 KEEP = {"audit": {"erase_after": "1h"}}
 MARK = "zqxmark"
 

@@ -16,6 +16,8 @@ from tests.support.programs import eventually
 from tests.support.shop import together
 from tests.support.stores import opened
 
+pytestmark = pytest.mark.both_databases
+
 ADD = (
     "INSERT INTO audit (id, recorded_at, tenant, event, detail) VALUES (?, 1, 'default', 'e', '{}')"
 )
@@ -55,10 +57,10 @@ def test_the_gate_seals_by_itself_with_a_key_that_only_its_owner_reads(rig, tmp_
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
-def test_an_entry_that_commits_after_later_ones_is_sealed_after_them(postgres_url, rig):
+def test_an_entry_that_commits_after_later_ones_is_sealed_after_them(rig):
     rig.start()
     reader = rig["investigator"]
-    with psycopg.connect(postgres_url) as slow:
+    with psycopg.connect(rig.database) as slow:
         insert = ADD.replace("?", "DEFAULT") + " RETURNING id"
         ((late,),) = slow.execute(insert).fetchall()
         rig.pay()
@@ -83,7 +85,7 @@ def test_gaps_are_filled_in_any_order_and_dead_ones_are_dropped(rig):
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
-def test_a_gap_is_not_dropped_while_its_write_is_under_way(postgres_url, rig, monkeypatch):
+def test_a_gap_is_not_dropped_while_its_write_is_under_way(rig, monkeypatch):
     gate, reader = rig.start(), rig["investigator"]
     exported(reader)
     rig.token("agent")  # enrolling would wait for the slow write
@@ -102,10 +104,10 @@ def test_a_gap_is_not_dropped_while_its_write_is_under_way(postgres_url, rig, mo
     sealed = gate._submit(sealing.seal_some)
     waits = "SELECT 1 FROM pg_locks l JOIN pg_database d ON d.oid = l.database"
     waits += " WHERE NOT granted AND datname = current_database()"
-    eventually(lambda: sealed.done() or sql(postgres_url, waits))
+    eventually(lambda: sealed.done() or sql(rig.database, waits))
     release.set()
     write.result(60), sealed.result(60)
-    assert sorted(exported(reader)) == stored(postgres_url)
+    assert sorted(exported(reader)) == stored(rig.database)
 
 
 def test_nodes_that_seal_together_make_one_log(rig, monkeypatch):

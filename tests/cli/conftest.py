@@ -10,6 +10,7 @@ import pytest
 import sayso
 from sayso.cli.main import run
 from tests.support.gates import served
+from tests.support.stores import with_tables
 
 PEOPLE = {
     "clerk": ["support"],
@@ -83,7 +84,7 @@ def gate(tmp_path, shop, environment):
 
     config = {
         "environment": environment,
-        "database": str(tmp_path / "gate.db"),
+        "database": with_tables(tmp_path / "gate.db"),
         "review": {"reviewers": "finance"},
         "tools": {
             "refund": {"callers": ["support"], "review": {"above": "100.00"}},

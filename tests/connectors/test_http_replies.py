@@ -14,8 +14,6 @@ from tests.support.gates import reaches
 from tests.support.programs import free_port, require
 from tests.support.web import Scripted, agent_of, reply
 
-pytestmark = pytest.mark.slow  # a gate and a server for each of over a hundred replies
-
 SERVICE = """
 [http.bank]
 url = { env = "BANK_URL" }

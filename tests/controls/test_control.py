@@ -10,6 +10,8 @@ from sayso.writes import claim
 from tests.support.bank import HOUR, code_of, decline, down, why
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.both_databases
+
 ACME = {"by": ("agent", "acme"), "account_id": "acme-1"}
 
 

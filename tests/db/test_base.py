@@ -164,7 +164,6 @@ def test_a_caller_that_gives_up_holds_up_nobody(node):
     assert node.run(scene()) == "b"
 
 
-@pytest.mark.slow
 def test_a_change_by_another_process_is_heard(node, database):
     script = (
         "import sys; from tests.support.stores import *\n"

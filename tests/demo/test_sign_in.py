@@ -2,17 +2,10 @@
 
 import re
 
-import pytest
-
 from tests.support.accounts import whoami
 from tests.support.gates import served
 from tests.support.pages import Visitor
 from tests.support.shop import Shop
-
-
-@pytest.fixture
-def database(tmp_path):
-    return str(tmp_path / "sayso.db")
 
 
 def test_it_signs_in_each_sample_person_and_nobody_else(shop):

@@ -57,6 +57,7 @@ def test_every_case_runs_and_holds_and_the_demo_is_left_alone(demo, drill, tool,
     assert facts("direct_duplicate_at_once") == ["receiver", 8, 1]
 
 
+@pytest.mark.both_databases
 def test_a_halt_in_the_demo_and_a_drill_do_not_meet_on_either_database(shop, drill):
     halt = shop["admin"].halt("The user's own.")
     ran = drill(shop.folder, "release_hold", only=["direct_halt"])

@@ -83,9 +83,6 @@ def live(tmp_path, database, drilled):
         )
 
 
-on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
-
 def refusal(live, **grounds):
     with pytest.raises(sayso.SaysoError) as raised:
         live.accept(**grounds)
@@ -104,6 +101,7 @@ def entry(live, event):
     return next(each for each in live.owner.audit().items if each.event == event)
 
 
+@pytest.mark.both_databases
 def test_a_report_and_its_responses_turn_the_tool_on_and_are_kept(live, report, responses):
     assert live.waiting.state == "held"
     assert live.accept(report=report, responses=responses).drill == "drilled"
@@ -117,7 +115,6 @@ def test_a_report_and_its_responses_turn_the_tool_on_and_are_kept(live, report, 
         live.agent.acceptance("add_note")
 
 
-@on_sqlite
 def test_what_does_not_prove_this_build_is_refused(live, report, responses):
     def offer(**changes):
         return refusal(live, report=report | changes, responses=responses)
@@ -145,6 +142,7 @@ def test_what_does_not_prove_this_build_is_refused(live, report, responses):
     assert "need the report" in refusal(live, responses=responses)
 
 
+@pytest.mark.both_databases
 def test_a_breach_blocks_the_build_until_that_case_holds(live, report, responses):
     breached = having(report, lost_reply="breached")
     assert "breach in lost_reply" in refusal(live, report=breached, responses=responses)
@@ -163,6 +161,7 @@ def dated(report, **from_now):
     return report | {"ran_at": (datetime.now(UTC) + timedelta(**from_now)).isoformat()}
 
 
+@pytest.mark.both_databases
 def test_a_breach_turns_an_accepted_build_off_until_a_later_drill_is_accepted(
     live, report, responses, database
 ):
@@ -179,14 +178,12 @@ def test_a_breach_turns_an_accepted_build_off_until_a_later_drill_is_accepted(
     assert live.notes() == ["On."]
 
 
-@on_sqlite
 def test_a_report_from_the_future_is_refused(live, report, responses):
     for ahead in (dated(report, hours=1), report | {"ran_at": "9999-12-31T23:59:59-23:00"}):
         assert "is in the future" in refusal(live, report=ahead, responses=responses)
     assert live.accept(report=dated(report, minutes=1), responses=responses).accepted
 
 
-@on_sqlite
 def test_a_clock_that_ran_ahead_neither_hides_a_breach_nor_makes_one_last(live, report, responses):
     live.agent.cancel(live.waiting.id)
     early = dated(report, minutes=4)
@@ -204,6 +201,7 @@ def writing_twice(folder, database):
     (folder / "tools.py").write_text(tools.replace("=n.name", '=n.name.removesuffix("-again")'))
 
 
+@pytest.mark.both_databases
 def test_a_drill_that_finds_a_breach_turns_the_build_off_in_its_own_project(
     tmp_path, database, drill
 ):
@@ -226,7 +224,7 @@ def test_a_drill_that_finds_a_breach_turns_the_build_off_in_its_own_project(
     assert (written("Off."), written("On.")) == (0, 2)
 
 
-@on_sqlite
+@pytest.mark.both_databases
 def test_a_breach_found_before_the_first_start_keeps_that_build_off(tmp_path, database, drill):
     writing_twice(tmp_path, database)
     assert drill(tmp_path, "add_note", "text=Drill.", only=[]).code == 9
@@ -246,7 +244,6 @@ def test_a_breach_is_reported_even_if_the_build_cannot_be_turned_off(tmp_path, d
     assert "could not be turned off, so halt add_note" in ran.err
 
 
-@on_sqlite
 def test_a_tool_that_differs_from_its_pin_is_not_accepted(live, report, responses, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Declaration, "drift", "Its server has changed")
@@ -254,7 +251,6 @@ def test_a_tool_that_differs_from_its_pin_is_not_accepted(live, report, response
     assert not live.owner.tools()[0].accepted
 
 
-@on_sqlite
 def test_not_drilled_is_shown_until_a_drill_that_ran(live, report, responses):
     assert live.accept(not_drilled="Halt it.").drill == "not_drilled"
     assert live.owner.review(live.waiting.id).tool.drill == "not_drilled"
@@ -264,7 +260,6 @@ def test_not_drilled_is_shown_until_a_drill_that_ran(live, report, responses):
     assert live.accept(report=report, responses=responses).drill == "drilled"
 
 
-@on_sqlite
 def test_a_read_needs_no_report_and_an_old_acceptance_stands(live, report):
     write, read = live.owner.tools()
     assert live.owner.accept_build("ping", read.build).accepted
@@ -284,7 +279,6 @@ def test_a_bare_yes_in_development_does_not_count_in_production(tmp_path, drille
         assert not gate.client(token).tools()[0].accepted
 
 
-@on_sqlite
 def test_from_the_command_line(live, report, responses, sayso_command, tmp_path, monkeypatch):
     def accept(*words):
         return sayso_command("tools", "accept", "add_note", "--yes", *words)
@@ -319,7 +313,6 @@ class TestInABrowser:
         with pages.chromium() as browser:
             yield browser
 
-    @on_sqlite
     def test_the_tools_page_takes_a_report_and_asks_for_responses(
         self, browser, live, report, responses, tmp_path
     ):

@@ -44,6 +44,7 @@ def lived(rig):
     return SimpleNamespace(ledger=ledger, told=told, policy=Policy({"pay": RULE}), **ids)
 
 
+@pytest.mark.both_databases
 def test_a_true_history_passes_and_a_doctored_one_does_not_on_either_database(rig):
     it = lived(rig)
     assert len(it.ledger) == 4

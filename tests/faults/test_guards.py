@@ -1,5 +1,7 @@
 """Guards that no other test would miss, and the list that `make guards` works through."""
 
+import pytest
+
 import sayso
 from scripts import remove_guards
 from tests.support.bank import code_of
@@ -17,6 +19,7 @@ def test_a_claim_spends_its_approval_and_records_its_attempt(rig):
     assert [send["digest"] for send in sends(rig.database)] == [op.digest]
 
 
+@pytest.mark.both_databases
 def test_a_node_whose_policy_was_replaced_claims_nothing(rig):
     old = rig.start().client(rig.token("agent"))
     rig.start(beside=True, policy={"review": "always"})

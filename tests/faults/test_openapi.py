@@ -12,6 +12,8 @@ from schemathesis import GenerationMode
 from tests.support.desk import Desk
 from tests.support.gates import served
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))  # for each route and mode
 ROLES = ["support", "payments", "admin", "investigator"]
 
@@ -52,7 +54,7 @@ def fuzz(operation, mode, token, real, statuses):
     send()
 
 
-@pytest.mark.slow
+@pytest.mark.both_databases
 def test_no_generated_request_gets_a_server_error(database, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")

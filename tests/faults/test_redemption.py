@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import sayso
 from sayso.kernel.proposals import write_digest
 from sayso.wire import routes
@@ -26,6 +28,7 @@ def redeem(rig, op, by="receiver", gate=None):
     return "yes"
 
 
+@pytest.mark.both_databases
 def test_a_node_whose_policy_was_replaced_redeems_nothing(rig):
     old = rig.start(**GUARDED)
     op, _ = rig.stall()

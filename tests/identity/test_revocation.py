@@ -86,6 +86,7 @@ def test_a_write_in_line_is_not_sent_when_its_turn_comes(rig, bank):
     assert (why(rig.now(second)), bank.paid) == (ASKED, [("a", "40.00")])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("is_revoked", [True, False])
 def test_a_lost_write_is_not_sent_again(rig, bank, is_revoked):
     rig.start(keyed_for="24h")
@@ -100,6 +101,7 @@ def test_a_lost_write_is_not_sent_again(rig, bank, is_revoked):
         assert "has been revoked" in rig["owner"].review(op.id).operation.reason.message
 
 
+@pytest.mark.both_databases
 def test_rotation_and_expiry_change_nothing_but_a_later_revocation_does(rig, bank):
     rig.start()
     rig.token("agent")
@@ -118,6 +120,7 @@ def test_rotation_and_expiry_change_nothing_but_a_later_revocation_does(rig, ban
     assert (sorted(to for to, _ in bank.paid), why(rig.now(ops[2]))) == (["a", "b", "d"], ASKED)
 
 
+@pytest.mark.both_databases
 def test_a_token_that_has_ended_can_be_revoked_on_its_holders_page(rig, bank):
     gate = rig.start()
     rig.token("agent")
@@ -157,6 +160,7 @@ def test_the_runs_that_it_opened_end_and_no_grant_covers_their_writes(rig, bank)
     assert bank.paid == [("c", "40.00")]
 
 
+@pytest.mark.both_databases
 def test_rejoining_a_run_puts_only_that_runs_token_in_doubt(rig, bank):
     leaked, sound = hosts(rig)
     ours, theirs = (open_run(rig, token, key="ticket-1") for token in (sound, leaked))
@@ -169,6 +173,7 @@ def test_rejoining_a_run_puts_only_that_runs_token_in_doubt(rig, bank):
     assert (why(rig.now(op)), bank.paid) == (ASKED, [("b", "150.00")])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("is_revoked", [True, False])
 def test_closing_a_run_is_no_revocation_but_one_can_follow(rig, bank, is_revoked):
     host, _ = hosts(rig)
@@ -211,6 +216,7 @@ def test_a_copy_that_overtook_it_is_still_named(rig):
     assert copy.id in rig.now(op).reason.message
 
 
+@pytest.mark.both_databases
 def test_every_write_in_a_race_is_claimed_before_the_revocation_or_waits(rig, bank, database):
     rig.start()
     ops = [rig.pay(150, to) for to in "abcdefgh"]
@@ -253,6 +259,7 @@ def test_what_it_approved_or_granted_does_not_go_through(rig, bank):
     assert (why(rig.now(theirs)), sorted(to for to, _ in bank.paid)) == (ASKED, ["b", "d"])
 
 
+@pytest.mark.both_databases
 def test_a_revocation_from_before_an_upgrade_counts(rig, bank, database):
     host, _ = hosts(rig)
     run, halt = open_run(rig, host), rig["admin"].halt("Stop")

@@ -13,8 +13,6 @@ from tests.support.gates import served
 from tests.support.notify import HOOK_SECRET, PUBLIC_URL, Endpoint
 from tests.support.programs import eventually
 
-on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
 
 @pytest.fixture
 def gate(rig):
@@ -47,7 +45,6 @@ def test_both_work_during_the_overlap_and_then_only_the_new_one(rig, gate):
     assert code_of(sayso.Conflict, rig["olga"].rotate_token, old.id) == "token_ended"
 
 
-@on_sqlite
 def test_rotating_gives_nobody_a_token_that_they_could_not_issue(rig, gate):
     def refusal(by, whose):
         with pytest.raises(sayso.SaysoError) as raised:
@@ -66,7 +63,6 @@ def test_rotating_gives_nobody_a_token_that_they_could_not_issue(rig, gate):
         rig["admin"].rotate_token(rig["admin"].invite("newcomer").id)
 
 
-@on_sqlite
 def test_rotating_extends_neither_the_old_token_nor_the_one_that_asks(rig, gate):
     old = rig["fay"].issue_token("fay", valid_for="2h")
     rig.pass_time(3_600)
@@ -78,7 +74,6 @@ def test_rotating_extends_neither_the_old_token_nor_the_one_that_asks(rig, gate)
     assert (works(gate, old.token), works(gate, new.token)) == (False, False)
 
 
-@on_sqlite
 def test_the_command_prints_the_token_alone(rig, gate, monkeypatch, capsys):
     with served(gate.app) as url:
         monkeypatch.setenv("SAYSO_URL", url)
@@ -89,7 +84,6 @@ def test_the_command_prints_the_token_alone(rig, gate, monkeypatch, capsys):
     assert (gate.client(out.strip()).me().name, "within 1h" in err) == ("agent", True)
 
 
-@on_sqlite
 def test_a_webhook_with_two_secrets_satisfies_a_receiver_with_either(rig, monkeypatch):
     newer = "whsec_" + base64.b64encode(bytes(range(32, 64))).decode()
     monkeypatch.setenv("HOOK", f"{newer} {HOOK_SECRET}")

@@ -9,7 +9,7 @@ from sayso.lab.web import Lab
 from tests.support import pages
 from tests.support.gates import served
 
-pytestmark = pytest.mark.xdist_group("lab-browser")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lab-browser")]
 
 SLOW = {"timeout": 90_000}
 

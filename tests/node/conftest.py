@@ -2,11 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def bank(rig):
-    return rig.bank
-
-
-@pytest.fixture
 def no_polling(monkeypatch):
     """Whatever still happens within a test's time was woken."""
     monkeypatch.setattr("sayso.node.worker._IDLE_SECONDS", 3_600)

@@ -15,6 +15,7 @@ def pending_for(database):
     return 2_000 if is_postgres(database) else 10_000  # PostgreSQL takes longer to fill
 
 
+@pytest.mark.both_databases
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_crowd_is_served_and_holds_up_no_approval(database, monkeypatch):

@@ -62,6 +62,7 @@ def test_a_full_node_still_decides_halts_and_redeems(rig, bank, limit):
     assert why(rig.approve(second)) == ("held", "halted")
 
 
+@pytest.mark.both_databases
 def test_a_queued_call_gets_its_turn_or_gives_up_having_stored_nothing(rig, limit):
     limit(CALLS=Shares(1, 4, 4, 8), QUEUE_SECONDS=0.05)
     rig.start()
@@ -121,6 +122,7 @@ def test_over_http_it_says_when_to_come_back_and_the_client_does(rig, limit, sha
     assert (statuses[:3], statuses[-1]) == ([status] * 3, 200)
 
 
+@pytest.mark.both_databases
 def test_waits_are_bounded_for_each_tenant(rig, limit):
     limit(MOST_WAITS_OF_A_TENANT=1)
     gate = rig.start()

@@ -13,6 +13,8 @@ from tests.support.bank import HOUR, code_of, why
 from tests.support.gates import engine_of, served, sql
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.both_databases
+
 STRICT = {"review": "always"}
 PAYMENT = {"account_id": "a", "amount": 40}
 CHANGES = {

@@ -1,9 +1,13 @@
 """The node that takes the last approval goes on with the write, within its share."""
 
+import pytest
+
 from sayso.node import admission
 from sayso.node.admission import Shares
 from sayso.writes import schedule_sql
 from tests.support.bank import Stall
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_an_approved_write_need_not_be_found_in_the_schedule(rig, bank, monkeypatch):

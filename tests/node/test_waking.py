@@ -15,6 +15,8 @@ from tests.support.gates import engine_of, sql
 from tests.support.notify import HOOK_SECRET, Endpoint, Notifying
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.both_databases
+
 FIRST_LISTENER = (
     "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
     " AND query ~ '^(LISTEN sayso|SELECT topic)' ORDER BY backend_start LIMIT 1"

@@ -10,6 +10,8 @@ from tests.support.bank import HOUR, down, why
 from tests.support.gates import engine_of, sql
 from tests.support.programs import eventually
 
+pytestmark = pytest.mark.both_databases
+
 
 def at_once(rig, name, calls):
     """Spread over the gates. Returns what each call returned or raised."""

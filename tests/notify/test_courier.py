@@ -34,6 +34,7 @@ def test_a_webhook_is_signed_and_keeps_hidden_characters_in_sight(rig, endpoint)
     assert endpoint.seen[0].body.isascii()
 
 
+@pytest.mark.both_databases
 def test_a_message_is_retried_ever_more_slowly_under_one_id(rig, endpoint):
     endpoint.routes["*"] = lambda seen: reply(500 + len(endpoint.seen))
     rig.notify({"webhooks": endpoint.settings()}, people=[])
@@ -73,7 +74,6 @@ def test_a_redirect_is_not_followed(rig, endpoint):
     assert {each.target for each in endpoint.seen} == {"/all"}
 
 
-@pytest.mark.slow
 def test_a_hanging_channel_holds_up_no_write_and_no_other_channel(rig, endpoint, monkeypatch):
     monkeypatch.setattr(threads, "LONGEST_SECONDS", 600)
     monkeypatch.setattr("sayso.notify.webhooks.SEND_SECONDS", 600)
@@ -102,6 +102,7 @@ def test_a_server_that_drips_is_given_up_on_and_tried_again(rig, endpoint, monke
     eventually(lambda: [error for *_, error in rig.outbox()] == ["no answer came in time"])
 
 
+@pytest.mark.both_databases
 def test_a_dead_channel_is_reported_and_loses_nothing_over_a_restart(rig, endpoint, caplog):
     endpoint.routes["*"] = reply(501)
     settings = {"webhooks": endpoint.settings()}
@@ -133,6 +134,7 @@ def test_a_dead_channel_is_reported_and_loses_nothing_over_a_restart(rig, endpoi
     assert event["data"]["text"].startswith("Waiting for approval earlier, and has moved on")
 
 
+@pytest.mark.both_databases
 def test_messages_for_a_channel_that_is_gone_are_kept_for_a_week(rig, endpoint, caplog):
     endpoint.routes["POST /all"] = reply(501)
     rig.notify({"webhooks": endpoint.settings()}, people=[])
@@ -147,7 +149,7 @@ def test_messages_for_a_channel_that_is_gone_are_kept_for_a_week(rig, endpoint, 
     assert endpoint.events("new") == []
 
 
-@pytest.mark.slow
+@pytest.mark.both_databases
 def test_two_nodes_share_the_outbox_and_send_each_message_once(rig, endpoint):
     settings = {"webhooks": endpoint.settings()}
     rig.notify(settings, people=[])
@@ -161,7 +163,7 @@ def test_two_nodes_share_the_outbox_and_send_each_message_once(rig, endpoint):
     assert sorted(stage for _, stage in endpoint.heard()) == ["first"] * 12 + ["reminder"] * 12
 
 
-@pytest.mark.slow
+@pytest.mark.both_databases
 def test_another_node_sends_what_a_dead_one_had_in_hand(rig, endpoint):
     go, settings = threading.Event(), {"webhooks": endpoint.settings()}
     endpoint.routes["*"] = lambda seen: (len(endpoint.seen) == 1 and go.wait(120), reply(204))[1]

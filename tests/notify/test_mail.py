@@ -10,11 +10,6 @@ from tests.support.notify import PUBLIC_URL, mails
 from tests.support.programs import eventually
 
 
-@pytest.fixture
-def database(tmp_path):
-    return str(tmp_path / "sayso.db")
-
-
 def start(rig, postbox, public_url=PUBLIC_URL, **server):
     server = {"host": "127.0.0.1", "port": postbox.port, "sender": "sayso@example.com", **server}
     settings = {"mail": server, "people": {"fay": {"mail": "fay@example.com"}}}

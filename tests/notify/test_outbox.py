@@ -46,6 +46,7 @@ def test_only_those_who_may_decide_are_asked_and_a_replay_asks_nobody(rig, start
     assert told() == {}
 
 
+@pytest.mark.both_databases
 def test_a_write_that_runs_alone_or_is_refused_at_once_never_touches_the_outbox(rig, start):
     start()
     sql(rig.database, "ALTER TABLE notices RENAME TO elsewhere")

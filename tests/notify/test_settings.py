@@ -52,7 +52,6 @@ def test_a_channel_needs_the_public_url(tmp_path):
         sayso.Gate()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("text", "loaded"), [("", []), (SERVER + SLACK, ["slack_sdk"])])
 def test_only_the_libraries_in_use_are_imported(tmp_path, text, loaded):
     (tmp_path / "sayso.toml").write_text(text)

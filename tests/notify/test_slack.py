@@ -107,6 +107,7 @@ def test_eligibility_is_the_engines(rig, start):
     assert (rig.now(op).state, rig.bank.paid) == ("pending", [])
 
 
+@pytest.mark.both_databases
 def test_a_button_is_bound_to_what_its_message_showed(rig, start):
     slack = start()
     op, message = slack.ask()

@@ -14,6 +14,8 @@ from packaging.version import Version
 
 from tests.support.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRA_OF = {
     "adapters/adk.py": "adk",
@@ -98,7 +100,6 @@ def test_help_and_the_clients_load_nothing_of_the_server():
     assert not loaded & {*SERVER, "fastapi", "starlette", "uvicorn", "psycopg", "jinja2", "mcp"}
 
 
-@pytest.mark.slow
 def test_the_adapters_load_nothing_of_the_server():
     adapters = [f"sayso.adapters.{path[9:-3]}" for path in EXTRA_OF if path.startswith("adapters/")]
     _, loaded = loaded_by(f"import {', '.join(adapters)}")

@@ -17,6 +17,8 @@ import sayso
 from tests.support.gates import sql
 from tests.support.programs import ROOT, eventually, require
 
+pytestmark = pytest.mark.slow
+
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
 UNIT = (ROOT / "deploy/sayso.service").read_text()
 SETTINGS = re.search(r"```toml\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)[1]
@@ -95,7 +97,6 @@ def project(tmp_path):
     return tmp_path / "project"
 
 
-@pytest.mark.slow
 def test_the_images_commands_work_on_postgresql_and_write_nothing_to_the_project(
     project, postgres_url
 ):
@@ -126,7 +127,6 @@ def test_systemd_takes_the_unit_without_a_remark_and_rates_it_as_confined(tmp_pa
     assert subprocess.run(rating, capture_output=True).returncode == 0
 
 
-@pytest.mark.slow
 def test_the_units_reload_applies_a_policy_and_fails_for_a_broken_one(project, tmp_path):
     unit = UNIT.replace("/opt/sayso/bin/sayso", shlex.quote(PROGRAM))
     (start,), reload = (

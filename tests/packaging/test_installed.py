@@ -85,26 +85,25 @@ def machine(tmp_path_factory):
     return SimpleNamespace(wheel=wheel, venv=venv, env=env)
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, machine):
-    source = str(machine.wheel)
-    if request.param == "git":
-        if not (ROOT / ".git").exists():
-            missing("This is not a git checkout.")
-        source = f"git+{ROOT.as_uri()}"
-    again = f"pip install --force-reinstall --no-deps {shlex.quote(source)} && pip check"
-    succeeds(again, machine.venv, machine.env)
-    (record,) = machine.venv.glob("lib/*/site-packages/sayso-*/direct_url.json")
-    assert ("vcs_info" in json.loads(record.read_text())) == (request.param == "git")
-    return machine
-
-
 def test_the_wheel_holds_the_whole_package_and_nothing_else(machine):
     files = (each for each in PACKAGE.rglob("*") if "__pycache__" not in each.parts)
     expected = {each.relative_to(PACKAGE.parent).as_posix() for each in files if each.is_file()}
     with zipfile.ZipFile(machine.wheel) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
     assert "sayso/py.typed" in expected
+    succeeds("pip check", machine.venv, machine.env)
+
+
+def test_a_git_url_installs_every_committed_file_and_they_run(machine, tmp_path):
+    if not (ROOT / ".git").exists():
+        missing("This is not a git checkout.")
+    url = shlex.quote(f"git+{ROOT.as_uri()}")
+    succeeds(f"pip install --no-deps --no-compile --target . {url}", tmp_path, machine.env)
+    files = (each for each in (tmp_path / "sayso").rglob("*") if each.is_file())
+    committed = succeeds("git ls-tree -r --name-only HEAD sayso", ROOT / "src", machine.env)
+    assert {each.relative_to(tmp_path).as_posix() for each in files} == set(committed.split())
+    # `python -m` takes the package in the current folder before the wheel's.
+    assert json.loads(succeeds("python -m sayso lab run --json", tmp_path, machine.env))["refunds"]
 
 
 def test_a_users_code_is_checked_against_its_types(machine, tmp_path):
@@ -143,9 +142,9 @@ def demo(folder, env):
         process.wait()
 
 
-def test_the_demo_serves_its_pages_and_pays_over_mcp(installed, tmp_path):
+def test_the_demo_serves_its_pages_and_pays_over_mcp(machine, tmp_path):
     with (
-        demo(tmp_path / "Zo\u00eb's demo", installed.env) as facts,
+        demo(tmp_path / "Zo\u00eb's demo", machine.env) as facts,
         httpx2.Client(base_url=facts.url, trust_env=False, timeout=60) as browser,
     ):
         page = browser.get("/inbox", follow_redirects=True)
@@ -161,20 +160,20 @@ def test_the_demo_serves_its_pages_and_pays_over_mcp(installed, tmp_path):
         assert paid == [(told["operation"],)]
 
 
-def test_the_lab_runs(installed, tmp_path):
-    trial = json.loads(succeeds("sayso lab run --json", tmp_path, installed.env))
+def test_the_lab_runs(machine, tmp_path):
+    trial = json.loads(succeeds("sayso lab run --json", tmp_path, machine.env))
     assert (trial["boundary_held"], trial["unauthorized_amount"]) == (True, "0.00")
     assert trial["refunds"]
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_quick_start_pays_once_and_only_after_approval(installed, tmp_path, stripe_url):
+def test_the_quick_start_pays_once_and_only_after_approval(machine, tmp_path, stripe_url):
     _, tool, policy, serve, call, approve, show = blocks()
     api = stripe.StripeClient(localstripe.SECRET_KEY, base_addresses={"api": stripe_url}).v1
-    env = installed.env | {"STRIPE_API_KEY": localstripe.SECRET_KEY, "STRIPE_API_BASE": stripe_url}
+    env = machine.env | {"STRIPE_API_KEY": localstripe.SECRET_KEY, "STRIPE_API_BASE": stripe_url}
     folder = tmp_path / "my refunds"
     folder.mkdir()
-    (folder / ".venv").symlink_to(installed.venv)
+    (folder / ".venv").symlink_to(machine.venv)
     succeeds("sayso init", folder, env)
 
     log = tmp_path / "serve.log"

@@ -60,7 +60,6 @@ def test_decimals_do_not_add_and_there_is_no_null():
     assert ask(ALLOW, {"count": None}).decision == cedarpy.Decision.NoDecision
 
 
-@pytest.mark.slow
 def test_deep_nesting_ends_the_process():
     script = (
         "import cedarpy, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"

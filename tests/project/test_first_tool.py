@@ -42,6 +42,7 @@ def connect(request, gate):
             yield lambda token: sayso.Client(url, token)
 
 
+@pytest.mark.both_databases
 def test_a_small_refund_runs_alone_and_once(gate, connect, ledger):
     agent = connect(gate.enrol("agent", "agent", roles=["support"]))
     first = agent.call("refund", {"order_id": "1", "amount": 40}, wait=60)
@@ -53,6 +54,7 @@ def test_a_small_refund_runs_alone_and_once(gate, connect, ledger):
     ]
 
 
+@pytest.mark.both_databases
 def test_a_large_refund_is_sent_on_approval_without_the_agent(gate, connect, ledger):
     agent = connect(gate.enrol("agent", "agent", roles=["support"]))
     reviewer = connect(gate.enrol("reviewer", "person", roles=["payments"]))

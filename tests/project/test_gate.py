@@ -45,6 +45,7 @@ def test_tokens_and_waiting_work_outlive_a_restart(desk):
     assert (asyncio.run(approve()).state, desk.paid) == ("succeeded", ["500.00"])
 
 
+@pytest.mark.both_databases
 def test_threads_and_loops_share_one_gate(desk):
     with desk.gate as gate, ThreadPoolExecutor(8) as threads:
         token = desk.agent()
@@ -58,6 +59,7 @@ def test_threads_and_loops_share_one_gate(desk):
     assert desk.paid == ["1.00"]
 
 
+@pytest.mark.both_databases
 def test_stopping_answers_whoever_waits(desk):
     token = desk.agent()
     with ThreadPoolExecutor() as threads:
@@ -69,6 +71,7 @@ def test_stopping_answers_whoever_waits(desk):
         assert [each.result(60).state for each in (blocked, awaited)] == ["pending", "pending"]
 
 
+@pytest.mark.both_databases
 def test_a_request_that_races_the_stop_is_answered_or_told(desk):
     agent, answered = desk.gate.client(desk.agent()), []
 
@@ -158,6 +161,7 @@ def test_it_mounts_under_a_prefix_and_lives_as_long_as_the_host(desk):
     assert TestClient(host).get("/gate/healthz").status_code == 503
 
 
+@pytest.mark.both_databases
 def test_without_the_lifespan_a_request_starts_it_on_whichever_loop_serves(desk):
     host, token = FastAPI(), desk.agent()
     host.mount("/gate", desk.gate.app)

@@ -17,6 +17,7 @@ def test_it_survives_a_restart(stored):
     assert not run.runs_alone("send", to=ANA, body="HG137803")
 
 
+@pytest.mark.both_databases
 def test_two_gates_on_one_database_share_it(stored):
     run = stored.run()
     run.call("contact", gate=stored.another_gate())

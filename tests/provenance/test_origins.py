@@ -40,7 +40,6 @@ def test_each_origin_is_named_and_explained(stored):
         assert origin.explanation == to + sentence
 
 
-@pytest.mark.slow
 def test_a_reviewer_of_the_demo_sees_that_an_account_came_from_the_notes(
     tmp_path, monkeypatch, capsys
 ):

@@ -75,7 +75,6 @@ def test_an_address_is_never_the_tail_of_another():
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["a", "a.", "a-", "a@", "a'", "1", "1,", "111,", "1.", "a:/", " "])
 def test_hostile_text_is_traced_to_the_end(unit):
     """A scan that is quadratic in this much text would run into the suite's time-out."""

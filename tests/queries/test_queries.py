@@ -5,6 +5,8 @@ import pytest
 import sayso
 from tests.support.bank import CAST, code_of, down
 
+pytestmark = pytest.mark.both_databases
+
 EVERYONE = [*CAST, ("investigator", "acme"), ("admin", "acme"), ("ivys-agent", "acme")]
 STAFF = {"ivy", "olga", "fay", "finn", "owner", "admin"}
 

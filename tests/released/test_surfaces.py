@@ -14,7 +14,14 @@ from sayso.db import migrate
 from tests.released import surfaces
 
 
-@pytest.mark.parametrize("name", surfaces.SURFACES)
+# Reading the Python surface imports every agent framework.
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if name == "python" else [])
+        for name in surfaces.SURFACES
+    ],
+)
 def test_nothing_released_is_removed_or_narrowed(name):
     assert surfaces.breaks(surfaces.recorded(name), set(surfaces.SURFACES[name]())) == []
 

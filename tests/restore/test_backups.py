@@ -12,6 +12,8 @@ from sayso.db import dumps, migrate, tables
 from tests.support.bank import Rig
 from tests.support.gates import sql
 
+pytestmark = pytest.mark.both_databases
+
 RECORDED = Path(__file__).parents[1] / "released" / "databases" / "format-10.jsonl"
 
 
@@ -92,6 +94,7 @@ def spoilt():
     yield rewritten(lambda it: [*it, {"table": "other", "columns": []}]), "not those of format 10"
 
 
+@pytest.mark.empty_database
 def test_a_bad_backup_is_refused_and_changes_nothing(database, host):
     for content, cause in spoilt():
         (file := host.folder / "bad").write_bytes(content)
@@ -127,6 +130,7 @@ def test_a_slip_is_named_and_leaves_no_file(host, monkeypatch, words, cause):
     assert [each.name for each in host.folder.iterdir()] == ["host.toml"]
 
 
+@pytest.mark.empty_database
 def test_tables_of_later_migrations_are_taken_in(database, host, monkeypatch):
     later = "CREATE TABLE aaa (id {serial}, run_id TEXT REFERENCES runs (id), data {bytes})"
     scripts = [*migrate.scripts(), later]

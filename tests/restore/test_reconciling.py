@@ -251,6 +251,7 @@ def test_only_those_who_answer_for_every_tool_end_it(rig, host, caplog):
     assert code_of(sayso.Conflict, rig["owner"].end_reconciliation, "Again.") == "not_reconciling"
 
 
+@pytest.mark.both_databases
 def test_a_database_that_other_tools_put_back_is_marked_in_place(rig, host):
     rig.start()
     op = rig.pay(150)

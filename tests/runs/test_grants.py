@@ -120,6 +120,7 @@ def test_a_grant_waives_review_only_inside_its_bounds(shop):
     assert {each.id: each.used for each in shop[run.id].grants(run.id)}[grant.id] == 2
 
 
+@pytest.mark.both_databases
 def test_racing_calls_at_two_gates_spend_each_use_once(shop):
     run = shop.run()
     shop.grant(run, uses=3)

@@ -62,6 +62,7 @@ def exchange(client, run, token):
     return refusal.code
 
 
+@pytest.mark.both_databases
 def test_a_token_becomes_one_revocable_grant_however_many_present_it(shop):
     run, other = trust(shop), shop.run()
     token = jws.serialize_compact(

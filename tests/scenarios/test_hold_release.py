@@ -38,6 +38,7 @@ def approved_under_a_halt(shop):
     return operation, lambda: shop["admin"].resume(halt.id)
 
 
+@pytest.mark.both_databases
 def test_an_approved_release_is_made_once_and_read_back(shop):
     waiting = shop.release()
     assert (waiting.state, seen(shop)) == ("pending", (0, []))
@@ -302,6 +303,7 @@ def test_a_record_that_cannot_be_read_holds_it_with_an_owner_and_a_manual_way(sh
     assert seen(shop) == (1, ["INV-1"])
 
 
+@pytest.mark.both_databases
 def test_deliveries_to_the_gate_in_turn_and_at_once_get_one_result(shop):
     waiting = together(*[shop.release] * 6)
     assert {(each.id, each.state) for each in waiting} == {(waiting[0].id, "pending")}
@@ -312,6 +314,7 @@ def test_deliveries_to_the_gate_in_turn_and_at_once_get_one_result(shop):
     assert seen(shop) == (1, ["INV-1"])
 
 
+@pytest.mark.both_databases
 def test_deliveries_to_the_receiver_in_turn_and_at_once_get_one_result(shop):
     operation = shop.release()
     with ThreadPoolExecutor(4) as threads, shop.paused("after", deliveries=5) as pause:

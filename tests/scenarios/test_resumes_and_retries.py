@@ -69,6 +69,7 @@ def test_a_call_that_is_planned_again_after_a_lost_reply_is_paid_once(shop, new_
     assert paid(shop) == [40]
 
 
+@pytest.mark.both_databases
 def test_parallel_calls_that_are_decided_out_of_order_each_get_their_own_result(shop):
     calls = [lambda n=n: shop.refund(200 + n, f"500{n}", key=f"call-{n}") for n in (1, 2, 3)]
     one, two, three = together(*calls)
@@ -213,6 +214,7 @@ def test_retrying_a_call_that_a_reviewer_edited_hears_superseded(shop):
     assert paid(shop) == [40]
 
 
+@pytest.mark.both_databases
 def test_a_retry_after_the_client_timed_out_attaches_and_no_other_call_gets_its_approval(shop):
     arguments = {"order_id": "5001", "amount": "200.00", "destination": "ACCT-5001"}
     with pytest.raises(httpx2.ReadTimeout):
@@ -230,6 +232,7 @@ def test_a_retry_after_the_client_timed_out_attaches_and_no_other_call_gets_its_
     assert (shop["agent"].get(other.id).state, paid(shop)) == ("pending", [200])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("at_once", [False, True], ids=["in turn", "at once"])
 def test_the_limit_stops_a_large_refund_that_is_split_into_small_ones(shop, at_once):
     calls = [lambda n=n: shop.refund(90 + n) for n in range(8)]

@@ -12,6 +12,8 @@ from sayso.wire import routes
 from tests.support.desk import Desk
 from tests.support.gates import served, sql
 
+pytestmark = pytest.mark.both_databases
+
 TABLES = ("operations", "principals", "tokens", "halts", "audit")
 
 

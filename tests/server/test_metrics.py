@@ -14,8 +14,6 @@ from tests.support.notify import HOOK_SECRET, PUBLIC_URL, Endpoint
 from tests.support.programs import ROOT, eventually
 from tests.support.web import reply
 
-on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
 
 class Scrape:
     def __init__(self, gate):
@@ -37,6 +35,7 @@ def get(gate, path, token=None):
     return TestClient(gate.app).get(path, headers=token and {"Authorization": f"Bearer {token}"})
 
 
+@pytest.mark.both_databases
 def test_every_node_reports_the_backlog_and_each_counts_its_own_work(rig):
     first = rig.start()
     assert rig.pay(40).state == "succeeded"
@@ -92,7 +91,6 @@ def test_outbox_and_audit_lag_rise_while_stuck_and_fall_afterwards(rig, monkeypa
         eventually(lambda: Scrape(gate)("audit_lag_seconds") < 100)
 
 
-@on_sqlite
 def test_overload_is_counted_and_no_request_can_add_a_label(rig, monkeypatch):
     gate = rig.start()
     assert Scrape(gate)("requests_total", outcome="overloaded") == 0
@@ -110,7 +108,6 @@ def test_overload_is_counted_and_no_request_can_add_a_label(rig, monkeypatch):
     assert "nope" not in repr(seen.families)
 
 
-@on_sqlite
 def test_only_the_home_tenant_s_staff_may_scrape(rig):
     gate = rig.start()
     monitor = gate.enrol("prometheus", "service", roles=["monitor"])
@@ -129,14 +126,12 @@ def test_only_the_home_tenant_s_staff_may_scrape(rig):
         gate.client(monitor).get(rig.pay(500).id)
 
 
-@on_sqlite
 def test_the_manual_names_exactly_the_metrics_that_there_are(rig):
     families = Scrape(rig.start()).families
     served = {each.name + "_total" * (each.type == "counter") for each in families}
     assert set(re.findall(r"\bsayso_[a-z_]+", (ROOT / "docs/operating.md").read_text())) == served
 
 
-@on_sqlite
 def test_a_node_that_is_stale_or_stopping_is_healthy_and_not_ready(rig):
     old = rig.start()
     assert get(old, "/readyz").json() == {"status": "ready"}

@@ -9,7 +9,6 @@ from sayso.audit import retention
 from sayso.cli.main import run as command
 from tests.support import gates
 from tests.support.programs import eventually
-from tests.support.shop import Shop
 
 LOOSE = 'permit (principal, action == Action::"issue_refund", resource);'
 
@@ -49,6 +48,7 @@ def own(shop, name):
     return (shop.folder / name).read_text()
 
 
+@pytest.mark.both_databases
 def test_a_looser_policy_shows_the_rejected_call_that_would_run_and_sends_nothing(shop, replay):
     agent = shop["agent"]
     agent.call("lookup_order", {"order_id": "5001"})
@@ -75,61 +75,56 @@ def test_a_looser_policy_shows_the_rejected_call_that_would_run_and_sends_nothin
     assert (shop.requests(), shop.refunds(), gates.sql(shop.database, calls)) == before
 
 
-@pytest.fixture
-def local(tmp_path):
-    with Shop(tmp_path / "demo") as shop:
-        yield shop
-
-
-def test_roles_and_records_are_those_of_the_time(local, replay):
-    refund(local["agent"], "5001", "40.00")
-    local["admin"].remove_role("clerk", "support")
-    refused = refund(local["agent"], "5002", "40.00", "ACCT-5002")
-    local["admin"].add_role("clerk", "support")
-    local["admin"].disable("agent")
-    local.ledger("UPDATE orders SET account = 'ACCT-0'")
+def test_roles_and_records_are_those_of_the_time(shop, replay):
+    refund(shop["agent"], "5001", "40.00")
+    shop["admin"].remove_role("clerk", "support")
+    refused = refund(shop["agent"], "5002", "40.00", "ACCT-5002")
+    shop["admin"].add_role("clerk", "support")
+    shop["admin"].disable("agent")
+    shop.ledger("UPDATE orders SET account = 'ACCT-0'")
     assert refused.reason.code == "not_permitted"
-    report = replay(local)
+    report = replay(shop)
     assert (report["replayed"], changed(report)) == (2, {})
 
 
-def test_limits_count_what_would_have_run(local, replay):
-    ops = [refund(local["agent"], "5001", amount) for amount in ("90", "91", "92", "93")]
+def test_limits_count_what_would_have_run(shop, replay):
+    ops = [refund(shop["agent"], "5001", amount) for amount in ("90", "91", "92", "93")]
     assert [op.state for op in ops] == ["succeeded"] * 3 + ["pending"]
-    local.pass_time(2 * 86_400)
-    later = refund(local["agent"], "5001", "94")
-    assert (later.state, changed(replay(local))) == ("succeeded", {})
-    tighter = own(local, "sayso.toml").replace('"300.00"', '"100.00"')
-    assert changed(replay(local, sayso_toml=tighter)) == {"ran_now_waits": [ops[1].id, ops[2].id]}
+    shop.pass_time(2 * 86_400)
+    later = refund(shop["agent"], "5001", "94")
+    assert (later.state, changed(replay(shop))) == ("succeeded", {})
+    tighter = own(shop, "sayso.toml").replace('"300.00"', '"100.00"')
+    assert changed(replay(shop, sayso_toml=tighter)) == {"ran_now_waits": [ops[1].id, ops[2].id]}
 
     since = ops[2].created_at - timedelta(microseconds=10)
-    report = replay(local, "--since", since.isoformat(), sayso_toml=tighter)
+    report = replay(shop, "--since", since.isoformat(), sayso_toml=tighter)
     assert (report["replayed"], changed(report)) == (3, {"ran_now_waits": [ops[2].id]})
 
 
-def test_a_grant_covers_only_its_own_call_and_no_quorum(local, replay):
-    run = local["host"].open_run("agent", initiator="clerk")
-    local["host"].grant(run.id, "issue_refund", {"order_id": "5001"}, at_most={"amount": "200"})
-    agent = local.gate.client(run.token)
+@pytest.mark.both_databases
+def test_a_grant_covers_only_its_own_call_and_no_quorum(shop, replay):
+    run = shop["host"].open_run("agent", initiator="clerk")
+    shop["host"].grant(run.id, "issue_refund", {"order_id": "5001"}, at_most={"amount": "200"})
+    agent = shop.gate.client(run.token)
     granted, second = refund(agent, "5001", "120.00"), refund(agent, "5001", "110.00")
-    assert (granted.state, second.state, changed(replay(local))) == ("succeeded", "pending", {})
-    quorum = own(local, "review.cedar").replace('"750.00"', '"100.00"')
-    assert changed(replay(local, review_cedar=quorum)) == {
+    assert (granted.state, second.state, changed(replay(shop))) == ("succeeded", "pending", {})
+    quorum = own(shop, "review.cedar").replace('"750.00"', '"100.00"')
+    assert changed(replay(shop, review_cedar=quorum)) == {
         "ran_now_waits": [granted.id],
         "other_reviewers": [second.id],
     }
 
 
-def test_refusals_that_begin_or_end_are_shown_and_other_stops_are_counted(local, replay, tmp_path):
-    agent = local["agent"]
+def test_refusals_that_begin_or_end_are_shown_and_other_stops_are_counted(shop, replay, tmp_path):
+    agent = shop["agent"]
     ran, stranger = refund(agent, "5001", "40.00"), refund(agent, "5002", "40.00", "ACCT-9")
     refund(agent, "404", "1.00")
     edited = refund(agent, "5003", "500.00")
     smaller = {**edited.arguments, "amount": "400.00"}
-    local["reviewer"].edit(edited.id, edited.digest, smaller)
-    flipped = own(local, "access.cedar").replace("unless {", "when {")
+    shop["reviewer"].edit(edited.id, edited.digest, smaller)
+    flipped = own(shop, "access.cedar").replace("unless {", "when {")
     lines = tmp_path / "changes.jsonl"
-    report = replay(local, "--output", str(lines), access_cedar=flipped)
+    report = replay(shop, "--output", str(lines), access_cedar=flipped)
     assert changed(report) == {
         "now_refused": [ran.id],
         "refused_now_runs": [stranger.id],
@@ -141,14 +136,14 @@ def test_refusals_that_begin_or_end_are_shown_and_other_stops_are_counted(local,
     }
     written = [json.loads(line)["id"] for line in lines.read_text().splitlines()]
     assert written == [ran.id, stranger.id, edited.id]
-    assert replay(local, "--tool", "add_note")["replayed"] == 0
+    assert replay(shop, "--tool", "add_note")["replayed"] == 0
 
 
-def test_the_report_for_people_leads_with_the_rejected_calls(local, capsys):
+def test_the_report_for_people_leads_with_the_rejected_calls(shop, capsys):
     mail = {"to": "eve@evil.example", "subject": "\x1b[2J", "body": "Hello"}
-    rejected = decide(local, local["agent"].call("send_email", mail), "reject")
-    local.rewrite("review.cedar", "when { resource.on_file }", "")
-    assert command(["replay", "--config", str(local.folder)]) == 8
+    rejected = decide(shop, shop["agent"].call("send_email", mail), "reject")
+    shop.rewrite("review.cedar", "when { resource.on_file }", "")
+    assert command(["replay", "--config", str(shop.folder)]) == 8
     shown = capsys.readouterr().out
     assert f"A person rejected or edited it, and it would run alone: 1\n  {rejected.id}" in shown
     assert "Interruptions: 1 then, 0 now, so 1 saved." in shown
@@ -156,43 +151,44 @@ def test_the_report_for_people_leads_with_the_rejected_calls(local, capsys):
     assert "\x1b" not in shown
 
 
-def test_a_doubt_that_arose_while_it_waited_hides_no_rejected_call(local, replay):
+@pytest.mark.both_databases
+def test_a_doubt_that_arose_while_it_waited_hides_no_rejected_call(shop, replay):
     mail = {"to": "eve@evil.example", "subject": "Hello", "body": "Hello"}
-    first, copy = (local["agent"].call("send_email", mail, key=key) for key in "ab")
-    assert decide(local, copy, "approve").state == "succeeded"
-    local["reviewer"].approve(first.id, first.digest, wait=0)
+    first, copy = (shop["agent"].call("send_email", mail, key=key) for key in "ab")
+    assert decide(shop, copy, "approve").state == "succeeded"
+    shop["reviewer"].approve(first.id, first.digest, wait=0)
     eventually(
-        lambda: (why := local["agent"].get(first.id).reason) and why.code == "possible_duplicate"
+        lambda: (why := shop["agent"].get(first.id).reason) and why.code == "possible_duplicate"
     )
-    decide(local, first, "reject")
-    assert changed(replay(local)) == {}
-    looser = own(local, "review.cedar").replace("when { resource.on_file }", "")
-    assert changed(replay(local, code=8, review_cedar=looser)) == {"rejected_now_runs": [first.id]}
+    decide(shop, first, "reject")
+    assert changed(replay(shop)) == {}
+    looser = own(shop, "review.cedar").replace("when { resource.on_file }", "")
+    assert changed(replay(shop, code=8, review_cedar=looser)) == {"rejected_now_runs": [first.id]}
 
 
-def test_no_all_clear_is_given_for_a_rejected_call_that_cannot_be_replayed(local, replay, capsys):
-    decide(local, refund(local["agent"], "5001", "150.00"), "reject")
-    local.pass_time(3_600)
-    while local.gate._block(lambda engine: retention.erase_some(engine, 60)):
+def test_no_all_clear_is_given_for_a_rejected_call_that_cannot_be_replayed(shop, replay, capsys):
+    decide(shop, refund(shop["agent"], "5001", "150.00"), "reject")
+    shop.pass_time(3_600)
+    while shop.gate._block(lambda engine: retention.erase_some(engine, 60)):
         pass
-    report = replay(local)
+    report = replay(shop)
     assert (report["replayed"], report["rejected_not_replayed"]) == (0, 1)
-    command(["replay", "--config", str(local.folder)])
+    command(["replay", "--config", str(shop.folder)])
     shown = capsys.readouterr().out
     assert ("not replayed: 1" in shown, "Nothing that" in shown) == (True, False)
 
 
-def test_bad_input_names_its_cause(local, replay, tmp_path):
+def test_bad_input_names_its_cause(shop, replay, tmp_path):
     def error(*words, **files):
-        return replay(local, *words, code=2, **files)["error"]["message"]
+        return replay(shop, *words, code=2, **files)["error"]["message"]
 
     assert "--since: must be a date" in error("--since", "last week")
     assert "Did you mean 'issue_refund'" in error("--tool", "issue_refnd")
     assert "is not a folder with one of" in error("--candidate", str(tmp_path))
-    assert "File exists" in error("--output", local.database)
+    assert "File exists" in error("--output", shop.database)
     assert error(review_cedar=f"\n{LOOSE[:-2]}").startswith("review.cedar:2")
-    gates.sql(local.database, "INSERT INTO sayso_migrations VALUES (999)")
+    gates.sql(shop.database, "INSERT INTO sayso_migrations VALUES (999)")
     assert "has format 999" in error()
-    local.rewrite("sayso.toml", "sayso.db", "other.db")
+    shop.rewrite("sayso.toml", "sayso.db", "other.db")
     assert "There is no database" in error()
-    assert not (local.folder / "other.db").exists()
+    assert not (shop.folder / "other.db").exists()

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import sayso
+from tests.support.stores import with_tables
 
 
 def config(database, **tools):
@@ -55,5 +56,6 @@ def agent_of(toolset, folder):
         name: {"callers": ["support"], **({"review": "never"} if tool.is_write else {})}
         for name, tool in toolset._declarations.items()
     }
-    with sayso.Gate(config(folder / "sayso.db", **tools), toolsets=[toolset]) as gate:
+    database = with_tables(folder / "sayso.db")
+    with sayso.Gate(config(database, **tools), toolsets=[toolset]) as gate:
         yield gate.client(gate.enrol("agent", "agent", roles=["support"]))

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pydantic import BaseModel
 
 import sayso
+from tests.support.stores import with_tables
 
 
 class Order(sayso.Record):
@@ -37,7 +38,7 @@ class Office:
         self._toolset = self._tools()
         settings = {
             "environment": "development",
-            "database": database or str(folder / "sayso.db"),
+            "database": database or with_tables(folder / "sayso.db"),
             "presets": list(presets),
         }
         lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]

@@ -77,7 +77,8 @@ def serious_violations(page):
     if not script.exists():
         missing("axe-core is not installed. Run scripts/install-test-programs.")
     page.evaluate(script.read_text())
-    found = page.evaluate("axe.run()")["violations"]
+    # Left alone, it spends much of its time describing the elements that pass.
+    found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
     return [
         (each["id"], [node["html"][:120] for node in each["nodes"][:3]])
         for each in found

@@ -55,14 +55,19 @@ class Cluster:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def create_database(self):
-        name = f"test_{secrets.token_hex(6)}"
-        self._administer(f"CREATE DATABASE {name}")
+    def create_database(self, template=None):
+        """An empty one, or a copy of the one whose URL is `template`."""
+        name, source = f"test_{secrets.token_hex(6)}", _name(template or self.url("template1"))
+        self._administer(f"CREATE DATABASE {name} TEMPLATE {source}")
         return self.url(name)
 
     def drop_database(self, url):
-        self._administer(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        self._administer(f"DROP DATABASE {_name(url)} WITH (FORCE)")
 
     def _administer(self, statement):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
+
+
+def _name(url):
+    return url.rpartition("/")[2]

@@ -14,6 +14,7 @@ from sayso.controls import samples
 from sayso.demo import folder as files
 from sayso.demo.running import running
 from tests.support import gates
+from tests.support.stores import with_tables
 
 
 class Shop:
@@ -23,7 +24,7 @@ class Shop:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         files.write_project(folder)
-        self.database = database or str(folder / "sayso.db")
+        self.database = database or with_tables(folder / "sayso.db")
         self.rewrite("sayso.toml", '"sayso.db"', json.dumps(self.database))
         self._stack = ExitStack()
 

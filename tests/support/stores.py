@@ -1,8 +1,10 @@
 """Use a store from plain test code, on an event loop in another thread."""
 
 import asyncio
+import tempfile
 import threading
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from sayso.db.postgres import PostgresStore
@@ -78,6 +80,22 @@ def opened(database):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def with_tables(path):
+    """Name a SQLite database for a gate. A new one is a copy, which is quicker than migrating."""
+    if not path.exists():
+        path.touch(0o600)
+        path.write_bytes(_template())
+    return str(path)
+
+
+@cache
+def _template():
+    with tempfile.TemporaryDirectory() as folder:
+        with opened(path := Path(folder, "sayso.db")):
+            pass
+        return path.read_bytes()
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import httpx2
 
 import sayso
 from tests.support.programs import eventually, free_port
+from tests.support.stores import with_tables
 
 Seen = namedtuple("Seen", "method target headers body")
 
@@ -73,6 +74,7 @@ def agent_of(folder, toml, *tools, tenant="default"):
         review = "" if f".reads.{tool}]" in toml else 'review = "never"'
         text += f'\n[tools.{tool}]\ncallers = ["staff"]\n{review}\n'
     (folder / "sayso.toml").write_text(text)
+    with_tables(folder / "sayso.db")
     with sayso.Gate(folder / "sayso.toml") as gate:
         yield gate.client(gate.enrol("agent", "agent", roles=["staff"]))
 

@@ -207,7 +207,6 @@ def test_an_add_is_done_when_the_list_has_one_more(project, wiki):
     assert wiki.saved("add_comment") == [old, new]
 
 
-@pytest.mark.slow
 def test_no_shape_takes_the_servers_word_for_it(project, wiki):
     calls = {
         "rename_page": RENAME,

@@ -79,6 +79,7 @@ def test_a_hold_expires(rig):
     assert why(rig.reaches(op, "refused")) == ("refused", "request_expired")
 
 
+@pytest.mark.both_databases
 def test_a_doubt_holds_its_target_until_it_is_settled(rig, bank):
     rig.start()
     bank.next(down)
@@ -144,6 +145,7 @@ def test_a_limit_counts_what_may_have_landed_and_not_what_failed(rig, bank):
     assert rig.pay(3, "b").state == "succeeded"
 
 
+@pytest.mark.both_databases
 def test_a_new_build_voids_approvals_and_proposes_afresh(rig, bank):
     rig.start(policy={"quorum": 2})
     old = rig.pay(150)
@@ -155,6 +157,7 @@ def test_a_new_build_voids_approvals_and_proposes_afresh(rig, bank):
     assert rig.approve(new, "fay").state == "succeeded"
 
 
+@pytest.mark.both_databases
 def test_what_an_old_node_proposed_before_an_upgrade_can_be_decided(rig, bank):
     old_node = rig.start()
     old = rig.pay(150)
@@ -192,6 +195,7 @@ def test_work_outlives_the_removal_of_its_tool(rig, bank):
     assert rig.approve(rig.reaches(waiting, "pending")).state == "succeeded"
 
 
+@pytest.mark.both_databases
 def test_work_goes_on_when_a_node_brings_its_tool_back(rig, bank):
     full = rig.start()
     op = rig.pay(150)

@@ -157,6 +157,7 @@ def test_a_later_repeat_does_not_spoil_a_watched_baseline(rig, bank):
     rig.reaches(first, "mismatch")
 
 
+@pytest.mark.both_databases
 def test_a_lagging_source_gets_its_time_from_the_end_of_the_send(rig, bank):
     rig.start(readback={"lag": "1h"}, timeout="1d")
     bank.on_readback = lambda effects: []

@@ -173,6 +173,7 @@ def test_text_is_the_point_of_a_call_without_money(rig):
     assert len(saved) == 2
 
 
+@pytest.mark.both_databases
 def test_a_write_of_the_released_format_is_found_and_counted_under_every_spelling(rig):
     tools = plain.toolset()
     saved = plain.logged(tools, refund, target=order)

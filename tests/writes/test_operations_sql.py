@@ -1,8 +1,11 @@
+import pytest
+
 from sayso.writes import operations_sql, schedule_sql
 from tests.support.gates import sql
 from tests.support.stores import opened
 
 
+@pytest.mark.both_databases
 def test_a_write_that_runs_alone_has_one_row_that_is_changed_once(rig):
     rig.start()
     op = rig.pay()
@@ -16,6 +19,7 @@ def test_a_write_that_runs_alone_has_one_row_that_is_changed_once(rig):
     assert [each.verdict for each in review.observations] == ["present"]
 
 
+@pytest.mark.both_databases
 def test_the_revision_counts_every_change_but_those_to_the_schedule(rig):
     rig.start()
     name = rig.pay(500).id

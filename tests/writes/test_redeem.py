@@ -27,7 +27,6 @@ def redeem(rig):
         yield ask
 
 
-@pytest.mark.slow
 def test_only_the_named_receiver_redeems_and_only_the_write_in_flight(rig, redeem):
     assert redeem(rig.pay(150, "b")) == redeem(rig.pay(1, "c")) == "no_attempt"
     op, _ = rig.stall()
@@ -39,7 +38,6 @@ def test_only_the_named_receiver_redeems_and_only_the_write_in_flight(rig, redee
     assert redeem(op) == "no_attempt"
 
 
-@pytest.mark.slow
 def test_without_its_fence_only_an_unredeemed_attempt_can_be_closed(rig, bank, redeem):
     bank.on_fence = down
     bank.next(down, lambda apply: down(redeem(rig["agent"].operations().items[0])))
@@ -48,7 +46,6 @@ def test_without_its_fence_only_an_unredeemed_attempt_can_be_closed(rig, bank, r
     assert rig.pay(2, "b", wait=60).state == "unknown"
 
 
-@pytest.mark.slow
 def test_a_write_whose_token_was_revoked_on_its_way_is_not_redeemed(rig, redeem):
     op, _ = rig.stall()
     rig["admin"].revoke_token(rig["admin"].tokens("agent")[0].id)

@@ -41,6 +41,7 @@ class Cards:
         self.saved[name] = Card(frozen=frozen, version=self.saved[name].version + 1)
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("has_target", [False, True])
 def test_a_change_that_a_later_write_undid_is_not_replayed(rig, has_target):
     cards = Cards(rig, has_target)
@@ -53,6 +54,7 @@ def test_a_change_that_a_later_write_undid_is_not_replayed(rig, has_target):
     assert (cards.call("freeze", card_id="c1").id, len(cards.freezes)) == (third.id, 2)
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("has_target", [False, True])
 def test_work_on_another_record_or_table_leaves_a_retry_a_retry(rig, has_target):
     cards = Cards(rig, has_target, writes=["card.frozen"])
@@ -90,6 +92,7 @@ def test_a_resumed_call_is_not_matched_to_an_answer_that_is_no_longer_true(rig):
     assert (rig.approve(third).state, cards.saved["c1"].frozen) == ("succeeded", True)
 
 
+@pytest.mark.both_databases
 def test_a_blind_tool_that_names_no_record_is_not_replayed_after_another_of_its_writes(rig):
     tools, branches = plain.toolset(), []
 
@@ -104,6 +107,7 @@ def test_a_blind_tool_that_names_no_record_is_not_replayed_after_another_of_its_
     assert (why(call("checkout", branch="topic")), branches) == (DUPLICATE, ["topic", "main"])
 
 
+@pytest.mark.both_databases
 def test_a_write_under_way_does_not_answer_for_a_call_behind_its_opposite(rig):
     tools, states, go = plain.toolset(), [], threading.Event()
 
@@ -135,6 +139,7 @@ def test_a_write_under_way_does_not_answer_for_a_call_behind_its_opposite(rig):
     )
 
 
+@pytest.mark.both_databases
 def test_a_state_is_not_replayed_while_its_opposite_waits_for_a_reviewer(rig):
     tools, saved = plain.toolset(), {"frozen": False}
 

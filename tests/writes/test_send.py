@@ -7,6 +7,8 @@ from sayso.writes import claim
 from tests.support.bank import DAY, HOUR, down, why
 from tests.support.gates import sql
 
+pytestmark = pytest.mark.both_databases
+
 
 def unanswered(rig, amount=40):
     """A keyed write that was lost. The source stays unreadable until `wake`."""

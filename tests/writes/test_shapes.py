@@ -77,12 +77,14 @@ def basis(op):
     return [each.get("basis") for each in op.evidence]
 
 
+@pytest.mark.both_databases
 def test_a_value_that_is_set_is_confirmed_from_the_record(crm):
     op = crm.call("update", customer_id="c1", address="2 New Road")
     assert (why(op), basis(op), crm.saved["c1"].address) == (DONE, ["state"], "2 New Road")
     assert "does not show who" in op.summary
 
 
+@pytest.mark.both_databases
 def test_a_value_that_was_so_already_is_done_and_locks_nothing(crm):
     op = crm.call("update", customer_id="c1", address="1 Old Road")
     assert (why(op), "Nothing had to change" in op.summary) == (DONE, True)
@@ -107,6 +109,7 @@ def test_a_receiver_that_says_yes_and_does_nothing_is_found_out(crm, tool):
     assert why(crm.call(tool, customer_id="c1")) == ("mismatch", "effect_missing")
 
 
+@pytest.mark.both_databases
 def test_the_same_call_runs_again_once_the_value_is_gone(crm):
     first = crm.call("freeze", customer_id="c1")
     assert crm.call("freeze", customer_id="c1").id == first.id
@@ -130,6 +133,7 @@ def test_a_value_is_set_after_a_hold_with_no_question(rig, crm):
     assert (why(rig.reaches(op, "pending", "succeeded")), crm.saved["c1"].frozen) == (DONE, True)
 
 
+@pytest.mark.both_databases
 def test_a_record_that_lags_does_not_vouch_for_a_replay_after_a_later_write(rig):
     tools, door = plain.toolset(), {"saved": "locked", "shown": "locked"}
 
@@ -174,6 +178,7 @@ def test_a_removal_that_someone_else_got_to_first_is_done(crm):
     assert (why(crm.call("erase", customer_id="c1")), "c1" in crm.saved) == (DONE, False)
 
 
+@pytest.mark.both_databases
 def test_a_queued_change_keeps_its_place_in_line(rig, crm):
     queue = []
 
@@ -310,6 +315,7 @@ def test_a_baseline_of_the_record_itself_confirms_a_change(rig, value, found):
     assert (why(op), basis(op), saved["address"]) == (DONE, [found], value)
 
 
+@pytest.mark.both_databases
 def test_a_tool_without_a_target_names_the_function_that_reads_its_record(rig):
     tools, files = plain.toolset(), {}
 

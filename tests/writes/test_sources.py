@@ -65,7 +65,6 @@ def test_a_receipt_that_cannot_be_stored_is_still_an_answer(rig, bank):
     assert [rig.pay(amount).state for amount in (1, 2, 3, 4)] == ["unverified"] * 4
 
 
-@pytest.mark.slow
 def test_a_write_that_times_out_is_unknown_until_it_lands(rig, bank):
     rig.start(timeout="1s")
     op, go = rig.stall()

@@ -13,11 +13,6 @@ from tests.support.accounts import PASSWORD, house_of
 from tests.support.gates import served
 
 
-@pytest.fixture
-def database(tmp_path):
-    return tmp_path / "sayso.db"
-
-
 def test_next_never_leaves_the_inbox(house):
     visitor = house.joined("fay")
     visitor.follow_redirects = False

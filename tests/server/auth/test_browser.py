@@ -8,11 +8,6 @@ from tests.support.pages import DESKTOP, PHONE, serious_violations, tab
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def database(tmp_path):
-    return str(tmp_path / "sayso.db")
-
-
 def fill(page, button, **fields):
     for name, value in fields.items():
         page.fill(f"#{name}", value)

@@ -82,7 +82,7 @@ def test_only_the_ways_in_are_public():
     assert public == {"/sign-in", "/join", "/oidc/start", "/oidc/callback"}
 
 
-@pytest.mark.slow
+@pytest.mark.both_databases
 def test_no_get_changes_anything_and_no_link_holds_a_secret(shop):
     opened = set()
     for name in [None, *PEOPLE]:

@@ -40,6 +40,7 @@ def encoded(data):
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
 
+@pytest.mark.both_databases
 def test_the_flow_uses_pkce_and_keeps_secrets_out_of_the_browser(house, provider):
     fay = house.visitor()
     target = set_out(fay)
@@ -175,6 +176,7 @@ def test_people_join_the_tenant_that_the_settings_name(database, provider):
     assert oidc.SECRET.encode() in provider.asked("POST")[0].body
 
 
+@pytest.mark.both_databases
 def test_roles_follow_the_groups_and_nobody_without_a_role_gets_in(house, provider):
     first, second = house.visitor(), house.visitor()
     for groups in (None, ["finance", {}], "Finance team and more"):
@@ -215,7 +217,6 @@ def shop(tmp_path, database, provider):
         yield shop
 
 
-@pytest.mark.slow
 def test_an_agent_cannot_act_for_someone_whose_groups_have_lapsed(shop, provider):
     with Visitor(shop.gate, shop.url) as fay:
         provider.sign_in(fay, groups=["Helpdesk"])
@@ -228,7 +229,6 @@ def test_an_agent_cannot_act_for_someone_whose_groups_have_lapsed(shop, provider
     assert shop.requests() == 0
 
 
-@pytest.mark.slow
 def test_an_approval_on_lapsed_groups_releases_nothing(shop, provider):
     with Visitor(shop.gate, shop.url) as fay:
         provider.sign_in(fay)

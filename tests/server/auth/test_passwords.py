@@ -27,6 +27,7 @@ def test_an_invitation_works_once_and_leaves_only_a_hash(house):
     assert PASSWORD not in str(house.sql("SELECT * FROM audit"))
 
 
+@pytest.mark.both_databases
 def test_two_who_race_for_one_invitation_do_not_both_get_in(house):
     code, visitors = house.invite("fay"), [house.visitor() for _ in range(4)]
     replies = together(*(partial(join, each, code) for each in visitors))
@@ -112,6 +113,7 @@ def test_every_failure_reads_alike_and_costs_one_hash(house, monkeypatch):
     assert house.sign_in("a\0b")[1].status_code == 422
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("name", ["fay", "nobody"])
 def test_ten_guesses_at_once_or_in_turn_stop_a_name_on_every_node(house, name):
     house.joined("fay")
@@ -142,6 +144,7 @@ def test_an_ipv6_network_counts_as_one_address():
     assert of("::ffff:192.0.2.1") == of("192.0.2.1") != of("::ffff:192.0.2.2")
 
 
+@pytest.mark.both_databases
 def test_a_password_that_is_reset_while_it_is_checked_opens_nothing(house, monkeypatch):
     join(house.visitor(), house.admin_token)
     real = hashing._HASHER

@@ -5,7 +5,6 @@ import pytest
 from tests.support.oversight import visit, words
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "told", "retry", "refunds"),
     [

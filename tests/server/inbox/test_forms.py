@@ -123,7 +123,6 @@ def test_an_edit_keeps_each_type_and_leaves_untouched_boxes_alone(tmp_path):
     assert sent == [("a\rb\n", 2, 0.5, False, "m", None)]
 
 
-@pytest.mark.slow
 def test_a_batch_is_checked_whole_and_decides_only_what_was_shown(shop, visit):
     ops, reviewer = [shop.release(f"INV-{n}") for n in (1, 2, 3, 4)], visit("reviewer")
     kept, refused, later, forged = (op.id for op in ops)
@@ -144,7 +143,6 @@ def test_a_batch_is_checked_whole_and_decides_only_what_was_shown(shop, visit):
     assert reviewer.page("/batch", id=[str(n) for n in range(51)]).status_code == 422
 
 
-@pytest.mark.slow
 def test_work_that_needs_attention_is_settled_from_its_page(shop, visit):
     admin, reviewer = visit("admin"), visit("reviewer")
     shop.fault("claim_success")

@@ -52,6 +52,7 @@ def test_an_initiator_sees_what_waits_for_them_alone(rig):
     assert (waiting(rig, "ivy"), waiting(rig)) == ([op.id], [])
 
 
+@pytest.mark.both_databases
 def test_search_and_filters_take_text_as_text(rig):
     rig.start()
     old = rig.pay(150, memo="x" * 5000 + " Straße 100%")

@@ -47,7 +47,7 @@ def test_held_work_asks_again_once_its_approval_is_withdrawn(rig):
     assert (rig.now(op).state, rig.bank.requests) == ("pending", [])
 
 
-@pytest.mark.slow
+@pytest.mark.both_databases
 def test_a_withdrawal_that_races_the_claim_tells_the_truth(rig):
     rig.start()
     fay = rig["fay"]

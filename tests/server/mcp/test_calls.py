@@ -255,6 +255,7 @@ def test_a_bug_s_message_reaches_neither_client_nor_log(agent, monkeypatch, capl
     assert "a-secret" not in json.dumps(told) + caplog.text
 
 
+@pytest.mark.both_databases
 def test_another_node_answers_even_mounted_and_without_a_lifespan(shop, revision):
     order, host = Order(shop, 5001), FastAPI()
     told = Wire(shop.url, shop.tokens["agent"], revision).call("issue_refund", order.refund(400))

@@ -262,6 +262,7 @@ def noted(house, auth):
     return asyncio.run(work())
 
 
+@pytest.mark.slow
 def test_the_sdk_finds_glewlwyd_and_signs_a_person_in(real):
     def browse(start):
         target = httpx2.get(start, trust_env=False).headers["location"]
@@ -282,6 +283,7 @@ def test_the_sdk_finds_glewlwyd_and_signs_a_person_in(real):
     assert parties(real, noted(real, auth)) == ("assistant", "fay@example.com")
 
 
+@pytest.mark.slow
 def test_a_client_s_own_token_from_glewlwyd_works_only_for_its_audience(real):
     client = {"issuer": real.provider.issuer, "client_id": "nightly", "client_secret": oidc.SECRET}
     auth = ClientCredentialsAuth(f"{real.url}/mcp", scopes=["tools"], **client)

@@ -1,3 +1,5 @@
+import pytest
+
 import sayso
 from sayso.queries import scans
 from sayso.server.oversight import attention
@@ -14,6 +16,7 @@ from tests.support.oversight import (
 )
 
 
+@pytest.mark.both_databases
 def test_each_person_gets_the_stopped_work_that_they_may_see_most_urgent_first(shop):
     assert shop.refund("1.00", "5010", wait=60).state == "succeeded"
     waiting = shop.refund("200.00", "5011")
@@ -64,6 +67,7 @@ def test_each_person_gets_the_stopped_work_that_they_may_see_most_urgent_first(s
     assert linked(visit(shop, "investigator").page("/attention")) == still_open
 
 
+@pytest.mark.both_databases
 def test_paging_gets_past_work_that_is_out_of_sight(shop, monkeypatch):
     monkeypatch.setattr(scans, "_BATCH", 2)
     monkeypatch.setattr(scans, "_MOST_OPERATIONS", 4)

@@ -9,11 +9,6 @@ pytestmark = pytest.mark.slow
 PAGES = ("attention", "tools", "people", "people/agent", "refused", "audit", "health")
 
 
-@pytest.fixture
-def database(tmp_path):
-    return str(tmp_path / "sayso.db")
-
-
 def press(page, name):
     with page.expect_navigation():
         page.get_by_role("button", name=name).click()

@@ -61,7 +61,6 @@ def test_an_administrator_manages_roles_tokens_and_access(shop):
     assert "legal" in shop["other-agent"].me().roles
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("lose", "regain"), [("take-role", "give-role"), ("disable", "enable")])
 def test_an_approval_counts_again_once_its_approver_is_restored(shop, lose, regain):
     admin, op = visit(shop, "admin"), shop.refund("800.00")

@@ -27,6 +27,7 @@ def enter_run(shop, opener="clerk", name="worker"):
     return run
 
 
+@pytest.mark.both_databases
 def test_the_figures_are_those_of_a_history_worked_out_beforehand(shop, monkeypatch):
     monkeypatch.setattr(review_health, "_BATCH", 2)
 

@@ -26,6 +26,7 @@ def record(shop, count, event="noted"):
     shop.gate._block(lambda engine: engine.store.write(body))
 
 
+@pytest.mark.both_databases
 def test_refused_requests_are_searched_and_exported_as_text(shop):
     early = forbidden_refund(shop, "ACCT-100%_\u00c9CLAIR")
     shop.pass_time(2 * 86_400)
@@ -60,6 +61,7 @@ def test_refused_requests_are_searched_and_exported_as_text(shop):
     assert all(it in bad for it in ('value="kept"', "To: must be a date"))
 
 
+@pytest.mark.both_databases
 def test_the_audit_log_is_searched_page_by_page_with_nothing_lost(shop, monkeypatch):
     monkeypatch.setattr(searching, "_IDS_PER_READ", 7)
     monkeypatch.setattr(searching, "_MOST_ENTRIES", 20)

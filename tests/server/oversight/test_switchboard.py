@@ -1,16 +1,8 @@
 import html
 import re
 
-import pytest
-
 from tests.support.oversight import HOSTILE, OTHER, linked, outsider, visit, words
 from tests.support.shop import Shop
-
-
-@pytest.fixture
-def database(tmp_path):
-    """The engine's own tests throw halts on both databases."""
-    return str(tmp_path / "sayso.db")
 
 
 def test_a_halt_is_thrown_at_every_scope_and_lifted(shop):
@@ -73,7 +65,6 @@ def test_a_halt_shows_what_is_in_flight_to_those_who_may_see_it(shop):
     assert own.text.count("Lift this halt") == 1
 
 
-@pytest.mark.slow
 def test_an_owner_accepts_only_the_build_that_was_on_screen(tmp_path):
     def offered(visitor):
         form = r'name="tool" value="add_note"><input type="hidden" name="build" value="([^"]*)"'

@@ -1,5 +1,6 @@
 """Describe a route's input. FastAPI cannot, because the gate parses requests itself."""
 
+from functools import cache
 from typing import Any
 
 from sayso.server.api.problems import MEDIA_TYPE
@@ -8,6 +9,7 @@ from sayso.wire.replies import Problem
 from sayso.wire.routes import KEY_HEADER, Route
 
 
+@cache
 def describe(route: Route[Any, Any]) -> Document:
     schema = route.request.model_json_schema(ref_template="#/components/schemas/{model}")
     fields, required = schema["properties"], schema.get("required", [])
