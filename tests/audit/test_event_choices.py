@@ -6,7 +6,7 @@ from tests.support.gates import served
 from tests.support.pages import Visitor
 from tests.support.programs import ROOT
 
-RECORDED = re.compile(r'audit\.record\(\s*tx,[^,]+,[^,]+,\s*"(\w+)"')
+RECORDED = re.compile(r'audit_sql\.record\(\s*tx,[^,]+,[^,]+,\s*"(\w+)"')
 
 
 def test_the_audit_page_offers_every_event_that_the_code_names(rig):

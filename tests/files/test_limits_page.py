@@ -29,7 +29,7 @@ CONSTANTS = {
     "A request": "values.documents MAX_BYTES MAX_VALUES MAX_DEPTH",
     "A JSON number, either sign": "values.documents MAX_EXACT_NUMBER",
     "An amount": "values.amounts LARGEST PLACES",
-    "A signed token": "runs.issuers _LONGEST_TOKEN",
+    "A signed token": "identity.jwts LONGEST",
     "A Cedar rule": "policy.statements MAX_DEPTH MAX_OPERATORS",
     "One request's `wait`": "wire.requests MAX_WAIT_SECONDS",
     "Sends of one write to a keyed receiver": "kernel.timing _MOST_SENDS",
