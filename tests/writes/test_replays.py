@@ -6,7 +6,7 @@ import pytest
 
 import sayso
 from tests.support import plain
-from tests.support.bank import why
+from tests.support.bank import down, why
 
 DUPLICATE = ("pending", "possible_duplicate")
 
@@ -52,6 +52,20 @@ def test_a_change_that_a_later_write_undid_is_not_replayed(rig, has_target):
     assert (third.id != first.id, cards.call("freeze", card_id="c1").id) == (True, third.id)
     assert (rig.approve(third).state, cards.saved["c1"].frozen) == ("succeeded", True)
     assert (cards.call("freeze", card_id="c1").id, len(cards.freezes)) == (third.id, 2)
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("is_confirmed", [False, True])
+def test_nor_is_one_that_an_earlier_and_slower_write_undid(rig, is_confirmed):
+    cards = Cards(rig)
+    apply, cards.set = cards.set, down
+    slow = cards.call("unfreeze", card_id="c1")
+    cards.set = apply
+    assert (slow.state, cards.call("freeze", card_id="c1").state) == ("unknown", "succeeded")
+    cards.set("c1", False)
+    if is_confirmed:
+        rig["owner"].resolve(slow.id, applied=True, evidence="It came through.")
+    assert why(cards.call("freeze", card_id="c1")) == DUPLICATE
 
 
 @pytest.mark.both_databases

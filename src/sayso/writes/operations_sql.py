@@ -23,6 +23,8 @@ from sayso.writes.columns_sql import Columns
 _MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
 _RECENT_ENTRIES = 1_000  # of the log, among which are the writes that ended during a reading
 _MOST_ENTRIES_SEARCHED = 100_000  # for a later write. Beyond that, the gate assumes one.
+_MADE = "'running', 'found_sent', 'refused'"  # events of the log. The last is for a takeover.
+_ENDED = "'succeeded', 'unverified', 'resolved'"
 
 _TWINS = (
     "SELECT id, state, standing, created_at, changed_at, claimed_at, superseded_by,"
@@ -205,30 +207,35 @@ def under_way(tx: Tx, op: Operation, tools: Sequence[str], since: float) -> list
 
 
 def was_followed(tx: Tx, op: Operation, tools: Sequence[str], neighbours: Sequence[str]) -> bool:
-    """Whether one of these tools has a later write, made or not, that could concern its record.
+    """Whether a write of these tools that could concern its record may land after it, or did.
 
-    A write that names no record could concern any, if its tool is among the `neighbours`.
+    That is one which was proposed later, and also an earlier one that was slow to arrive. A write
+    that names no record could concern any, if its tool is among the `neighbours`.
     """
-    made = "event IN ('running', 'found_sent', 'refused')"  # the last, for a write taken over
     ((since, made_at, latest),) = tx.rows(
-        f"SELECT MIN(id), MIN(CASE WHEN {made} THEN id END), (SELECT MAX(id) FROM audit)"
-        " FROM audit WHERE operation_id = ?",
+        f"SELECT MIN(id), MIN(CASE WHEN event IN ({_MADE}) THEN id END),"
+        " (SELECT MAX(id) FROM audit) FROM audit WHERE operation_id = ?",
         op.id,
     )
     if since is None or latest - since > _MOST_ENTRIES_SEARCHED:
         return True
-    is_later, after = "a.event = 'proposed' AND o.state IN ('pending', 'held', 'ready')", []
-    if made_at:
-        is_later, after = f"{is_later} OR {made} AND a.id > ?", [made_at]
     has_names = op.intent and op.intent.names
     concerns_it, names = _could_concern(op, neighbours if has_names else neighbours or tools)
+    is_rival = (
+        f"o.tenant = ? AND o.id <> ? AND o.effect_key <> ? AND o.tool IN ({marks(tools)})"
+        f" AND o.standing IN ('open', 'applied') AND ({concerns_it})"
+    )
+    rival = (op.tenant, op.id, op.effect_key, *tools, *names)
+    unsettled = "SELECT 1 FROM operations o WHERE o.state IN ('running', 'unknown', 'mismatch')"
+    if made_at and tx.row(f"{unsettled} AND {is_rival} LIMIT 1", *rival):
+        return True
     query = (
         "SELECT 1 FROM audit a CROSS JOIN operations o"  # which makes SQLite begin with the log
-        f" WHERE a.id > ? AND a.tenant = ? AND o.id = a.operation_id AND ({is_later}) AND o.id <> ?"
-        f" AND o.standing IN ('open', 'applied') AND o.tool IN ({marks(tools)})"
-        f" AND ({concerns_it}) AND o.effect_key <> ? LIMIT 1"
+        f" WHERE a.id > ? AND o.id = a.operation_id AND {is_rival}"
+        " AND (a.event = 'proposed' AND o.state IN ('pending', 'held', 'ready')"
+        f" OR a.event IN ({_MADE}, {_ENDED}) AND a.id > ?) LIMIT 1"
     )
-    return tx.row(query, since, op.tenant, *after, op.id, *tools, *names, op.effect_key) is not None
+    return tx.row(query, since, *rival, made_at or latest) is not None
 
 
 def without_intent(tx: Tx, after: tuple[float, str], most: int) -> list[Operation]:
