@@ -143,6 +143,11 @@ GUARDS = [
         ("no replay of what is gone", 'if has_moved_on or shown.verdict != "present" else', "if False else", "a_change_that_the_readback"),
     ),
     *guards(
+        "writes/operations_sql.py",
+        ("no replay beside an unsettled write", "if made_at and tx.row(", "if False and tx.row(", "nor_is_one_that_an_earlier"),
+        ("no replay after a slower write", "IN ({_MADE}, {_ENDED})", "IN ({_MADE})", "nor_is_one_that_an_earlier"),
+    ),
+    *guards(
         "writes/confirm.py",
         ("a silent fence proves nothing", 'if state == "fenced" else', 'if state != "applied" else', "a_fence_that_does_not_say"),
         ("memory only if the row is untouched", "if is_untouched else", "if True else", "a_claim_that_the_database_has_lost"),

@@ -59,7 +59,7 @@ class Slot:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self.sending:
+        if self.sending and not self.sending.done():
             self.sending.add_done_callback(self.release)
         else:
             self.release()

@@ -33,9 +33,10 @@ def _complete(engine: Engine, batch: list[Operation], tx: Tx) -> None:
         if tool and content:
             given = {n: v for n, v in content.arguments.items() if not tool.has_fresh_default(n)}
             try:
-                op.intent = keys.intent(
-                    tool, content, keys.stated(tool, content, given), op.repeat_of
+                stated = keys.stated(
+                    tool, content, tool.arguments.in_currency(content.arguments, None), given
                 )
+                op.intent = keys.intent(tool, content, stated, op.repeat_of)
             except (InvalidInput, KeyError):
                 log.warning("%s no longer fits %s. Only an exact retry finds it.", op.id, op.tool)
             for limit in engine.policy.tools[op.tool].limits:

@@ -80,8 +80,10 @@ class _Limits:
         elif isinstance(item, (dict, list)) and len(path) >= MAX_DEPTH:
             raise InvalidInput(f"is nested deeper than {MAX_DEPTH} levels.", field=place(path))
         elif isinstance(item, dict):
+            # The keys go together and under their parent, so that a bad one is never in a message.
+            self._count += len(item) - 1
+            self.add("".join(map(str, item)), path)
             for key, inner in item.items():
-                self.add(key, path)  # under its parent, so that a bad key is never in a message
                 self.add(inner, (*path, key))
         elif isinstance(item, list):
             for index, inner in enumerate(item):

@@ -10,9 +10,11 @@ from sayso.values import intents, spelling
 from sayso.values.documents import Document, key
 
 
-def stated(tool: Declaration, content: Content, given: Mapping[str, Any]) -> Document:
-    """The arguments that the caller chose, with each amount in its shortest spelling."""
-    chosen = tool.arguments.stated(tool.arguments.in_currency(content.arguments, None), given)
+def stated(
+    tool: Declaration, content: Content, shortest: Document, given: Mapping[str, Any]
+) -> Document:
+    """The arguments that the caller chose. `shortest` has each amount in its shortest spelling."""
+    chosen = tool.arguments.stated(shortest, given)
     if (currency := (tool.currency or "").removeprefix("arguments.")) in chosen:
         chosen[currency] = content.currency  # "usd" is the same effect as "USD"
     return chosen

@@ -166,7 +166,13 @@ def _plain(effect: Effect) -> Effect:
         if isinstance(value, amounts.Amount) and value.currency:
             values.setdefault("currency", value.currency)
     identifier = None if effect.id is None else storable(str(effect.id))
-    return replace(effect, values=values, operation_id=effect.operation_id or None, id=identifier)
+    return Effect(
+        values,
+        operation_id=effect.operation_id or None,
+        id=identifier,
+        status=effect.status,
+        is_current=effect.is_current,
+    )
 
 
 def _with_ids(shown: list[Effect], tool: Declaration) -> list[Effect]:

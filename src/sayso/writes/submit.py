@@ -122,7 +122,8 @@ async def draft(
     )
     if reading.snapshot:
         content = tool.bind(content, reading.snapshot)
-    stated, proposal = keys.stated(tool, content, given), content.seal(1, reading.snapshot)
+    stated = keys.stated(tool, content, arguments, given)
+    proposal = content.seal(1, reading.snapshot)
     op = Operation(
         *(op_id, *parties, tool.name, tool.is_write, target),
         call_key=key(*parties, tool.name, stated, repeat_of),
@@ -205,6 +206,8 @@ def _by_its_key(tx: Tx, new: Draft) -> Operation | None:
 
 def _twins(tx: Tx, engine: Engine, new: Draft) -> list[Twin]:
     found = facts.twins(tx, engine, new.operation, new.reading)
+    if not found:
+        return found
     found = [replace(twin, may_be_undone=new.doubts.get(twin.id)) for twin in found]
     if (twin := duplicates.retried(found)) and _gives_more(tx, new, twin):
         return [replace(each, is_same_call=False) for each in found]
