@@ -163,7 +163,7 @@ GUARDS = [
         ("redeemer is a service", 'service.kind != "service" or ', "", "an_agent_with_the_receivers_name"),
         ("redeemer is of the home tenant", "service.tenant != engine.home or ", "", "only_the_named_receiver"),
         ("redeemer guards this tool", " or op.tool not in guarded", "", "a_receiver_redeems_only"),
-        ("redeemer is still enabled", "credentials.current(tx, identity)", "pass", "a_receiver_that_is_disabled"),
+        ("redeemer is still enabled", "credentials.current(tx, identity).caller", "identity.caller", "a_receiver_that_is_disabled"),
         ("redemption under the rules in force", "cluster.require_current(tx, engine)", "pass", "a_node_whose_policy_was_replaced_redeems"),
         ("redeemed while under way", "op.state not in (State.RUNNING, State.UNKNOWN) or ", "", "an_operation_that_a_person_resolved"),
         ("attempt is not closed", " and not sends[-1].closed_at", "", "a_closed_attempt_cannot"),
@@ -265,7 +265,7 @@ def main() -> int:
         parser.error("no guard has such a name" if not chosen else "--jobs must be at least 1")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / "copy"
-        for name in ("src", "tests", "bench", "scripts"):
+        for name in ("src", "tests", "bench", "scripts", "docs"):  # some tests run its samples
             shutil.copytree(ROOT / name, copy / name)
         shutil.copy(ROOT / "pyproject.toml", copy)
         if problems := out_of_date(copy):
