@@ -117,6 +117,7 @@ GUARDS = [
     ),
     *guards(
         "node/upgrade.py",
+        ("stored writes count their sum", "trail_sql.reserve_at_least(tx, op.id, amounts.units(total))", "pass", "a_write_of_the_released_format_counts"),
         ("stored writes keep counting", "trail_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))", "pass", "a_write_of_the_released_format"),
     ),
     *guards(

@@ -188,3 +188,19 @@ def test_a_write_of_the_released_format_is_found_and_counted_under_every_spellin
     assert why(call("refund", order_id="ord-1", amount=80, note="Again")) == DUPLICATE
     assert why(call("refund", order_id="ORD-01", amount=5)) == ("pending", "limit_reached")
     assert len(saved) == 1
+
+
+@pytest.mark.both_databases
+def test_a_write_of_the_released_format_counts_its_whole_sum(rig):
+    def hire(job_id: str, rate: sayso.Amount, hours: int): ...
+
+    tools = plain.toolset()
+    saved = plain.logged(tools, hire)
+    limit = {"name": "day", "tools": ["hire"], "per": "tool", "window": "1d", "amount": "500.00"}
+    plain.start(rig, tools, limits=[limit])("hire", job_id="J1", rate=40, hours=10)
+    rig.stop()
+    sql(rig.database, "UPDATE operations SET intent_core = NULL, intent_call = NULL")
+    sql(rig.database, "UPDATE reservations SET units = units / 10")  # the rate alone
+    call = plain.start(rig, tools, limits=[limit])
+    assert why(call("hire", job_id="J2", rate=101, hours=1)) == ("pending", "limit_reached")
+    assert (call("hire", job_id="J3", rate=100, hours=1).state, len(saved)) == ("succeeded", 2)

@@ -5,6 +5,7 @@ from functools import partial
 from sayso.db.base import Tx
 from sayso.kernel.operations import Intent, Operation
 from sayso.node.runtime import Engine, log
+from sayso.values import amounts
 from sayso.values.errors import InvalidInput
 from sayso.writes import keys, operations_sql, trail_sql
 
@@ -33,10 +34,12 @@ def _complete(engine: Engine, batch: list[Operation], tx: Tx) -> None:
         if tool and content:
             given = {n: v for n, v in content.arguments.items() if not tool.has_fresh_default(n)}
             try:
-                stated = keys.stated(
-                    tool, content, tool.arguments.in_currency(content.arguments, None), given
-                )
+                shortest = tool.arguments.in_currency(content.arguments, None)
+                stated = keys.stated(tool, content, shortest, given)
                 op.intent = keys.intent(tool, content, stated, op.repeat_of)
+                # Format 10 counted a price without its quantity, and one amount of several.
+                if total := tool.arguments.total(content.arguments):
+                    trail_sql.reserve_at_least(tx, op.id, amounts.units(total))
             except (InvalidInput, KeyError):
                 log.warning("%s no longer fits %s. Only an exact retry finds it.", op.id, op.tool)
             for limit in engine.policy.tools[op.tool].limits:

@@ -118,5 +118,10 @@ def reserve_also(tx: Tx, operation_id: str, bucket: str) -> None:
     )
 
 
+def reserve_at_least(tx: Tx, operation_id: str, units: int) -> None:
+    update = "UPDATE reservations SET units = ? WHERE operation_id = ? AND units < ?"
+    tx.run(update, units, operation_id, units)
+
+
 def release(tx: Tx, operation_id: str) -> None:
     tx.run("DELETE FROM reservations WHERE operation_id = ?", operation_id)

@@ -135,7 +135,13 @@ class Database:
             options["reads"] = []  # it is checked in the write's own transaction, which is isolated
         options["confirms"] = query.confirms
         tool.readback(**picked(ReadbackOptions, options))(write.read_back)
-        if shape and (made := tool._declaration).readback:
+        made = tool._declaration
+        assert made.readback
+        # What `sayso check` finds in the query belongs at the user's function.
+        made.readback = replace(
+            made.readback, function=replace(made.readback.function, place=place)
+        )
+        if shape:
             made.readback = replace(made.readback, shape=shape, reads_before=True)
         tool.fence(write.fence)
         return tool
