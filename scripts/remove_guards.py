@@ -100,7 +100,7 @@ GUARDS = [
     ),
     *guards(
         "writes/claim.py",
-        ("claim spends approvals", "trail_sql.spend_approvals(tx, op.id, relied_on)", "pass", "a_claim_spends"),
+        ("claim spends approvals", "approvals_sql.spend_approvals(tx, op.id, relied_on)", "pass", "a_claim_spends"),
         ("claim spends the grant", "runs_sql.spend_grant(tx, grant.id)", "pass", "a_grant_waives_review_only"),
         never("claim reserves limits", "not loaded.reading.nothing_to_remove", "a_sum_is_exact"),
         ("claim under the rules in force", "cluster.require_current(tx, engine)", "pass", "a_node_whose_policy_was_replaced_claims"),
@@ -117,8 +117,8 @@ GUARDS = [
     ),
     *guards(
         "node/upgrade.py",
-        ("stored writes count their sum", "trail_sql.reserve_at_least(tx, op.id, amounts.units(total))", "pass", "a_write_of_the_released_format_counts"),
-        ("stored writes keep counting", "trail_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))", "pass", "a_write_of_the_released_format"),
+        ("stored writes count their sum", "reservations_sql.reserve_at_least(tx, op.id, amounts.units(total))", "pass", "a_write_of_the_released_format_counts"),
+        ("stored writes keep counting", "reservations_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))", "pass", "a_write_of_the_released_format"),
     ),
     *guards(
         "values/intents.py",
@@ -144,7 +144,7 @@ GUARDS = [
         ("no replay of what is gone", 'if has_moved_on or shown.verdict != "present" else', "if False else", "a_change_that_the_readback"),
     ),
     *guards(
-        "writes/operations_sql.py",
+        "writes/sql/operations_sql.py",
         ("no replay beside an unsettled write", "if made_at and tx.row(", "if False and tx.row(", "nor_is_one_that_an_earlier"),
         ("no replay after a slower write", "IN ({_MADE}, {_ENDED})", "IN ({_MADE})", "nor_is_one_that_an_earlier"),
     ),

@@ -81,7 +81,7 @@ async def handle(
         outcome = _outcome(error)
         raise
     finally:
-        engine.tally.requests[route.method, route.path, outcome] += 1
+        engine.counters.requests[route.method, route.path, outcome] += 1
 
 
 async def _answer(
@@ -90,7 +90,7 @@ async def _answer(
     purpose: credentials.Purpose = "invitation" if route is routes.JOIN else "access"
     identity = await delegation.arrive(engine, token, purpose)
     fields = request()
-    with await engine.load.enter(route, identity.caller, fields):
+    with await engine.admission.enter(route, identity.caller, fields):
         reply: Out = await USE_CASES[route](engine, identity, fields)
     return reply
 

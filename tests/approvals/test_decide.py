@@ -272,7 +272,9 @@ def test_an_approval_is_kept_when_an_earlier_one_counts_again(rig, monkeypatch):
     rig["admin"].remove_role("fay", "finance")
     rig["admin"].resume(halt.id)
     rig.reaches(op, "pending")
-    monkeypatch.setattr("sayso.writes.schedule_sql.wake_approved_by", lambda *_: None)  # not yet
+    monkeypatch.setattr(
+        "sayso.writes.sql.schedule_sql.wake_approved_by", lambda *_: None
+    )  # not yet
     rig["admin"].add_role("fay", "finance")
     assert rig.approve(op, "finn").state == "succeeded"
     assert rig["owner"].review(op.id).attempts[0].authority["approvers"] == ["fay", "finn"]

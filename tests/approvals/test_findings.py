@@ -7,7 +7,8 @@ import pytest
 
 import sayso
 from sayso.node import vitals_sql
-from sayso.writes import overdue, schedule_sql
+from sayso.writes import overdue
+from sayso.writes.sql import schedule_sql
 from tests.support.bank import DAY, HOUR, Stall, code_of, down, why
 from tests.support.gates import engine_of, sql
 from tests.support.programs import eventually

@@ -5,7 +5,7 @@ import pytest
 
 from sayso.db import migrate
 from sayso.values.errors import ConfigError
-from sayso.writes import operations_sql, trail_sql
+from sayso.writes.sql import observations_sql, operations_sql
 from tests.support.gates import sql
 from tests.support.stores import is_postgres, opened, store_for
 
@@ -113,7 +113,7 @@ def test_an_upgrade_brings_each_operation_its_own_attempts_in_order(database, mo
             assert [(send.number, send.digest) for send in op.sends] == [(1, op.id), (2, op.id)]
             assert (op.sends[1].claimed_at, op.sends[1].redeemable) == (1798613502.6914945, False)
             assert (op.proposal.number, op.proposal.body) == (2, f"{op.id} 2".encode())
-            seen = node.read(lambda tx, op=op: trail_sql.observations(tx, op, 10))
+            seen = node.read(lambda tx, op=op: observations_sql.observations(tx, op, 10))
             assert [each.detail for each in seen] == [f"{op.id} 1", f"{op.id} 2"]
     replaced = sql(database, "SELECT operation_id, number FROM replaced_proposals ORDER BY 1")
     assert replaced == [(name, 1) for name in names]

@@ -15,7 +15,7 @@ from sayso.audit import audit_sql
 from sayso.cli import main
 from sayso.node import follow
 from sayso.runs import granting, opening
-from sayso.writes import sources
+from sayso.writes import tool_code
 from tests.files.page import at_and_past, most
 from tests.runs.test_signed_tokens import KEY, claims, exchange, published
 from tests.support.bank import HOUR, code_of, down
@@ -64,7 +64,7 @@ def test_a_run_holds_only_so_many_grants(rig):
 def test_a_readback_that_is_too_long_proves_nothing(rig, more, state):
     other = sayso.Effect({"account_id": "a", "amount": "1.00"}, operation_id="op_other")
     rig.start()
-    rig.bank.on_readback = lambda own: own + [other] * (sources.MOST_EFFECTS + more - len(own))
+    rig.bank.on_readback = lambda own: own + [other] * (tool_code.MOST_EFFECTS + more - len(own))
     operation = rig.pay(wait=60)
     assert (operation.state, rig.bank.paid) == (state, [("a", "40.00")])
 

@@ -9,7 +9,7 @@ import pytest
 
 import sayso
 from sayso.audit import audit_sql
-from sayso.identity import throttle
+from sayso.identity.sign_in import throttle
 from sayso.lab import ladder
 from sayso.notify import mail, webhooks
 from sayso.notify.letters import Letter

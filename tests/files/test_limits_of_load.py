@@ -10,7 +10,7 @@ import pytest
 import sayso
 from sayso.node import admission, worker
 from sayso.wire import routes
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 from tests.files.page import most
 
 NONE = admission.Shares(0, 0, 0, 0)
@@ -42,7 +42,7 @@ def test_calls_under_way(monkeypatch, share):
     *fitting, last = lanes(share, most("Calls under way", share) + 1)
 
     async def run():
-        node = admission.Load()
+        node = admission.Admission()
         places = [await node.admit(*lane) for lane in fitting]
         assert await overloaded(node.admit(*last))
         places[0].release()
@@ -58,7 +58,7 @@ def test_calls_queued(monkeypatch, share):
     *fitting, last = lanes(share, most("Calls queued for a place", share) + 1)
 
     async def run():
-        node = admission.Load()
+        node = admission.Admission()
         queued = [asyncio.create_task(node.admit(*lane)) for lane in fitting]
         await settle()
         assert await overloaded(node.admit(*last))
@@ -73,7 +73,7 @@ def test_time_in_the_queue(monkeypatch):
     async def run():
         now, seconds = 0, most("Time in that queue")
         asyncio.get_running_loop().time = lambda: now
-        queued = asyncio.create_task(admission.Load().admit("tenant", "tool"))
+        queued = asyncio.create_task(admission.Admission().admit("tenant", "tool"))
         await settle()
         now = seconds - 0.001
         await settle()
@@ -99,7 +99,7 @@ def test_due_work(monkeypatch, share):
 @pytest.mark.parametrize("of_all", [0, 1], ids=["tenant", "node"])
 def test_requests_with_a_wait(of_all):
     async def run():
-        node = admission.Load()
+        node = admission.Admission()
 
         async def wait(number):
             caller = SimpleNamespace(tenant=f"tenant{number * of_all}")

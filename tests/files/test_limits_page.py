@@ -16,7 +16,7 @@ import sayso
 from sayso.audit.notes import Unproven
 from sayso.cli.remote import evidence
 from sayso.connectors.sql import drivers
-from sayso.identity import passwords
+from sayso.identity.sign_in import passwords
 from sayso.kernel.principals import name_of
 from sayso.policy import statements
 from sayso.project.files import read_text
@@ -45,8 +45,8 @@ CONSTANTS = {
     "Approved and other due work under way": "node.admission DUE_WORK",
     "Requests with a `wait`": "node.admission MOST_WAITS_OF_A_TENANT MOST_WAITS",
     "A tenant's pending, held and ready operations": "node.admission MOST_UNSENT",
-    "A password": "identity.passwords LONGEST SHORTEST",
-    "Failed sign-ins": "identity.throttle _MOST_FOR_NAME _MOST_FOR_ADDRESS _WINDOW_SECONDS",
+    "A password": "identity.sign_in.passwords LONGEST SHORTEST",
+    "Failed sign-ins": "identity.sign_in.throttle _MOST_FOR_NAME _MOST_FOR_ADDRESS _WINDOW_SECONDS",
     "An invitation's life": "identity.tokens _INVITATION_SECONDS",
     "Operations reviewed together": "server.inbox.batch MOST",
     "Fields in a form": "server.web.routing _MOST_FIELDS",

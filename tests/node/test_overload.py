@@ -12,7 +12,8 @@ import sayso
 from sayso.node import admission
 from sayso.node.admission import Shares
 from sayso.wire.routes import REDEEM
-from sayso.writes import claim, schedule_sql
+from sayso.writes import claim
+from sayso.writes.sql import schedule_sql
 from tests.support.bank import Stall, code_of, why
 from tests.support.gates import engine_of, served, sql
 from tests.support.programs import eventually
@@ -71,7 +72,7 @@ def test_a_queued_call_gets_its_turn_or_gives_up_having_stored_nothing(rig, limi
     limit(QUEUE_SECONDS=60)
     with ThreadPoolExecutor(1) as thread:
         queued = thread.submit(rig.pay, 1, "b")
-        eventually(engine_of(rig.gates[0]).load._queued.total)
+        eventually(engine_of(rig.gates[0]).admission._queued.total)
         go.set()
         assert queued.result().state == "succeeded"
 
@@ -80,7 +81,7 @@ def test_no_place_is_lost_to_a_call_that_fails_or_is_given_up(limit):
     limit(CALLS=Shares(2, 2, 2, 1))
 
     async def run():
-        shares = admission.Load()
+        shares = admission.Admission()
         with suppress(ZeroDivisionError), await shares.admit("a", "pay"):
             queued = asyncio.create_task(shares.admit("a", "pay"))
             await asyncio.sleep(0)

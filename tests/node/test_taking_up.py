@@ -4,7 +4,7 @@ import pytest
 
 from sayso.node import admission
 from sayso.node.admission import Shares
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 from tests.support.bank import Stall
 
 pytestmark = pytest.mark.both_databases

@@ -9,7 +9,7 @@ import pytest
 
 import sayso
 from sayso.node import cluster
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 from tests.support.bank import DAY, Rig, code_of, why
 from tests.support.gates import engine_of, sql
 from tests.support.notify import HOOK_SECRET, Endpoint, Notifying

@@ -11,7 +11,8 @@ from pathlib import Path
 import sayso
 from sayso.audit import retention
 from sayso.db.base import Store
-from sayso.identity import principals_sql, sessions
+from sayso.identity import principals_sql
+from sayso.identity.sign_in import sessions
 from tests.released import project
 from tests.support.gates import reaches, sql
 from tests.support.programs import eventually

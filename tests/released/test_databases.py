@@ -10,7 +10,7 @@ import sayso
 from sayso.audit import exports, notes, receipts
 from sayso.db import dumps, migrate, tables
 from sayso.db.base import Store
-from sayso.identity import sessions
+from sayso.identity.sign_in import sessions
 from sayso.kernel.lifecycle import State
 from sayso.project import backups
 from tests.released import project

@@ -15,7 +15,7 @@ from sayso.cli import main
 from sayso.presentation import history
 from sayso.restore import forgotten
 from sayso.wire import requests
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 from tests.support.bank import code_of, down, lose_answer, why
 from tests.support.gates import sql
 from tests.support.oversight import visit, words

@@ -9,7 +9,7 @@ import pytest
 
 import sayso
 from sayso.db.base import Store
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 from tests.support.gates import reaches
 
 HOUR, DAY = 3_600, 86_400

@@ -1,6 +1,6 @@
 import pytest
 
-from sayso.writes import operations_sql, schedule_sql
+from sayso.writes.sql import operations_sql, schedule_sql
 from tests.support.gates import sql
 from tests.support.stores import opened
 

@@ -17,8 +17,9 @@ from sayso.restore import forgotten
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, reason
 from sayso.wire import replies, requests
-from sayso.writes import confirm, operations_sql, overdue, readback, schedule_sql
+from sayso.writes import confirm, overdue, readback
 from sayso.writes.moves import move
+from sayso.writes.sql import operations_sql, schedule_sql
 
 _RECHECK_SECONDS = 2.0
 _FIRST_LOOK_SECONDS = 2.0

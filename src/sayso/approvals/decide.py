@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, visibility
@@ -20,9 +21,10 @@ from sayso.values.documents import Document
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, INITIATOR, reason
 from sayso.wire import replies, requests
-from sayso.writes import claim, facts, operations_sql, path, submit, trail_sql, waiting
+from sayso.writes import claim, facts, path, submit, waiting
 from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import move
+from sayso.writes.sql import operations_sql
 
 _Act = Callable[[Tx, Operation, Principal], None]
 
@@ -84,7 +86,7 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
     def take_back(tx: Tx, op: Operation, person: Principal) -> None:
         if not has_approved(tx, op, person):
             raise Conflict("You have no approval of it to withdraw.", code="not_approved")
-        trail_sql.withdraw_approvals(tx, op.id, person.name)
+        approvals_sql.withdraw_approvals(tx, op.id, person.name)
         audit_sql.record(tx, op.tenant, person.name, "withdrawn", op.id, digest=op.digest)
         # Held work is evaluated afresh when its cause clears, and finds the approval gone.
         if op.state is not State.HELD and op.tool in engine.tools:
@@ -147,7 +149,7 @@ def _approve(
         raise Conflict(message, code="already_approved")
     until = tx.now + need.valid_seconds
     approval = Approval("person", person.name, role, op.digest, comment, tx.now, until)
-    trail_sql.add_approval(tx, op.id, approval)
+    approvals_sql.add_approval(tx, op.id, approval)
     detail = {"digest": op.digest, "role": role, **audit_sql.naming(statement=comment)}
     audit_sql.record(tx, op.tenant, person.name, "approved", op.id, **detail, **via)
     people = {**votes.people, person.name: person}

@@ -15,7 +15,8 @@ from sayso.values import provenance
 from sayso.values.documents import storable
 from sayso.values.errors import InvalidInput
 from sayso.wire import replies
-from sayso.writes import facts, operations_sql
+from sayso.writes import facts
+from sayso.writes.sql import operations_sql
 
 PAGE_SIZE = 25
 

@@ -8,7 +8,7 @@ from sayso.kernel.lifecycle import SETTLED
 from sayso.kernel.operations import Operation
 from sayso.runs import runs_sql
 from sayso.values.reasons import ADVICE, who
-from sayso.writes import operations_sql, trail_sql
+from sayso.writes.sql import observations_sql, operations_sql
 
 ERASED = "The details were erased."
 
@@ -30,7 +30,7 @@ def of_operation(tx: Tx, op: Operation) -> list[bytes]:
     found += [dump(op.reason and op.reason.message)]
     found += [
         dump({"reader": reader, "verdict": verdict, "detail": detail, "effects": effects})
-        for _, reader, verdict, detail, effects in trail_sql.observations(tx, op, _ALL)
+        for _, reader, verdict, detail, effects in observations_sql.observations(tx, op, _ALL)
     ]
     return [each if isinstance(each, bytes) else str(each).encode() for each in found if each]
 

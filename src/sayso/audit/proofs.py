@@ -15,7 +15,7 @@ from sayso.values.documents import Document, digest
 from sayso.values.errors import Conflict, Forbidden, NotFound
 from sayso.values.reasons import ADMIN, INVESTIGATOR
 from sayso.wire import proofs, requests
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 _DAMAGED = '{"index":%d,"missing":true}'
 

@@ -7,7 +7,7 @@ from sayso.kernel.operations import Operation
 from sayso.kernel.runs import Run
 from sayso.node.runtime import Engine
 from sayso.runs import runs_sql
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 _LOCK = "retention"
 _ENTRIES = 200

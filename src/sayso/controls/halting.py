@@ -15,7 +15,7 @@ from sayso.tools.declaration import Declaration
 from sayso.values.errors import Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
 from sayso.values.reasons import ADMIN
 from sayso.wire import replies, requests
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 
 async def halt(engine: Engine, identity: Identity, request: requests.NewHalt) -> replies.Halt:

@@ -9,7 +9,8 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from sayso.db.base import Tx
-from sayso.identity import credentials, sessions
+from sayso.identity import credentials
+from sayso.identity.sign_in import sessions
 from sayso.project.gate import Gate
 from sayso.server.auth import browsers, local
 from sayso.server.web import routing

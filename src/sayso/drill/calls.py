@@ -16,7 +16,7 @@ from sayso.kernel.proposals import Content
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts
 from sayso.values.errors import InvalidInput
-from sayso.writes.sources import FAULTS, describe
+from sayso.writes.tool_code import FAULTS, describe
 
 T = TypeVar("T")
 

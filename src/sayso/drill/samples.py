@@ -12,7 +12,7 @@ from sayso.kernel.principals import name_of
 from sayso.node.runtime import whereabouts
 from sayso.project.modules import load_module
 from sayso.values.errors import ConfigError, did_you_mean
-from sayso.writes.sources import FAULTS
+from sayso.writes.tool_code import FAULTS
 
 Calls = Arguments | Sequence[Arguments] | Callable[[], Any]
 

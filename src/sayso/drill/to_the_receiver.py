@@ -7,7 +7,7 @@ from sayso.drill.calls import Call
 from sayso.drill.trial import Trial
 from sayso.harness.steps import RACERS, CannotRun, require, under_a_new_id
 from sayso.tools.context import Attempt, Declined, NotSent
-from sayso.writes.sources import describe
+from sayso.writes.tool_code import describe
 
 _ON_THE_GATES_WORD = "receiver, on the gate's word"
 

@@ -14,7 +14,7 @@ from sayso.project.settings import Settings
 from sayso.tools.context import Attempt, NotSent
 from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function
-from sayso.writes import sources
+from sayso.writes import tool_code
 
 HOLD_SECONDS = 600  # a case may hold a write while it does several things that are slow
 
@@ -63,7 +63,7 @@ class ScratchGate(Gate):
 
     async def invoke(self, function: Function, attempt: Attempt) -> Any:
         values = self.tool.arguments.values(dict(attempt.arguments), attempt.currency)
-        return await sources.invoke(self.engine, self.tool, function, attempt, values)
+        return await tool_code.invoke(self.engine, self.tool, function, attempt, values)
 
     async def deliver(self, attempt: Attempt) -> Any:
         """Run the tool's own write."""

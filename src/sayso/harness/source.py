@@ -12,7 +12,7 @@ from sayso.kernel.proposals import Content
 from sayso.node.runtime import Engine
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
-from sayso.writes import confirm, readback, sources, submit
+from sayso.writes import confirm, readback, submit, tool_code
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,14 +35,14 @@ class Source:
         return self._run(readback.before, content, 0.0)
 
     def attempt(self, content: Content) -> Attempt:
-        return sources.attempt_of(content, self._reader(content))
+        return tool_code.attempt_of(content, self._reader(content))
 
     def tenant_of(self, content: Content) -> str:
         """The tenant of the call's record, which the gate would not reveal. By default, home."""
         assert self._tool.loader
         asker = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
         values = self._tool.arguments.values(content.arguments, content.currency)
-        record = self._run(sources.invoke, self._tool.loader.function, asker, values)
+        record = self._run(tool_code.invoke, self._tool.loader.function, asker, values)
         return getattr(record, "tenant", None) or self._gate.engine.home
 
     def effects(self, content: Content) -> tuple[int, set[str]]:
@@ -79,7 +79,7 @@ class Source:
             return confirm.state_in(self._gate._block(lambda _: self._gate.invoke(fence, attempt)))
         except AlreadyApplied:
             return "applied"
-        except sources.FAULTS as error:
+        except tool_code.FAULTS as error:
             return error
 
     def _reader(self, content: Content) -> str:

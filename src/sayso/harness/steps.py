@@ -12,7 +12,7 @@ from sayso.node.runtime import new_id
 from sayso.tools.context import Attempt
 from sayso.values.reasons import ADMIN, INVESTIGATOR
 from sayso.wire.replies import Operation
-from sayso.writes.sources import describe
+from sayso.writes.tool_code import describe
 
 Arguments = Mapping[str, Any]
 

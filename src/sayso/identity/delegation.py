@@ -8,7 +8,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from sayso.db.base import Tx
-from sayso.identity import accounts_sql, credentials, principals_sql
+from sayso.identity import credentials, principals_sql
+from sayso.identity.sign_in import accounts_sql
 from sayso.kernel.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, Unauthenticated

@@ -13,7 +13,7 @@ from sayso.node.runtime import Engine
 from sayso.queries.views import shown
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound
 from sayso.wire import replies, requests
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 
 
 async def govern(engine: Engine, identity: Identity, body: Callable[[Tx, Principal], T]) -> T:

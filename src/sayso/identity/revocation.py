@@ -7,6 +7,7 @@ call is either stored before the revocation, and is found here, or is turned awa
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, tokens_sql
@@ -17,8 +18,9 @@ from sayso.kernel.operations import Operation
 from sayso.kernel.votes import still_waiting
 from sayso.node.runtime import Engine
 from sayso.runs import runs_sql
-from sayso.writes import facts, operations_sql, trail_sql
+from sayso.writes import facts
 from sayso.writes.moves import move
+from sayso.writes.sql import operations_sql
 
 
 class _Reach:
@@ -77,7 +79,7 @@ def follow(tx: Tx, engine: Engine, token: Token, actor: str) -> None:
             tokens_sql.revoke_token(tx, token_id)  # it rejoined a run that another token opened
     for op, message in _concerned(tx, token, reach):
         # This machine's clock may be behind the one that dated an approval.
-        since = max([tx.now, *(each.given_at for each in trail_sql.approvals(tx, op.id))])
+        since = max([tx.now, *(each.given_at for each in approvals_sql.approvals(tx, op.id))])
         _put_to_people(tx, engine, op, message, since)
         audit_sql.record(tx, token.tenant, actor, "token_revoked", op.id, token=token.id)
 

@@ -5,7 +5,8 @@ import re
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.identity import accounts_sql, credentials, people, principals_sql, revocation, tokens_sql
+from sayso.identity import credentials, people, principals_sql, revocation, tokens_sql
+from sayso.identity.sign_in import accounts_sql
 from sayso.identity.tokens_sql import Token
 from sayso.kernel.principals import Identity, Principal
 from sayso.node.runtime import Engine

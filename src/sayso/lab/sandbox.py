@@ -17,7 +17,8 @@ from sayso.policy.check.weaknesses import Weakness
 from sayso.project import loading
 from sayso.project.gate import Gate
 from sayso.wire.replies import OpenedRun, Operation
-from sayso.writes import operations_sql, waiting
+from sayso.writes import waiting
+from sayso.writes.sql import operations_sql
 
 _WAIT_SECONDS = 60
 

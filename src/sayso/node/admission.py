@@ -13,8 +13,8 @@ from sayso.kernel.principals import Principal
 from sayso.values.errors import Overloaded, Unavailable
 from sayso.wire import routes
 from sayso.wire.routes import Route
-from sayso.writes import schedule_sql
-from sayso.writes.schedule_sql import Scope
+from sayso.writes.sql import schedule_sql
+from sayso.writes.sql.schedule_sql import Scope
 
 
 class Shares(NamedTuple):
@@ -69,7 +69,7 @@ class Slot:
             share.release()
 
 
-class Load:
+class Admission:
     def __init__(self) -> None:
         self._shares: dict[Scope, asyncio.Semaphore] = {}
         self._lanes: dict[tuple[str, str], list[asyncio.Semaphore]] = {}

@@ -14,7 +14,7 @@ from sayso.node import rules_sql
 from sayso.node.rules_sql import InForce
 from sayso.node.runtime import Engine
 from sayso.values.errors import ConfigError, Unavailable
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 
 STALE = "stale_rules"
 

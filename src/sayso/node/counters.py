@@ -22,7 +22,7 @@ class Stays:
         self.seconds = 0.0
 
 
-class Tally:
+class Counters:
     """Changed and read on the gate's event loop only."""
 
     def __init__(self) -> None:

@@ -18,8 +18,8 @@ from sayso.db import migrate
 from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Store, T, Tx
 from sayso.kernel.operations import Operation
 from sayso.kernel.traits import Traits
-from sayso.node.admission import CALLS, DUE_WORK, Load
-from sayso.node.counters import Tally
+from sayso.node.admission import CALLS, DUE_WORK, Admission
+from sayso.node.counters import Counters
 from sayso.node.rules_sql import Rules
 from sayso.node.waiters import Waiters
 from sayso.policy.compiled import Policy
@@ -27,7 +27,7 @@ from sayso.tools.declaration import Declaration
 from sayso.tools.traits import traits_of
 from sayso.values.documents import digest
 from sayso.values.errors import NotFound, SaysoError
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 _TOOL_THREADS = CALLS.tool + DUE_WORK.tool  # so that what was admitted need not wait for one
 _GONE = Traits()
@@ -80,13 +80,13 @@ class Engine:
     )
     # By tool: the longest that its source has taken to show a write, since this node started.
     lags: dict[str, float] = field(default_factory=dict)
-    load: Load = field(default_factory=Load)
+    admission: Admission = field(default_factory=Admission)
     joined: int | None = None  # the number of the rules among whose nodes this one is counted
     # The worker's. Says whether it will go on with a ready operation as soon as this commits.
     take_up: Callable[[Tx, Operation], bool] = field(default=lambda tx, op: False)
     taken_up: dict[str, asyncio.Task[Operation | None]] = field(default_factory=dict)  # by id
     keyring: Keyring = field(default_factory=Keyring)  # signs the audit log
-    tally: Tally = field(default_factory=Tally)
+    counters: Counters = field(default_factory=Counters)
 
     @property
     def rules(self) -> Rules:

@@ -7,7 +7,8 @@ from sayso.kernel.operations import Intent, Operation
 from sayso.node.runtime import Engine, log
 from sayso.values import amounts
 from sayso.values.errors import InvalidInput
-from sayso.writes import keys, operations_sql, trail_sql
+from sayso.writes import keys
+from sayso.writes.sql import operations_sql, reservations_sql
 
 _BATCH = 200
 
@@ -39,9 +40,9 @@ def _complete(engine: Engine, batch: list[Operation], tx: Tx) -> None:
                 op.intent = keys.intent(tool, content, stated, op.repeat_of)
                 # Format 10 counted a price without its quantity, and one amount of several.
                 if total := tool.arguments.total(content.arguments):
-                    trail_sql.reserve_at_least(tx, op.id, amounts.units(total))
+                    reservations_sql.reserve_at_least(tx, op.id, amounts.units(total))
             except (InvalidInput, KeyError):
                 log.warning("%s no longer fits %s. Only an exact retry finds it.", op.id, op.tool)
             for limit in engine.policy.tools[op.tool].limits:
-                trail_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))
+                reservations_sql.reserve_also(tx, op.id, limit.bucket(op.as_counted))
         operations_sql.set_intent(tx, op)

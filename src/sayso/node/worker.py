@@ -19,8 +19,9 @@ from sayso.node.runtime import Engine, log, whereabouts
 from sayso.policy.compiled import Policy
 from sayso.restore import forgotten, reconcile
 from sayso.values.errors import Unavailable
-from sayso.writes import facts, operations_sql, overdue, recover, schedule_sql
-from sayso.writes.schedule_sql import Due, Scope
+from sayso.writes import facts, overdue, recover
+from sayso.writes.sql import operations_sql, schedule_sql
+from sayso.writes.sql.schedule_sql import Due, Scope
 
 # Given a policy's digest, returns that policy if this node's files now hold it.
 Reread = Callable[[str], Awaitable[Policy | None]]

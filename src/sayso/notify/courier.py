@@ -17,7 +17,7 @@ from sayso.outbox.outbox_sql import Message
 from sayso.outbox.recipients import Recipient
 from sayso.presentation.sheet import Sheet
 from sayso.queries import listings
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 LEASE_SECONDS = 3 * threads.LONGEST_SECONDS
 

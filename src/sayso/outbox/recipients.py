@@ -13,7 +13,8 @@ from sayso.node.runtime import Engine, Timing, log, new_id, whereabouts
 from sayso.outbox import outbox_sql
 from sayso.outbox.outbox_sql import Backlog, Message, Notice, Stage
 from sayso.values.reasons import ADMIN, CALLER, INITIATOR
-from sayso.writes import facts, operations_sql
+from sayso.writes import facts
+from sayso.writes.sql import operations_sql
 
 LATE_SECONDS = 300.0
 

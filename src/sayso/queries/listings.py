@@ -1,5 +1,6 @@
 """Reading operations and the audit log."""
 
+from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import visibility
@@ -17,7 +18,8 @@ from sayso.values.documents import Document
 from sayso.values.errors import Forbidden, InvalidInput
 from sayso.values.reasons import INVESTIGATOR
 from sayso.wire import replies, requests
-from sayso.writes import facts, operations_sql, trail_sql
+from sayso.writes import facts
+from sayso.writes.sql import observations_sql, operations_sql
 
 _MOST_SCANNED = 2_000
 _MOST_OBSERVATIONS = 50
@@ -107,9 +109,9 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
     tool, content, cast = engine.tools.get(op.tool), op.content, facts.votes_on(tx, op)
     is_staff = visibility.oversees(engine, reader, op)
     record = op.proposal.snapshot if is_staff else None
-    seen = trail_sql.observations(tx, op, _MOST_OBSERVATIONS) if is_staff else []
+    seen = observations_sql.observations(tx, op, _MOST_OBSERVATIONS) if is_staff else []
     need = op.requirement if op.state is State.PENDING else None
-    approvals = [*trail_sql.approvals(tx, op.id), *op.waivers]
+    approvals = [*approvals_sql.approvals(tx, op.id), *op.waivers]
     history = audit_sql.of_operation(tx, op.id)
     if not is_staff:
         history = [each._replace(detail=_without_records(each.detail)) for each in history]

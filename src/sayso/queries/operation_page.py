@@ -18,7 +18,8 @@ from sayso.runs import runs_sql
 from sayso.values.errors import Forbidden
 from sayso.values.money import TOTAL
 from sayso.wire import replies
-from sayso.writes import facts, operations_sql
+from sayso.writes import facts
+from sayso.writes.sql import operations_sql
 
 _MOST_SIMILAR = 5
 

@@ -9,7 +9,7 @@ from sayso.tools.context import Context
 from sayso.tools.functions import to_json
 from sayso.tools.readbacks import Unusable
 from sayso.values.documents import Document
-from sayso.writes import sources
+from sayso.writes import tool_code
 
 
 async def expected(engine: Engine, op: Operation) -> Document | None:
@@ -26,11 +26,11 @@ async def expected(engine: Engine, op: Operation) -> Document | None:
         text = json.dumps(saved | {"tenant": op.tenant, "version": before.version})
         record = model.model_validate_json(text, by_name=True)
         values = tool.arguments.values(content.arguments, content.currency) | {"record": record}
-        after = await sources.invoke(engine, tool, tool.preview, context, values)
+        after = await tool_code.invoke(engine, tool, tool.preview, context, values)
         if not (isinstance(after, Mapping) and after.keys() <= before.fields.keys()):
             raise Unusable(f"it did not return a dict of {model.__name__}'s fields")
         changes: Document = to_json(dict(after))
-    except sources.FAULTS as error:
-        log.warning("The preview of %s failed (%s).", tool.name, sources.describe(error))
+    except tool_code.FAULTS as error:
+        log.warning("The preview of %s failed (%s).", tool.name, tool_code.describe(error))
         return None
     return {name: each for name, each in changes.items() if each != before.fields[name]}

@@ -14,7 +14,7 @@ from sayso.node.runtime import Engine
 from sayso.queries import oversight_sql
 from sayso.queries.oversight_sql import Position
 from sayso.values.errors import InvalidInput
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 _BATCH = 100
 _MOST_OPERATIONS = 2_000

@@ -9,7 +9,7 @@ from sayso.kernel.principals import Halt, Identity
 from sayso.node.runtime import Engine
 from sayso.queries import oversight_sql, views
 from sayso.wire import replies
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 _MOST_AGENTS = 500
 

@@ -28,18 +28,13 @@ from sayso.restore import restores_sql
 from sayso.restore.doubts import may_be_made
 from sayso.values.documents import Document
 from sayso.values.reasons import reason
-from sayso.writes import (
-    claim,
-    confirm,
-    facts,
-    operations_sql,
-    readback,
-    schedule_sql,
-    sources,
-    trail_sql,
-    waiting,
-)
+from sayso.writes import claim, confirm, facts, readback, tool_code, waiting
 from sayso.writes.moves import move
+from sayso.writes.sql import (
+    operations_sql,
+    reservations_sql,
+    schedule_sql,
+)
 
 _LOOKING_SECONDS = 86_400  # for a write that has ended. Until then retention keeps it.
 _LONGEST_PAUSE_SECONDS = 300
@@ -191,8 +186,8 @@ async def _search(engine: Engine, op: Operation) -> Search:
             if any(each.operation_id for each in echoed):
                 compared = Comparison("absent")
         is_alike = any(each.status != "failed" and not expected.differences(each) for each in shown)
-    except sources.FAULTS as error:
-        return Search(Comparison("unreadable", sources.describe(error)), reader)
+    except tool_code.FAULTS as error:
+        return Search(Comparison("unreadable", tool_code.describe(error)), reader)
     return Search(compared, reader, is_alike and not tool.readback.is_state)
 
 
@@ -241,7 +236,7 @@ def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
         confirm.observe(tx, op, seen.shown._replace(detail=ending), seen.reader)
     audit_sql.record(tx, op.tenant, seen.reader, "found_sent", op.id, digest=op.digest)
     op.end_redemptions()
-    trail_sql.release(tx, op.id)
+    reservations_sql.release(tx, op.id)
     claim.reserve(tx, engine, op)
     op.evidence = None
     if op.state in UNSENT:

@@ -14,7 +14,7 @@ from sayso.tools.declaration import Declaration
 from sayso.tools.readbacks import Unusable
 from sayso.values.errors import Conflict, Forbidden
 from sayso.wire import replies, requests
-from sayso.writes import readback, sources
+from sayso.writes import readback, tool_code
 
 _MOST_SHOWN = 20
 
@@ -39,8 +39,8 @@ async def _existing(engine: Engine, op: Operation) -> replies.Existing:
         found = await readback.effects(engine, tool, content, reader, of_all=True)
         expected = readback.expected(tool, content)
         effects = [it for each in found if (it := _related(tool, expected, each))]
-    except sources.FAULTS as error:
-        return _unread(f"the readback failed ({sources.describe(error)})")
+    except tool_code.FAULTS as error:
+        return _unread(f"the readback failed ({tool_code.describe(error)})")
     effects.sort(key=lambda each: not each.same)
     same, others = sum(each.same for each in effects), "The readback shows no such change"
     if same:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Literal
 
+from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
@@ -11,7 +12,7 @@ from sayso.kernel.lifecycle import HOLDS_TARGET, UNSENT
 from sayso.kernel.operations import FOREVER, Concern, Operation
 from sayso.kernel.principals import Halt
 from sayso.values.reasons import ADMIN
-from sayso.writes import operations_sql, trail_sql
+from sayso.writes.sql import operations_sql
 
 WENT_BACK = (
     "The gate's database went back in time: a source has a write that the gate had forgotten."
@@ -92,7 +93,7 @@ def _doubt(tx: Tx, op: Operation) -> Concern:
     twins = operations_sql.twins(tx, op) if op.state in UNSENT else []
     earlier = concerns.add(op.concern, duplicates.concern(op, twins, False, tx.now))
     # This machine's clock may be behind the one that dated them.
-    dates = [op.claimed_at or 0.0, *(each.given_at for each in trail_sql.approvals(tx, op.id))]
+    dates = [op.claimed_at or 0.0, *(each.given_at for each in approvals_sql.approvals(tx, op.id))]
     return concerns.with_restore(earlier, max(tx.now, *dates))
 
 

@@ -1,12 +1,13 @@
 """Load what a grant rests on: its maker, their allowance, and the approval that it came with."""
 
+from sayso.approvals import approvals_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.kernel import grants
 from sayso.kernel.grants import Backing, Footing
 from sayso.kernel.runs import Grant
 from sayso.node.runtime import Engine
-from sayso.writes import operations_sql, trail_sql
+from sayso.writes.sql import operations_sql
 
 
 def load(tx: Tx, engine: Engine, grant: Grant, tenant: str) -> Backing:
@@ -24,7 +25,7 @@ def footing(tx: Tx, grant: Grant) -> Footing:
     if grant.operation_id is None:
         return "stands"
     op = operations_sql.get(tx, grant.operation_id)
-    return grants.footing(grant, op, trail_sql.approvals(tx, op.id), tx.now)
+    return grants.footing(grant, op, approvals_sql.approvals(tx, op.id), tx.now)
 
 
 def _excess(engine: Engine, grant: Grant, tenant: str) -> str | None:

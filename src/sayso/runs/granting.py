@@ -28,7 +28,7 @@ from sayso.values.errors import (
 )
 from sayso.values.money import TOTAL
 from sayso.wire import replies, requests
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 
 _USUAL_SECONDS = 3_600
 _MOST_GRANTS = 200

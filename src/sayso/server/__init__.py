@@ -1,1 +1,1 @@
-"""Internal. The ways in over HTTP. They translate, and never decide."""
+"""The ways in over HTTP. They translate, and never decide."""

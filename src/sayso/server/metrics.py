@@ -13,7 +13,7 @@ from prometheus_client.core import (
     Metric,
 )
 
-from sayso.node.counters import BOUNDS_SECONDS, Tally
+from sayso.node.counters import BOUNDS_SECONDS, Counters
 from sayso.node.runtime import Engine
 from sayso.node.vitals import Vitals
 from sayso.node.vitals_sql import OPEN, Backlog
@@ -31,7 +31,7 @@ class _Scrape:
     def collect(self) -> Iterator[Metric]:
         yield from _of_the_database(self.engine, self.vitals)
         yield from _of_this_node(self.engine, self.vitals)
-        yield from _counted(self.engine.tally)
+        yield from _counted(self.engine.counters)
 
 
 def render(engine: Engine, vitals: Vitals) -> bytes:
@@ -61,24 +61,24 @@ def _of_this_node(engine: Engine, it: Vitals) -> Iterator[Metric]:
     yield _gauge("audit_sealing", "0 if this node cannot seal.", not engine.keyring.trouble)
 
 
-def _counted(tally: Tally) -> Iterator[Metric]:
+def _counted(counters: Counters) -> Iterator[Metric]:
     moves = CounterMetricFamily(
         "sayso_operations", "Operations that entered a state.", labels=("tool", "state", "reason")
     )
-    for (tool, state, code), count in tally.moves.items():
+    for (tool, state, code), count in counters.moves.items():
         moves.add_metric((tool, state.value, code), count)
     stays = HistogramMetricFamily(
         "sayso_state_seconds", "How long operations stayed in a state.", labels=("tool", "state")
     )
     bounds = [*(str(float(bound)) for bound in BOUNDS_SECONDS), "+Inf"]
-    for (tool, state), each in tally.stays.items():
+    for (tool, state), each in counters.stays.items():
         buckets = list(zip(bounds, accumulate(each.counts), strict=True))
         stays.add_metric((tool, state.value), buckets, each.seconds)
     requests = CounterMetricFamily(
         "sayso_requests", "Requests, by error code or ok.", labels=("route", "outcome")
     )
     never_yet = {(CALL.method, CALL.path, Overloaded.code): 0}  # so that the first is an increase
-    for (method, path, outcome), count in {**never_yet, **tally.requests}.items():
+    for (method, path, outcome), count in {**never_yet, **counters.requests}.items():
         requests.add_metric((f"{method} {path}", outcome), count)
     yield from (moves, stays, requests)
 

@@ -9,7 +9,7 @@ from sayso.kernel.operations import Concern, Operation
 from sayso.kernel.runs import Grant
 from sayso.runs import runs_sql
 from sayso.values.documents import Document
-from sayso.writes import operations_sql
+from sayso.writes.sql import operations_sql
 
 ROLE_EVENTS = (
     *("principal_added", "role_granted", "role_revoked", "group_roles_changed"),

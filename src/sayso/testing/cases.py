@@ -10,7 +10,7 @@ from sayso.harness.gate import Write
 from sayso.harness.steps import RACERS, Breach, check, under_a_new_id
 from sayso.testing.rig import KitGate, Rig, Subject
 from sayso.tools.context import Declined, NotSent, RecordChanged
-from sayso.writes.sources import describe
+from sayso.writes.tool_code import describe
 
 _ROUNDS = 3
 

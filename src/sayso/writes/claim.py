@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Ahead, Tx
 from sayso.kernel import timing
@@ -19,9 +20,10 @@ from sayso.runs import origins, runs_sql
 from sayso.tools.context import Grant
 from sayso.values import amounts, provenance
 from sayso.values.documents import Document
-from sayso.writes import confirm, facts, trail_sql
+from sayso.writes import confirm, facts
 from sayso.writes.moves import move
 from sayso.writes.send import Claim
+from sayso.writes.sql import reservations_sql
 
 Decided = tuple[Operation, Claim | None]
 
@@ -135,11 +137,11 @@ def _spend(
     tx: Tx, engine: Engine, loaded: Facts, decision: Decision, relied_on: list[Approval]
 ) -> None:
     op = loaded.operation
-    trail_sql.spend_approvals(tx, op.id, relied_on)
+    approvals_sql.spend_approvals(tx, op.id, relied_on)
     if grant := decision.grant:
         runs_sql.spend_grant(tx, grant.id)
         used = Approval("grant", grant.id, None, op.digest, None, tx.now, grant.expires_at, True)
-        trail_sql.add_approval(tx, op.id, used)
+        approvals_sql.add_approval(tx, op.id, used)
     elif relied_on:
         origins.remember(tx, op, provenance.approved(op.origins, op.tool, op.id))
     if not loaded.reading.nothing_to_remove:
@@ -151,7 +153,7 @@ def reserve(tx: Tx, engine: Engine, op: Operation) -> None:
     if limits := engine.policy.tools[op.tool].limits:
         content = op.as_counted
         total = engine.tools[op.tool].arguments.total(content.arguments)
-        trail_sql.reserve(tx, limits, content, amounts.units(total) if total else 0)
+        reservations_sql.reserve(tx, limits, content, amounts.units(total) if total else 0)
 
 
 def _grants_for_tool_code(engine: Engine, loaded: Facts, decision: Decision) -> tuple[Grant, ...]:

@@ -17,9 +17,14 @@ from sayso.node.runtime import Engine, log
 from sayso.runs import origins
 from sayso.tools.declaration import Declaration
 from sayso.values.documents import Document
-from sayso.writes import operations_sql, readback, schedule_sql, sources, trail_sql
+from sayso.writes import readback, tool_code
 from sayso.writes.moves import move
 from sayso.writes.send import Sent
+from sayso.writes.sql import (
+    observations_sql,
+    operations_sql,
+    schedule_sql,
+)
 
 _MOST_SHOWN = 20
 
@@ -61,13 +66,13 @@ def _end_redemptions(tx: Tx, op: Operation) -> bool:
 async def _fence(engine: Engine, tool: Declaration, content: Content, send: Send) -> Closing:
     assert tool.fence
     try:
-        context = sources.attempt_of(content, send.authority["reader"])
+        context = tool_code.attempt_of(content, send.authority["reader"])
         values = tool.arguments.values(content.arguments, content.currency)
-        state = state_in(await sources.invoke(engine, tool, tool.fence, context, values))
+        state = state_in(await tool_code.invoke(engine, tool, tool.fence, context, values))
     except AlreadyApplied:
         return "applied"
-    except sources.FAULTS as error:
-        log.warning("The fence of %s failed (%s).", tool.name, sources.describe(error))
+    except tool_code.FAULTS as error:
+        log.warning("The fence of %s failed (%s).", tool.name, tool_code.describe(error))
         return "down"
     return "closed" if state == "fenced" else "applied" if state == "applied" else "silent"
 
@@ -137,8 +142,8 @@ def observe(tx: Tx, op: Operation, shown: Comparison, reader: str) -> Document:
     seen = Observation(tx.now, reader, shown.verdict, shown.detail, effects)
     bound = {"observation": audit_sql.observation(*seen[1:])}
     if op.state is State.RUNNING:  # the move that follows is its audit entry
-        trail_sql.add_observation(tx, op, seen)
+        observations_sql.add_observation(tx, op, seen)
     elif op.observation is None or op.observation[1:] != seen[1:]:
-        trail_sql.add_observation(tx, op, seen)
+        observations_sql.add_observation(tx, op, seen)
         audit_sql.record(tx, op.tenant, reader, "observed", op.id, verdict=shown.verdict, **bound)
     return bound

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sayso.approvals import approvals_sql
 from sayso.controls import builds_sql, halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
@@ -15,7 +16,8 @@ from sayso.kernel.review import Approval
 from sayso.node import rules_sql
 from sayso.node.runtime import Engine
 from sayso.runs import backing, runs_sql
-from sayso.writes import operations_sql, replays, trail_sql
+from sayso.writes import replays
+from sayso.writes.sql import operations_sql, reservations_sql
 
 
 def load(tx: Tx, engine: Engine, op: Operation, reading: Reading, twins: Sequence[Twin]) -> Facts:
@@ -46,7 +48,7 @@ def load(tx: Tx, engine: Engine, op: Operation, reading: Reading, twins: Sequenc
         facts.total = engine.tools[op.tool].arguments.total(content.arguments)
         # A write that is checked again is not charged for those that were claimed after it.
         until = op.claimed_at or FOREVER
-        facts.usage = [trail_sql.usage(tx, it, op.as_counted, until) for it in rules.limits]
+        facts.usage = [reservations_sql.usage(tx, it, op.as_counted, until) for it in rules.limits]
     return facts
 
 
@@ -89,7 +91,7 @@ def verifier_of(tx: Tx, engine: Engine, op: Operation) -> Principal | None:
 
 
 def _approvals_and_people(tx: Tx, op: Operation) -> tuple[list[Approval], dict[str, Principal]]:
-    approvals = [] if op.is_new else trail_sql.approvals(tx, op.id)
+    approvals = [] if op.is_new else approvals_sql.approvals(tx, op.id)
     approvers = [each.approver for each in approvals if each.kind == "person"]
     return approvals, principals_sql.principals(
         tx, op.tenant, [*op.agents, op.initiator, *approvers]

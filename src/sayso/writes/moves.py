@@ -14,7 +14,11 @@ from sayso.policy.compiled import REQUEST_SECONDS
 from sayso.restore import doubts
 from sayso.runs import runs_sql
 from sayso.values.reasons import Reason
-from sayso.writes import operations_sql, schedule_sql, trail_sql
+from sayso.writes.sql import (
+    operations_sql,
+    reservations_sql,
+    schedule_sql,
+)
 
 
 def move(
@@ -51,9 +55,9 @@ def move(
     else:
         operations_sql.update(tx, op)
     if change.frees_limits:
-        trail_sql.release(tx, op.id)
+        reservations_sql.release(tx, op.id)
     if change.has_moved:
-        engine.tally.note(tx, op, source, since, actor)
+        engine.counters.note(tx, op, source, since, actor)
     if change.is_news:
         why = {"code": op.reason.code} if op.reason else {}
         if actor and op.reason:  # it quotes what they said

@@ -14,7 +14,7 @@ from sayso.kernel.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.tools.context import Accepted
 from sayso.values.errors import Unavailable
-from sayso.writes import schedule_sql, trail_sql
+from sayso.writes.sql import overdue_sql, schedule_sql
 
 LEASE_SECONDS = 30.0  # long enough to outlast a restart of the database
 AFTER_A_STOP_SECONDS = 600.0  # the process may live on, with no gate in it to renew the lease
@@ -51,12 +51,12 @@ async def renew(engine: Engine, seconds: float = LEASE_SECONDS) -> None:
 def _renew(engine: Engine, seconds: float, tx: Tx) -> None:
     for (operation_id, number), thread in list(engine.overdue.items()):
         if not thread.done():
-            trail_sql.keep_call_alive(tx, operation_id, number, tx.now + seconds)
+            overdue_sql.keep_call_alive(tx, operation_id, number, tx.now + seconds)
 
 
 def is_alive(tx: Tx, engine: Engine, op: Operation) -> bool:
     here = (thread for (name, _), thread in list(engine.overdue.items()) if name == op.id)
-    return any(not thread.done() for thread in here) or trail_sql.has_live_call(tx, op.id)
+    return any(not thread.done() for thread in here) or overdue_sql.has_live_call(tx, op.id)
 
 
 async def _read_again(engine: Engine, op: Operation, number: int) -> None:
@@ -68,7 +68,7 @@ async def _read_again(engine: Engine, op: Operation, number: int) -> None:
 
 
 def _record_end(engine: Engine, number: int, lag: float, tx: Tx, op: Operation) -> None:
-    trail_sql.keep_call_alive(tx, op.id, number, tx.now + lag)
+    overdue_sql.keep_call_alive(tx, op.id, number, tx.now + lag)
     if op.state in HOLDS_TARGET:
         schedule_sql.set_due(tx, op.id, tx.now)
         engine.announce_work(tx)

@@ -16,7 +16,7 @@ from sayso.tools.readbacks import MOST_EFFECTS, Unusable
 from sayso.tools.upstream import Drifted
 from sayso.values import amounts, intents, spelling
 from sayso.values.documents import Document, key, storable
-from sayso.writes import sources
+from sayso.writes import tool_code
 
 
 async def before(engine: Engine, tool: Declaration, content: Content, started_at: float) -> Reading:
@@ -29,9 +29,9 @@ async def before(engine: Engine, tool: Declaration, content: Content, started_at
             reading = await _record(engine, tool, content, started_at)
         if tool.readback and tool.readback.reads_before and not reading.missing:
             reading = await _with_baseline(engine, tool, content, reading)
-    except sources.FAULTS as error:
+    except tool_code.FAULTS as error:
         drifted = isinstance(error, Drifted)
-        return replace(reading, failure=sources.describe(error), drifted=drifted)
+        return replace(reading, failure=tool_code.describe(error), drifted=drifted)
     return reading
 
 
@@ -41,7 +41,7 @@ async def _record(
     assert tool.loader
     context = Context(tenant=content.tenant, initiator=content.initiator, caller=content.caller)
     values = tool.arguments.values(content.arguments, content.currency)
-    record = await sources.invoke(engine, tool, tool.loader.function, context, values)
+    record = await tool_code.invoke(engine, tool, tool.loader.function, context, values)
     if record is not None and not isinstance(record, tool.loader.model):
         raise Unusable(f"{tool.loader.name} did not return a {tool.loader.model.__name__}")
     if (
@@ -131,8 +131,8 @@ async def find_as(
         if baseline is None and tool.readback and tool.readback.is_state:
             baseline = {}  # a state counts whoever set it, also where none was read before the send
         return evidence.compare(shown, content.operation, expected(tool, content), baseline)
-    except sources.FAULTS as error:
-        return Comparison("unreadable", sources.describe(error))
+    except tool_code.FAULTS as error:
+        return Comparison("unreadable", tool_code.describe(error))
 
 
 async def effects(
@@ -141,8 +141,8 @@ async def effects(
     """Those of this operation and those of none. With `of_all`, other operations' too."""
     assert tool.readback
     values = tool.arguments.values(content.arguments, content.currency)
-    attempt = sources.attempt_of(content, reader)
-    found = await sources.invoke(engine, tool, tool.readback.function, attempt, values)
+    attempt = tool_code.attempt_of(content, reader)
+    found = await tool_code.invoke(engine, tool, tool.readback.function, attempt, values)
     # None is what a forgotten `return` gives, so it must not count as "nothing happened".
     if not isinstance(found, list | tuple) or not all(isinstance(e, Effect) for e in found):
         raise Unusable("it did not return a list of sayso.Effect")

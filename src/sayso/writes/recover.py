@@ -9,8 +9,9 @@ from sayso.kernel.authorize import authorize
 from sayso.kernel.lifecycle import State
 from sayso.kernel.operations import Operation, Reading, Send
 from sayso.node.runtime import Engine
-from sayso.writes import claim, confirm, facts, operations_sql, path, readback
+from sayso.writes import claim, confirm, facts, path, readback
 from sayso.writes.claim import Decided, Transaction
+from sayso.writes.sql import operations_sql
 
 
 async def recover(engine: Engine, op: Operation, now: float) -> None:

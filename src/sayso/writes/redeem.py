@@ -16,7 +16,8 @@ from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, NotFound
 from sayso.values.reasons import Reason, reason
 from sayso.wire import replies, requests
-from sayso.writes import facts, operations_sql
+from sayso.writes import facts
+from sayso.writes.sql import operations_sql
 
 _NONE = "no_attempt"
 

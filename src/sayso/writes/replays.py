@@ -8,7 +8,8 @@ from sayso.kernel import replays
 from sayso.kernel.operations import Neighbour, Operation, Reading
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
-from sayso.writes import operations_sql, readback
+from sayso.writes import readback
+from sayso.writes.sql import operations_sql
 
 
 async def doubt(engine: Engine, earlier: Operation, reading: Reading) -> str | None:

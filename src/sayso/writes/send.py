@@ -14,7 +14,7 @@ from sayso.tools.functions import to_json
 from sayso.tools.upstream import ErrorResult
 from sayso.values.provenance import Memory
 from sayso.values.reasons import CALLER, INITIATOR, Reason, reason
-from sayso.writes import overdue, sources
+from sayso.writes import overdue, tool_code
 
 
 class Claim(NamedTuple):
@@ -35,16 +35,16 @@ class Sent(NamedTuple):
 async def send(engine: Engine, claim: Claim) -> Sent:
     op, content, attempt = claim.operation, claim.content, claim.operation.sends[-1]
     tool, began = engine.tools[op.tool], time.monotonic()
-    context = sources.attempt_of(content, attempt.authority["reader"], claim.grants)
+    context = tool_code.attempt_of(content, attempt.authority["reader"], claim.grants)
     outcome: SendOutcome = "acknowledged"
     result, learnt, refusal, asked_to_wait = None, [], None, None
     try:
         values = tool.arguments.values(content.arguments, content.currency)
-        returned = await sources.invoke(engine, tool, tool.function, context, values)
+        returned = await tool_code.invoke(engine, tool, tool.function, context, values)
         result = _receipt(returned) if op.is_write else to_json(returned)
         if op.run_id and result is not None:
             learnt = origins.learnt(engine, content, returned)
-    except sources.FAULTS as error:
+    except tool_code.FAULTS as error:
         (outcome, refusal), asked_to_wait = _classify(error, tool), _retry_after(error)
         if isinstance(error, ErrorResult) and (result := _receipt(error.result)) and op.run_id:
             learnt = origins.learnt(engine, content, result)
@@ -70,7 +70,7 @@ def _retry_after(error: BaseException) -> float | None:
 
 
 def _classify(error: BaseException, tool: Declaration) -> tuple[SendOutcome, Reason | None]:
-    cause = sources.describe(error)
+    cause = tool_code.describe(error)
     if isinstance(error, RecordChanged):
         message = f"The receiver declined it, because the record changed: {cause}."
         return "declined", reason("record_changed", message, INITIATOR)

@@ -21,9 +21,10 @@ from sayso.tools.declaration import Declaration
 from sayso.values.documents import key
 from sayso.values.errors import Conflict, InvalidInput, did_you_mean
 from sayso.wire import replies, requests
-from sayso.writes import claim, facts, keys, operations_sql, path, readback, replays, retries_sql
+from sayso.writes import claim, facts, keys, path, readback, replays
 from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import move
+from sayso.writes.sql import operations_sql, retries_sql
 
 
 @dataclass(slots=True)
@@ -42,20 +43,20 @@ class Draft:
 
 async def call(engine: Engine, identity: Identity, request: requests.Call) -> replies.Operation:
     tool, tenant = _tool(engine, identity, request), identity.caller.tenant
-    with await engine.load.admit(tenant, tool.name) as place:
+    with await engine.admission.admit(tenant, tool.name) as slot:
         if tool.is_write:
-            await engine.load.require_room_to_store(engine.store, tenant)
+            await engine.admission.require_room_to_store(engine.store, tenant)
         new = await _draft_of(engine, identity, tool, request)
         deciding = _transaction(engine, identity, new)
         while True:
-            stored, place.sending = path.start(engine, deciding)
+            stored, slot.sending = path.start(engine, deciding)
             op = await stored
             if new.to_check is None:
                 break
             new.doubts[op.id] = await replays.doubt(engine, new.to_check, new.reading)
     own = new.operation
     is_resumed = new.has_call_id and op.client_key == own.client_key
-    current = await follow.as_asked(engine, op, request.wait, place.sending if op.sends else None)
+    current = await follow.as_asked(engine, op, request.wait, slot.sending if op.sends else None)
     return views.operation(current, replayed=op.id != own.id and not is_resumed)
 
 

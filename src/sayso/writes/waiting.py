@@ -12,9 +12,10 @@ from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
 from sayso.values.errors import InvalidInput
-from sayso.writes import claim, facts, operations_sql, path, readback
+from sayso.writes import claim, facts, path, readback
 from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import audit_proposal, move
+from sayso.writes.sql import operations_sql
 
 
 async def advance(

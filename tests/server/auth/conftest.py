@@ -1,7 +1,7 @@
 import pytest
 from argon2 import PasswordHasher
 
-from sayso.identity import hashing
+from sayso.identity.sign_in import hashing
 from tests.support import oidc
 from tests.support.accounts import house_of
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import sayso
-from sayso.identity import hashing, throttle
+from sayso.identity.sign_in import hashing, throttle
 from tests.support.accounts import PASSWORD, house_of, join, problem, whoami
 from tests.support.shop import Pause, together
 

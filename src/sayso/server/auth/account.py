@@ -4,8 +4,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sayso.identity import passwords, sessions
-from sayso.identity.throttle import Throttled
+from sayso.identity.sign_in import passwords, sessions
+from sayso.identity.sign_in.throttle import Throttled
 from sayso.server.auth import browsers, local
 from sayso.server.web.visits import Visit
 from sayso.values.errors import Forbidden, InvalidInput, SaysoError, Unavailable

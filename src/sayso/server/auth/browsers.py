@@ -2,7 +2,7 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from sayso.identity.sessions import Browser
+from sayso.identity.sign_in.sessions import Browser
 from sayso.server.web import addresses, routing
 from sayso.server.web.visits import Visit
 

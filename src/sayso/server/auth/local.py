@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from sayso.identity import passwords, sessions
-from sayso.identity.throttle import Throttled
+from sayso.identity.sign_in import passwords, sessions
+from sayso.identity.sign_in.throttle import Throttled
 from sayso.server.auth import browsers
 from sayso.server.web import addresses, routing
 from sayso.server.web.visits import Visit

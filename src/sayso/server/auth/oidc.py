@@ -4,8 +4,8 @@ import secrets
 
 from starlette.responses import Response
 
-from sayso.identity import federation, throttle
-from sayso.identity.accounts_sql import Trip
+from sayso.identity.sign_in import federation, throttle
+from sayso.identity.sign_in.accounts_sql import Trip
 from sayso.server.auth import browsers, local
 from sayso.server.auth.settings import OidcSettings
 from sayso.server.web import addresses

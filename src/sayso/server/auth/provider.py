@@ -14,8 +14,8 @@ from joserfc import jwt
 from joserfc.jwk import KeySet
 
 from sayso.identity import jwts
-from sayso.identity.accounts_sql import Trip
-from sayso.identity.federation import Vouched
+from sayso.identity.sign_in.accounts_sql import Trip
+from sayso.identity.sign_in.federation import Vouched
 from sayso.node.runtime import log
 from sayso.server.auth.settings import OidcSettings, private_url
 from sayso.values import documents

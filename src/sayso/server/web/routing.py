@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from sayso.identity import sessions
+from sayso.identity.sign_in import sessions
 from sayso.node.runtime import log, whereabouts
 from sayso.server.api.reading import bounded_body
 from sayso.server.web import addresses

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.identity import accounts_sql, areas, credentials, tokens, tokens_sql
+from sayso.identity import areas, credentials, tokens, tokens_sql
+from sayso.identity.sign_in import accounts_sql
 from sayso.identity.tokens_sql import Token
 from sayso.kernel.principals import Identity, Principal
 from sayso.node.runtime import Engine

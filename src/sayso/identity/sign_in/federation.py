@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.identity import accounts_sql, people, principals_sql, sessions, throttle
-from sayso.identity.accounts_sql import Trip
-from sayso.identity.sessions import Browser
+from sayso.identity import people, principals_sql
+from sayso.identity.sign_in import accounts_sql, sessions, throttle
+from sayso.identity.sign_in.accounts_sql import Trip
+from sayso.identity.sign_in.sessions import Browser
 from sayso.kernel.principals import NAME, Principal
 from sayso.node.runtime import Engine
 from sayso.values.documents import key
 from sayso.values.errors import Conflict, Forbidden
 from sayso.wire import requests
-from sayso.writes import schedule_sql
+from sayso.writes.sql import schedule_sql
 
 _TRIP_SECONDS = 600
 

@@ -17,8 +17,8 @@ from sayso.kernel.operations import (
 from sayso.kernel.principals import Identity
 from sayso.kernel.proposals import Proposal
 from sayso.values.reasons import Reason
-from sayso.writes import columns_sql
-from sayso.writes.columns_sql import Columns
+from sayso.writes.sql import columns_sql
+from sayso.writes.sql.columns_sql import Columns
 
 _MOST_TWINS = 200  # with more than this the newest are open, and the call waits in any case
 _RECENT_ENTRIES = 1_000  # of the log, among which are the writes that ended during a reading

@@ -4,17 +4,9 @@ import re
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.identity import (
-    accounts_sql,
-    credentials,
-    hashing,
-    principals_sql,
-    sessions,
-    throttle,
-    tokens,
-    tokens_sql,
-)
-from sayso.identity.sessions import Browser
+from sayso.identity import credentials, principals_sql, tokens, tokens_sql
+from sayso.identity.sign_in import accounts_sql, hashing, sessions, throttle
+from sayso.identity.sign_in.sessions import Browser
 from sayso.kernel.principals import NAME, Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, InvalidInput, Unauthenticated

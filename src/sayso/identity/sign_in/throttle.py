@@ -5,7 +5,8 @@ import math
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.identity import accounts_sql, principals_sql
+from sayso.identity import principals_sql
+from sayso.identity.sign_in import accounts_sql
 from sayso.node.runtime import Engine
 from sayso.values.documents import key
 from sayso.values.errors import SaysoError

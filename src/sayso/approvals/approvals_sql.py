@@ -1,0 +1,45 @@
+"""The yeses of people and of grants."""
+
+from collections.abc import Sequence
+
+from sayso.db.base import Tx
+from sayso.kernel.review import Approval
+
+
+def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
+    tx.run(
+        "INSERT INTO approvals (operation_id, kind, approver, role, digest, comment, given_at,"
+        " expires_at, spent) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(operation_id, it.kind, it.approver, it.role, it.digest, it.comment, it.given_at),
+        *(it.expires_at, int(it.spent)),
+    )
+
+
+def approvals(tx: Tx, operation_id: str) -> list[Approval]:
+    """Those of people and grants. The rules that waived review are in `Operation.waivers`."""
+    rows = tx.rows(
+        "SELECT kind, approver, role, digest, comment, given_at, expires_at, spent"
+        " FROM approvals WHERE operation_id = ? AND withdrawn_at IS NULL ORDER BY id",
+        operation_id,
+    )
+    return [
+        Approval(kind, approver, role, digest, comment, given_at, expires_at, bool(spent))
+        for kind, approver, role, digest, comment, given_at, expires_at, spent in rows
+    ]
+
+
+def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> None:
+    for approval in spent:
+        tx.run(
+            "UPDATE approvals SET spent = 1"
+            " WHERE operation_id = ? AND approver = ? AND given_at = ? AND withdrawn_at IS NULL",
+            *(operation_id, approval.approver, approval.given_at),
+        )
+
+
+def withdraw_approvals(tx: Tx, operation_id: str, person: str) -> None:
+    tx.run(
+        "UPDATE approvals SET withdrawn_at = ? WHERE operation_id = ? AND kind = 'person'"
+        " AND approver = ? AND spent = 0 AND withdrawn_at IS NULL",
+        *(tx.now, operation_id, person),
+    )

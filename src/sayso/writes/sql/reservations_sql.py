@@ -1,0 +1,49 @@
+"""What each claimed write counts against its limits."""
+
+from collections.abc import Sequence
+
+from sayso.db.base import Tx, marks
+from sayso.kernel.limits import Limit, Usage
+from sayso.kernel.proposals import Content
+
+
+def usage(tx: Tx, limit: Limit, content: Content, until: float) -> Usage:
+    """What others had reserved in the window, by the time given."""
+    # Summed in two halves, because a few of the largest amounts would overflow 64 bits.
+    rows = tx.rows(
+        "SELECT currency, COUNT(*), SUM(units >> 32), SUM(units & 4294967295) FROM reservations"
+        " WHERE bucket = ? AND reserved_at > ? AND reserved_at <= ? AND operation_id <> ?"
+        f" AND tool IN ({marks(limit.tools)}) GROUP BY currency",
+        *(limit.bucket(content), tx.now - limit.window_seconds, until),
+        *(content.operation, *limit.tools),
+    )
+    units = {currency: (int(high) << 32) + int(low) for currency, _, high, low in rows}
+    return Usage(sum(count for _, count, _, _ in rows), units.get(content.currency, 0))
+
+
+def reserve(tx: Tx, limits: Sequence[Limit], content: Content, units: int) -> None:
+    for bucket in {limit.bucket(content) for limit in limits}:
+        tx.run(
+            "INSERT INTO reservations (operation_id, bucket, tool, currency, units, reserved_at)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            *(content.operation, bucket, content.tool, content.currency, units, tx.now),
+        )
+
+
+def reserve_also(tx: Tx, operation_id: str, bucket: str) -> None:
+    """Count what it has reserved, if anything, in this bucket too."""
+    tx.run(
+        "INSERT INTO reservations (operation_id, bucket, tool, currency, units, reserved_at)"
+        " SELECT operation_id, ?, tool, currency, units, reserved_at FROM reservations"
+        " WHERE operation_id = ? LIMIT 1 ON CONFLICT (operation_id, bucket) DO NOTHING",
+        *(bucket, operation_id),
+    )
+
+
+def reserve_at_least(tx: Tx, operation_id: str, units: int) -> None:
+    update = "UPDATE reservations SET units = ? WHERE operation_id = ? AND units < ?"
+    tx.run(update, units, operation_id, units)
+
+
+def release(tx: Tx, operation_id: str) -> None:
+    tx.run("DELETE FROM reservations WHERE operation_id = ?", operation_id)
