@@ -43,6 +43,7 @@ def test_every_case_holds_for_a_guarded_http_tool(tmp_path, monkeypatch, drill):
 
 
 @pytest.mark.both_databases
+@pytest.mark.empty_database
 def test_a_drill_does_not_upgrade_the_database_of_an_older_gate(tmp_path, database, drill):
     files.write_project(tmp_path)
     (tmp_path / "sayso.toml").write_text(

@@ -103,7 +103,7 @@ def is_caught(invariant):
 
 
 def test_an_engine_that_takes_a_reworded_call_for_new_work_is_caught(monkeypatch):
-    monkeypatch.setattr(intents, "places", lambda values, _: {("", str(spelling.loose(values)))})
+    monkeypatch.setattr(intents, "payment", lambda values, *_: [spelling.loose(values)] * 2)
     assert is_caught("intent")
 
 

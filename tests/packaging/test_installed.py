@@ -205,7 +205,7 @@ def test_the_quick_start_pays_once_and_only_after_approval(machine, tmp_path, st
 
         with on_terminal(["bash", "-c", activate + approve], env, cwd=folder) as terminal:
             terminal.expect("[y/N]")
-            assert '"250.00"' in terminal.shown
+            assert "250.00 USD" in terminal.shown
             assert api.refunds.list().data == []
             terminal.type("y\n")
             assert terminal.finish() == 0, terminal.shown
