@@ -59,7 +59,8 @@ GUARDS = [
         "kernel/authorize.py",
         never("halt", "halt.covers(op.tenant, op.tool, build, op.agents)", "every_halt_must_be_lifted"),
         never("build accepted", "not facts.is_accepted", "production_runs_only_what"),
-        never("record of the tenant", "reading.lacks_record and op.proposal.snapshot is None", "a_call_made_in_an_outage"),
+        never("record of the tenant", "is_missing and op.proposal.snapshot is None", "a_call_made_in_an_outage"),
+        ("a removal shows no record", "if facts.rules.is_per_record else", "if False else", "a_closed_record_answers"),
         never("access rule breaks", "answer.error", "a_rule_that_forbids_or_breaks"),
         never("access rule forbids", "answer.forbidden_because", "a_rule_that_forbids_or_breaks"),
         never("permission", "denial", "no_approval_stands_in"),
@@ -105,6 +106,11 @@ GUARDS = [
         never("claim reserves limits", "not loaded.reading.nothing_to_remove", "a_sum_is_exact"),
         ("claim under the rules in force", "cluster.require_current(tx, engine)", "pass", "a_node_whose_policy_was_replaced_claims"),
         never("nothing to remove is not sent", "reading.nothing_to_remove", "nothing_is_sent_to_remove"),
+    ),
+    *guards(
+        "writes/claim.py",
+        ("a currency shows no record", "if reading.misfit and not is_hidden:", "if reading.misfit:", "a_closed_record_answers"),
+        never("an amount fits its currency", "reading.misfit and not is_hidden", "a_closed_record_answers"),
     ),
     *guards(
         "writes/recover.py",

@@ -175,7 +175,12 @@ def test_a_page_that_cannot_be_reached_never_gives_failed(store, start, ann, mor
 
 
 @pytest.mark.parametrize(
-    ("more", "result"), [(LINKS["nextRecordsUrl"], [1, 2]), (lambda link: {"NextToken": "a"}, None)]
+    ("more", "result"),
+    [
+        (LINKS["nextRecordsUrl"], [1, 2]),
+        (lambda link: {"NextToken": "a"}, None),
+        (lambda link: {"page": 1, "total_pages": 2}, None),
+    ],
 )
 def test_a_read_gives_the_whole_list_or_none(store, ann, tmp_path, more, result):
     store.page_size, store.more = 1, more
@@ -443,6 +448,18 @@ def test_a_rate_limit_is_heeded_and_then_fails_the_write(store, start, ann):
     store.on_write = lambda save: save()
     assert desk.call("add_credit", amount="80.00").state == "succeeded"
     assert store.amounts(ann) == [80]
+
+
+def test_a_402_is_a_no(store, start, ann):
+    store.on_write = lambda save: reply(402)
+    declined = start().call("add_credit", amount="80.00")
+    assert (declined.state, declined.reason.code, store.amounts(ann)) == ("failed", "declined", [])
+
+
+@pytest.mark.parametrize(("said", "state"), [("pending", "unknown"), ("failed", "failed")])
+def test_a_payments_own_status_is_heeded_undeclared(store, start, ann, said, state):
+    store.on_write = lambda save: store.add(ann, amount=80, status=said) and reply(200, {})
+    assert start().call("add_credit", amount="80.00").state == state
 
 
 def test_a_429_that_follows_the_payment_is_not_failed(store, start, ann):

@@ -28,6 +28,8 @@ class Source:
         """What the gate would propose for this tenant, initiator and caller. Nothing is stored."""
         plain = to_jsonable_python(dict(call), serialize_unknown=True)
         draft = self._run(submit.draft, parties, plain, None, 0.0)
+        if draft.reading.misfit:
+            raise draft.reading.misfit
         assert draft.operation.content
         return draft.operation.content, draft.reading
 

@@ -132,7 +132,9 @@ def permitted(facts: Facts, denial: tuple[str, Answer] | None) -> Stop | None:
         )
         return Stop(State.REFUSED, reason(code, message, ADMIN, next_step=step))
     # Another tenant's record, a missing one and a missing permission must all read the same.
-    if reading.lacks_record and op.proposal.snapshot is None:
+    # So even a removal is refused for a missing record, where some records are closed to callers.
+    is_missing = reading.missing if facts.rules.is_per_record else reading.lacks_record
+    if is_missing and op.proposal.snapshot is None:
         return _not_permitted(op, denial[0] if denial else None, "not_permitted")
     if denial:
         name, answer = denial

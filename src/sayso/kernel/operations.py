@@ -9,6 +9,7 @@ from sayso.kernel.proposals import Content, Proposal, Snapshot
 from sayso.kernel.review import Approval, Requirement
 from sayso.values import spelling
 from sayso.values.documents import Document
+from sayso.values.errors import InvalidInput
 from sayso.values.provenance import Origin
 from sayso.values.reasons import Reason
 
@@ -243,6 +244,7 @@ class Reading:
     missing: bool = False  # no such record in the caller's tenant
     nothing_to_remove: bool = False  # it is missing, and that is all that this call asks for
     failure: str | None = None
+    misfit: InvalidInput | None = None  # the call's amounts cannot be in the record's currency
     drifted: bool = False  # the failure is that the tool's server differs from its pin
 
     @property

@@ -37,6 +37,7 @@ class Review(NamedTuple):
 
 class Rules(Protocol):
     limits: list[Limit]
+    is_per_record: bool  # a permit can cover one record and not another
 
     def serves(self, tenant: str, /) -> bool: ...
     def might_permit(self, principal: Principal, /) -> bool: ...

@@ -45,8 +45,8 @@ class ToolPolicy:
         self.tenants = own.tenants or [EVERY_TENANT if tool.loader else home]
         self._access = RuleSet(access, tool, tool.name)
         permits = [rule for rule in self._access.rules if not rule.forbids]
-        is_per_record = tool.loader and any(map(_looks_at_the_record, permits))
-        self._permits = RuleSet(permits, tool, tool.name) if is_per_record else None
+        self.is_per_record = bool(tool.loader) and any(map(_looks_at_the_record, permits))
+        self._permits = RuleSet(permits, tool, tool.name) if self.is_per_record else None
         self._review = RuleSet(review, tool, tool.name)
         permission = tool.readback and tool.readback.permission
         self._readback = RuleSet(access, tool, permission) if permission else None

@@ -67,11 +67,14 @@ def stop_or_claim(
     loaded = facts.load(tx, engine, op, reading, twins)
     decision = authorize(loaded)
     stop, op.concern = decision.stop, decision.concern
+    is_hidden = op.is_new and stop is not None and stop.reason.code == "not_permitted"
+    if reading.misfit and not is_hidden:
+        raise reading.misfit
     if stop is None or stop.state is State.PENDING:
         op.requirement = decision.requirement
     if stop is None:
         return op, claim(tx, engine, loaded, decision)
-    if op.is_new and stop.reason.code == "not_permitted" and (record := op.proposal.snapshot):
+    if is_hidden and (record := op.proposal.snapshot):
         # The record's version and currency would show in the digest and the arguments, and so
         # tell the caller that it exists.
         assert op.content

@@ -121,8 +121,11 @@ async def draft(
         if may_read
         else Reading(now, missing=True)
     )
-    if reading.snapshot:
-        content = tool.bind(content, reading.snapshot)
+    try:
+        content = tool.bind(content, reading.snapshot) if reading.snapshot else content
+    except InvalidInput as error:
+        # The error shows that the record exists, so it must wait for the check of the permission.
+        reading = replace(reading, misfit=error)
     stated = keys.stated(tool, content, arguments, given)
     proposal = content.seal(1, reading.snapshot)
     op = Operation(
