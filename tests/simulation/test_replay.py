@@ -179,6 +179,9 @@ def test_no_all_clear_is_given_for_a_rejected_call_that_cannot_be_replayed(shop,
 
 
 def test_bad_input_names_its_cause(shop, replay, tmp_path):
+    if "://" in shop.database:
+        pytest.skip("its mistakes are about a database that is a file")
+
     def error(*words, **files):
         return replay(shop, *words, code=2, **files)["error"]["message"]
 

@@ -222,6 +222,8 @@ class Rig:
 
     def pass_time(self, seconds, *, settle=True):
         """Move every gate's clock at once, and wait while the newest does what fell due."""
+        if settle:
+            self.idle()  # or a step that began before would set its next look by the new clock
         self._monkeypatch.setattr(Store, "skew_seconds", Store.skew_seconds + seconds)
         loop, engine = self.gates[-1]._home()
         loop.call_soon_threadsafe(engine.work_is_due.set)

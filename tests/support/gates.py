@@ -72,4 +72,7 @@ def reaches(client, operation, *states):
 def contents(database):
     """Each table of a SQLite file, but for those that sealing fills in its own time."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'audit_*'"
+    if database.startswith("postgres"):
+        query = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+        query += " AND tablename !~ '^audit_'"
     return {name: sql(database, f"SELECT * FROM {name}") for (name,) in sql(database, query)}
