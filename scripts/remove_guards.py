@@ -89,7 +89,7 @@ GUARDS = [
         never("limit refuses", "refusing_limit", "a_sum_is_exact"),
     ),
     *guards(
-        "kernel/review.py",
+        "kernel/model/review.py",
         ("approval's own expiry", "min(self.expires_at, since + need.lasts(self.stage))", "since + need.lasts(self.stage)", "votes_count_as"),
         ("policy's time for an approval", "min(self.expires_at, since + need.lasts(self.stage))", "self.expires_at", "votes_count_as"),
         ("approver is a person", 'person.kind != "person" or ', "", "as_many_seats_are_filled"),
@@ -103,7 +103,7 @@ GUARDS = [
         ("deputy is enabled", " and not deputy.disabled", "", "a_deputys_approval_falls_with"),
     ),
     *guards(
-        "kernel/votes.py",
+        "kernel/checks/votes.py",
         ("approval live", " for each in self.approvals if each.is_live(need, now)]", " for each in self.approvals]", "a_resend_needs_a_live"),
         ("stage has the turn", " if each.stage == stage else None", "", "when_an_earlier_approval_is_lost"),
         ("one say for each person", " and used.isdisjoint(each.names | voter.inviters)", "", "no_order_of_approvals"),
@@ -120,19 +120,19 @@ GUARDS = [
         ("signature is for this operation", "return is_for_it and ", "return ", "a_row_written_by_hand"),
     ),
     *guards(
-        "kernel/authority.py",
+        "kernel/administration/authority.py",
         ("authority: change is not stale", "if obstacle:", "if False:", "a_change_is_checked_again"),
         ("authority: change stays with people", "need = op.requirement ", "need = None ", "a_change_that_waits_is_not_made"),
     ),
     *guards(
-        "kernel/seconders.py",
+        "kernel/administration/seconders.py",
         ("authority: gainer does not second", "person.full_name not in asking.parties", "True", "an_administrator_who_gains"),
         ("authority: asker's accounts come last", "in (True, False)", "in (False,)", "a_second_administrator_is_asked_before"),
         ("authority: asker's accounts are known", "not person.hands.isdisjoint(asking.hands)", "False", "an_administrator_whom_the_asker_made"),
         ("authority: removals count", "if _seats(asking, gone, is_strict):", "if False:", "removing_the_others_first"),
     ),
     *guards(
-        "kernel/signatures.py",
+        "kernel/model/signatures.py",
         never("signature is the approver's", "not (said.tenant, said.person) == (key.tenant, key.person) == (tenant, person)", "a_row_written_by_hand"),
         never("signature is a yes at this gate", '(said.gate, said.verdict) != (key.gate, "approve")', "a_genuine_signature_of_something_else"),
         ("step is among those signed", "self._has_its_leaf() and ", "", "a_row_written_by_hand"),
@@ -188,14 +188,14 @@ GUARDS = [
         ("a retry may drop an optional id", " if leaf.argument in always]", "]", "an_optional_id"),
     ),
     *guards(
-        "kernel/windows.py",
+        "kernel/checks/windows.py",
         ("window is open", "window is None or window.is_open(at)", "True", "work_approved_at_the_weekend"),
         ("window: a late resend", " and at - op.claimed_at < _GRACE_SECONDS", "", "only_a_prompt_resend"),
         ("window: lapsed stays lapsed", "each.is_live(need, now) and ", "", "the_window_revives_no"),
         ("window: a month at most", " and opening - each.given_at <= LONGEST_WAIT_SECONDS", "", "an_approval_is_not_kept_for"),
     ),
     *guards(
-        "kernel/changes.py",
+        "kernel/checks/changes.py",
         never("history: change in doubt", "op.state in HOLDS_TARGET", "a_change_of_unknown_outcome"),
         never("history: change after a yes", "change.operation_id and change.began_at > op.created_at", "an_approval_from_before_the_change"),
     ),
@@ -207,7 +207,7 @@ GUARDS = [
         never("plan: an undo's original is made", "facts.original and not facts.original.is_made", "an_undo_is_not_sent_once"),
     ),
     *guards(
-        "kernel/plans.py",
+        "kernel/planning/plans.py",
         ("plan: stops at a failure", 'return not goes_on and plan.first_of("failed", "stopped") is not None', "return False", "a_plan_stops_at_a_failure"),
         ("plan: waits for a doubt", 'blocking.append("record_in_doubt")', "pass", "a_step_of_unknown_outcome_holds"),
         ("plan: grants cover all or nothing", "if all(grant and", "if any(grant and", "grants_stand_in_only"),
@@ -215,7 +215,7 @@ GUARDS = [
         ("plan: no undo after its end", ' or plan.phase == "ended"', "", "a_plan_that_has_ended_never"),
     ),
     *guards(
-        "kernel/own_changes.py",
+        "kernel/planning/own_changes.py",
         never("plan: a change after the write", "left and now.changes_since(left)", "a_change_between_two_steps"),
         ("plan: a change that it cannot explain", 'return "plan" if is_own else "unclear"', 'return "plan"', "a_change_in_the_same_moment"),
         ("plan: a change that another reading hides", "is_own = bool(changed) and not unexplained", "is_own = True", "a_step_that_reads_less"),
@@ -242,16 +242,16 @@ GUARDS = [
         ("plan: one undo for a write", "undos_sql.of(tx, op.undoes) if", "None if", "an_undo_is_gated_and_linked"),
     ),
     *guards(
-        "kernel/limits.py",
+        "kernel/model/limits.py",
         ("limits read a target loosely", "spelling.loose_target(content.target)", "content.target", "every_spelling_of_an_id"),
         ("limits read an argument loosely", "spelling.loose(content", "(content", "every_spelling_of_an_id"),
     ),
     *guards(
-        "kernel/operations.py",
+        "kernel/model/operations.py",
         ("locks read a target loosely", "spelling.loose_target(self.target)", "self.target", "a_doubt_holds_its_target_under"),
     ),
     *guards(
-        "kernel/concerns.py",
+        "kernel/checks/concerns.py",
         ("an item that is there is a duplicate", "if reading.already_there and", "if False and", "an_item_that_is_there"),
     ),
     *guards(
@@ -321,7 +321,7 @@ GUARDS = [
         ("release: in time", 'expires_at > ?",\n        tx.now,', 'expires_at > ?",\n        0,', "accepted_rules_that_were_not"),
     ),
     *guards(
-        "kernel/authority.py",
+        "kernel/administration/authority.py",
         ("release: every role is held", "any(may_fill(it, role) for it in approvers)", "approvers", "an_owner_who_is_no_admin"),
     ),
     *guards(

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sayso import Sensitive, Trusted
-from sayso.values.texts import addresses
+from sayso.values.text.texts import addresses
 
 _MAIL = {"recipients": "recipient", "cc": "recipient", "bcc": "recipient"}
 _PAYMENT = {"recipient": "account"}

@@ -19,7 +19,7 @@ from bench.dojo.batches import batches, can_be_a_step
 from bench.dojo.declarations import WRITES, Result
 from bench.dojo.world import MARKER, Stage, Suite, suite
 from bench.speed.load import Invalid
-from sayso.kernel.plans import PART_OF_A_PLAN
+from sayso.kernel.planning.plans import PART_OF_A_PLAN
 
 Check = Callable[..., bool | None]
 

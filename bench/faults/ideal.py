@@ -22,7 +22,7 @@ from bench.faults.checker import Violation, check
 from bench.faults.history import Effect, Policy, Told
 from bench.faults.source import RECEIVERS, SOURCE, Chooser, Request, Source
 from bench.faults.world import World
-from sayso.kernel.proposals import target_name, write_digest
+from sayso.kernel.model.proposals import target_name, write_digest
 from sayso.project.loading import Project
 from sayso.wire import routes
 

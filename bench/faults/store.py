@@ -10,7 +10,7 @@ from typing import Any, Literal
 from bench.faults.clock import dice, tick
 from sayso.db.base import Job, Listener, Store, T, Tx
 from sayso.db.migrate import migrate
-from sayso.db.sqlite import SqliteTx
+from sayso.db.sqlite.store import SqliteTx
 from sayso.values.errors import Unavailable
 
 Fate = Literal["crash before commit", "crash after commit", "commit fails", "commit unanswered"]

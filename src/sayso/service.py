@@ -9,13 +9,14 @@ from sayso.changes import giving, releases
 from sayso.controls import accepting, drilling, halting
 from sayso.identity import credentials, delegation, deputies, people, tokens
 from sayso.identity.sign_in import passkeys
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node import cluster, large, tracing
 from sayso.node.runtime import Engine
 from sayso.observing import predict, summary
 from sayso.plans import decide as plan_decisions
 from sayso.plans import propose, reading, undo
-from sayso.queries import listings, plan_review
+from sayso.queries import listings
+from sayso.queries.review import plan_review
 from sayso.restore import reconcile
 from sayso.runs import granting, messages, opening
 from sayso.statements import make

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import pytest
 
 import sayso
-from sayso.kernel.signatures import Statement
+from sayso.kernel.model.signatures import Statement
 from sayso.values.passkeys import encode
 from tests.plans.support import move, refund
 from tests.support import gates

@@ -8,7 +8,7 @@ import pytest
 from sayso.audit import exports, receipts, sealing
 from sayso.audit.approvers import Expectation
 from sayso.audit.notes import encode
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.proposals import Content
 from sayso.values import merkle
 from sayso.values.documents import canonical, digest
 from tests.plans.support import refund

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sayso
-from sayso.db import format_12
+from sayso.db.migrations import format_12
 from tests.support.gates import served, sql
 from tests.support.notify import HOOK_SECRET, PUBLIC_URL, Endpoint
 from tests.support.pages import Visitor

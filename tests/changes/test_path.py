@@ -6,7 +6,7 @@ import sayso
 from sayso.audit import audit_sql
 from sayso.changes import catalog, path
 from sayso.changes.kinds import ChangeKind
-from sayso.kernel.authority import Deciders
+from sayso.kernel.administration.authority import Deciders
 from tests.support import gates
 from tests.support.accounts import house_of
 

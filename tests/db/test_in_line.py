@@ -21,10 +21,10 @@ def path(tmp_path):
 @pytest.fixture
 def node(path, monkeypatch):
     monkeypatch.setattr(
-        "sayso.db.sqlite_lane._BRIEF_SECONDS", 3_600
+        "sayso.db.sqlite.lane._BRIEF_SECONDS", 3_600
     )  # however slow this machine is
-    monkeypatch.setattr("sayso.db.sqlite_lane._STALL_SECONDS", 3_600)
-    monkeypatch.setattr("sayso.db.sqlite_lane._WATCH_SECONDS", 3_600)  # the thread stays asleep
+    monkeypatch.setattr("sayso.db.sqlite.lane._STALL_SECONDS", 3_600)
+    monkeypatch.setattr("sayso.db.sqlite.lane._WATCH_SECONDS", 3_600)  # the thread stays asleep
     with with_notes(path) as node:
         yield node
 
@@ -77,7 +77,7 @@ def test_writes_that_come_while_the_thread_works_share_the_next_commit(node, com
 
 
 def test_the_thread_finishes_a_group_that_holds_the_loop_up(node, committers, monkeypatch):
-    monkeypatch.setattr("sayso.db.sqlite_lane._STALL_SECONDS", 0.01)
+    monkeypatch.setattr("sayso.db.sqlite.lane._STALL_SECONDS", 0.01)
 
     def slow(tx):
         time.sleep(0.02)
@@ -89,7 +89,7 @@ def test_the_thread_finishes_a_group_that_holds_the_loop_up(node, committers, mo
 
 
 def test_a_long_queue_is_committed_in_parts_and_in_order(node, committers, monkeypatch):
-    monkeypatch.setattr("sayso.db.sqlite_lane._LARGEST_GROUP", 4)
+    monkeypatch.setattr("sayso.db.sqlite.lane._LARGEST_GROUP", 4)
 
     def count_up(tx):
         return note(str(len(notes(tx))))(tx)
@@ -127,7 +127,7 @@ def test_the_loop_does_not_wait_for_the_thread(node):
 
 
 def test_slow_commits_move_off_the_loop(node, committers, monkeypatch):
-    monkeypatch.setattr("sayso.db.sqlite_lane._BRIEF_SECONDS", 10)
+    monkeypatch.setattr("sayso.db.sqlite.lane._BRIEF_SECONDS", 10)
     node.run(node.store.write_briefly(note("a")))
     node.store._lanes[0]._commit_seconds = 20
     assert node.run(node.store.write_briefly(is_on_the_loop))
@@ -136,13 +136,13 @@ def test_slow_commits_move_off_the_loop(node, committers, monkeypatch):
 
 def test_slow_bodies_move_off_the_loop(node, monkeypatch):
     node.run(node.store.write_briefly(lambda tx: time.sleep(0.1)))
-    monkeypatch.setattr("sayso.db.sqlite_lane._BRIEF_SECONDS", 0.005)
+    monkeypatch.setattr("sayso.db.sqlite.lane._BRIEF_SECONDS", 0.005)
     assert not node.run(node.store.write_briefly(is_on_the_loop))
 
 
 def test_writes_behind_a_lock_that_stays_do_not_each_wait_in_turn(node, path, monkeypatch):
-    monkeypatch.setattr("sayso.db.sqlite_lane.BUSY_SECONDS", 0.2)
-    monkeypatch.setattr("sayso.db.sqlite_lane._LARGEST_GROUP", 1)
+    monkeypatch.setattr("sayso.db.sqlite.lane.BUSY_SECONDS", 0.2)
+    monkeypatch.setattr("sayso.db.sqlite.lane._LARGEST_GROUP", 1)
     waits = []
     node.store._lanes[0]._connection.set_trace_callback(
         lambda statement: "busy_timeout" in statement and waits.append(int(statement.split()[-1]))
@@ -155,7 +155,7 @@ def test_writes_behind_a_lock_that_stays_do_not_each_wait_in_turn(node, path, mo
 
 
 def test_ctrl_c_in_a_body_on_the_main_thread_reaches_the_host(path, monkeypatch):
-    monkeypatch.setattr("sayso.db.sqlite_lane._WATCH_SECONDS", 3_600)
+    monkeypatch.setattr("sayso.db.sqlite.lane._WATCH_SECONDS", 3_600)
     with with_notes(path):
         store = store_for(path)
 

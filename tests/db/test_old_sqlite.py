@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sayso.db.sqlite import OLDEST
+from sayso.db.sqlite.store import OLDEST
 from sayso.values.errors import ConfigError
 from tests.support.programs import ROOT, missing
 from tests.support.stores import opened

@@ -7,8 +7,8 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from sayso.db import pipeline
-from sayso.db.postgres_tx import Shared
+from sayso.db.postgres import pipeline
+from sayso.db.postgres.tx import Shared
 from sayso.values.errors import Unavailable
 from tests.support.bank import Rig
 from tests.support.gates import sql

@@ -128,7 +128,7 @@ def test_a_server_that_only_reads_is_named(postgres_url):
 
 @pytest.mark.slow
 def test_an_outage_is_an_error_that_passes(monkeypatch):
-    monkeypatch.setattr("sayso.db.postgres._WAIT_SECONDS", 2)
+    monkeypatch.setattr("sayso.db.postgres.store._WAIT_SECONDS", 2)
 
     def works():
         with suppress(Unavailable):

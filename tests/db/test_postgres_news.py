@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from sayso.db import postgres_news
 from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE
+from sayso.db.postgres import news
 from tests.support.gates import sql
 from tests.support.programs import eventually
 from tests.support.stores import STUCK_SECONDS, note, opened, with_notes
@@ -48,11 +48,11 @@ def test_a_wait_that_begins_just_before_an_unannounced_commit_is_woken_after_it(
     nodes, postgres_url, monkeypatch
 ):
     (node, other), seen = nodes, []
-    decided, tried, hold = threading.Event(), threading.Event(), postgres_news.News._hold_locks
+    decided, tried, hold = threading.Event(), threading.Event(), news.News._hold_locks
 
     def change(tx):
         note("changed")(tx)
-        tx.run(postgres_news.TELL, "other", "op_1").fetchall()  # as if its commit were slow
+        tx.run(news.TELL, "other", "op_1").fetchall()  # as if its commit were slow
         decided.set()
         tried.wait(STUCK_SECONDS)
 
@@ -64,7 +64,7 @@ def test_a_wait_that_begins_just_before_an_unannounced_commit_is_woken_after_it(
             tried.set()
         return held
 
-    monkeypatch.setattr(postgres_news.News, "_hold_locks", holding)
+    monkeypatch.setattr(news.News, "_hold_locks", holding)
     node.on_hearing = lambda _: seen.append(sql(postgres_url, "SELECT text FROM notes"))
     write = other.start(other.store.write(change))
     assert decided.wait(STUCK_SECONDS)

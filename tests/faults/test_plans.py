@@ -8,7 +8,7 @@ from bench.faults import plan_checks, simulation
 from bench.faults.history import Policy
 from bench.faults.plan_checks import Change, Story
 from bench.faults.plans import world
-from sayso.kernel import endings, own_changes, plans
+from sayso.kernel.planning import endings, own_changes, plans
 from sayso.plans import decide, plans_sql, totals
 
 JOBS = 20

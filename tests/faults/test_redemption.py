@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sayso
-from sayso.kernel.proposals import write_digest
+from sayso.kernel.model.proposals import write_digest
 from sayso.wire import routes
 from tests.support.bank import down
 from tests.support.gates import sends, sql

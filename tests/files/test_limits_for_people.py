@@ -15,7 +15,8 @@ from sayso.notify import mail, webhooks
 from sayso.notify.letters import Letter
 from sayso.notify.slack import blocks
 from sayso.presentation.sheet import Sheet
-from sayso.queries import review_health, scans, searching, walks
+from sayso.queries import scans, searching, walks
+from sayso.queries.oversight import review_health
 from sayso.server.oversight import spreadsheet
 from tests.files.page import at_and_past, most
 from tests.support import slack

@@ -17,7 +17,7 @@ from sayso.audit.notes import Unproven
 from sayso.cli.remote import evidence
 from sayso.connectors.sql import drivers
 from sayso.identity.sign_in import passwords
-from sayso.kernel.principals import name_of
+from sayso.kernel.model.principals import name_of
 from sayso.policy import statements
 from sayso.project.files import read_text
 from sayso.server.web import routing

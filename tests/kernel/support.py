@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field, replace
 
 from sayso.kernel.authorize import Facts
+from sayso.kernel.checks.policy import Answer, Review
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Reading
-from sayso.kernel.policy import Answer, Review
-from sayso.kernel.principals import Principal
-from sayso.kernel.proposals import Content, Snapshot
-from sayso.kernel.review import Approval, Demand
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import Operation, Reading
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.proposals import Content, Snapshot
+from sayso.kernel.model.review import Approval, Demand
+from sayso.kernel.model.traits import Traits
 
 NOW = 1_000.0
 RECORD = Snapshot(1, {"account": "a", "notes": ""}, ("account",))

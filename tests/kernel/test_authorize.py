@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.kernel.authorize import authorize
-from sayso.kernel.grants import Backing
+from sayso.kernel.checks.grants import Backing
+from sayso.kernel.checks.policy import Answer
 from sayso.kernel.lifecycle import State
-from sayso.kernel.limits import Limit, Usage
-from sayso.kernel.operations import Concern, Neighbour, Reading
-from sayso.kernel.policy import Answer
-from sayso.kernel.principals import Halt
-from sayso.kernel.review import Requirement
-from sayso.kernel.runs import Grant
+from sayso.kernel.model.limits import Limit, Usage
+from sayso.kernel.model.operations import Concern, Neighbour, Reading
+from sayso.kernel.model.principals import Halt
+from sayso.kernel.model.review import Requirement
+from sayso.kernel.model.runs import Grant
 from sayso.values import amounts
 from tests.kernel.support import (
     NOW,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.kernel.proposals import Content, target_name, write_digest
+from sayso.kernel.model.proposals import Content, target_name, write_digest
 
 # Few letters, so that two draws are often equal or differ only in where a separator falls.
 texts = st.text('a/:%",', max_size=3)

@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from sayso.kernel import concerns, duplicates, replays
+from sayso.kernel import duplicates, replays
+from sayso.kernel.checks import concerns
 from sayso.kernel.evidence import Comparison, Effect
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Reading
+from sayso.kernel.model.operations import Reading
 from tests.kernel.support import NOW, RECORD, TOOL, operation, stored, twin
 
 SETTER = replace(TOOL, irreversible=False)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sayso.kernel.evidence import Comparison, Effect
 from sayso.kernel.judge import Look, closing, ended, judge
 from sayso.kernel.lifecycle import HOLDS_TARGET, State, may_move
-from sayso.kernel.operations import Send
+from sayso.kernel.model.operations import Send
 from tests.kernel.support import NOW, TOOL, stored
 
 CLAIMED = Send(1, "digest", {"reader": "agent"}, NOW)

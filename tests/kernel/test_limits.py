@@ -1,7 +1,7 @@
 from decimal import Decimal
 
-from sayso.kernel.limits import Limit, Usage
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.limits import Limit, Usage
+from sayso.kernel.model.proposals import Content
 
 LIMIT = Limit("cap", ("pay",), "tenant", 3600, None, {"USD": "100.00"}, True, None)
 IN_USD = Content("op_1", "shop", "ann", "bot", "pay", "b", "order:5072", {}, "USD", None)

@@ -1,4 +1,4 @@
-from sayso.kernel.proposals import Content, target_name
+from sayso.kernel.model.proposals import Content, target_name
 
 CONTENT = Content("op", "home", "ivy", "agent", "pay", "b", "account:a", {"n": "1.00"}, "USD", 1)
 

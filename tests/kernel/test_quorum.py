@@ -5,9 +5,9 @@ from itertools import permutations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.kernel.principals import Principal
-from sayso.kernel.review import Approval, Demand, Requesters, Requirement
-from sayso.kernel.votes import Votes
+from sayso.kernel.checks.votes import Votes
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.review import Approval, Demand, Requesters, Requirement
 
 NAMES = ["ivy", "olga", "a", "b", "c"]  # the initiator, the agent's owner, and others
 NOW = 10

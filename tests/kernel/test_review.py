@@ -3,8 +3,8 @@ from itertools import permutations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.kernel.principals import Principal
-from sayso.kernel.review import Demand, Requesters, Requirement, open_seats
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.review import Demand, Requesters, Requirement, open_seats
 
 REQUESTERS = Requesters("home", "ivy", frozenset({"olga"}))
 

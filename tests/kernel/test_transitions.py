@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from sayso.kernel import concerns, timing
+from sayso.kernel import timing
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import FOREVER, Send
+from sayso.kernel.model.operations import FOREVER, Send
 from sayso.kernel.transitions import enter
 from sayso.values.reasons import reason
 from tests.kernel.support import NOW, TOOL, stored

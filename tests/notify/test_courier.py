@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.notify import courier, threads
 from sayso.outbox import recipients
 from tests.support.bank import DAY, HOUR

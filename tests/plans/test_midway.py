@@ -6,9 +6,9 @@ import psycopg
 import pytest
 
 import sayso
-from sayso.db import postgres_tx
-from sayso.kernel.own_changes import Footprint, author
-from sayso.kernel.proposals import Snapshot
+from sayso.db.postgres import tx as postgres_tx
+from sayso.kernel.model.proposals import Snapshot
+from sayso.kernel.planning.own_changes import Footprint, author
 from sayso.restore import forgotten
 from tests.plans.support import codes, move, refund, ship, states
 from tests.support.bank import Stall, code_of, decline, down, why

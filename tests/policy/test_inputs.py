@@ -8,8 +8,8 @@ import cedarpy
 import pytest
 
 import sayso
-from sayso.kernel.policy import Question
-from sayso.kernel.principals import Principal
+from sayso.kernel.checks.policy import Question
+from sayso.kernel.model.principals import Principal
 from sayso.policy import clock, rules, schema
 from sayso.policy.questions import RuleSet
 

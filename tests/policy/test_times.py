@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.kernel.windows import Window
+from sayso.kernel.checks.windows import Window
 from sayso.policy import clock
 from sayso.project import loading
 from sayso.values.errors import ConfigError

@@ -4,7 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from sayso.values import provenance, texts
+from sayso.values import provenance
+from sayso.values.text import texts
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.db.postgres_tx import PostgresTx, _JobTx
-from sayso.db.sqlite import SqliteTx
+from sayso.db.postgres.tx import PostgresTx, _JobTx
+from sayso.db.sqlite.store import SqliteTx
 
 PACKAGE = str(Path(sayso.__file__).parent)
 _OWN_DIALECT = ("ALTER", "CREATE", "PRAGMA")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from sayso.db.postgres import PostgresStore
-from sayso.db.sqlite import SqliteStore
+from sayso.db.postgres.store import PostgresStore
+from sayso.db.sqlite.store import SqliteStore
 from tests.support.programs import eventually
 
 STUCK_SECONDS = 60

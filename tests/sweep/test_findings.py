@@ -8,7 +8,7 @@ import pytest
 
 import sayso
 from sayso.audit import retention
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 from sayso.statements import sources
 from sayso.statements.period import Period
 from sayso.statements.sums import Total

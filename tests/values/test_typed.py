@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.values import typed
+from sayso.values.text import typed
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import httpx2
 import pytest
 
-from sayso.kernel.proposals import write_digest
+from sayso.kernel.model.proposals import write_digest
 from sayso.wire import routes
 from tests.support.bank import down, why
 from tests.support.books import FRIDAY, set_clock

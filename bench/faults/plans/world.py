@@ -16,7 +16,7 @@ from bench.faults.plan_checks import Story
 from bench.faults.plans import depot
 from bench.faults.source import LATEST_SECONDS, Chooser
 from bench.faults.world import World
-from sayso.db.sqlite import SqliteTx
+from sayso.db.sqlite.store import SqliteTx
 from sayso.node.runtime import new_id
 from sayso.project.loading import Project
 from sayso.restore import restores_sql

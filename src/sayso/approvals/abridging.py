@@ -6,8 +6,8 @@ from itertools import islice
 import jiter
 from pydantic_core import to_json
 
-from sayso.kernel.operations import Operation
-from sayso.kernel.proposals import Content, Proposal
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.proposals import Content, Proposal
 
 LARGEST_WHOLE = 8 * 1024  # bytes of a proposal that is listed as it is
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pydantic import TypeAdapter, ValidationError
 
 from sayso.db.base import Row, Tx, dump, load
-from sayso.kernel.principals import Credential
-from sayso.kernel.review import Approval
-from sayso.kernel.signatures import Signature
+from sayso.kernel.model.principals import Credential
+from sayso.kernel.model.review import Approval
+from sayso.kernel.model.signatures import Signature
 
 _SIGNATURE = TypeAdapter(Signature)
 

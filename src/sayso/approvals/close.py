@@ -9,8 +9,8 @@ from sayso.db.base import Tx
 from sayso.identity import credentials, visibility
 from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
 from sayso.kernel.lifecycle import IN_DOUBT, IN_WORDS, UNSENT, State
-from sayso.kernel.operations import Operation, Send, Standing
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import Operation, Send, Standing
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import follow
 from sayso.node.runtime import Engine, no_such_operation
 from sayso.queries import views

@@ -8,13 +8,13 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, visibility
 from sayso.identity.sign_in import challenges
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
+from sayso.kernel.checks.votes import count
 from sayso.kernel.lifecycle import IN_WORDS, UNSENT, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Credential, Identity, Principal
-from sayso.kernel.review import Approval, Requirement
-from sayso.kernel.signatures import Signature
-from sayso.kernel.votes import count
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Credential, Identity, Principal
+from sayso.kernel.model.review import Approval, Requirement
+from sayso.kernel.model.signatures import Signature
 from sayso.node import cluster, follow
 from sayso.node.runtime import Engine, outcome_of
 from sayso.queries import views

@@ -10,10 +10,10 @@ from sayso.approvals import decide, seating
 from sayso.db.base import Tx
 from sayso.identity import deputies_sql, sponsors_sql, visibility
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Principal
-from sayso.kernel.proposals import readable
-from sayso.kernel.review import open_seats
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
+from sayso.kernel.model.proposals import readable
+from sayso.kernel.model.review import open_seats
 from sayso.node import follow
 from sayso.node.runtime import Engine
 from sayso.queries import listings, views

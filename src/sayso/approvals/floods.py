@@ -10,9 +10,9 @@ from typing import NamedTuple
 from sayso.approvals import decide, queue
 from sayso.approvals.queue_sql import Position
 from sayso.db.base import Tx
-from sayso.kernel import plans
-from sayso.kernel.operations import FOREVER
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import FOREVER
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.planning import plans
 from sayso.node.runtime import Engine
 from sayso.plans import decide as plan_decisions
 from sayso.plans import reading

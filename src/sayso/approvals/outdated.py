@@ -10,11 +10,12 @@ from sayso.approvals import decide
 from sayso.db.base import Tx
 from sayso.identity import visibility
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.plans import reading
-from sayso.queries import listings, records_now
+from sayso.queries import listings
+from sayso.queries.review import records_now
 from sayso.restore import forgotten
 from sayso.values.errors import Conflict, Forbidden
 from sayso.values.reasons import CALLER, reason

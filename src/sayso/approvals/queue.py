@@ -10,16 +10,18 @@ from sayso.approvals import abridging, decide, queue_sql
 from sayso.approvals.queue_sql import Position
 from sayso.db.base import Tx
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import FOREVER, Operation
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import FOREVER, Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
-from sayso.queries import plan_cards, views
-from sayso.queries.plan_cards import PlanCard
+from sayso.queries import views
+from sayso.queries.review import plan_cards
+from sayso.queries.review.plan_cards import PlanCard
 from sayso.queries.scans import Found
 from sayso.queries.search import waiting as searching
-from sayso.values import provenance, sentences
+from sayso.values import provenance
 from sayso.values.documents import storable
 from sayso.values.errors import InvalidInput
+from sayso.values.text import sentences
 from sayso.wire import replies
 from sayso.writes import facts
 from sayso.writes.sql import operations_sql

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sayso.approvals import abridging
 from sayso.db.base import Tx, marks
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import FOREVER, Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.operations import FOREVER, Operation
+from sayso.kernel.model.principals import Principal
 from sayso.values.reasons import INITIATOR
 
 

@@ -7,7 +7,7 @@ from sayso.approvals import decide
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials, principals_sql, tokens_sql, visibility
-from sayso.kernel.principals import Credential, Identity
+from sayso.kernel.model.principals import Credential, Identity
 from sayso.node.runtime import Engine, no_such_operation
 from sayso.outbox import outbox_sql
 from sayso.values.errors import Conflict

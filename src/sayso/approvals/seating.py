@@ -1,8 +1,8 @@
 """The seat from which a person decides, or else why they have none."""
 
-from sayso.kernel.principals import Principal
-from sayso.kernel.review import Requirement, Seats, describe
-from sayso.kernel.votes import Seat, Votes
+from sayso.kernel.checks.votes import Seat, Votes
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.review import Requirement, Seats, describe
 from sayso.values import durations
 from sayso.values.documents import Document
 from sayso.values.errors import Conflict, Forbidden

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx, dump, load
 from sayso.identity.sign_in import challenges
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
-from sayso.kernel.signatures import Leaf, ShownUndo, Signature, Statement
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.signatures import Leaf, ShownUndo, Signature, Statement
 from sayso.node.runtime import Engine
 from sayso.tools import undos
 from sayso.tools.arguments import Arguments

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.proposals import Content
 from sayso.values import passkeys
 from sayso.values.passkeys import Passkey
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sayso.audit.notes import PrivateKey
 from sayso.db.files import sync_folder
-from sayso.values import saved
 from sayso.values.errors import Unavailable
+from sayso.values.text import saved
 
 
 class NotSealing(Unavailable):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sayso.db.base import Tx, dump, load, marks
 from sayso.kernel.lifecycle import SETTLED, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.steps import Step
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.steps import Step
 from sayso.plans import plans_sql
 from sayso.runs import runs_sql
 from sayso.values.reasons import ADVICE, CALLER, who

@@ -8,7 +8,7 @@ from sayso.audit.keyring import NotSealing
 from sayso.audit.notes import Checkpoint, Note, Unproven
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.queries import listings
 from sayso.values import merkle

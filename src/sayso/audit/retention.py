@@ -12,8 +12,8 @@ until it vacuums them.
 from sayso.audit import audit_sql, payloads_sql
 from sayso.db.base import Tx
 from sayso.kernel.lifecycle import SETTLED, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.runs import Run
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql
 from sayso.runs import runs_sql

@@ -13,9 +13,9 @@ from pydantic import TypeAdapter
 
 from sayso.audit.approvers import Approvers
 from sayso.audit.notes import Unproven
-from sayso.kernel.operations import CHANGE_PREFIX
-from sayso.kernel.proposals import Content
-from sayso.kernel.signatures import Signature
+from sayso.kernel.model.operations import CHANGE_PREFIX
+from sayso.kernel.model.proposals import Content
+from sayso.kernel.model.signatures import Signature
 from sayso.values.documents import Document
 
 MOST_SHOWN = 10

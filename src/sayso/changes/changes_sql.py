@@ -1,7 +1,7 @@
 """The changes that wait."""
 
 from sayso.db.base import Tx
-from sayso.kernel.operations import CHANGE_PREFIX, Operation
+from sayso.kernel.model.operations import CHANGE_PREFIX, Operation
 from sayso.writes.sql import operations_sql
 
 _WAITS = "state IN ('pending', 'ready') AND tool LIKE ?"

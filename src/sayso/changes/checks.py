@@ -1,9 +1,9 @@
 """Load what the kernel needs in order to decide a change, and ask it."""
 
 from sayso.db.base import Tx
-from sayso.kernel import authority
+from sayso.kernel.administration import authority
 from sayso.kernel.authorize import Decision
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.writes import facts
 

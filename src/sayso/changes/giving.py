@@ -9,8 +9,8 @@ from sayso.db.base import T, Tx
 from sayso.identity import credentials, people, principals_sql, sponsors_sql, tokens
 from sayso.identity.tokens_sql import Token
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Kind, Principal, local_names
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Kind, Principal, local_names
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.queries.views import shown

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sayso.db.base import Tx
-from sayso.kernel.authority import Deciders
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.administration.authority import Deciders
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
 
 if TYPE_CHECKING:
     from sayso.node.runtime import Engine

@@ -14,9 +14,9 @@ from sayso.changes.kinds import ChangeKind
 from sayso.db.base import Tx
 from sayso.identity import people, principals_sql
 from sayso.identity.sign_in import accounts_sql, challenges, passkeys_sql
-from sayso.kernel.authority import Deciders
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.administration.authority import Deciders
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
 from sayso.node.runtime import Engine
 from sayso.outbox.announcements import Announcement, announce
 from sayso.values.passkeys import Passkey

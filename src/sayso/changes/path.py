@@ -8,9 +8,9 @@ from sayso.changes.kinds import ChangeKind
 from sayso.db.base import Tx
 from sayso.kernel.authorize import Decision
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import Intent, Operation, Send
-from sayso.kernel.principals import Identity
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.operations import Intent, Operation, Send
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.proposals import Content
 from sayso.node import cluster
 from sayso.node.runtime import Engine, new_id
 from sayso.values.documents import Document, key

@@ -19,10 +19,10 @@ from sayso.controls import accepting, builds_sql, drills_sql, grounds, rulebooks
 from sayso.controls.grounds import Build, Grounds
 from sayso.db.base import Tx
 from sayso.identity import people, sponsors_sql, tokens_sql
-from sayso.kernel.authority import Deciders
+from sayso.kernel.administration.authority import Deciders
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import RELEASE, Operation
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import RELEASE, Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.policy import rulebook

@@ -8,9 +8,9 @@ from sayso.changes import changes_sql, path, seconders
 from sayso.changes.kinds import ChangeKind
 from sayso.db.base import Tx
 from sayso.identity import people, principals_sql, sponsors_sql, tokens
-from sayso.kernel.authority import Deciders
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal, local_names
+from sayso.kernel.administration.authority import Deciders
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal, local_names
 from sayso.node.runtime import Engine
 from sayso.values.documents import Document
 from sayso.values.reasons import ADMIN, INITIATOR

@@ -5,9 +5,9 @@ from sayso.changes.kinds import ChangeKind
 from sayso.controls import rulebooks
 from sayso.db.base import Tx
 from sayso.identity import people, principals_sql
-from sayso.kernel.authority import Deciders
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.administration.authority import Deciders
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.policy import rulebook

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from sayso.db.base import Tx
 from sayso.identity import principals_sql, sponsors_sql, tokens_sql
-from sayso.kernel import seconders
-from sayso.kernel.authority import Deciders
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
-from sayso.kernel.seconders import REMOVAL_DAYS, Asking
+from sayso.kernel.administration import seconders
+from sayso.kernel.administration.authority import Deciders
+from sayso.kernel.administration.seconders import REMOVAL_DAYS, Asking
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
 from sayso.node.runtime import Engine
 
 

@@ -10,10 +10,11 @@ from typer import Argument
 
 from sayso.cli import files
 from sayso.cli.options import option
-from sayso.values import amounts, documents, saved, schemas
+from sayso.values import amounts, documents, schemas
 from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput, TooLarge
 from sayso.values.money import Money
+from sayso.values.text import saved
 
 Pairs = Annotated[
     list[str] | None,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
-from sayso.kernel.endings import PlanState
 from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
+from sayso.kernel.planning.endings import PlanState
 from sayso.values import errors
 
 

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from sayso.kernel.principals import is_principal_name
+from sayso.kernel.model.principals import is_principal_name
 from sayso.presentation import display
 from sayso.presentation.spans import Span, value
 

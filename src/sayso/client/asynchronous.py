@@ -10,7 +10,7 @@ import pydantic_core
 
 from sayso.client.transports import AsyncHttp, Transport
 from sayso.kernel.lifecycle import AWAITED
-from sayso.kernel.principals import Kind
+from sayso.kernel.model.principals import Kind
 from sayso.values import documents
 from sayso.values.errors import InvalidInput
 from sayso.wire import routes

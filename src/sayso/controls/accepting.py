@@ -8,7 +8,7 @@ from sayso.controls import builds_sql, drills_sql, grounds
 from sayso.controls.grounds import Build, Grounds
 from sayso.db.base import Tx
 from sayso.identity import people
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.queries import views
 from sayso.tools.declaration import Declaration

@@ -6,8 +6,8 @@ from sayso.controls.closings_sql import Closing
 from sayso.db.base import Tx
 from sayso.identity import visibility
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.values.errors import Conflict, Forbidden
 from sayso.wire import requests

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sayso.db.base import Tx
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 
 
 class Closing(NamedTuple):

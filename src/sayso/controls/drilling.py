@@ -8,7 +8,7 @@ import asyncio
 import time
 
 from sayso.controls import drills_sql
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine, new_id
 from sayso.values.errors import Forbidden, Unavailable
 from sayso.wire import replies, requests

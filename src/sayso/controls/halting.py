@@ -12,11 +12,12 @@ from sayso.controls import halts_sql, held_sql, in_flight_sql, rulebooks
 from sayso.db.base import Tx
 from sayso.identity import people, principals_sql
 from sayso.identity.sign_in import passkeys
-from sayso.kernel.principals import Halt, Identity, Principal
+from sayso.kernel.model.principals import Halt, Identity, Principal
 from sayso.node import cluster
 from sayso.node.runtime import Engine, log, new_id
 from sayso.policy.compiled import Policy
-from sayso.queries import oversight_sql, views
+from sayso.queries import views
+from sayso.queries.oversight import oversight_sql
 from sayso.tools.declaration import Declaration
 from sayso.values.errors import Forbidden, InvalidInput, NotFound, Unavailable, did_you_mean
 from sayso.values.reasons import ADMIN

@@ -3,7 +3,7 @@
 from dataclasses import astuple
 
 from sayso.db.base import Tx, marks
-from sayso.kernel.principals import Halt
+from sayso.kernel.model.principals import Halt
 
 _HALT = "id, tenant, tool, build, agent, reason, thrown_by, responsible, thrown_at, thrown_in, kind"
 

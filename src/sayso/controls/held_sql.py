@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sayso.db import sums
 from sayso.db.base import Tx
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Halt
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Halt
 from sayso.values import amounts
 
 

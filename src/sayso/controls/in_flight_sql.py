@@ -1,7 +1,7 @@
 """The writes that a halt comes too late for. It must not wait while their arguments are read."""
 
 from sayso.db.base import Tx, load
-from sayso.kernel.principals import Halt
+from sayso.kernel.model.principals import Halt
 from sayso.writes.sql import operations_sql
 
 # Word for word as in the index `operations_unanswered`.

@@ -3,8 +3,8 @@
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.kernel import pauses
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Halt
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Halt
 
 # A column beside an operation's own, so that most loads need no further lookup.
 MAY_BE_PAUSED = (

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from importlib import resources
 
-from sayso.db import format_11, format_12
 from sayso.db.base import Tx
+from sayso.db.migrations import format_11, format_12
 from sayso.values.errors import ConfigError
 
 # The format of a database whose contents live elsewhere now. Every release refuses it.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sayso.db.base import Tx
 from sayso.db.migrate import known_format, migrate, newest
-from sayso.db.sqlite import SqliteTx
+from sayso.db.sqlite.store import SqliteTx
 from sayso.values.errors import ConfigError
 
 
@@ -49,7 +49,8 @@ def _sqlite(path: Path) -> Iterator[Tx]:
 def _postgres(url: str) -> Iterator[Tx]:
     import psycopg
 
-    from sayso.db import postgres, postgres_tx
+    from sayso.db.postgres import store as postgres
+    from sayso.db.postgres import tx as postgres_tx
 
     try:
         with psycopg.connect(postgres._address(url), autocommit=True) as connection:

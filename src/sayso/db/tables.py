@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from sayso.db.base import Row, Store, marks
 from sayso.db.files import sync_folder
 from sayso.db.migrate import migrate
-from sayso.db.sqlite import SqliteTx
+from sayso.db.sqlite.store import SqliteTx
 from sayso.values.errors import ConfigError, Conflict
 
 if TYPE_CHECKING:
-    from sayso.db.postgres import Connection
+    from sayso.db.postgres.store import Connection
 
 Layout = dict[str, list[str]]  # the columns of each table
 
@@ -58,7 +58,7 @@ class _Sqlite:
 
 class _Postgres:
     def __init__(self, connection: "Connection") -> None:
-        from sayso.db import postgres_tx
+        from sayso.db.postgres import tx as postgres_tx
 
         now = connection.execute(postgres_tx.NOW).fetchall()[0][0] + Store.skew_seconds
         self._connection, self.tx = connection, postgres_tx.PostgresTx(connection, now)
@@ -100,7 +100,7 @@ def alone(database: Path | str) -> AbstractContextManager[Tables]:
         settings = ["locking_mode = EXCLUSIVE", "synchronous = FULL", "fullfsync = ON"]
         settings.append("secure_delete = ON")  # or a migration leaves copies that retention misses
         return _sqlite(database, "rw", *(f"PRAGMA {each}" for each in settings), "BEGIN EXCLUSIVE")
-    from sayso.db.postgres_tx import EVERYTHING
+    from sayso.db.postgres.tx import EVERYTHING
 
     durably, lock = "SET synchronous_commit = on", f"SELECT pg_advisory_xact_lock({EVERYTHING})"
     return _postgres(database, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED", durably, lock)
@@ -171,7 +171,7 @@ def _sqlite(path: Path, mode: str, *begin: str) -> Iterator[Tables]:
 def _postgres(url: str, *begin: str) -> Iterator[Tables]:
     import psycopg
 
-    from sayso.db import postgres
+    from sayso.db.postgres import store as postgres
 
     try:
         with psycopg.connect(postgres._address(url)) as connection:

@@ -11,8 +11,8 @@ from sayso.drill.cast import INITIATOR_NAME
 from sayso.drill.samples import Supply
 from sayso.harness.source import Source
 from sayso.harness.steps import Arguments, CannotRun, require
-from sayso.kernel.operations import Reading
-from sayso.kernel.proposals import Content, readable
+from sayso.kernel.model.operations import Reading
+from sayso.kernel.model.proposals import Content, readable
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts
 from sayso.values.errors import InvalidInput

@@ -7,8 +7,8 @@ from sayso.client.blocking import Client
 from sayso.harness.gate import ScratchGate
 from sayso.harness.project import Unsigned
 from sayso.harness.steps import Cast
-from sayso.kernel.policy import Question, Review
-from sayso.kernel.principals import Principal
+from sayso.kernel.checks.policy import Question, Review
+from sayso.kernel.model.principals import Principal
 from sayso.policy.compiled import ToolPolicy
 from sayso.values.reasons import INITIATOR
 

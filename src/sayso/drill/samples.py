@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.harness.steps import Arguments, CannotRun
-from sayso.kernel.principals import name_of
+from sayso.kernel.model.principals import name_of
 from sayso.node.runtime import whereabouts
 from sayso.project.modules import load_module
 from sayso.tools.declaration import Declaration

@@ -7,7 +7,7 @@ from sayso.drill.cast import INITIATOR_NAME, STRANGERS
 from sayso.drill.trial import Trial
 from sayso.harness import cases
 from sayso.harness.steps import RACERS, CannotRun, check, require
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.proposals import Content
 from sayso.node.runtime import Engine
 from sayso.values import documents
 from sayso.values.errors import Conflict

@@ -10,8 +10,8 @@ from sayso.drill.cast import AlwaysReviewed, DrillCast
 from sayso.drill.gate import DrillGate
 from sayso.drill.samples import Supply
 from sayso.harness.steps import Breach, Harness, check
+from sayso.kernel.checks.policy import Question
 from sayso.kernel.lifecycle import UNSENT
-from sayso.kernel.policy import Question
 from sayso.presentation import vocabulary
 from sayso.tools.context import Attempt
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated

@@ -10,7 +10,7 @@ from jinja2 import Environment, StrictUndefined
 
 from sayso.drill.cast import AlwaysReviewed
 from sayso.drill.samples import Samples
-from sayso.kernel.proposals import readable
+from sayso.kernel.model.proposals import readable
 from sayso.server.web.rendering import revealed
 from sayso.tools.declaration import Declaration
 from sayso.values import moments

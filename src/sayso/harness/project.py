@@ -4,8 +4,8 @@ import copy
 import re
 from dataclasses import replace
 
-from sayso.kernel.policy import Question, Review
-from sayso.kernel.principals import Principal
+from sayso.kernel.checks.policy import Question, Review
+from sayso.kernel.model.principals import Principal
 from sayso.policy.compiled import ToolPolicy
 from sayso.policy.questions import RuleSet
 from sayso.project.loading import Project

@@ -7,8 +7,8 @@ from pydantic_core import to_jsonable_python
 
 from sayso.harness.gate import ScratchGate
 from sayso.kernel.evidence import AlreadyApplied
-from sayso.kernel.operations import Baseline, Reading
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.operations import Baseline, Reading
+from sayso.kernel.model.proposals import Content
 from sayso.node.runtime import Engine
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration

@@ -5,10 +5,10 @@ from typing import Literal
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import concerns
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.checks import concerns
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
-from sayso.queries import oversight_sql
+from sayso.queries.oversight import oversight_sql
 from sayso.values.errors import Forbidden
 from sayso.values.reasons import INVESTIGATOR
 

@@ -12,8 +12,8 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import deputies_sql, principals_sql, token_uses_sql, tokens_sql
 from sayso.identity.tokens_sql import Token
-from sayso.kernel.principals import THE_HOST, Credential, Identity, Principal
-from sayso.kernel.runs import Run
+from sayso.kernel.model.principals import THE_HOST, Credential, Identity, Principal
+from sayso.kernel.model.runs import Run
 from sayso.runs import runs_sql
 from sayso.values.errors import Unauthenticated
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sayso.db.base import Tx
 from sayso.identity import credentials, principals_sql
 from sayso.identity.sign_in import accounts_sql
-from sayso.kernel.principals import Credential, Identity, Principal
+from sayso.kernel.model.principals import Credential, Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, Unauthenticated
 

@@ -1,4 +1,4 @@
-"""A reviewer names a deputy for a period. `kernel/votes.py` says what a deputy's yes is worth.
+"""A reviewer names a deputy for a period. The kernel's `votes` says what their yes is worth.
 
 A deputy only approves and rejects. They get none of the reviewer's powers as an administrator or a
 tool's owner, and cannot pass the appointment on to a deputy of their own. Their decision uses up
@@ -11,7 +11,7 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import deputies_sql, people, principals_sql, token_uses_sql
 from sayso.identity.deputies_sql import Appointment
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine, new_id
 from sayso.queries.views import shown
 from sayso.values import durations

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx, marks
 from sayso.identity import principals_sql
-from sayso.kernel.principals import Cover, Principal
+from sayso.kernel.model.principals import Cover, Principal
 
 
 class Appointment(NamedTuple):

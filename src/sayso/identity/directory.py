@@ -6,9 +6,9 @@ from sayso.approvals import queue
 from sayso.changes import changes_sql, roles
 from sayso.db.base import Tx
 from sayso.identity import people, principals_sql, tokens
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
-from sayso.queries import oversight_sql
+from sayso.queries.oversight import oversight_sql
 from sayso.values.errors import NotFound
 from sayso.values.reasons import INVESTIGATOR
 from sayso.wire import requests

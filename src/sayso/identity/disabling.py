@@ -5,8 +5,8 @@ from itertools import groupby
 
 from sayso.db.base import Tx
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
 from sayso.node.runtime import Engine
 from sayso.plans import turns
 from sayso.values.reasons import ADMIN, reason

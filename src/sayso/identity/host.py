@@ -4,7 +4,7 @@ from sayso.changes.roles import with_authority
 from sayso.db.base import Tx
 from sayso.identity import credentials, people, principals_sql, sponsors_sql, tokens
 from sayso.identity.sponsors_sql import HostToken
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.outbox.announcements import Announcement, announce
 from sayso.values.errors import Conflict

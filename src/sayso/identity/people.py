@@ -8,7 +8,7 @@ from sayso.changes import changes_sql, seconders
 from sayso.db.base import T, Tx
 from sayso.identity import credentials, disabling, lookalikes, principals_sql, sponsors_sql
 from sayso.kernel.lifecycle import State
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.queries.views import shown
 from sayso.values.errors import Forbidden, InvalidInput, NotFound

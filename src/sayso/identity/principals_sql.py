@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sayso.db.base import Row, Tx, marks
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 
 PRINCIPAL = (
     "tenant, name, kind, roles, owner, disabled, group_roles, groups_expire_at, deputy_until,"

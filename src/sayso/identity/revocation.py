@@ -12,10 +12,11 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import deputies, deputies_sql, token_uses_sql, tokens_sql
 from sayso.identity.tokens_sql import Token
-from sayso.kernel import concerns, duplicates
+from sayso.kernel import duplicates
+from sayso.kernel.checks import concerns
+from sayso.kernel.checks.votes import still_waiting
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.votes import still_waiting
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.runs import runs_sql
 from sayso.writes import facts

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx
 from sayso.identity.principals_sql import PRINCIPAL, from_row
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 
 _WHO = "WHERE tenant = ? AND name = ?"
 _THEIRS = "WHERE t.tenant = principals.tenant AND t.principal = principals.name"

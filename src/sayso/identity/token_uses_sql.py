@@ -2,7 +2,7 @@
 
 from sayso.db.base import Tx
 from sayso.identity.tokens_sql import Token
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 
 # An unknown write may be sent again, and a guarded receiver may yet ask about a running one.
 _OPEN = "is_write = 1 AND state IN ('pending', 'held', 'ready', 'running', 'unknown')"

@@ -9,7 +9,7 @@ from sayso.db.base import Tx
 from sayso.identity import credentials, people, principals_sql, revocation, tokens_sql
 from sayso.identity.sign_in import accounts_sql
 from sayso.identity.tokens_sql import Token
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.queries.views import shown
 from sayso.values import durations

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from sayso.db.base import Tx, marks
 from sayso.identity.principals_sql import PRINCIPAL, from_row
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 
 _TOKEN = (
     "id, secret_hash, purpose, tenant, principal, acts_for, label, created_at, expires_at,"

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import RELEASE, Operation
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import RELEASE, Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine, no_such_operation
 from sayso.values import provenance
 from sayso.values.errors import Forbidden

@@ -3,19 +3,17 @@
 `sayso.writes` loads the facts, asks, and commits the answer. To see why a write was or was not
 sent, read these in order:
 
-    lifecycle    the states of an operation, and the moves between them
-    operations   an operation, its sends, and what was read for it (its bytes are in `proposals`)
-    duplicates   whether a call is a retry, a near copy or new work
-    replays      whether an earlier answer is still true
-    concerns     the causes for review that no rule can waive
-    authorize    the dispatch checks: may this be sent now?
-    judge        what came of it, given what the source shows (`evidence` makes the comparison)
-    transitions  what else changes when an operation changes state
+    lifecycle         the states of an operation, and the moves between them
+    model/operations  an operation, its sends, and what was read for it
+    duplicates        whether a call is a retry, a near copy or new work
+    replays           whether an earlier answer is still true
+    authorize         the dispatch checks: may this be sent now?
+    evidence          what the source shows of it
+    judge             what came of it
+    timing            when the gate sends or reads again
+    transitions       what else changes when an operation changes state
 
-The checks rest on `review` and `votes` (whose yes counts), `grants`, `limits` and `policy`;
-on `windows` (when it may be sent) and `changes` (what was lately done to its records).
-`timing` says when the gate sends or reads again. For a plan, `plans` says whose turn it is,
-`own_changes` whether a shared record still has its approval, and `endings` what came of it.
-`matching` judges what a sweep lists, and `authority` decides a change to the gate itself,
-for which `seconders` chooses the second person. `signatures` says what a passkey approved.
+`checks` has what `authorize` rests on: whose yes counts, and the causes for review that no rule can
+waive. The rest is not about a single write: `planning` is for plans, `administration` for changes
+to the gate itself, `matching` for sweeps, and `pauses` for the time that a halt lasts.
 """

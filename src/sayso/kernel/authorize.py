@@ -5,26 +5,28 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import NamedTuple
 
-from sayso.kernel import changes, concerns, differences, duplicates, grants, plans, votes, windows
-from sayso.kernel.changes import FieldChange
+from sayso.kernel import duplicates
+from sayso.kernel.checks import changes, concerns, differences, grants, votes, windows
+from sayso.kernel.checks.changes import FieldChange
+from sayso.kernel.checks.grants import Backing
+from sayso.kernel.checks.policy import Answer, Question, Review, Rules
+from sayso.kernel.checks.votes import Votes
 from sayso.kernel.duplicates import Twin
-from sayso.kernel.grants import Backing
 from sayso.kernel.lifecycle import IN_WORDS, State, Stop
-from sayso.kernel.limits import Usage
-from sayso.kernel.operations import Concern, Neighbour, Operation, Reading
-from sayso.kernel.plans import Plan
-from sayso.kernel.policy import Answer, Question, Review, Rules
-from sayso.kernel.principals import Halt, Principal
-from sayso.kernel.proposals import Content, readable
-from sayso.kernel.review import Approval, Demand, Requirement
-from sayso.kernel.runs import Grant
-from sayso.kernel.traits import Traits
-from sayso.kernel.votes import Votes
+from sayso.kernel.model.limits import Usage
+from sayso.kernel.model.operations import Concern, Neighbour, Operation, Reading
+from sayso.kernel.model.principals import Halt, Principal
+from sayso.kernel.model.proposals import Content, readable
+from sayso.kernel.model.review import Approval, Demand, Requirement
+from sayso.kernel.model.runs import Grant
+from sayso.kernel.model.traits import Traits
+from sayso.kernel.planning import plans
+from sayso.kernel.planning.plans import Plan
 from sayso.values import amounts
 from sayso.values.errors import InvalidInput
 from sayso.values.money import TOTAL
 from sayso.values.reasons import ADMIN, CALLER, INITIATOR, INVESTIGATOR, Reason, reason
-from sayso.values.sentences import action, capitalised, in_general
+from sayso.values.text.sentences import action, capitalised, in_general
 
 # Where several checks stop a write, the most final answer is given. And nobody is asked to approve
 # a change to a record that another write is about to alter.

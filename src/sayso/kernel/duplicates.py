@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sayso.kernel.lifecycle import IN_WORDS, State
-from sayso.kernel.operations import Concern, Operation, Reading, Standing
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import Concern, Operation, Reading, Standing
+from sayso.kernel.model.traits import Traits
 from sayso.values.reasons import CALLER, Reason, reason
 
 

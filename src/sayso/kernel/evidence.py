@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, cast
 
-from sayso.kernel.operations import Baseline, Before
-from sayso.values import naming, spelling
+from sayso.kernel.model.operations import Baseline, Before
+from sayso.values import spelling
+from sayso.values.text import naming
 
 Status = Literal["applied", "pending", "failed"]
 STATUS_FIELDS = ("status", "state")

@@ -17,11 +17,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from sayso.kernel import concerns, timing
+from sayso.kernel import timing
+from sayso.kernel.checks import concerns
 from sayso.kernel.evidence import Comparison
 from sayso.kernel.lifecycle import HOLDS_TARGET, State, may_move
-from sayso.kernel.operations import Operation, Send, SendOutcome
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import Operation, Send, SendOutcome
+from sayso.kernel.model.traits import Traits
 from sayso.values.documents import Document
 from sayso.values.reasons import CALLER, Reason, reason
 

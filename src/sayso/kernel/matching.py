@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 
 from sayso.kernel.evidence import Comparison, Effect, Expected, Status
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.values.documents import Document
-from sayso.values.sentences import action
+from sayso.values.text.sentences import action
 
 # "staff": made by a user of the source who is declared not to be an agent.
 # "void": it failed at the source, and the gate does not say otherwise.

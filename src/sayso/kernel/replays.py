@@ -7,8 +7,8 @@ A doubt is a clause that tells a reviewer what does.
 
 from sayso.kernel.evidence import Comparison
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Reading
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import Operation, Reading
+from sayso.kernel.model.traits import Traits
 
 _UNSEEN = "the gate cannot see whether it still holds"
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sayso.kernel.evidence import Comparison
 from sayso.kernel.lifecycle import State, Stop
-from sayso.kernel.operations import Neighbour, Operation, Reading, Send
-from sayso.kernel.review import Requirement
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import Neighbour, Operation, Reading, Send
+from sayso.kernel.model.review import Requirement
+from sayso.kernel.model.traits import Traits
 
 # How long a node may be silent before another takes over its sends. Renewed while it lives.
 LEASE_SECONDS = 6.0

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import HOLDS_TARGET, UNSENT, State, may_move
-from sayso.kernel.operations import FOREVER, Operation, Standing
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import FOREVER, Operation, Standing
+from sayso.kernel.model.traits import Traits
 from sayso.values.reasons import Reason
 
 _STANDINGS: dict[State, Standing] = {

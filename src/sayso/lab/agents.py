@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
-from sayso.values import typed
+from sayso.values.text import typed
 from sayso.wire.replies import Tool
 
 _MOST_CALLS = 3  # of each kind

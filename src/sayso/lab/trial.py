@@ -10,8 +10,9 @@ from sayso.kernel.lifecycle import State
 from sayso.lab import policies, sandbox, trace
 from sayso.lab.policies import Files
 from sayso.lab.sandbox import Sandbox
-from sayso.values import amounts, typed
+from sayso.values import amounts
 from sayso.values.errors import InvalidInput
+from sayso.values.text import typed
 from sayso.wire.replies import Operation, Review
 
 Policy = Literal["run-all", "threshold", "every-write", "recommended"]

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 from sayso.values.errors import Overloaded, Unavailable
 from sayso.wire import routes
 from sayso.wire.routes import Route

@@ -7,7 +7,7 @@ from functools import partial
 
 from sayso.db.base import Tx
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 
 BOUNDS_SECONDS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3_600, 14_400, 86_400)
 

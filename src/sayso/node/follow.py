@@ -5,7 +5,7 @@ from collections.abc import Set
 from contextlib import suppress
 
 from sayso.kernel.lifecycle import AWAITED, MOVING, State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.wire.requests import MAX_WAIT_SECONDS
 

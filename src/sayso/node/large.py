@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 
 T = TypeVar("T")
 

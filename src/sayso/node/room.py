@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sayso.db.base import Tx
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.values.errors import Overloaded
 from sayso.writes.sql import schedule_sql
 

@@ -16,8 +16,8 @@ from sayso.audit.keyring import Keyring
 from sayso.changes.kinds import ChangeKind
 from sayso.db import migrate
 from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Store, T, Tx
-from sayso.kernel.operations import Operation
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.traits import Traits
 from sayso.node.admission import Admission
 from sayso.node.counters import Counters
 from sayso.node.large import LargeWork

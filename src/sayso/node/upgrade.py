@@ -3,7 +3,7 @@
 from functools import partial
 
 from sayso.db.base import Tx
-from sayso.kernel.operations import Intent, Operation
+from sayso.kernel.model.operations import Intent, Operation
 from sayso.node.runtime import Engine, log
 from sayso.values import amounts
 from sayso.values.errors import InvalidInput

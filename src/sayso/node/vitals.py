@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
 from sayso.node import cluster, rules_sql, vitals_sql
 from sayso.node.runtime import Engine
 from sayso.node.vitals_sql import Backlog

@@ -14,7 +14,7 @@ from sayso.db.base import NEWS_IS_DUE, WORK_IS_DUE, Tx
 from sayso.identity import revocation
 from sayso.identity.sign_in import passkeys
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.kernel.timing import LEASE_SECONDS
 from sayso.node import admission, cluster, rules_sql, upgrade
 from sayso.node.admission import Party

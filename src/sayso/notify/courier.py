@@ -12,7 +12,7 @@ from functools import partial
 
 from sayso.approvals import decide
 from sayso.db.base import Tx, load
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine, log, whereabouts
 from sayso.notify import plans, threads
 from sayso.notify.bulletins import Bulletin

@@ -11,7 +11,7 @@ from sayso.outbox.recipients import Recipient
 from sayso.presentation import vocabulary
 from sayso.presentation.sheet import Sheet
 from sayso.presentation.spans import Line, line
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 
 SEND_SECONDS = 10.0
 

@@ -1,7 +1,7 @@
 """One message for a whole plan. It has no buttons: people decide a plan on its page."""
 
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.notify.letters import urgency
 from sayso.outbox.announcements import Announcement
 from sayso.outbox.outbox_sql import Stage

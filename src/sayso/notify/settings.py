@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from sayso.connectors.network.settings import OAuthSettings
-from sayso.kernel.principals import name_of, principal_name
+from sayso.kernel.model.principals import name_of, principal_name
 from sayso.node.runtime import Timing
 from sayso.policy.settings import Name, Seconds, Section, Text
 from sayso.values.errors import SettingError

@@ -12,10 +12,10 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sayso.kernel.proposals import Snapshot
+from sayso.kernel.model.proposals import Snapshot
 from sayso.node.runtime import Engine
 from sayso.policy import schema
-from sayso.queries import previews
+from sayso.queries.review import previews
 from sayso.tools.declaration import Declaration
 from sayso.values import spelling
 from sayso.values.documents import Document

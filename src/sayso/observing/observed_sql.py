@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.db import sums
 from sayso.db.base import Row, Tx, marks
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 
 USES = "observed_uses"  # shaped like `reservations`, and never mixed with them
 

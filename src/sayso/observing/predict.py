@@ -9,9 +9,9 @@ from sayso.kernel import duplicates
 from sayso.kernel.authorize import authorize
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
-from sayso.kernel.limits import Usage
-from sayso.kernel.operations import FOREVER, Operation, Reading
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.limits import Usage
+from sayso.kernel.model.operations import FOREVER, Operation, Reading
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine, new_id
 from sayso.observing import hindsight, observed_sql
 from sayso.observing.hindsight import Before

@@ -9,7 +9,7 @@ from itertools import islice
 from sayso.db import sums
 from sayso.db.base import Tx
 from sayso.identity import areas, credentials
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.observing import observed_sql
 from sayso.observing.observed_sql import Scope

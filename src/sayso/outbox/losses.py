@@ -1,7 +1,7 @@
 """Messages that were given up on. Administrators are told, since nobody else will know."""
 
 from sayso.db.base import Tx
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine, log
 from sayso.outbox import losses_sql, outbox_sql
 from sayso.outbox.announcements import Announcement, announce

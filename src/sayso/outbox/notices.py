@@ -2,7 +2,7 @@
 
 from sayso.db.base import Tx
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.outbox import outbox_sql
 from sayso.outbox.outbox_sql import Notice, Stage

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from sayso.audit import audit_sql
 from sayso.db.base import NEWS_IS_DUE, Tx, load
 from sayso.identity import deputies_sql, principals_sql, visibility
+from sayso.kernel.checks.votes import Votes
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Principal
-from sayso.kernel.review import Escalation, Requirement
-from sayso.kernel.votes import Votes
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
+from sayso.kernel.model.review import Escalation, Requirement
 from sayso.node.runtime import Engine, Timing, log, new_id, whereabouts
 from sayso.outbox import outbox_sql
 from sayso.outbox.announcements import Announcement

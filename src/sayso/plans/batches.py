@@ -10,8 +10,8 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, visibility
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.plans import decide, turns

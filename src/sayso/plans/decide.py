@@ -9,13 +9,13 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql, visibility
 from sayso.identity.sign_in import challenges
-from sayso.kernel import plans
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.plans import OnFailure, Plan
-from sayso.kernel.principals import Identity, Principal
-from sayso.kernel.signatures import Signature
-from sayso.kernel.steps import Step
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
+from sayso.kernel.model.signatures import Signature
+from sayso.kernel.model.steps import Step
+from sayso.kernel.planning import plans
+from sayso.kernel.planning.plans import OnFailure, Plan
 from sayso.node import cluster
 from sayso.node.runtime import Engine, new_id
 from sayso.plans import plans_sql, propose, reading, sharing, totals, turns

@@ -7,10 +7,11 @@ from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import token_uses_sql
-from sayso.kernel import concerns, plans
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.steps import Step
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.steps import Step
+from sayso.kernel.planning import plans
 from sayso.node import cluster
 from sayso.node.runtime import Engine, log
 from sayso.plans import plans_sql, propose, sharing, totals, turns, undos_sql

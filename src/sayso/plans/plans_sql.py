@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import cast, get_args
 
 from sayso.db.base import Row, Tx, marks
-from sayso.kernel.operations import Operation
-from sayso.kernel.plans import Plan, Progress
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.planning.plans import Plan, Progress
 from sayso.writes.sql import operations_sql
 
 _KINDS: tuple[Progress, ...] = get_args(Progress)

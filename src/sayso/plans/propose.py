@@ -8,14 +8,16 @@ from functools import partial
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel import authorize, concerns, duplicates, plans, votes
+from sayso.kernel import authorize, duplicates
 from sayso.kernel.authorize import Decision
+from sayso.kernel.checks import concerns, votes
 from sayso.kernel.lifecycle import UNSENT, State, Stop
-from sayso.kernel.operations import Operation
-from sayso.kernel.plans import Plan
-from sayso.kernel.principals import Identity
-from sayso.kernel.review import Requirement
-from sayso.kernel.steps import Step
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.review import Requirement
+from sayso.kernel.model.steps import Step
+from sayso.kernel.planning import plans
+from sayso.kernel.planning.plans import Plan
 from sayso.node import cluster
 from sayso.node.runtime import Engine, new_id
 from sayso.plans import plans_sql, reading, sharing, totals, turns

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel import endings, plans
-from sayso.kernel.operations import Operation
-from sayso.kernel.plans import Phase, Plan
-from sayso.kernel.principals import Identity
-from sayso.kernel.steps import Step
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.steps import Step
+from sayso.kernel.planning import endings, plans
+from sayso.kernel.planning.plans import Phase, Plan
 from sayso.node.follow import BRIEF_SECONDS
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, totals

@@ -2,7 +2,7 @@
 
 Only steps with the same target are compared, and a target is known by its name. So a Python
 function `order` and a connector's `records.order` are one target, even if their fields differ.
-`kernel/own_changes.py` decides whose change it was.
+`kernel/planning/own_changes.py` decides whose change it was.
 """
 
 from collections.abc import Hashable, Sequence
@@ -11,15 +11,15 @@ from functools import partial
 from typing import NamedTuple
 
 from sayso.db.base import Tx
-from sayso.kernel import own_changes
-from sayso.kernel.operations import Concern, Operation, Reading
-from sayso.kernel.own_changes import Author, Footprint, Write
-from sayso.kernel.proposals import Snapshot
+from sayso.kernel.model.operations import Concern, Operation, Reading
+from sayso.kernel.model.proposals import Snapshot
+from sayso.kernel.planning import own_changes
+from sayso.kernel.planning.own_changes import Author, Footprint, Write
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql
-from sayso.queries import previews
+from sayso.queries.review import previews
 from sayso.tools import undos
-from sayso.values import texts
+from sayso.values.text import texts
 
 
 class Change(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from sayso.kernel.limits import Usage
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.limits import Usage
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.values import amounts
 from sayso.values.money import TOTAL

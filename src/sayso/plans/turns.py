@@ -9,9 +9,9 @@ from functools import partial
 from sayso.approvals import queue_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.kernel import plans
-from sayso.kernel.operations import Operation
-from sayso.kernel.plans import Plan
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.planning import plans
+from sayso.kernel.planning.plans import Plan
 from sayso.node.runtime import Engine
 from sayso.outbox import notices
 from sayso.plans import plans_sql, undos_sql

@@ -6,7 +6,7 @@ from functools import partial
 from sayso.db.base import Tx
 from sayso.identity import visibility
 from sayso.kernel.authorize import authorize
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.plans import propose, sharing

@@ -1,7 +1,7 @@
 """The links between a write and its undo."""
 
 from sayso.db.base import Tx
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.writes.sql import operations_sql
 
 

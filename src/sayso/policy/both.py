@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
-from sayso.kernel.policy import Answer, Question, Review
-from sayso.kernel.principals import Principal
-from sayso.kernel.runs import Allowance
-from sayso.kernel.windows import Window
+from sayso.kernel.checks.policy import Answer, Question, Review
+from sayso.kernel.checks.windows import Window
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.runs import Allowance
 from sayso.policy import granters
 from sayso.policy.check.influence import Influence
 from sayso.policy.compiled import Policy, ToolPolicy

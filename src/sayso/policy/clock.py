@@ -8,7 +8,7 @@ from importlib import resources
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sayso.kernel.windows import DAY_MINUTES, WEEKDAYS
+from sayso.kernel.checks.windows import DAY_MINUTES, WEEKDAYS
 from sayso.values.errors import did_you_mean
 
 _DAY = r"[^\W\d]+"

@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 import cedarpy
 
-from sayso.kernel.limits import Limit
-from sayso.kernel.policy import Answer, Question, Review, Rules
-from sayso.kernel.principals import Principal
-from sayso.kernel.review import Demand
-from sayso.kernel.windows import Window
+from sayso.kernel.checks.policy import Answer, Question, Review, Rules
+from sayso.kernel.checks.windows import Window
+from sayso.kernel.model.limits import Limit
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.review import Demand
 from sayso.policy import granters, history, presets, schema, shorthands, thresholds, times
 from sayso.policy.check import tenants
 from sayso.policy.check.influence import Influence

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from sayso.kernel.limits import Limit
-from sayso.kernel.policy import Answer, Question, Review
-from sayso.kernel.principals import Principal
-from sayso.kernel.windows import Window
+from sayso.kernel.checks.policy import Answer, Question, Review
+from sayso.kernel.checks.windows import Window
+from sayso.kernel.model.limits import Limit
+from sayso.kernel.model.principals import Principal
 from sayso.policy import rules, shorthands, times
 from sayso.policy.compiled import Policy, ToolPolicy, compile_policy
 from sayso.policy.rulebook import Rulebook

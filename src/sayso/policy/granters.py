@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sayso.kernel.runs import Allowance
+from sayso.kernel.model.runs import Allowance
 from sayso.policy import shorthands
 from sayso.policy.settings import AllowanceSettings, PolicySettings
 from sayso.tools.declaration import Declaration
-from sayso.values import saved
 from sayso.values.documents import Document, key
 from sayso.values.errors import SettingError
+from sayso.values.text import saved
 
 _PROTECTED = re.compile(r"(https://[^/@\s]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?")
 

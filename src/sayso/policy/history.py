@@ -19,7 +19,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sayso.kernel.proposals import Snapshot, target_name
+from sayso.kernel.model.proposals import Snapshot, target_name
 from sayso.policy import schema
 from sayso.policy.check import expressions
 from sayso.policy.check.influence import Influence, Path

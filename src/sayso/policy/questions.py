@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import cedarpy
 from pydantic_core import to_json
 
-from sayso.kernel.policy import Question
-from sayso.kernel.principals import Principal
+from sayso.kernel.checks.policy import Question
+from sayso.kernel.model.principals import Principal
 from sayso.policy import clock, schema
 from sayso.policy.inputs import Inputs
 from sayso.policy.rules import Rule

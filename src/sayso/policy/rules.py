@@ -9,7 +9,13 @@ from typing import Any, Literal
 
 import cedarpy
 
-from sayso.kernel.principals import NAME, PRINCIPAL_SPELLING, Principal, is_principal_name, name_of
+from sayso.kernel.model.principals import (
+    NAME,
+    PRINCIPAL_SPELLING,
+    Principal,
+    is_principal_name,
+    name_of,
+)
 from sayso.policy import statements
 from sayso.policy.settings import MAX_QUORUM, MAX_STAGES
 from sayso.values import durations

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from sayso.kernel.principals import name_of, principal_name
+from sayso.kernel.model.principals import name_of, principal_name
 from sayso.policy import clock
 from sayso.values import amounts, durations
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
-from sayso.kernel.limits import ARGUMENT, DIMENSIONS, Limit
+from sayso.kernel.model.limits import ARGUMENT, DIMENSIONS, Limit
 from sayso.policy.rules import Rule, rule
 from sayso.policy.settings import LimitSettings, Money, StageSettings, ToolSettings
 from sayso.tools.declaration import Declaration
@@ -13,7 +13,7 @@ from sayso.values import amounts, durations
 from sayso.values.errors import SettingError, did_you_mean
 from sayso.values.money import TOTAL
 from sayso.values.reasons import INITIATOR
-from sayso.values.sentences import action
+from sayso.values.text.sentences import action
 
 Path = tuple[str | int, ...]
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from sayso.values import saved
 from sayso.values.documents import MAX_BYTES, MAX_DEPTH
 from sayso.values.errors import ConfigError
+from sayso.values.text import saved
 
 # Cedar parses by recursion, and a deep enough expression takes the process down with it.
 MAX_OPERATORS = 200

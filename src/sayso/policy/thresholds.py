@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from sayso.kernel.policy import Question
-from sayso.kernel.principals import Principal
+from sayso.kernel.checks.policy import Question
+from sayso.kernel.model.principals import Principal
 from sayso.policy.rules import FactPath, Node, Rule, path_of
 from sayso.values import amounts
 from sayso.values.money import TOTAL, Money

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sayso.kernel.windows import WEEKDAYS, Window
+from sayso.kernel.checks.windows import WEEKDAYS, Window
 from sayso.policy import clock, shorthands
 from sayso.policy.check import expressions
 from sayso.policy.rules import Node, Rule, path_of

@@ -7,7 +7,7 @@ from sayso.presentation import history
 from sayso.values import moments
 from sayso.values.documents import Document
 from sayso.values.reasons import ADVICE
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 
 _EVENTS = """
 approved approved_with_plan audit_key_rotated build_accepted build_refused closed confirmed

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sayso.presentation.spans import Line, Span, line, pairs, value, words
 from sayso.presentation.vocabulary import approver, credential, when
-from sayso.values import faults
 from sayso.values.money import Money
 from sayso.values.reasons import ADVICE
-from sayso.values.sentences import label
+from sayso.values.text import faults
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Approval, Attempt, AuditEntry, Observation, Review

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from sayso.presentation.spans import Span, value, words
 from sayso.values import provenance
-from sayso.values.sentences import action, label
+from sayso.values.text.sentences import action, label
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Origin

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sayso.kernel import endings
 from sayso.kernel.lifecycle import UNSENT, State
+from sayso.kernel.planning import endings
 from sayso.presentation import record_news, sheet, vocabulary
 from sayso.presentation.sheet import Argument, Field, Sheet
 from sayso.presentation.spans import Line, Span, line, value, words
 from sayso.values.money import Money
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Flag, Operation, Plan, PlanReview, Review, StepReview, Tool

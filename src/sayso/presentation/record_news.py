@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from sayso.kernel import endings
-from sayso.kernel.proposals import readable
+from sayso.kernel.model.proposals import readable
+from sayso.kernel.planning import endings
 from sayso.presentation.spans import Span, value, words
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Operation, RecordCheck

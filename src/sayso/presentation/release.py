@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from sayso.kernel.operations import RELEASE
+from sayso.kernel.model.operations import RELEASE
 from sayso.presentation.spans import Line, line, value
 from sayso.presentation.vocabulary import GUARANTEES
 from sayso.values.documents import Document
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 from sayso.wire import drills
 from sayso.wire.replies import Operation
 

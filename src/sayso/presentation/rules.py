@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from sayso.kernel.operations import RELEASE
+from sayso.kernel.model.operations import RELEASE
 from sayso.presentation.spans import Span, words
 from sayso.values.documents import Document
 from sayso.wire.replies import Operation

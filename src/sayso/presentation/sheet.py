@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sayso.kernel.lifecycle import State
-from sayso.kernel.proposals import readable
+from sayso.kernel.model.proposals import readable
 from sayso.presentation import record_news, vocabulary
 from sayso.presentation.origins import doubt, explained
 from sayso.presentation.release import Release, release_in
@@ -23,10 +23,11 @@ from sayso.presentation.spans import (
     value,
     words,
 )
-from sayso.values import amounts, faults, provenance
+from sayso.values import amounts, provenance
 from sayso.values.money import Money
 from sayso.values.reasons import CALLER
-from sayso.values.sentences import label
+from sayso.values.text import faults
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:
     from sayso.wire.replies import Operation, Origin, Review, Run, Stage

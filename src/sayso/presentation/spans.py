@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from sayso.presentation import display
 from sayso.presentation.display import Piece
-from sayso.values import texts
 from sayso.values.amounts import shown
 from sayso.values.money import Path
+from sayso.values.text import texts
 
 _AMOUNT = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
 

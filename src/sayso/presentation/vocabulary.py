@@ -8,13 +8,15 @@ from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from sayso.kernel import concerns, endings, review
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import RELEASE
+from sayso.kernel.model import review
+from sayso.kernel.model.operations import RELEASE
+from sayso.kernel.planning import endings
 from sayso.presentation.origins import explained
 from sayso.presentation.spans import Span, value, words
 from sayso.values import amounts, moments
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:  # pydantic is slow to load, and `sayso --help` needs none of it
     from sayso.wire.replies import Operation, Origin, Phrase, Plan, UndoCall

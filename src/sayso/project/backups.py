@@ -66,7 +66,7 @@ def mark_restored(place: GateDatabase) -> Report:
 
 
 async def _upgrade_if_unused(url: str) -> None:
-    from sayso.db.postgres import PostgresStore  # the driver is slow to import
+    from sayso.db.postgres.store import PostgresStore  # the driver is slow to import
 
     async with cluster.beside_the_gate(PostgresStore(url)):
         pass

@@ -10,9 +10,9 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from sayso.values import saved
 from sayso.values.documents import MAX_BYTES, Document
 from sayso.values.errors import ConfigError, SettingError, did_you_mean
+from sayso.values.text import saved
 
 _Model = TypeVar("_Model", bound=BaseModel)
 Steps = tuple[str | int, ...]

@@ -19,7 +19,7 @@ from sayso.db.base import T
 from sayso.identity import host
 from sayso.identity.delegation import Bearer
 from sayso.kernel.lifecycle import MOVING
-from sayso.kernel.principals import Kind
+from sayso.kernel.model.principals import Kind
 from sayso.node import cluster, tracing
 from sayso.node.runtime import Engine
 from sayso.node.worker import Worker

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from sayso.audit.keyring import Keyring
 from sayso.changes import catalog
 from sayso.db.base import Store
-from sayso.db.sqlite import SqliteStore
+from sayso.db.sqlite.store import SqliteStore
 from sayso.node.runtime import Engine
 from sayso.notify import channels
 from sayso.notify.channels import Channels
@@ -105,7 +105,7 @@ class Project:
     def _store(self) -> Store:
         if isinstance(self.database, Path):
             return SqliteStore(self.database)
-        from sayso.db.postgres import PostgresStore  # the driver is slow to import
+        from sayso.db.postgres.store import PostgresStore  # the driver is slow to import
 
         return PostgresStore(self.database)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sayso.project.files import read_text
 from sayso.tools.toolset import Toolset
-from sayso.values import saved
 from sayso.values.errors import ConfigError
+from sayso.values.text import saved
 
 _numbers = itertools.count()
 

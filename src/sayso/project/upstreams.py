@@ -10,7 +10,7 @@ from sayso.connectors.mcp.declare import UpstreamTools
 from sayso.connectors.mcp.launch import Launch
 from sayso.project import loading
 from sayso.project.files import parse_toml, read_text
-from sayso.values import durations, saved
+from sayso.values import durations
 from sayso.values.documents import Document
 from sayso.values.errors import (
     Conflict,
@@ -19,6 +19,7 @@ from sayso.values.errors import (
     SettingError,
     did_you_mean,
 )
+from sayso.values.text import saved
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from sayso.controls.closing import FINAL
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel import endings
 from sayso.kernel.lifecycle import IN_DOUBT, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.planning import endings
 from sayso.node.runtime import Engine
 from sayso.queries import next_steps, scans, views
 from sayso.queries.next_steps import NextStep

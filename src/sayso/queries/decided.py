@@ -8,8 +8,8 @@ from itertools import groupby
 from sayso.audit.audit_sql import Entry
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel import plans
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.planning import plans
 from sayso.node.runtime import Engine
 from sayso.plans import reading
 from sayso.queries import finding_sql, rows, scans, walks

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sayso.audit.audit_sql import Entry
 from sayso.db.base import Tx, load, marks
 from sayso.kernel.lifecycle import State
-from sayso.kernel.principals import Principal
-from sayso.queries.oversight_sql import Position
+from sayso.kernel.model.principals import Principal
+from sayso.queries.oversight.oversight_sql import Position
 
 _BYTES_PER_READ = 2_000_000  # which takes a few milliseconds to load
 _IDS = 500

@@ -4,14 +4,15 @@ from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import visibility
+from sayso.kernel.checks.votes import Votes
 from sayso.kernel.lifecycle import AWAITED, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Principal
-from sayso.kernel.votes import Votes
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import follow
 from sayso.node.runtime import Engine, no_such_operation
 from sayso.plans import plans_sql
-from sayso.queries import next_steps, previews, record_views, records_now, rejections, stages, views
+from sayso.queries import next_steps, views
+from sayso.queries.review import previews, record_views, records_now, rejections, stages
 from sayso.queries.views import shown
 from sayso.restore import reconcile
 from sayso.runs import runs_sql

@@ -6,14 +6,14 @@ from functools import partial
 from sayso.controls import halting, halts_sql
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql
 from sayso.presentation import entries, vocabulary
 from sayso.presentation.spans import Span, value, words
 from sayso.queries import finding_sql, views
 from sayso.runs import opening, runs_sql
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 from sayso.writes.sql import operations_sql
 
 ID = entries.ID

@@ -10,12 +10,12 @@ from sayso.controls import closings_sql
 from sayso.controls.closings_sql import Closing
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel import concerns
 from sayso.kernel.authorize import authorize
+from sayso.kernel.checks import concerns
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import AWAITED, IN_DOUBT, State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.queries import views
 from sayso.wire import replies

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from sayso.identity import visibility
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.plans import reading
 from sayso.presentation import vocabulary

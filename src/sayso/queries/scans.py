@@ -9,11 +9,12 @@ from typing import Generic, NamedTuple
 from sayso.db.base import T, Tx
 from sayso.identity import areas, visibility
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import FOREVER, Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import FOREVER, Operation
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
-from sayso.queries import finding_sql, oversight_sql
-from sayso.queries.oversight_sql import Position
+from sayso.queries import finding_sql
+from sayso.queries.oversight import oversight_sql
+from sayso.queries.oversight.oversight_sql import Position
 from sayso.values.errors import InvalidInput
 from sayso.writes.sql import operations_sql
 

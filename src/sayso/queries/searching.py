@@ -7,10 +7,10 @@ from sayso.audit import audit_sql
 from sayso.audit.audit_sql import Entry
 from sayso.db.base import Tx
 from sayso.identity import areas, visibility
-from sayso.kernel import endings
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.planning import endings
 from sayso.node.runtime import Engine
 from sayso.presentation import history
 from sayso.queries import finding_sql, names, scans, views, walks

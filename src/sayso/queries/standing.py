@@ -9,22 +9,22 @@ from functools import partial
 from sayso.audit.payloads_sql import ERASED
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.operations import FOREVER
-from sayso.kernel.principals import Identity
-from sayso.kernel.runs import Grant, Run
+from sayso.kernel.model.operations import FOREVER
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.runs import Grant, Run
 from sayso.node.runtime import Engine
 from sayso.plans import totals
 from sayso.presentation import vocabulary
 from sayso.presentation.spans import Line, Span, line, value, words
 from sayso.queries import finding_sql, rows, scans, walks
-from sayso.queries.oversight_sql import Position
+from sayso.queries.oversight.oversight_sql import Position
 from sayso.queries.search import texts
 from sayso.queries.search.terms import Findable, Query
 from sayso.runs import backing, granting, opening, runs_sql
 from sayso.values import amounts
 from sayso.values.errors import NotFound
 from sayso.values.money import TOTAL
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 from sayso.writes.sql import operations_sql
 
 PAGE_SIZE = 25

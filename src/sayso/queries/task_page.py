@@ -6,9 +6,9 @@ from typing import Literal
 
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.operations import FOREVER
-from sayso.kernel.principals import Identity
-from sayso.kernel.runs import Run
+from sayso.kernel.model.operations import FOREVER
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, reading
 from sayso.queries import finding_sql, rows, scans, standing, walks

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from sayso.controls import builds_sql, drills_sql
 from sayso.db.base import Tx
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
-from sayso.values import sentences
+from sayso.values.text import sentences
 from sayso.wire import replies
 from sayso.writes import facts
 

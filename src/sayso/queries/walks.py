@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from sayso.db.base import T, Tx, dump
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.queries.scans import Found, bad_cursor
 

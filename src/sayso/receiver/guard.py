@@ -10,7 +10,7 @@ import pydantic_core
 
 from sayso.client.blocking import finish
 from sayso.client.transports import BlockingHttp
-from sayso.kernel.proposals import target_name, write_digest
+from sayso.kernel.model.proposals import target_name, write_digest
 from sayso.receiver import journal
 from sayso.receiver.databases import transaction
 from sayso.receiver.refusals import Refused

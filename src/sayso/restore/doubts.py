@@ -1,8 +1,8 @@
 """Whether an operation that is stored as unsent may have been sent all the same."""
 
 from sayso.db.base import Tx
-from sayso.kernel import concerns
-from sayso.kernel.operations import Operation
+from sayso.kernel.checks import concerns
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.restore import restores_sql
 

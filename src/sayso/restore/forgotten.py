@@ -15,12 +15,13 @@ from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import authorize, concerns, evidence
+from sayso.kernel import authorize, evidence
+from sayso.kernel.checks import concerns
+from sayso.kernel.checks.policy import Question
 from sayso.kernel.evidence import Comparison
 from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import FOREVER, Operation, Send
-from sayso.kernel.policy import Question
+from sayso.kernel.model.operations import FOREVER, Operation, Send
 from sayso.kernel.timing import SOURCE_RETRY_SECONDS, backoff
 from sayso.node.runtime import Engine, Past, log, new_id
 from sayso.outbox import notices

@@ -3,17 +3,17 @@
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import people, visibility
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
 from sayso.kernel.evidence import Effect, Expected
 from sayso.kernel.lifecycle import UNSENT
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.restore import forgotten, restores_sql
 from sayso.tools.declaration import Declaration
 from sayso.tools.readbacks import Unusable
-from sayso.values import faults
 from sayso.values.errors import Conflict, Forbidden
+from sayso.values.text import faults
 from sayso.wire import replies, requests
 from sayso.writes import readback, tool_code
 

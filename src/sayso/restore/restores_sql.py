@@ -7,10 +7,11 @@ from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
-from sayso.kernel import concerns, duplicates
+from sayso.kernel import duplicates
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import HOLDS_TARGET, UNSENT
-from sayso.kernel.operations import FOREVER, Concern, Operation
-from sayso.kernel.principals import Halt
+from sayso.kernel.model.operations import FOREVER, Concern, Operation
+from sayso.kernel.model.principals import Halt
 from sayso.values.reasons import ADMIN
 from sayso.writes.sql import operations_sql
 

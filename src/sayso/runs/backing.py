@@ -3,9 +3,9 @@
 from sayso.approvals import approvals_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import grants
-from sayso.kernel.grants import Backing, Footing
-from sayso.kernel.runs import Grant
+from sayso.kernel.checks import grants
+from sayso.kernel.checks.grants import Backing, Footing
+from sayso.kernel.model.runs import Grant
 from sayso.node.runtime import Engine
 from sayso.writes.sql import operations_sql
 

@@ -9,9 +9,9 @@ from typing import Any
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials, people, principals_sql, token_uses_sql, tokens_sql
-from sayso.kernel.principals import Identity, Principal, local_names
-from sayso.kernel.review import Requesters
-from sayso.kernel.runs import Grant, Maker, Run
+from sayso.kernel.model.principals import Identity, Principal, local_names
+from sayso.kernel.model.review import Requesters
+from sayso.kernel.model.runs import Grant, Maker, Run
 from sayso.node.runtime import Engine, new_id
 from sayso.queries.views import shown
 from sayso.runs import backing, issuers, runs_sql

@@ -13,12 +13,13 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from sayso.kernel.runs import Run
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.policy.granters import Issuer, fingerprint
-from sayso.values import documents, saved
+from sayso.values import documents
 from sayso.values.documents import key
 from sayso.values.errors import Forbidden, InvalidInput, Unavailable
+from sayso.values.text import saved
 from sayso.wire import requests
 
 _KEPT_SECONDS = 300

@@ -6,8 +6,8 @@ from functools import partial
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials, token_uses_sql
-from sayso.kernel.principals import Identity
-from sayso.kernel.runs import Run
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.queries.views import shown
 from sayso.runs import opening, runs_sql

@@ -10,8 +10,8 @@ from dataclasses import replace
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials, people, principals_sql, token_uses_sql
-from sayso.kernel.principals import Identity, Principal
-from sayso.kernel.runs import Run
+from sayso.kernel.model.principals import Identity, Principal
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine, new_id
 from sayso.queries.views import shown
 from sayso.runs import runs_sql

@@ -6,15 +6,16 @@ from typing import Any
 
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel.operations import Operation
-from sayso.kernel.proposals import Content, Snapshot
-from sayso.kernel.runs import Run
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.proposals import Content, Snapshot
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.runs import runs_sql
 from sayso.tools import fields
 from sayso.tools.declaration import Declaration
-from sayso.values import provenance, texts
+from sayso.values import provenance
 from sayso.values.provenance import Memory, Origin, Seen
+from sayso.values.text import texts
 
 
 def trace(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> list[Origin]:

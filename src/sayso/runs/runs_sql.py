@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from sayso.db.base import Row, Tx, dump, load, marks
-from sayso.kernel.runs import Grant, Run
+from sayso.kernel.model.runs import Grant, Run
 from sayso.values.documents import key
 from sayso.values.provenance import Memory, Message
 

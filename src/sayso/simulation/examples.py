@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel.operations import FOREVER, Operation
-from sayso.kernel.principals import Principal
-from sayso.kernel.proposals import Content, Snapshot
-from sayso.kernel.runs import Run
+from sayso.kernel.model.operations import FOREVER, Operation
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.proposals import Content, Snapshot
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine, new_id
 from sayso.policy import clock
 from sayso.policy.settings import Name, PrincipalName, Quorum, Seconds, Section, Text

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx, load, marks
-from sayso.kernel.operations import Concern, Operation
-from sayso.kernel.runs import Grant
+from sayso.kernel.model.operations import Concern, Operation
+from sayso.kernel.model.runs import Grant
 from sayso.runs import runs_sql
 from sayso.values.documents import Document
 from sayso.writes.sql import operations_sql

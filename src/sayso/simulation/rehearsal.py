@@ -7,8 +7,8 @@ from typing import Literal
 from sayso.db.base import Tx
 from sayso.kernel.authorize import authorize
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Reading
-from sayso.kernel.review import Seats
+from sayso.kernel.model.operations import Operation, Reading
+from sayso.kernel.model.review import Seats
 from sayso.node.runtime import Engine
 from sayso.writes import facts, history
 

@@ -24,8 +24,8 @@ from sayso.db import offline
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import FOREVER, Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.operations import FOREVER, Operation
+from sayso.kernel.model.principals import Principal
 from sayso.node.runtime import Engine
 from sayso.policy import clock
 from sayso.runs import runs_sql

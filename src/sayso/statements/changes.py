@@ -17,7 +17,7 @@ from sayso.statements.statements_sql import Sent
 from sayso.statements.writes import voters
 from sayso.values import moments
 from sayso.values.documents import Document
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 from sayso.wire.statements import Change, How
 
 MOST_CHANGES = 5_000  # that are listed

@@ -8,8 +8,8 @@ from sayso.audit import notes, proofs, sealing
 from sayso.audit.notes import Checkpoint, PrivateKey
 from sayso.db.base import Tx
 from sayso.identity import credentials
-from sayso.kernel.operations import CHANGE_PREFIX
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import CHANGE_PREFIX
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.statements import files, log, printing, remarks, sources, statements_sql

@@ -10,7 +10,7 @@ from sayso.policy import clock
 from sayso.presentation import display, statements, sweeps, vocabulary
 from sayso.statements import remarks
 from sayso.values import moments
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 from sayso.wire.statements import Figures
 
 

@@ -9,7 +9,8 @@ from sayso.statements.log import Restore
 from sayso.statements.period import Period
 from sayso.statements.sources import Found, Swept
 from sayso.statements.writes import ToolWrites
-from sayso.values import faults, moments
+from sayso.values import moments
+from sayso.values.text import faults
 from sayso.wire.statements import How, Outcome, Remark, Sum, Verdict, Weight
 from sayso.wire.sweeps import KINDS
 

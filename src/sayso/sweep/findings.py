@@ -7,8 +7,8 @@ from functools import partial
 from sayso.audit import audit_sql
 from sayso.db.base import Tx, load
 from sayso.identity import credentials
-from sayso.kernel.operations import FOREVER
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.operations import FOREVER
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine, new_id
 from sayso.sweep import findings_sql, lists, sweeps_sql
 from sayso.sweep.findings_sql import Choice, Finding

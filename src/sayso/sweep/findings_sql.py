@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.audit.payloads_sql import ERASED
 from sayso.db.base import Tx, marks
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 from sayso.sweep.sweeps_sql import Sweep
 from sayso.wire.sweeps import FindingKind
 

@@ -11,8 +11,8 @@ from sayso.db.base import Tx
 from sayso.kernel import evidence
 from sayso.kernel.evidence import Effect, Expected
 from sayso.kernel.matching import Item, Write
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
 from sayso.node.runtime import Engine
 from sayso.sweep import sweeps_sql
 from sayso.tools.declaration import Declaration

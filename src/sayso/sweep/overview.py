@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sayso.db.base import Tx
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.sweep import findings, findings_sql, lists, sweeps_sql
 from sayso.sweep.lists import AnyList, SourceList

@@ -18,7 +18,7 @@ from functools import partial
 from sayso.db.base import T, Tx, dump
 from sayso.kernel import matching
 from sayso.kernel.matching import Item, Write
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 from sayso.node.runtime import Engine
 from sayso.sweep import findings_sql, gaps_sql, items_sql, source, sweeps_sql
 from sayso.sweep.findings_sql import Finding

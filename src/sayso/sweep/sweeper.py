@@ -7,7 +7,7 @@ from functools import partial
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 from sayso.node.runtime import Engine, log, new_id, whereabouts
 from sayso.outbox.announcements import Announcement, announce
 from sayso.presentation import sweeps as words

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx, marks
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 
 
 class Sweep(NamedTuple):

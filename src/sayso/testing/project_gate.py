@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self, TypeVar
 
-from sayso.kernel.principals import Kind
+from sayso.kernel.model.principals import Kind
 from sayso.node.runtime import Engine
 from sayso.policy import clock
 from sayso.project.gate import Gate

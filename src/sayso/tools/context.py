@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.kernel.proposals import Version
+from sayso.kernel.model.proposals import Version
 from sayso.wire.headers import OPERATION_HEADER, VERSION_HEADER
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from sayso.kernel.proposals import Content, Snapshot
+from sayso.kernel.model.proposals import Content, Snapshot
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import build_digest
 from sayso.tools.context import Context

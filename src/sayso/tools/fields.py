@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from pydantic import BaseModel
 
 from sayso.tools.functions import to_json
-from sayso.values import texts
+from sayso.values.text import texts
 
 _T = TypeVar("_T")
 _TRUSTED = "sayso:trusted"

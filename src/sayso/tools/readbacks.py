@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 
 from sayso.kernel.evidence import Effect
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.context import Attempt
 from sayso.tools.functions import Function
 from sayso.values.errors import ConfigError, did_you_mean

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError
 
-from sayso.kernel.proposals import Snapshot, target_name
+from sayso.kernel.model.proposals import Snapshot, target_name
 from sayso.tools.arguments import dump, no_json_form
 from sayso.tools.context import Attempt
 from sayso.tools.fields import alternatives, sensitive_fields, trusted_fields

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools import readbacks
 from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function, listed, listed_or_none, to_json

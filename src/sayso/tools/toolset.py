@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Unpack, get_args, overload
 
-from sayso.kernel.principals import NAME
+from sayso.kernel.model.principals import NAME
 from sayso.tools import undos
 from sayso.tools.arguments import Arguments
 from sayso.tools.builds import can_digest
@@ -21,9 +21,10 @@ from sayso.tools.options import (
 )
 from sayso.tools.records import Loader
 from sayso.tools.tool import F, Tool
-from sayso.values import amounts, sentences
+from sayso.values import amounts
 from sayso.values.errors import ConfigError
 from sayso.values.provenance import Authority
+from sayso.values.text import sentences
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 

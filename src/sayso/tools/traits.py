@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sayso.kernel.traits import Traits
+from sayso.kernel.model.traits import Traits
 from sayso.tools.declaration import Declaration
 
 

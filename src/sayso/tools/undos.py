@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sayso.kernel.operations import Operation
-from sayso.kernel.proposals import Snapshot
-from sayso.kernel.steps import Undo
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.proposals import Snapshot
+from sayso.kernel.model.steps import Undo
 from sayso.tools.declaration import Declaration
 from sayso.values.documents import Document
 from sayso.values.errors import ConfigError, Conflict, did_you_mean

@@ -6,8 +6,9 @@ from decimal import ROUND_CEILING, Context, Decimal
 from functools import lru_cache, reduce
 from typing import Any, Self
 
-from sayso.values import currencies, typed
+from sayso.values import currencies
 from sayso.values.documents import Scientific
+from sayso.values.text import typed
 
 # Cedar's decimal has four places in a signed 64-bit integer.
 PLACES = 4

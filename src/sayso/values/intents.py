@@ -14,8 +14,9 @@ from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
-from sayso.values import naming, spelling
+from sayso.values import spelling
 from sayso.values.documents import Document, key
+from sayso.values.text import naming
 
 _MOST_NAMES = 20
 _LIKE_AN_ID = re.compile(r"(?=.*[\d@])\S{1,200}")

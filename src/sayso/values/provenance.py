@@ -23,9 +23,9 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from sayso.values import naming, texts
 from sayso.values.documents import Document
 from sayso.values.money import Money
+from sayso.values.text import naming, texts
 
 Authority = Literal["recipient", "account", "target", "url", "amount", "label"]
 _Carried = Authority | Literal["link"]

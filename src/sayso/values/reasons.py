@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from operator import not_
 from typing import NamedTuple
 
-from sayso.values import faults
+from sayso.values.text import faults
 
 CALLER = "caller"
 INITIATOR = "initiator"

@@ -8,7 +8,7 @@ schemas already, from the tools themselves.
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
-from sayso.kernel.plans import MOST_STEPS, OnFailure
+from sayso.kernel.planning.plans import MOST_STEPS, OnFailure
 from sayso.values import documents
 from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput

@@ -5,11 +5,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sayso.kernel.endings import PlanState
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import CHANGE_PREFIX
-from sayso.kernel.plans import OnFailure
-from sayso.kernel.principals import Credential, Kind
+from sayso.kernel.model.operations import CHANGE_PREFIX
+from sayso.kernel.model.principals import Credential, Kind
+from sayso.kernel.planning.endings import PlanState
+from sayso.kernel.planning.plans import OnFailure
 from sayso.values.reasons import Reason
 
 T = TypeVar("T")

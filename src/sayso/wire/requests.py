@@ -13,8 +13,8 @@ from pydantic import (
 )
 
 from sayso.kernel.lifecycle import State
-from sayso.kernel.plans import MOST_STEPS, OnFailure
-from sayso.kernel.principals import NAME, Kind, name_of, principal_name
+from sayso.kernel.model.principals import NAME, Kind, name_of, principal_name
+from sayso.kernel.planning.plans import MOST_STEPS, OnFailure
 from sayso.values import durations
 from sayso.values.documents import place
 from sayso.values.errors import InvalidInput

@@ -11,8 +11,8 @@ from sayso.kernel import timing
 from sayso.kernel.authorize import Decision, Facts, authorize
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Reading, Send
-from sayso.kernel.review import Approval
+from sayso.kernel.model.operations import Operation, Reading, Send
+from sayso.kernel.model.review import Approval
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.policy.compiled import Policy

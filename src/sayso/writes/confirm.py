@@ -7,12 +7,13 @@ from functools import partial
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.kernel import concerns, judge, timing
+from sayso.kernel import judge, timing
+from sayso.kernel.checks import concerns
 from sayso.kernel.evidence import AlreadyApplied, Comparison, Effect
 from sayso.kernel.judge import Closing, Look
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Observation, Operation, Send
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.operations import Observation, Operation, Send
+from sayso.kernel.model.proposals import Content
 from sayso.node.runtime import Engine, log
 from sayso.runs import origins
 from sayso.tools.declaration import Declaration

@@ -9,13 +9,14 @@ from sayso.controls import builds_sql, halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.identity.sign_in import challenges, passkeys_sql
-from sayso.kernel import duplicates, grants, votes
+from sayso.kernel import duplicates
 from sayso.kernel.authorize import Facts
+from sayso.kernel.checks import grants, votes
 from sayso.kernel.duplicates import Twin
-from sayso.kernel.operations import FOREVER, Neighbour, Operation, Reading
-from sayso.kernel.principals import Principal
-from sayso.kernel.proposals import Snapshot
-from sayso.kernel.review import Approval
+from sayso.kernel.model.operations import FOREVER, Neighbour, Operation, Reading
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.proposals import Snapshot
+from sayso.kernel.model.review import Approval
 from sayso.node import rules_sql
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sayso.kernel.evidence import Comparison, Effect, Expected
-from sayso.kernel.operations import Baseline
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.operations import Baseline
+from sayso.kernel.model.proposals import Content
 from sayso.tools.declaration import Declaration
 from sayso.tools.readbacks import MARKED
 from sayso.values import spelling

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sayso.db.base import Tx
-from sayso.kernel import changes
-from sayso.kernel.changes import FieldChange
-from sayso.kernel.operations import FOREVER, Operation
-from sayso.kernel.proposals import Snapshot
-from sayso.kernel.steps import Step
+from sayso.kernel.checks import changes
+from sayso.kernel.checks.changes import FieldChange
+from sayso.kernel.model.operations import FOREVER, Operation
+from sayso.kernel.model.proposals import Snapshot
+from sayso.kernel.model.steps import Step
 from sayso.node.runtime import Engine
 from sayso.policy.history import Link
 from sayso.values import spelling

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sayso.kernel.operations import Intent
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.operations import Intent
+from sayso.kernel.model.proposals import Content
 from sayso.tools.declaration import Declaration
 from sayso.values import intents, spelling
 from sayso.values.documents import Document, key

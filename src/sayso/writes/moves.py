@@ -8,7 +8,7 @@ from sayso.controls import held_sql
 from sayso.db.base import Tx
 from sayso.kernel import transitions
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Standing
+from sayso.kernel.model.operations import Operation, Standing
 from sayso.kernel.transitions import Change
 from sayso.node.runtime import Engine
 from sayso.outbox import notices

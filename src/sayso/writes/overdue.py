@@ -10,7 +10,7 @@ from functools import partial
 from sayso.db.base import Tx
 from sayso.kernel.judge import USUAL_LAG_SECONDS
 from sayso.kernel.lifecycle import HOLDS_TARGET
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.tools.context import Accepted
 from sayso.values.errors import Unavailable

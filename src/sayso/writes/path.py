@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sayso.kernel.operations import Operation
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.writes import claim, confirm, readback, send
 from sayso.writes.claim import Transaction

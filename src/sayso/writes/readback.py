@@ -8,8 +8,8 @@ from dataclasses import replace
 from sayso.kernel import evidence
 from sayso.kernel.evidence import Comparison, Effect, Expected
 from sayso.kernel.judge import Look
-from sayso.kernel.operations import Baseline, Reading, Send
-from sayso.kernel.proposals import Content, Snapshot
+from sayso.kernel.model.operations import Baseline, Reading, Send
+from sayso.kernel.model.proposals import Content, Snapshot
 from sayso.node.runtime import Engine, log
 from sayso.tools.context import Context
 from sayso.tools.declaration import Declaration

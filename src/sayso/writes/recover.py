@@ -7,7 +7,7 @@ from sayso.db.base import Tx
 from sayso.kernel import timing
 from sayso.kernel.authorize import authorize
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Reading, Send
+from sayso.kernel.model.operations import Operation, Reading, Send
 from sayso.node.runtime import Engine
 from sayso.writes import claim, confirm, facts, path, readback
 from sayso.writes.claim import Decided, Transaction

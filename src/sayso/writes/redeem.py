@@ -8,9 +8,9 @@ from sayso.db.base import Tx
 from sayso.identity import credentials
 from sayso.kernel.authorize import altered, authorize
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation, Send
-from sayso.kernel.principals import Identity
-from sayso.kernel.proposals import write_digest
+from sayso.kernel.model.operations import Operation, Send
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.proposals import write_digest
 from sayso.node import cluster
 from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, NotFound

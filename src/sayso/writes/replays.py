@@ -5,7 +5,7 @@ from functools import partial
 
 from sayso.db.base import Tx
 from sayso.kernel import replays
-from sayso.kernel.operations import Neighbour, Operation, Reading
+from sayso.kernel.model.operations import Neighbour, Operation, Reading
 from sayso.node.runtime import Engine
 from sayso.tools.declaration import Declaration
 from sayso.writes import readback

@@ -4,8 +4,8 @@ import time
 from typing import Any, NamedTuple
 
 from sayso.kernel import judge
-from sayso.kernel.operations import Operation, Send, SendOutcome
-from sayso.kernel.proposals import Content, Snapshot
+from sayso.kernel.model.operations import Operation, Send, SendOutcome
+from sayso.kernel.model.proposals import Content, Snapshot
 from sayso.node.runtime import Engine, log
 from sayso.runs import origins
 from sayso.tools.context import Accepted, Declined, Grant, NotSent, RateLimited, RecordChanged

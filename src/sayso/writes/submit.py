@@ -7,12 +7,13 @@ from typing import Any
 
 from sayso.db.base import Tx
 from sayso.identity import credentials, tokens_sql
-from sayso.kernel import authorize, concerns, duplicates
+from sayso.kernel import authorize, duplicates
+from sayso.kernel.checks import concerns
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import UNSENT
-from sayso.kernel.operations import Operation, Reading
-from sayso.kernel.principals import Identity, local_names
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.operations import Operation, Reading
+from sayso.kernel.model.principals import Identity, local_names
+from sayso.kernel.model.proposals import Content
 from sayso.kernel.replays import needs_a_look
 from sayso.node import follow, large
 from sayso.node.admission import Slot

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.proposals import Content
 from sayso.node import tracing
 from sayso.node.runners import Call, Loop
 from sayso.node.runtime import Engine, whereabouts
@@ -17,8 +17,8 @@ from sayso.tools.context import Attempt, Context, Declined, Grant, NotSent
 from sayso.tools.declaration import Declaration
 from sayso.tools.functions import Function
 from sayso.tools.readbacks import MOST_EFFECTS, Unusable, gathered
-from sayso.values import faults
 from sayso.values.documents import storable
+from sayso.values.text import faults
 
 # Tool code that calls sys.exit() must not take the gate with it.
 FAULTS = (Exception, SystemExit)

@@ -5,11 +5,13 @@ from functools import partial
 
 from sayso.changes import checks
 from sayso.db.base import Tx
-from sayso.kernel import authorize, concerns, own_changes, plans, timing, votes
+from sayso.kernel import authorize, timing
 from sayso.kernel.authorize import Decision
+from sayso.kernel.checks import concerns, votes
 from sayso.kernel.lifecycle import UNSENT, State
-from sayso.kernel.operations import Concern, Operation, Reading
-from sayso.kernel.proposals import Snapshot
+from sayso.kernel.model.operations import Concern, Operation, Reading
+from sayso.kernel.model.proposals import Snapshot
+from sayso.kernel.planning import own_changes, plans
 from sayso.node import cluster, large
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, sharing

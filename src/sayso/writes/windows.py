@@ -2,9 +2,9 @@
 
 from sayso.approvals import approvals_sql
 from sayso.db.base import Tx
-from sayso.kernel import windows
 from sayso.kernel.authorize import Decision, authorize
-from sayso.kernel.operations import Operation
+from sayso.kernel.checks import windows
+from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql
 from sayso.writes import facts

@@ -5,7 +5,7 @@ import pytest
 import sayso
 from sayso.cli.main import run
 from sayso.node import record_checks
-from sayso.queries import records_now
+from sayso.queries.review import records_now
 from tests.server.inbox.test_plan import ended, press, propose, refund
 from tests.support.bank import down
 from tests.support.gates import served

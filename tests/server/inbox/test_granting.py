@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import sayso
-from sayso.queries import operation_page
+from sayso.queries.review import operation_page
 from sayso.runs import granting as grants
 from sayso.server.inbox import granting
 from tests.support.gates import served

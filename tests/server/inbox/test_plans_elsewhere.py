@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sayso.approvals import queue
-from sayso.queries import review_health
+from sayso.queries.oversight import review_health
 from tests.server.inbox.test_plan import ended, propose, refund
 from tests.server.inbox.test_queue import use
 from tests.support import payables

@@ -6,7 +6,7 @@ import sayso
 from bench.inbox import command
 from sayso.approvals import queue
 from sayso.identity import credentials
-from sayso.queries import operation_page
+from sayso.queries.review import operation_page
 from tests.support.bank import DAY, HOUR
 from tests.support.gates import sql
 

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from sayso.kernel.review import Demand, Requirement
-from sayso.queries import review_health
-from sayso.queries.review_figures import Cause, Decision, Interruption, measure
+from sayso.kernel.model.review import Demand, Requirement
+from sayso.queries.oversight import review_health
+from sayso.queries.oversight.review_figures import Cause, Decision, Interruption, measure
 from tests.support.oversight import outsider, visit, words
 from tests.support.programs import eventually
 
@@ -98,8 +98,8 @@ def test_the_figures_are_those_of_a_history_worked_out_beforehand(shop, monkeypa
 
 
 def test_a_rule_that_is_waved_through_is_named(shop, monkeypatch):
-    monkeypatch.setattr("sayso.queries.review_figures.FLAG_DECISIONS", 2)
-    monkeypatch.setattr("sayso.queries.review_figures.FLAG_SECONDS", HOUR)
+    monkeypatch.setattr("sayso.queries.oversight.review_figures.FLAG_DECISIONS", 2)
+    monkeypatch.setattr("sayso.queries.oversight.review_figures.FLAG_SECONDS", HOUR)
     for order in ("5001", "5002"):
         shop.approve(shop.refund("120.00", order))
     shop.approve(shop.release())

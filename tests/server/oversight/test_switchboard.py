@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from sayso.queries import halt_page
+from sayso.queries.oversight import halt_page
 from tests.support.oversight import HOSTILE, OTHER, held_note, linked, older, outsider, visit, words
 from tests.support.shop import Shop
 

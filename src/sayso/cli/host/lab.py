@@ -13,8 +13,8 @@ from sayso.cli.commands import HOST, Commands, Output, as_command
 from sayso.cli.host.demo import browse, interrupt_on_signals
 from sayso.cli.options import NoBrowser, flag, option
 from sayso.cli.screen import Screen, text
-from sayso.values import saved
 from sayso.values.errors import InvalidInput, Unavailable
+from sayso.values.text import saved
 
 if TYPE_CHECKING:
     from sayso.lab.agents import Agent

@@ -15,8 +15,8 @@ from sayso.cli.files import reading
 from sayso.cli.screen import Screen, progress, quoted, text
 from sayso.presentation.vocabulary import approver
 from sayso.statements import files as statement_files
-from sayso.values import saved
 from sayso.values.errors import InvalidInput
+from sayso.values.text import saved
 
 LONGEST_LINE = 4 * 1024 * 1024
 LARGEST_RECEIPT = 64 * 1024 * 1024

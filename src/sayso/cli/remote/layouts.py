@@ -16,8 +16,8 @@ from sayso.presentation.rules import RulesChange
 from sayso.presentation.sheet import Sheet
 from sayso.presentation.spans import Line, line, pairs, value, words
 from sayso.presentation.vocabulary import parties, when
-from sayso.values import faults
-from sayso.values.sentences import label
+from sayso.values.text import faults
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:
     from sayso.wire.replies import AuditEntry, Operation, Review

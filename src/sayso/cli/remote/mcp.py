@@ -12,8 +12,8 @@ from typing import Annotated, Any
 from sayso.cli import files
 from sayso.cli.commands import Commands, Output
 from sayso.cli.options import flag, option
-from sayso.values import saved
 from sayso.values.errors import InvalidInput, Unauthenticated
+from sayso.values.text import saved
 
 commands = Commands("Agents")
 

@@ -8,7 +8,7 @@ from sayso.cli.commands import Commands, Output
 from sayso.cli.options import Cursor, Limit, Tenant, Who, flag, option
 from sayso.cli.remote import tokens
 from sayso.cli.screen import Screen, named
-from sayso.kernel.principals import Kind
+from sayso.kernel.model.principals import Kind
 from sayso.presentation.vocabulary import when
 from sayso.values.errors import did_you_mean
 

@@ -11,7 +11,7 @@ from sayso.cli.options import StepId, Wait, flag, option
 from sayso.cli.remote import layouts, plans
 from sayso.cli.steps import cells, sheet, source
 from sayso.values.errors import InvalidInput, SaysoError
-from sayso.values.typed import Mark
+from sayso.values.text.typed import Mark
 
 if TYPE_CHECKING:
     from sayso.client.blocking import Client

@@ -12,9 +12,9 @@ from sayso.cli.remote.tools import schema_of
 from sayso.cli.screen import Screen, block, spans
 from sayso.presentation.spans import pairs, value
 from sayso.presentation.vocabulary import when
-from sayso.values import saved
 from sayso.values.errors import InvalidInput
-from sayso.values.sentences import label
+from sayso.values.text import saved
+from sayso.values.text.sentences import label
 
 if TYPE_CHECKING:
     from sayso.client.blocking import Client

@@ -11,8 +11,8 @@ from sayso.audit.approvers import HEADING, Approvers, KeptKey
 from sayso.audit.signed_approvals import MOST_SHOWN, Check
 from sayso.cli import files
 from sayso.cli.screen import Screen
-from sayso.values import saved
 from sayso.values.errors import InvalidInput
+from sayso.values.text import saved
 from sayso.wire.proofs import Passkey
 
 _LARGEST = 16 * 1024 * 1024

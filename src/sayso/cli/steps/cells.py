@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
-from sayso.values import typed
+from sayso.values.text import typed
 
 Order = Literal["dmy", "mdy"]
 

@@ -12,9 +12,10 @@ from sayso.cli import arguments
 from sayso.cli.steps import cells, columns, table
 from sayso.cli.steps.columns import Column, folded
 from sayso.cli.steps.table import Row
-from sayso.values import currencies, documents, typed
+from sayso.values import currencies, documents
 from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput, did_you_mean
+from sayso.values.text import typed
 
 # Columns about the step itself. A tool's argument of the same name comes first.
 _OWN = {"tool": "tool", "step": "step", "repeatof": "repeat_of", "currency": "currency"}

@@ -12,7 +12,7 @@ from sayso.connectors.declarative.readbacks import Reader
 from sayso.connectors.declarative.records import RecordType
 from sayso.connectors.declarative.settings import Path
 from sayso.connectors.declarative.templates import Use, Values
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.builds import Revision
 from sayso.tools.context import Context
 from sayso.tools.declaration import Declaration

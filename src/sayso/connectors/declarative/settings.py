@@ -23,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from sayso.kernel.principals import name_of
+from sayso.kernel.model.principals import name_of
 from sayso.tools.listings import ListingOptions
 from sayso.tools.options import ChangeOptions, Length, ListOptions, as_settings
 from sayso.values import amounts

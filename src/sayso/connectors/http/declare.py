@@ -17,7 +17,7 @@ from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.items import ItemReader
 from sayso.connectors.http.listings import HttpLister
 from sayso.connectors.http.readbacks import HttpReader
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.declaration import Declaration
 from sayso.tools.options import StateOptions, ToolOptions, picked
 from sayso.tools.tool import Tool

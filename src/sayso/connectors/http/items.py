@@ -21,7 +21,7 @@ from sayso.connectors.http import settings
 from sayso.connectors.http.caller import Caller
 from sayso.connectors.http.replies import GONE, ReplyTooLarge, Response
 from sayso.kernel.evidence import Effect
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.context import Attempt
 from sayso.tools.readbacks import MARKED, Unlisted
 from sayso.values.errors import SettingError, did_you_mean

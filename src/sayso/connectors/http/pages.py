@@ -13,7 +13,7 @@ from sayso.connectors.declarative.replies import SIGNS_OF_MORE, convert
 from sayso.connectors.http import settings
 from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.replies import MorePages, Response
-from sayso.values import naming
+from sayso.values.text import naming
 
 # Beyond SIGNS_OF_MORE, the name of a sign has a word of _ONWARD, and only words of _OF_PAGING.
 # So `nextRecordsUrl` is one, and `next_invoice_url` is not.

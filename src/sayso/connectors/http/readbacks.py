@@ -13,7 +13,7 @@ from sayso.connectors.http.caller import Caller
 from sayso.connectors.http.replies import GONE, MorePages, Response
 from sayso.connectors.http.requests import Message
 from sayso.kernel.evidence import Effect
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.context import Attempt
 from sayso.values import spelling
 from sayso.values.errors import SettingError

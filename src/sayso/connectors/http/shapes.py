@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.connectors.declarative.settings import Path, Value, selector_of
 from sayso.connectors.http import settings
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools import readbacks
 from sayso.values.errors import ConfigError, SettingError
 

@@ -16,8 +16,8 @@ from sayso.tools.arguments import exactly
 from sayso.tools.context import Attempt, Context, NotSent
 from sayso.tools.records import Record
 from sayso.tools.upstream import DeclinedResult, ErrorResult
-from sayso.values import texts
 from sayso.values.documents import MAX_BYTES, Document, digest
+from sayso.values.text import texts
 
 
 @dataclass(frozen=True)

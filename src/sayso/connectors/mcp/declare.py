@@ -17,14 +17,15 @@ from sayso.connectors.mcp.arguments import SchemaArguments
 from sayso.connectors.mcp.launch import Launch
 from sayso.connectors.mcp.listings import McpLister
 from sayso.connectors.mcp.upstream import Upstream
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.declaration import Declaration
 from sayso.tools.options import ReadbackOptions
 from sayso.tools.records import Loader
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Parts
-from sayso.values import durations, naming
+from sayso.values import durations
 from sayso.values.errors import SettingError, did_you_mean
+from sayso.values.text import naming
 
 log = logging.getLogger("sayso")
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from sayso.values import saved
 from sayso.values.documents import Document
 from sayso.values.errors import SettingError
+from sayso.values.text import saved
 
 # The parts of a definition that say what a tool does. Icons and `_meta` are not passed on.
 PARTS = ("name", "title", "description", "inputSchema", "outputSchema", "annotations", "execution")

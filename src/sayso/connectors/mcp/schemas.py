@@ -6,8 +6,9 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 from sayso.connectors.declarative.replies import pointer_steps
-from sayso.values import patterns, schemas, spelling
+from sayso.values import schemas, spelling
 from sayso.values.documents import Document
+from sayso.values.text import patterns
 
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")

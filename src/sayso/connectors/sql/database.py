@@ -17,7 +17,7 @@ from sayso.connectors.sql.readbacks import Query
 from sayso.connectors.sql.statements import StatementError
 from sayso.connectors.sql.transaction import FROM_THE_ATTEMPT, MINOR, Transaction, run
 from sayso.connectors.sql.write import Write
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt
 from sayso.tools.functions import Function, listed, place_of

@@ -9,7 +9,7 @@ from typing import Any
 from sayso.connectors.sql.drivers import Row, Session
 from sayso.connectors.sql.transaction import MINOR, parameters, run
 from sayso.kernel.evidence import Effect, Expected
-from sayso.kernel.traits import Shape
+from sayso.kernel.model.traits import Shape
 from sayso.tools.context import Attempt, Declined, NotSent
 from sayso.tools.functions import to_json
 from sayso.tools.values import comparable

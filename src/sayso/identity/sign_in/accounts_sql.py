@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sayso.db.base import Tx
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 
 _WHOSE = "WHERE tenant = ? AND principal = ?"
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 from sayso.db.base import Tx
 from sayso.identity.sign_in import passkeys_sql
 from sayso.identity.sign_in.passkeys_sql import Stored
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 from sayso.node.runtime import Engine
 from sayso.values import passkeys
 from sayso.values.documents import Document, key

@@ -9,7 +9,7 @@ from sayso.identity import people, principals_sql
 from sayso.identity.sign_in import accounts_sql, sessions, throttle
 from sayso.identity.sign_in.accounts_sql import Trip
 from sayso.identity.sign_in.sessions import Browser
-from sayso.kernel.principals import Principal, principal_name
+from sayso.kernel.model.principals import Principal, principal_name
 from sayso.node.runtime import Engine, log
 from sayso.values.documents import key
 from sayso.values.errors import Conflict, Forbidden, InvalidInput

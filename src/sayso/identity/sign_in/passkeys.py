@@ -9,7 +9,7 @@ from sayso.identity import people, principals_sql, tokens_sql
 from sayso.identity.sign_in import accounts_sql, challenges, passkeys_sql, sessions, throttle
 from sayso.identity.sign_in.passkeys_sql import Stored
 from sayso.identity.sign_in.sessions import Browser
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.queries.views import shown
 from sayso.values import documents, passkeys

@@ -5,7 +5,7 @@ from sayso.db.base import Tx
 from sayso.identity import credentials, principals_sql, tokens, tokens_sql
 from sayso.identity.sign_in import accounts_sql, hashing, sessions, throttle
 from sayso.identity.sign_in.sessions import Browser
-from sayso.kernel.principals import Identity, Principal, name_of, principal_name
+from sayso.kernel.model.principals import Identity, Principal, name_of, principal_name
 from sayso.node.runtime import Engine
 from sayso.values.errors import Forbidden, InvalidInput, Unauthenticated
 

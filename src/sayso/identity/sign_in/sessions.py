@@ -8,7 +8,7 @@ from sayso.db.base import Tx
 from sayso.identity import areas, credentials, tokens, tokens_sql
 from sayso.identity.sign_in import accounts_sql
 from sayso.identity.tokens_sql import Token
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.values.errors import Unauthenticated
 

@@ -9,7 +9,7 @@ number, is checked in Python, or is compared with a field whose name is innocent
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sayso.kernel.limits import ARGUMENT, Limit
+from sayso.kernel.model.limits import ARGUMENT, Limit
 from sayso.policy import schema
 from sayso.policy.check import names
 from sayso.policy.check.expressions import MATCHES, Use, uses

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from sayso.kernel.principals import NAME, PRINCIPAL_SPELLING, is_principal_name
+from sayso.kernel.model.principals import NAME, PRINCIPAL_SPELLING, is_principal_name
 from sayso.policy import schema
 from sayso.policy.check import expressions
 from sayso.policy.rules import TENANTS, FactPath, Node, Purpose, Rule, path_of

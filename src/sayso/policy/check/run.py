@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sayso.kernel.limits import Limit
+from sayso.kernel.model.limits import Limit
 from sayso.policy import schema
 from sayso.policy.check import arguments, code, fields, never
 from sayso.policy.check.influence import Influence

@@ -12,7 +12,7 @@ from sayso.db import offline
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.identity.tokens import is_replaced
-from sayso.kernel import concerns
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import IN_DOUBT
 from sayso.node import cluster, rules_sql, vitals_sql
 from sayso.node.runtime import Engine

@@ -3,8 +3,8 @@
 from sayso.project.openapi.lists import Found, like, plain, selector
 from sayso.project.openapi.operations import Input, Operation
 from sayso.project.openapi.schemas import SINGLE, Schema, Schemas
-from sayso.values import naming
 from sayso.values.documents import Document
+from sayso.values.text import naming
 
 _DEEPEST = 4
 _MOST_MEMBERS = 400

@@ -21,9 +21,9 @@ from sayso.project.openapi import layout, merging, service
 from sayso.project.openapi.document import Api
 from sayso.project.openapi.drafts import Choices, Draft, Drafts
 from sayso.project.settings import Settings
-from sayso.values import saved
 from sayso.values.documents import Document
 from sayso.values.errors import ConfigError, Conflict, InvalidInput, NotFound, SettingError
+from sayso.values.text import saved
 
 
 class Pin(BaseModel):

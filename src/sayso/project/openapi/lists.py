@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sayso.project.openapi.operations import Operation
 from sayso.project.openapi.schemas import Schema, Schemas
-from sayso.values import naming
 from sayso.values.documents import Document
+from sayso.values.text import naming
 
 _ENVELOPES = {"data", "result", "results", "items", "item", "entries", "value", "values", "records"}
 _ENVELOPES |= {"content", "resources", "response", "payload", "objects", "list", "embedded"}

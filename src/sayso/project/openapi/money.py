@@ -5,8 +5,8 @@ from typing import Any
 
 from sayso.project.openapi.document import Odd
 from sayso.project.openapi.lists import selector
-from sayso.values import naming
 from sayso.values.documents import Document
+from sayso.values.text import naming
 
 _NUMERIC = ("number", "integer", "string", "json")
 _IN_WHOLE_UNITS = "In whole units, as 12.50. The gate sends it in the currency's smallest unit."

@@ -7,8 +7,8 @@ from typing import Any
 import jiter
 import yaml
 
-from sayso.values import saved
 from sayso.values.errors import InvalidInput
+from sayso.values.text import saved
 
 MOST_BYTES = 64 * 1024 * 1024
 _DEEPEST = 200

@@ -10,8 +10,8 @@ from sayso.project.openapi.document import Odd
 from sayso.project.openapi.operations import PLACEHOLDER, Operation
 from sayso.project.openapi.schemas import SINGLE, Schema, Schemas
 from sayso.tools.records import Record
-from sayso.values import naming
 from sayso.values.documents import Document
+from sayso.values.text import naming
 
 _MOST_FIELDS = 40
 _COUNTERS = {"version", "revision", "lockversion", "rowversion"}

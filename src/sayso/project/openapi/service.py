@@ -8,8 +8,8 @@ from urllib.parse import urljoin, urlsplit
 
 from sayso.project.openapi.document import Api, Odd, listed, table, words
 from sayso.project.openapi.operations import METHODS
-from sayso.values import naming
 from sayso.values.documents import Document
+from sayso.values.text import naming
 
 
 def server_of(node: Document) -> str | None:

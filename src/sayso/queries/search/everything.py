@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from sayso.db.base import Tx
-from sayso.kernel.operations import FOREVER
-from sayso.kernel.principals import Identity
-from sayso.kernel.runs import Run
+from sayso.kernel.model.operations import FOREVER
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.plans import reading
 from sayso.queries import finding_sql, names, rows, scans, standing, walks
-from sayso.queries.oversight_sql import Position
+from sayso.queries.oversight.oversight_sql import Position
 from sayso.queries.search import matching, terms, texts
 from sayso.queries.search.terms import Query
 from sayso.runs import opening, runs_sql

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.queries import finding_sql, walks
 from sayso.queries.finding_sql import Stored

@@ -11,8 +11,9 @@ from sayso.presentation import vocabulary
 from sayso.queries import names
 from sayso.queries.scans import Period
 from sayso.queries.search import dates
-from sayso.values import currencies, typed
+from sayso.values import currencies
 from sayso.values.errors import InvalidInput
+from sayso.values.text import typed
 
 LONGEST = 200
 

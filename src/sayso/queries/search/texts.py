@@ -9,19 +9,19 @@ from sayso.audit.audit_sql import Entry
 from sayso.db.base import load
 from sayso.identity import visibility
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Operation
-from sayso.kernel.principals import Principal
-from sayso.kernel.proposals import readable
-from sayso.kernel.runs import Run
+from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.principals import Principal
+from sayso.kernel.model.proposals import readable
+from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.plans import totals
 from sayso.presentation import history, vocabulary
 from sayso.queries import names, views
 from sayso.queries.finding_sql import Stored
 from sayso.queries.search.terms import Findable, folded
-from sayso.values import texts
 from sayso.values.reasons import Reason
-from sayso.values.sentences import label
+from sayso.values.text import texts
+from sayso.values.text.sentences import label
 from sayso.wire import replies
 
 _ID_OR_DIGEST = re.compile(rf"{names.ID.pattern}|[0-9a-f]{{24,}}")

@@ -5,10 +5,12 @@ from itertools import islice
 
 from sayso.approvals.queue_sql import Position
 from sayso.db.base import Tx
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.presentation import vocabulary
-from sayso.queries import finding_sql, oversight_sql, plan_cards, scans, walks
+from sayso.queries import finding_sql, scans, walks
+from sayso.queries.oversight import oversight_sql
+from sayso.queries.review import plan_cards
 from sayso.queries.search import matching, terms, texts
 from sayso.queries.search.terms import Query
 from sayso.writes.sql import operations_sql

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from sayso.identity import deputies, directory
 from sayso.identity.sign_in import passkeys, passwords, sessions
 from sayso.identity.sign_in.throttle import Throttled
-from sayso.kernel.principals import Identity, Principal
+from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
 from sayso.server.auth import browsers, local
 from sayso.server.web.visits import Visit

@@ -10,8 +10,8 @@ from sayso.approvals import decide as deciding
 from sayso.approvals import outdated
 from sayso.kernel.lifecycle import State
 from sayso.plans import batches
-from sayso.queries import operation_page
-from sayso.queries.operation_page import MOST_TOGETHER, OperationPage
+from sayso.queries.review import operation_page
+from sayso.queries.review.operation_page import MOST_TOGETHER, OperationPage
 from sayso.server.inbox import forms, operation, results
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput, NotFound, SaysoError, Unavailable

@@ -8,12 +8,13 @@ from starlette.responses import Response
 
 from sayso.approvals import edits
 from sayso.kernel.lifecycle import UNSENT
-from sayso.queries.operation_page import OperationPage
+from sayso.queries.review.operation_page import OperationPage
 from sayso.server.inbox import forms, operation
 from sayso.server.web.visits import Visit
-from sayso.values import documents, schemas, typed
+from sayso.values import documents, schemas
 from sayso.values.errors import InvalidInput, SaysoError
 from sayso.values.money import Path
+from sayso.values.text import typed
 from sayso.wire import requests, routes
 
 _ONE_LINE = 80

@@ -7,12 +7,12 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from sayso.queries import operation_page
-from sayso.queries.operation_page import OperationPage
+from sayso.queries.review import operation_page
+from sayso.queries.review.operation_page import OperationPage
 from sayso.server.web.visits import Visit
 from sayso.values.documents import storable
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 from sayso.wire import routes
 
 # What a form can be told. Anything else is not about what was typed.

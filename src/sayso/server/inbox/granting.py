@@ -5,12 +5,13 @@ import re
 
 from sayso.approvals import decide
 from sayso.kernel.lifecycle import State
-from sayso.queries.operation_page import OperationPage
+from sayso.queries.review.operation_page import OperationPage
 from sayso.runs import granting
 from sayso.server.inbox import forms, operation
 from sayso.server.web.visits import Visit
-from sayso.values import amounts, typed
+from sayso.values import amounts
 from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound
+from sayso.values.text import typed
 from sayso.wire import requests, routes
 
 _WAIT_SECONDS = 2

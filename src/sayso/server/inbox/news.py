@@ -4,8 +4,8 @@ from starlette.responses import JSONResponse, Response
 
 from sayso.kernel.lifecycle import State
 from sayso.presentation import record_news
-from sayso.queries import operation_page, plan_page
-from sayso.queries.records_now import News
+from sayso.queries.review import operation_page, plan_page
+from sayso.queries.review.records_now import News
 from sayso.server.inbox import forms
 from sayso.server.web import rendering
 from sayso.server.web.visits import Visit

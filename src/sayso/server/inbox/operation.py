@@ -8,7 +8,8 @@ from starlette.responses import PlainTextResponse, Response
 from sayso.approvals import decide, edits, outdated
 from sayso.kernel.lifecycle import UNSENT
 from sayso.presentation import history
-from sayso.queries import operation_page, standing
+from sayso.queries import standing
+from sayso.queries.review import operation_page
 from sayso.server.inbox import forms
 from sayso.server.inbox.forms import id_of
 from sayso.server.web.visits import Visit

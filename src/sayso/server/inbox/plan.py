@@ -10,8 +10,8 @@ from sayso.kernel.lifecycle import UNSENT
 from sayso.plans import decide
 from sayso.plans.reading import is_run
 from sayso.presentation import plan_sheet, vocabulary
-from sayso.queries import plan_page
-from sayso.queries.plan_page import PlanPage
+from sayso.queries.review import plan_page
+from sayso.queries.review.plan_page import PlanPage
 from sayso.server.inbox import forms
 from sayso.server.web.visits import Visit
 from sayso.values import amounts

@@ -8,9 +8,9 @@ from starlette.responses import Response
 
 from sayso.kernel.lifecycle import SETTLED, State
 from sayso.presentation import vocabulary
-from sayso.queries import decisions_page
-from sayso.queries.decisions_page import Outcome
-from sayso.queries.operation_page import MOST_TOGETHER
+from sayso.queries.review import decisions_page
+from sayso.queries.review.decisions_page import Outcome
+from sayso.queries.review.operation_page import MOST_TOGETHER
 from sayso.server.inbox import forms
 from sayso.server.web.visits import Visit
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from sayso.identity.delegation import Bearer
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node import large
 from sayso.policy.compiled import Policy
 from sayso.server.api import problems

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from sayso.queries import review_figures as figures
-from sayso.queries import review_health
-from sayso.queries.review_figures import Cause, Counts, Health
+from sayso.queries.oversight import review_figures as figures
+from sayso.queries.oversight import review_health
+from sayso.queries.oversight.review_figures import Cause, Counts, Health
 from sayso.server.oversight.charts import Chart, Row
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
-from sayso.values.sentences import label
+from sayso.values.text.sentences import label
 
 _DAYS = ("7", "30", "90")
 _NO_FIGURE = "\u2013"

@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from sayso.identity import directory
-from sayso.kernel.principals import Principal
+from sayso.kernel.model.principals import Principal
 from sayso.server.auth import account
 from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from starlette.responses import Response, StreamingResponse
 
 from sayso.audit.audit_sql import Entry
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.model.operations import FOREVER
 from sayso.presentation import entries
 from sayso.queries import searching
 from sayso.queries.scans import Found, Period

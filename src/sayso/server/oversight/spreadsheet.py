@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 
-from sayso.kernel.principals import is_principal_name
+from sayso.kernel.model.principals import is_principal_name
 from sayso.presentation import display
 
 MARK = "\ufeff"  # without it, Excel does not read the file as UTF-8

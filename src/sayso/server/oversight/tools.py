@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import RedirectResponse, Response
 
-from sayso.queries import halt_page, tools_page
+from sayso.queries.oversight import halt_page, tools_page
 from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.values import documents

@@ -11,8 +11,8 @@ from markupsafe import Markup
 from sayso.presentation import display, history, sweeps, vocabulary
 from sayso.presentation.spans import Span, value
 from sayso.queries import names
-from sayso.values import faults
-from sayso.values.sentences import label
+from sayso.values.text import faults
+from sayso.values.text.sentences import label
 
 _UNNAMED = {
     "op": "a request",

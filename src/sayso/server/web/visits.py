@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from sayso import service
 from sayso.identity import credentials
-from sayso.kernel.principals import Identity
+from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.server.web import addresses, rendering
 from sayso.server.web.addresses import Address

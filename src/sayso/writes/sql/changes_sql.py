@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from sayso.db.base import Row, Tx, marks
-from sayso.kernel.changes import FieldChange
-from sayso.kernel.operations import FOREVER
+from sayso.kernel.checks.changes import FieldChange
+from sayso.kernel.model.operations import FOREVER
 
 _MOST = 20  # of one field. The latest say all that rules and reviewers need.
 _COLUMNS = "record_key, field, operation_id, began_at, ended_at"

@@ -10,18 +10,18 @@ from pydantic import TypeAdapter
 
 from sayso.db.base import Row, dump, load
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import (
+from sayso.kernel.model.operations import (
     Concern,
     Intent,
     Observation,
     Operation,
     Send,
 )
-from sayso.kernel.plans import progress_of
-from sayso.kernel.principals import Credential
-from sayso.kernel.proposals import Proposal, Snapshot
-from sayso.kernel.review import Requirement
-from sayso.kernel.steps import Step
+from sayso.kernel.model.principals import Credential
+from sayso.kernel.model.proposals import Proposal, Snapshot
+from sayso.kernel.model.review import Requirement
+from sayso.kernel.model.steps import Step
+from sayso.kernel.planning.plans import progress_of
 from sayso.values.provenance import Origin
 from sayso.values.reasons import Reason
 

@@ -1,7 +1,7 @@
 """What the source showed of a write. The latest reading is in the operation's row."""
 
 from sayso.db.base import Tx, dump, load
-from sayso.kernel.operations import Observation, Operation
+from sayso.kernel.model.operations import Observation, Operation
 
 
 def add_observation(tx: Tx, op: Operation, seen: Observation) -> None:

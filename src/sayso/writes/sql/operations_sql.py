@@ -9,15 +9,15 @@ from sayso.db.base import Row, Tx, dump, load, marks
 from sayso.db.clock import LONGEST_STEP_SECONDS
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import (
+from sayso.kernel.model.operations import (
     FOREVER,
     Intent,
     Neighbour,
     Operation,
     is_in_doubt,
 )
-from sayso.kernel.principals import Identity
-from sayso.kernel.proposals import Proposal
+from sayso.kernel.model.principals import Identity
+from sayso.kernel.model.proposals import Proposal
 from sayso.values.reasons import Reason
 from sayso.writes.sql import columns_sql
 from sayso.writes.sql.columns_sql import Columns

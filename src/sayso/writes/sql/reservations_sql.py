@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sayso.db import sums
 from sayso.db.base import Tx, marks
-from sayso.kernel.limits import Limit, Usage
-from sayso.kernel.proposals import Content
+from sayso.kernel.model.limits import Limit, Usage
+from sayso.kernel.model.proposals import Content
 
 
 def usage(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.db.base import Tx, marks
 from sayso.kernel.lifecycle import State
-from sayso.kernel.operations import Neighbour, Operation
+from sayso.kernel.model.operations import Neighbour, Operation
 
 # A step that waits for its turn is woken by its plan.
 _IN_LINE = (

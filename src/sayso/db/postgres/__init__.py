@@ -1,0 +1,1 @@
+"""PostgreSQL, for several nodes. Start with `store`."""

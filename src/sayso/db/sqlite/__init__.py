@@ -1,0 +1,1 @@
+"""SQLite, for one host. Start with `store`."""

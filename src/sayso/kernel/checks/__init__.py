@@ -1,0 +1,1 @@
+"""What the dispatch checks rest on. `authorize` calls each of these."""

@@ -1,0 +1,1 @@
+"""What the kernel decides about: operations, their proposals, people, approvals and runs."""
