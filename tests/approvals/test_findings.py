@@ -103,6 +103,27 @@ def test_it_is_refused_if_the_source_shows_the_change_by_then(
     assert (rig.now(op).state, rig.pay().id, len(bank.requests)) == (state, op.id, 1)
 
 
+def test_a_reading_that_ends_after_the_finding_does_not_end_the_search(rig, bank):
+    op, began, go = lost(rig), threading.Event(), threading.Event()
+
+    def slow_once(effects):
+        bank.on_readback = list
+        began.set()
+        assert go.wait(60)
+        return effects
+
+    rig.idle()
+    bank.on_readback = slow_once
+    rig.pass_time(60, settle=False)
+    assert began.wait(60)
+    not_applied(rig, op, "agent")
+    go.set()
+    rig.idle()
+    bank.enter("a", "40.00", op.id)
+    rig.pass_time(HOUR)
+    assert (rig.now(op).state, rig.pay().id, len(bank.entries)) == ("succeeded", op.id, 1)
+
+
 def test_it_is_refused_while_the_receiver_has_it_in_its_queue(rig, bank):
     def queue(apply):
         raise sayso.Accepted("Queued")

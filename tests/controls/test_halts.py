@@ -27,6 +27,16 @@ def test_a_halt_on_a_person_holds_what_agents_ask_for_them(shop):
     assert shop.refunds() == [PAID]
 
 
+@pytest.mark.both_databases
+@pytest.mark.parametrize(("name", "lookalike"), [("a!b", "ab"), ("a_b", "axb")])
+def test_a_halt_counts_the_held_writes_of_exactly_its_agent(shop, name, lookalike):
+    for each in (name, lookalike):
+        shop.enrol(each, "agent", roles=["support"])
+        shop["admin"].halt("Stop", agent=each)
+    shop.refund("10.00", caller=name)
+    assert {it.agent: it.held for it in shop["admin"].halts()} == {name: 1, lookalike: 0}
+
+
 def test_a_halt_that_could_hold_nothing_is_refused_with_the_cause(tmp_path):
     shop = Shop(tmp_path / "demo")
     with (shop.folder / "sayso.toml").open("a") as settings:

@@ -6,7 +6,8 @@ from sayso.kernel import duplicates, replays
 from sayso.kernel.checks import concerns
 from sayso.kernel.evidence import Comparison, Effect
 from sayso.kernel.lifecycle import State
-from sayso.kernel.model.operations import Reading
+from sayso.kernel.model.operations import Concern, Reading
+from sayso.values.errors import Conflict
 from tests.kernel.support import NOW, RECORD, TOOL, operation, stored, twin
 
 SETTER = replace(TOOL, irreversible=False)
@@ -46,6 +47,68 @@ def answer(earlier, tool=TOOL, reading=READ):
 )
 def test_what_a_second_call_gets(earlier, tool, reading, expected):
     assert answer(earlier, tool, reading) == expected
+
+
+LATER = {"created_at": NOW - 8, "changed_at": NOW - 5}
+PAID = twin("applied", claimed_at=NOW - 6, **LATER)
+TAKEN_OVER = twin("applied", state=State.REFUSED, claimed_at=None, changed_at=NOW - 5)
+
+
+@pytest.mark.parametrize(
+    ("other", "told", "is_asked_again"),
+    [
+        (PAID, None, True),
+        (replace(PAID, is_recent=False), None, True),
+        (PAID, "Its record has changed.", True),
+        (PAID, PAID.story, False),
+        (PAID, replace(PAID, state=State.RUNNING).story, False),
+        (twin("open", **LATER), None, False),
+        (twin("applied"), None, False),
+        (TAKEN_OVER, twin("open").story, True),
+        (TAKEN_OVER, TAKEN_OVER.story, False),
+        (replace(TAKEN_OVER, **OLD), None, False),
+    ],
+)
+def test_reviewers_hear_once_of_what_a_copy_did_while_it_waited(other, told, is_asked_again):
+    op = stored(concern=told and Concern("change_unclear", told, NOW - 1))
+    assert bool(duplicates.concern(op, [other], True, NOW)) == is_asked_again
+
+
+@pytest.mark.parametrize(
+    ("call", "has_call_id", "expected"),
+    [
+        (operation(), False, True),
+        (operation(client_key="mine"), False, False),
+        (operation(client_key=" a model's"), True, True),
+        (operation(supersedes="op_1"), False, False),
+        (operation(undoes="op_1"), False, False),
+    ],
+)
+def test_which_calls_may_be_taken_for_a_retry(call, has_call_id, expected):
+    assert duplicates.may_be_a_retry(call, has_call_id) == expected
+
+
+def test_a_key_answers_only_for_its_own_call():
+    duplicates.check_key(operation(), stored(State.FAILED))
+    with pytest.raises(Conflict, match="another call"):
+        duplicates.check_key(operation(call_key="other"), stored())
+
+
+@pytest.mark.parametrize(
+    ("edited", "tool", "may_be_forgotten", "code"),
+    [
+        (stored(State.PENDING), TOOL, False, None),
+        (stored(State.PENDING), TOOL, True, "possibly_done"),
+        (stored(State.HELD), TOOL, False, None),
+        (stored(State.HELD), replace(TOOL, has_record=False), False, "possibly_done"),
+        (stored(concern=Concern("possibly_done", "", 0)), TOOL, False, "possibly_done"),
+        (stored(concern=Concern("repeat", concerns.BY_HAND, 0)), TOOL, False, "possibly_done"),
+        (stored(concern=concerns.with_restore(None, 0)), TOOL, False, "restored"),
+    ],
+)
+def test_an_edit_keeps_the_doubts_about_what_it_replaces(edited, tool, may_be_forgotten, code):
+    concern = concerns.after_an_edit(edited, tool, READ, may_be_forgotten, NOW)
+    assert (concern and concern.code) == code
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,19 @@ def test_calling_again_does_not_shed_the_doubt_that_staff_did_a_held_write(rig, 
     assert bank.paid == [("a", "40.00")]
 
 
+def test_an_edit_does_not_shed_the_doubt_that_staff_did_a_held_write(rig, bank):
+    rig.start()
+    halt = rig["admin"].halt("Stop")
+    op = rig.pay()
+    bank.enter("a", "40.00")
+    rig["admin"].resume(halt.id)
+    op = rig.reaches(op, "pending")
+    for memo in ("Reworded", "And again"):
+        op = rig["ivy"].edit(op.id, op.digest, {"memo": memo}, wait=0)
+        assert why(op) == ("pending", "possibly_done")
+    assert bank.paid == [("a", "40.00")]
+
+
 def test_another_spelling_of_a_record_is_no_record(rig):
     class Named(sayso.Record):
         number: str

@@ -3,6 +3,7 @@
 import pytest
 
 from sayso import Conflict
+from sayso.presentation.history import timeline
 from sayso.writes import claim
 from tests.support.bank import DAY, HOUR, down, why
 from tests.support.gates import sql
@@ -78,6 +79,37 @@ def test_a_resend_needs_a_live_approval(rig, bank):
     op = unanswered(rig, 150)
     wake(rig, after=2 * HOUR)
     assert (rig.now(op).state, len(bank.requests)) == ("unknown", 1)
+
+
+def test_nothing_is_resent_once_a_person_has_taken_over_a_copy(rig, bank):
+    rig.start(keyed_for="1d", target=False)
+    op = unanswered(rig)
+    rig["fay"].take_over(rig.pay(key="copy").id)
+    bank.enter("a", "40.00")
+    wake(rig)
+    assert (rig.now(op).state, bank.paid) == ("unknown", [("a", "40.00")])
+    assert stopped_resends(rig, op) == ["possible_duplicate"]
+
+
+def stopped_resends(rig, op):
+    history = rig["owner"].review(op.id).history
+    return [each.detail["code"] for each in history if each.event == "resend_stopped"]
+
+
+def test_the_log_gives_each_cause_that_stopped_a_resend_once(rig, bank):
+    rig.start(keyed_for="1d")
+    op = unanswered(rig)
+    halt = rig["owner"].halt("Stop", tool="pay")
+    wake(rig)
+    rig.pass_time(HOUR)
+    assert stopped_resends(rig, op) == ["halted"]
+    rig["admin"].remove_role("agent", "support")
+    rig["owner"].resume(halt.id)
+    for _ in range(2):
+        rig.pass_time(HOUR)
+    assert (stopped_resends(rig, op), len(bank.requests)) == (["halted", "access_revoked"], 1)
+    told = [each.text for each in timeline(rig["owner"].review(op.id))]
+    assert "The gate checked again, and did not send it again. A halt covers it." in told
 
 
 def test_a_resend_does_not_count_against_its_own_limit(rig, bank):

@@ -126,6 +126,16 @@ def test_an_original_that_its_copy_overtook_is_asked_about_again(rig, bank, how)
     assert rig.approve(first, "finn").state == "succeeded"
 
 
+def test_a_copy_that_overtook_it_is_named_however_long_the_original_waited(rig, bank):
+    rig.start(target=False, policy={"expires_after": "7d"})
+    first, copy = rig.pay(150), rig.pay(150, key="copy")
+    rig.approve(copy)
+    rig.pass_time(3 * DAY)
+    asked_again = rig.approve(first, "finn")
+    assert (why(asked_again), bank.paid) == (DUPLICATE, [("a", "150.00")])
+    assert copy.id in asked_again.reason.message
+
+
 def test_a_deliberate_repeat_needs_a_person(rig, bank):
     rig.start()
     first, other = rig.pay(), rig.pay(41)

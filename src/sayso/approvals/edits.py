@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sayso.approvals import decide, seating
 from sayso.db.base import Tx
 from sayso.identity import deputies_sql, sponsors_sql, visibility
+from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Identity, Principal
@@ -17,7 +18,7 @@ from sayso.kernel.model.review import open_seats
 from sayso.node import follow
 from sayso.node.runtime import Engine
 from sayso.queries import listings, views
-from sayso.restore import forgotten
+from sayso.restore import doubts, forgotten
 from sayso.values.documents import Document
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, reason
@@ -113,7 +114,7 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
     old, earlier = await engine.store.read(read)
     if earlier.content is None:
         raise Conflict("The request from before the edit is no longer kept.", code="not_pending")
-    new = await _redraft(engine, identity, old, earlier.content.arguments)
+    new = await _redraft(engine, identity, old, earlier.content.arguments, earlier.repeat_of)
     # The values are not this person's any more, so they may decide it again. And a withdrawal
     # must never be what sends a change that people were asked about.
     new.operation.editors = earlier.editors
@@ -163,30 +164,39 @@ async def _prepare(engine: Engine, identity: Identity, request: requests.Edit) -
 def _replacing(
     engine: Engine, identity: Identity, old: Operation, new: submit.Draft, said: str
 ) -> Transaction:
-    def supersede(tx: Tx) -> Decided:
-        current = operations_sql.get(tx, old.id)
-        name = _editor(engine, identity, old.digest, tx, current).name
-        current.superseded_by = new.operation.id
-        why = reason("superseded", f"{name} {said} {new.operation.id}.", CALLER)
-        move(tx, engine, current, State.REFUSED, why, actor=name, standing="superseded")
-        op, claimed = submit.admit(tx, engine, new, current)
-        if op.state is State.REFUSED and op.reason:
-            # Raising undoes both, so a slip in an edit does not cost the original.
-            message = f"The edit would be refused, so nothing changed. {op.reason.message}"
-            raise Forbidden(message, code=op.reason.code)
-        return op, claimed
+    body = partial(_supersede, engine, identity, old, new, said)
+    return Transaction(body, [*old.locks, *claim.locks(engine, new.operation)], engine.policy)
 
-    return Transaction(supersede, [*old.locks, *claim.locks(engine, new.operation)], engine.policy)
+
+def _supersede(
+    engine: Engine, identity: Identity, as_shown: Operation, new: submit.Draft, said: str, tx: Tx
+) -> Decided:
+    old, op = operations_sql.get(tx, as_shown.id), new.operation
+    name = _editor(engine, identity, as_shown.digest, tx, old).name
+    traits, may_be_forgotten = engine.traits[old.tool], doubts.may_be_forgotten(engine, old)
+    op.concern = concerns.after_an_edit(old, traits, new.reading, may_be_forgotten, tx.now)
+    old.superseded_by, why = op.id, reason("superseded", f"{name} {said} {op.id}.", CALLER)
+    move(tx, engine, old, State.REFUSED, why, actor=name, standing="superseded")
+    decided = submit.admit(tx, engine, new)
+    if op.state is State.REFUSED and op.reason:
+        # Raising undoes both, so a slip in an edit does not cost the original.
+        message = f"The edit would be refused, so nothing changed. {op.reason.message}"
+        raise Forbidden(message, code=op.reason.code)
+    return decided
 
 
 async def _redraft(
-    engine: Engine, identity: Identity, old: Operation, given: Document
+    engine: Engine,
+    identity: Identity,
+    old: Operation,
+    given: Document,
+    repeat_of: str | None = None,
 ) -> submit.Draft:
     await forgotten.look_before_stop(engine, old)
     tool, parties = engine.tools[old.tool], (old.tenant, old.initiator, old.caller)
     if tool.loader and tool.loader.target(tool.arguments.normalise(given)) != old.target:
         raise InvalidInput("an edit cannot name another record.", field="arguments")
-    new = await submit.draft(engine, tool, parties, given, None, identity.checked_at)
+    new = await submit.draft(engine, tool, parties, given, repeat_of, identity.checked_at)
     op, shown, now = new.operation, old.record, new.reading.snapshot
     if shown and now and (changed := now.changes_since(shown)):
         message = (

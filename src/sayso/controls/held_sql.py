@@ -39,7 +39,7 @@ def _covered(halt: Halt, tenant: str | None) -> tuple[str, list[object]]:
         "tenant = ?": tenant or halt.tenant,
         "tool = ?": halt.tool,
         "COALESCE(build, '') IN (?, '')": halt.build,
-        "parties LIKE ? ESCAPE '!'": halt.agent and f"% {halt.agent.replace('_', '!_')} %",
+        "REPLACE(parties, ?, '') <> parties": halt.agent and f" {halt.agent} ",
     }
     given = {test: value for test, value in tests.items() if value}
     return " AND ".join(given) or "1 = 1", [*given.values()]

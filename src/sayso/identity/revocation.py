@@ -109,10 +109,10 @@ def _concerned(tx: Tx, token: Token, reach: _Reach) -> Iterator[tuple[Operation,
 
 
 def _put_to_people(tx: Tx, engine: Engine, op: Operation, message: str, since: float) -> None:
-    # A later concern hides the copies that overtook this write before, so they are named now.
+    # The copies that overtook it are named now, so that its reviewers are asked only once.
     twins = [] if op.claimed_at else operations_sql.twins(tx, op)
     if overtaken := duplicates.concern(op, twins, False, tx.now):
-        message += f" {overtaken.message}"
+        message, since = f"{message} {overtaken.message}", max(since, tx.now)
     op.concern = concerns.with_revocation(op.concern, message, since)
     if op.state is State.PENDING and (need := op.requirement):
         # Said at once, so that nobody can approve it from a page that does not say why.

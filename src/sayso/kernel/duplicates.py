@@ -11,7 +11,10 @@ from dataclasses import dataclass, replace
 from sayso.kernel.lifecycle import IN_WORDS, State
 from sayso.kernel.model.operations import Concern, Operation, Reading, Standing
 from sayso.kernel.model.traits import Traits
+from sayso.values.errors import Conflict
 from sayso.values.reasons import CALLER, Reason, reason
+
+_SAME = "has the same effect"  # stored concerns are recognised by these words
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,7 @@ class Twin:
 
     @property
     def story(self) -> str:
-        start = f"Request {self.id} has the same effect"
+        start = f"Request {self.id} {_SAME}"
         if not self.is_same_effect:
             start += " but for its wording or spelling"
         if self.may_be_undone:
@@ -86,6 +89,22 @@ def relevant(twins: Sequence[Twin], tool: Traits, reading: Reading, now: float) 
         # The record must have been read after the twin was applied to show that it was undone.
         found = [t for t in found if t.standing != "applied" or t.changed_at >= reading.started_at]
     return found
+
+
+def check_key(op: Operation, earlier: Operation) -> None:
+    """A key is answered by its first operation for ever, however that ended, and by no other."""
+    if not op.is_same_call(earlier):
+        message = f"was used for another call, {earlier.id}."
+        raise Conflict(message, code="key_reused", field="Idempotency-Key")
+
+
+def may_be_a_retry(op: Operation, has_call_id: bool) -> bool:
+    """For a call whose key, if it has one, the gate has not seen.
+
+    A client that makes up its own key for each call means each as a call of its own. So do an edit
+    and an undo. But a model gives a retry a new call id, so such a key says nothing.
+    """
+    return (has_call_id or not op.client_key) and not (op.supersedes or op.undoes)
 
 
 def retried(twins: Sequence[Twin]) -> Twin | None:
@@ -146,18 +165,10 @@ def concern(
     For a tool that is `irreversible`, twins from before its window count too.
     """
     recent = [twin for twin in twins if twin.is_recent]
+    considered = twins if irreversible else recent
     if not operation.is_new:
-        # Its reviewers cannot have known of a copy that came later and overtook it.
-        known_until = operation.concern.raised_at if operation.concern else 0.0
-        for twin in recent:
-            overtook = twin.created_at > operation.created_at and twin.acted_at > known_until
-            # Nor that a person has since taken on the change.
-            is_news = twin.changed_at > max(known_until, operation.created_at)
-            if (overtook and twin.standing in ("open", "applied")) or (
-                is_news and twin.is_with_people
-            ):
-                return Concern("possible_duplicate", twin.story, now)
-        return None
+        news = " ".join(twin.story for twin in considered if _is_news(twin, operation))
+        return Concern("possible_duplicate", news, now) if news else None
     if operation.repeat_of:
         # The caller chooses which one to name, so the reviewer also hears of the latest.
         told = [
@@ -169,7 +180,6 @@ def concern(
     for twin in sorted(recent, key=lambda twin: not twin.acted_at):
         if twin.standing in ("open", "applied"):
             return Concern("possible_duplicate", twin.story, now)
-    considered = twins if irreversible else recent
     for twin in considered:
         if twin.standing == "applied":
             message = (
@@ -183,3 +193,16 @@ def concern(
         if twin.standing == "lapsed":
             return Concern("possibly_done", twin.story, now)
     return None
+
+
+def _is_news(twin: Twin, op: Operation) -> bool:
+    """Since `op` was proposed, a later copy has overtaken it, or a person has taken on the change.
+
+    What its reviewers know is what its concern says. The concern's time does not show that, because
+    any other cause moves it on.
+    """
+    told = op.concern.message if op.concern else ""
+    if twin.is_with_people:
+        return twin.changed_at > op.created_at and twin.story not in told
+    overtook = twin.created_at > op.created_at and twin.acted_at > 0
+    return overtook and twin.standing in ("open", "applied") and f"{twin.id} {_SAME}" not in told

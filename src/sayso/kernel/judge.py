@@ -112,6 +112,9 @@ def judge(
         due_in = timing.while_unsettled(
             replace(op, evidence=evidence), tool, state, look.sends, is_down, now
         )
+    elif state is State.RESOLVED and op.due_at is not None:
+        # A person found it not applied during this reading. The search that follows must go on.
+        due_in = max(op.due_at - now, 0.0)
     kept = [theirs.completed_by(mine) for mine, theirs in zip(sends, stored, strict=False)]
     return Outcome(state, why, kept + stored[len(kept) :], evidence, lease, due_in)
 

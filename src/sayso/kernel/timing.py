@@ -72,6 +72,16 @@ def next_send(op: Operation, tool: Traits, sends: Sequence[Send], now: float) ->
     return at if at + tool.timeout_seconds < sends[0].claimed_at + tool.keyed_seconds else None
 
 
+def is_resend_due(op: Operation, tool: Traits, sends: Sequence[Send], now: float) -> bool:
+    at = next_send(op, tool, sends, now)
+    return op.state in (State.RUNNING, State.UNKNOWN) and at is not None and at <= now
+
+
+def is_missing(last: Send, shown: Comparison | None) -> bool:
+    """Only such a write is sent again. One that the source may have is read again instead."""
+    return last.never_ran or (shown is not None and shown.verdict == "absent")
+
+
 def _has_sends_left(sends: Sequence[Send]) -> bool:
     if all(send.never_ran for send in sends):
         last = sends[-1]

@@ -16,7 +16,7 @@ doubted enabled erased explained failed found_sent grant_refused grant_revoked g
 group_roles_changed halted held identity_added invitation_allowed mismatch moved observed
 passkey_added passkey_removed password_set pending plan_decided planned policy_loaded
 principal_added proposed ready reconciled redeemed redemption_refused refused relayed
-release_submitted resent
+release_submitted resend_stopped resent
 resolved restored resumed role_granted role_revoked rules_accepted rules_adopted run_closed
 run_message_added run_opened run_rejoined running sign_in_throttled signed_in signed_out succeeded
 swept token_issued token_revoked token_rotated undone unknown unverified withdrawn

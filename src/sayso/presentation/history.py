@@ -31,6 +31,7 @@ _EVENTS: dict[str, tuple[Kind, str]] = {
     "refused": ("Permission check", "The gate refused it."),
     "running": ("Permission check", "The gate checked that it was allowed just then, and sent it."),
     "resent": ("Permission check", "The gate checked again, and sent the same change again."),
+    "resend_stopped": ("Permission check", "The gate checked again, and did not send it again."),
     "redeemed": ("Permission check", "{actor} asked the gate before acting, and was told yes."),
     "redemption_refused": ("Permission check", "{actor} asked the gate, and was told no."),
     "found_sent": ("Source evidence", "It had been sent after all, unknown to the gate."),
@@ -55,6 +56,7 @@ _NAMES = {
     "ready": "Cleared to be sent",
     "running": "Sent",
     "resent": "Sent again",
+    "resend_stopped": "Not sent again",
     "succeeded": "Done",
     "unknown": "Outcome unknown",
     "mismatch": "Does not match",
@@ -88,6 +90,7 @@ DECISIONS = {
     "cancelled": "Cancelled",
     "done_by_hand": "Taken over",
 }
+_USUAL_WAIT = ("pending", "review_required")
 _MADE = "The gate checked that it was allowed just then, and made the change."
 _MADE_ALONE = "There was nobody else to ask, so the gate made the change at once."
 _VERDICTS = {
@@ -146,7 +149,7 @@ def _events(review: Review, entry: AuditEntry) -> Iterator[Event]:
         actor = entry.detail.get("approver")
     elif code == "effect_pending":
         text = ADVICE[code].meaning
-    elif code in ADVICE and code not in ("review_required", "finding"):
+    elif code in ADVICE and code != "finding" and (entry.event, code) != _USUAL_WAIT:
         text += f" {ADVICE[code].meaning}"
     details = [
         line("Comment", value(each.comment))

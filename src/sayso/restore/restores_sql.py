@@ -90,7 +90,7 @@ def _revoke_grants(tx: Tx) -> int:
 
 
 def _doubt(tx: Tx, op: Operation) -> Concern:
-    # A later concern hides the copies that overtook it before, so they are named now.
+    # The copies that overtook it are named now, so that its reviewers are asked only once.
     twins = operations_sql.twins(tx, op) if op.state in UNSENT else []
     earlier = concerns.add(op.concern, duplicates.concern(op, twins, False, tx.now))
     # This machine's clock may be behind the one that dated them.

@@ -25,8 +25,8 @@ MOST_CHANGES = 5_000  # that are listed
 ROUTINE = frozenset(
     {state.value for state in State}
     | {"proposed", "approved", "approved_with_plan", "withdrawn", "relayed", "observed", "resent"}
-    | {"redeemed", "redemption_refused", "undone", "doubted", "found_sent", "erased"}
-    | {"planned", "plan_decided", "granted", "grant_refused", "grant_revoked"}
+    | {"redeemed", "redemption_refused", "resend_stopped", "undone", "doubted", "found_sent"}
+    | {"erased", "planned", "plan_decided", "granted", "grant_refused", "grant_revoked"}
     | {"run_opened", "run_rejoined", "run_closed", "run_message_added"}
     | {"signed_in", "signed_out", "sign_in_throttled", "swept", "explained", "closed"}
 )

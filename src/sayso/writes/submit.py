@@ -20,10 +20,9 @@ from sayso.node.admission import Slot
 from sayso.node.runtime import Engine, new_id
 from sayso.plans import undos_sql
 from sayso.queries import views
-from sayso.restore import doubts
 from sayso.tools.declaration import Declaration
 from sayso.values.documents import key
-from sayso.values.errors import Conflict, InvalidInput, did_you_mean
+from sayso.values.errors import InvalidInput, did_you_mean
 from sayso.wire import replies, requests
 from sayso.writes import claim, facts, keys, path, readback, replays
 from sayso.writes.claim import Decided, Transaction
@@ -206,15 +205,13 @@ def _store(engine: Engine, identity: Identity, new: Draft, tx: Tx) -> Decided:
     return op, None
 
 
-def admit(tx: Tx, engine: Engine, new: Draft, edited: Operation | None = None) -> Decided:
+def admit(tx: Tx, engine: Engine, new: Draft) -> Decided:
     """Store the draft and decide it, unless it is a retry of an operation that exists."""
     op, traits, new.to_check = new.operation, engine.traits[new.tool.name], None
     if earlier := undos_sql.of(tx, op.undoes) if op.undoes else _by_its_key(tx, new):
         return earlier, None
     twins = _twins(tx, engine, new)
-    # A client that makes up its own key for each call means each as a call of its own.
-    may_be_a_retry = (new.has_call_id or not op.client_key) and not (edited or op.undoes)
-    if may_be_a_retry and (twin := duplicates.retried(twins)):
+    if duplicates.may_be_a_retry(op, new.has_call_id) and (twin := duplicates.retried(twins)):
         earlier = operations_sql.get(tx, twin.id)
         if twin.id not in new.doubts and needs_a_look(traits, earlier):
             new.to_check = earlier
@@ -223,11 +220,9 @@ def admit(tx: Tx, engine: Engine, new: Draft, edited: Operation | None = None) -
         return earlier, None
     check_repeat(tx, op)
     op.created_at = tx.now
-    if edited:
-        op.concern = concerns.after_an_edit(edited, doubts.may_be_forgotten(engine, edited), tx.now)
     op.concern = concerns.before_the_claim(op, traits, new.reading, twins, tx.now)
     decided = claim.stop_or_claim(tx, engine, op, new.reading, twins)
-    if op.state in UNSENT and not edited:
+    if op.state in UNSENT and not op.supersedes:
         engine.room.require(tx, [op])
     return decided
 
@@ -244,9 +239,7 @@ def _by_its_key(tx: Tx, new: Draft) -> Operation | None:
     if not op.client_key:
         return None
     if earlier := operations_sql.by_client_key(tx, op):
-        if not op.is_same_call(earlier):
-            message = f"was used for another call, {earlier.id}."
-            raise Conflict(message, code="key_reused", field="Idempotency-Key")
+        duplicates.check_key(op, earlier)
         return earlier
     matched = retries_sql.operation_id(tx, op.client_key) if new.has_call_id else None
     return operations_sql.get(tx, matched) if matched else None

@@ -63,6 +63,17 @@ def test_withdrawn_edits_leave_the_request_waiting_as_it_was(shop, visit):
     assert shop.refunds() == [("5001", 200_00, "ACCT-5001")]
 
 
+def test_the_edit_of_a_request_that_repeats_a_rejected_one_can_be_withdrawn(shop, visit):
+    first = shop.refund("200.00")
+    shop["reviewer"].reject(first.id, first.digest)
+    again = shop["agent"].call(first.tool, first.arguments, repeat_of=first.id)
+    edited = shop["reviewer"].edit(again.id, again.digest, {"amount": "210.00"})
+    page = visit("reviewer").submit(f"/operations/{edited.id}/unedit")
+    assert page.status_code == 200
+    back = shop["reviewer"].get(shown(page))
+    assert (back.reason.code, back.arguments) == ("repeat", first.arguments)
+
+
 def test_withdrawing_an_edit_keeps_an_earlier_editor_from_approving(shop, visit):
     op, second = shop.refund("200.00"), visit("second-reviewer")
     first = shop["reviewer"].edit(op.id, op.digest, {"amount": "210.00"})

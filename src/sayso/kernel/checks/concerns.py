@@ -62,19 +62,25 @@ def _cannot_rule_out_a_change(op: Operation, tool: Traits, reading: Reading) -> 
     return None
 
 
-def after_an_edit(edited: Operation, may_be_forgotten: bool, now: float) -> Concern | None:
+def after_an_edit(
+    edited: Operation, tool: Traits, reading: Reading, may_be_forgotten: bool, now: float
+) -> Concern | None:
     """An edit makes a new operation, which must not shed the doubts about the old one."""
     concern = revocations_among([edited], now)
     if is_restored(edited):
         return with_restore(concern, now)
     message = f"It replaces request {edited.id}, which may have been made already."
-    return add(concern, Concern("possibly_done", message, now) if may_be_forgotten else None)
+    is_held_in_doubt = edited.is_stuck and _cannot_rule_out_a_change(edited, tool, reading)
+    is_in_doubt = may_be_forgotten or is_held_in_doubt or _says_possibly_done(edited.concern)
+    return add(concern, Concern("possibly_done", message, now) if is_in_doubt else None)
 
 
 def may_be_done_by_hand(op: Operation) -> bool:
-    concern = op.concern
-    was_held = concern and (concern.code == "possibly_done" or BY_HAND in concern.message)
-    return op.is_stuck or bool(was_held)
+    return op.is_stuck or _says_possibly_done(op.concern)
+
+
+def _says_possibly_done(concern: Concern | None) -> bool:
+    return concern is not None and (concern.code == "possibly_done" or BY_HAND in concern.message)
 
 
 # A token was revoked, so whatever it asked for or approved may have been a thief's doing.

@@ -68,11 +68,10 @@ def count_unsent(tx: Tx, tenant: str) -> int:
 
 def unsent_of(tx: Tx, tenant: str, name: str, most: int) -> list[str]:
     """Those that they made, handed down, or had made on their behalf."""
-    escaped = name.replace("_", "!_")
     rows = tx.rows(
         "SELECT id FROM operations WHERE state IN ('pending', 'held', 'ready') AND tenant = ?"
-        " AND (? IN (caller, initiator) OR delegators LIKE ? ESCAPE '!') LIMIT ?",
-        *(tenant, name, f'%"{escaped}"%', most),
+        " AND (? IN (caller, initiator) OR REPLACE(delegators, ?, '') <> delegators) LIMIT ?",
+        *(tenant, name, f'"{name}"', most),
     )
     return [row[0] for row in rows]
 
