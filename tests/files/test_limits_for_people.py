@@ -15,7 +15,7 @@ from sayso.notify import mail, webhooks
 from sayso.notify.letters import Letter
 from sayso.notify.slack import blocks
 from sayso.presentation.sheet import Sheet
-from sayso.queries import scans, searching, walks
+from sayso.queries import searching, stopped, walks
 from sayso.queries.oversight import review_health
 from sayso.server.oversight import spreadsheet
 from tests.files.page import at_and_past, most
@@ -83,8 +83,7 @@ def test_a_search(ivy):
 
 
 def test_operations_that_a_page_looks_through(rig, ivy, monkeypatch):
-    monkeypatch.setattr(scans, "_BATCH", 2)
-    monkeypatch.setattr(scans, "_MOST_OPERATIONS", 4)
+    monkeypatch.setattr(stopped, "_MOST_OPERATIONS", 4)
 
     def rejected(amount, comment="Another"):
         op = rig.pay(amount)

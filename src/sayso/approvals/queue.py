@@ -16,8 +16,8 @@ from sayso.node.runtime import Engine
 from sayso.queries import views
 from sayso.queries.review import plan_cards
 from sayso.queries.review.plan_cards import PlanCard
-from sayso.queries.scans import Found
 from sayso.queries.search import waiting as searching
+from sayso.queries.walks import Found
 from sayso.values import provenance
 from sayso.values.documents import storable
 from sayso.values.errors import InvalidInput

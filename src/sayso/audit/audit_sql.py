@@ -73,6 +73,15 @@ def of_operations(tx: Tx, ids: Sequence[str], events: Sequence[str]) -> list[Ent
     return _entries(tx, where, *ids, *events) if ids else []
 
 
+def decisions(tx: Tx, tenant: str, person: str, before: int) -> list[Entry]:
+    """A few, newest first. The test of the event is spelt as in the partial index."""
+    where = (
+        "event IN ('approved', 'refused', 'withdrawn') AND actor IS NOT NULL"
+        " AND tenant = ? AND actor = ? AND id < ? ORDER BY id DESC LIMIT 50"
+    )
+    return _entries(tx, where, tenant, person, before)
+
+
 def _entries(tx: Tx, where: str, *values: object) -> list[Entry]:
     rows = tx.rows(f"{_SELECT} WHERE {where}", *values)
     return [Entry._make((*plain, load(detail))) for *plain, detail in rows]

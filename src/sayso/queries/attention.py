@@ -10,7 +10,7 @@ from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Identity
 from sayso.kernel.planning import endings
 from sayso.node.runtime import Engine
-from sayso.queries import next_steps, scans, views
+from sayso.queries import next_steps, stopped, views, walks
 from sayso.queries.next_steps import NextStep
 from sayso.wire import replies
 
@@ -32,7 +32,7 @@ class Item(NamedTuple):
 
 async def listing(
     engine: Engine, identity: Identity, state: State, is_settled: bool, cursor: str, size: int
-) -> scans.Found[Item]:
+) -> walks.Found[Item]:
     def pick(tx: Tx, who: Identity, op: Operation) -> Item | None:
         needs_nobody = op.is_settling or op.awaits_window or endings.went_with_its_plan(op.reason)
         if not op.is_write or needs_nobody or (op.reason and op.reason.code in _ON_PURPOSE):
@@ -45,7 +45,7 @@ async def listing(
         return Item(
             views.operation(visibility.as_seen_by(engine, person, op)),
             views.sentence(engine, op),
-            [views.shown(replies.Origin, each) for each in op.origins],
+            views.origins(op),
             owner,
             step,
             may_recheck=state not in FINAL,
@@ -54,7 +54,7 @@ async def listing(
             may_close=state in FINAL and not is_settled and visibility.oversees(engine, person, op),
         )
 
-    period = scans.Period(identity.checked_at - RECENT_DAYS * 86_400 if state in FINAL else 0.0)
-    return await scans.stopped(
+    period = walks.Period(identity.checked_at - RECENT_DAYS * 86_400 if state in FINAL else 0.0)
+    return await stopped.walk(
         engine, identity, "attention", state, period, pick, cursor, size, each_plan_once=True
     )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
+from sayso.audit import audit_sql
 from sayso.audit.audit_sql import Entry
 from sayso.db.base import Tx
 from sayso.identity import visibility
@@ -12,7 +13,7 @@ from sayso.kernel.model.principals import Identity
 from sayso.kernel.planning import plans
 from sayso.node.runtime import Engine
 from sayso.plans import reading
-from sayso.queries import finding_sql, rows, scans, walks
+from sayso.queries import rows, walks
 from sayso.queries.rows import Row
 from sayso.values.errors import NotFound
 from sayso.writes.sql import operations_sql
@@ -34,9 +35,9 @@ class Decision:
     requests: list[tuple[str, Row]]  # each with its act. None that they may no longer see.
 
 
-async def of(engine: Engine, identity: Identity, cursor: str) -> scans.Found[Decision]:
+async def of(engine: Engine, identity: Identity, cursor: str) -> walks.Found[Decision]:
     def steps(tx: Tx, after: str) -> Iterator[walks.Step[Decision]]:
-        entries = _entries(tx, identity, scans.entry_id(after))
+        entries = _entries(tx, identity, walks.entry_id(after))
         for _, group in groupby(entries, _occasion):
             yield _decision(tx, engine, identity, list(group)[::-1])
 
@@ -44,7 +45,7 @@ async def of(engine: Engine, identity: Identity, cursor: str) -> scans.Found[Dec
 
 
 def _entries(tx: Tx, identity: Identity, before: int) -> Iterator[Entry]:
-    while found := finding_sql.decisions(tx, identity.caller, before):
+    while found := audit_sql.decisions(tx, identity.caller.tenant, identity.caller.name, before):
         yield from found
         before = found[-1].id
 

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sayso.audit.audit_sql import Entry
 from sayso.db.base import Tx, load, marks
 from sayso.kernel.lifecycle import State
-from sayso.kernel.model.principals import Principal
-from sayso.queries.oversight.oversight_sql import Position
+from sayso.queries.walks import Position
 
 _BYTES_PER_READ = 2_000_000  # which takes a few milliseconds to load
 _IDS = 500
@@ -98,6 +96,18 @@ def operations(tx: Tx, tenant: str, first: str, before: str) -> list[str]:
     return sorted(set(found), reverse=True)[:_IDS]
 
 
+def stopped(tx: Tx, tenant: str, state: State, since: float, before: Position) -> list[Position]:
+    """By when they came to this state, latest first."""
+    rows = tx.rows(
+        # The state is spelt out so that the partial index is used.
+        f"SELECT changed_at, id FROM operations WHERE state = '{state.value}' AND tenant = ?"
+        " AND changed_at >= ? AND (changed_at, id) < (?, ?)"
+        f" ORDER BY changed_at DESC, id DESC LIMIT {_ROWS}",
+        *(tenant, since, *before),
+    )
+    return [Position(*row) for row in rows]
+
+
 def of_runs(tx: Tx, run_ids: Sequence[str], after: str) -> list[str]:
     """Their operations, oldest first."""
     query = f"SELECT id FROM operations WHERE run_id = ? AND id > ? ORDER BY id LIMIT {_ROWS}"
@@ -163,17 +173,6 @@ def let_through(tx: Tx, grant_id: str, after: str) -> list[str]:
         " AND operation_id > ? ORDER BY operation_id"
     )
     return [row[0] for row in tx.rows(query, grant_id, after)]
-
-
-def decisions(tx: Tx, person: Principal, before: int) -> list[Entry]:
-    """Newest first. The test of the event is spelt as in the partial index."""
-    rows = tx.rows(
-        "SELECT id, recorded_at, tenant, operation_id, actor, event, detail FROM audit"
-        " WHERE event IN ('approved', 'refused', 'withdrawn') AND actor IS NOT NULL"
-        f" AND tenant = ? AND actor = ? AND id < ? ORDER BY id DESC LIMIT {_ROWS}",
-        *(person.tenant, person.name, before),
-    )
-    return [Entry._make((*plain, load(detail))) for *plain, detail in rows]
 
 
 def last_entry(tx: Tx, tenant: str, ids: range, since: float, until: float) -> int | None:

@@ -145,7 +145,7 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
         record=record_views.of(engine, op.tool, record) if record else None,
         writes=list(tool.writes) if tool and tool.writes is not None else None,
         run=shown(replies.Run, runs_sql.get(tx, op.run_id)) if op.run_id and is_staff else None,
-        origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
+        origins=views.origins(op) if is_staff else [],
         editors=op.editors,
         rejections=rejections.before(tx, engine, reader, op),
         open_seats=cast.missing(need, tx.now) if need else [],

@@ -15,7 +15,6 @@ from sayso.presentation.spans import Span, value, words
 from sayso.queries import names, views
 from sayso.queries.search import texts
 from sayso.queries.search.terms import Findable
-from sayso.wire import replies
 
 _LONGEST_REASON = 400
 
@@ -40,8 +39,7 @@ def of_operation(engine: Engine, identity: Identity, op: Operation) -> Row:
     phrases, why, message = views.sentence(engine, op), list[Span](), ""
     if seen.reason and seen.state is not State.PENDING:
         message = _shortened(seen.reason.message)
-        is_staff = visibility.oversees(engine, identity.caller, op)
-        origins = [views.shown(replies.Origin, each) for each in op.origins if is_staff]
+        origins = views.origins(op) if visibility.oversees(engine, identity.caller, op) else []
         currencies = vocabulary.currencies(seen, phrases)
         why = vocabulary.reason(message, origins, seen.reason.code, currencies)
     is_in_a_plan = op.step and not op.step.was_gathered

@@ -13,7 +13,7 @@ from sayso.kernel.model.principals import Identity
 from sayso.kernel.planning import endings
 from sayso.node.runtime import Engine
 from sayso.presentation import history
-from sayso.queries import finding_sql, names, scans, views, walks
+from sayso.queries import finding_sql, names, stopped, views, walks
 from sayso.queries.search import matching, terms, texts
 from sayso.queries.search.terms import Query
 from sayso.wire import replies
@@ -29,10 +29,16 @@ class Search(NamedTuple):
     words: str = ""  # as in the search of every page
     who: str = ""
     kind: str = ""  # an entry's event, or a refusal's code
-    period: scans.Period = scans.Period()
+    period: walks.Period = walks.Period()
 
     def names(self, people: Sequence[object]) -> bool:
         return not self.who or self.who.lower() in people
+
+
+class Refused(NamedTuple):
+    op: replies.Operation
+    sentence: list[replies.Phrase]
+    origins: list[replies.Origin]  # which its reason may quote
 
 
 async def _query(engine: Engine, identity: Identity, area: areas.Area, search: Search) -> Query:
@@ -51,10 +57,10 @@ async def refused(
     size: int,
     *,
     each_plan_once: bool = False,
-) -> scans.Found[replies.Operation]:
+) -> walks.Found[Refused]:
     query = await _query(engine, identity, "refused", search)
 
-    def pick(tx: Tx, who: Identity, op: Operation) -> replies.Operation | None:
+    def pick(tx: Tx, who: Identity, op: Operation) -> Refused | None:
         assert op.reason
         is_a_search = search.words or search.kind
         if each_plan_once and endings.went_with_its_plan(op.reason) and not is_a_search:
@@ -65,9 +71,10 @@ async def refused(
             approvals = finding_sql.approvals_in_words(tx, [op.id])[op.id]
             if not query.finds(texts.of_operation(engine, who.caller, op, approvals)):
                 return None
-        return views.operation(visibility.as_staff_see(op))
+        seen = views.operation(visibility.as_staff_see(op))
+        return Refused(seen, views.sentence(engine, op), views.origins(op))
 
-    return await scans.stopped(
+    return await stopped.walk(
         *(engine, identity, "refused", State.REFUSED, search.period, pick, cursor, size),
         each_plan_once=each_plan_once,
     )
@@ -75,7 +82,7 @@ async def refused(
 
 async def audit_log(
     engine: Engine, identity: Identity, search: Search, cursor: str, size: int
-) -> scans.Found[Entry]:
+) -> walks.Found[Entry]:
     """An entry is found by its own words, and by those of the request that it is about."""
     query = await _query(engine, identity, "audit", search)
     days = query.period or search.period
@@ -84,7 +91,7 @@ async def audit_log(
 
     def steps(tx: Tx, after: str) -> Iterator[walks.Step[Entry]]:
         who = areas.enter(tx, engine, identity, "audit")
-        tenant, before = who.caller.tenant, min(scans.entry_id(after), audit_sql.latest_id(tx) + 1)
+        tenant, before = who.caller.tenant, min(walks.entry_id(after), audit_sql.latest_id(tx) + 1)
         if pasted:
             its = reversed(audit_sql.of_operation(tx, pasted))
             wanted = [it for it in its if it.tenant == tenant and it.id < before]

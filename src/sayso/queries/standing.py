@@ -16,8 +16,7 @@ from sayso.node.runtime import Engine
 from sayso.plans import totals
 from sayso.presentation import vocabulary
 from sayso.presentation.spans import Line, Span, line, value, words
-from sayso.queries import finding_sql, rows, scans, walks
-from sayso.queries.oversight.oversight_sql import Position
+from sayso.queries import finding_sql, rows, walks
 from sayso.queries.search import texts
 from sayso.queries.search.terms import Findable, Query
 from sayso.runs import backing, granting, opening, runs_sql
@@ -154,7 +153,7 @@ def steps(
     engine: Engine, identity: Identity, query: Query, live: bool | None, tx: Tx, cursor: str
 ) -> Iterator[walks.Step[Standing]]:
     """Those that end last come first. `live` chooses the live ones or the ended ones."""
-    before = scans.position_at(cursor) if cursor else Position(FOREVER, "")
+    before = walks.Position.at(cursor)
     while found := finding_sql.grants(tx, tx.now if live else 0, before):
         for before, tenant in found:
             it, cost = None, 1
@@ -165,12 +164,12 @@ def steps(
                     it = described(tx, engine, grant, run)
                     is_wanted = live in (None, it.ending is None)
                     it = it if is_wanted and query.finds(_findable(it, grant)) else None
-            yield walks.Step(scans.cursor_at(before), it, cost)
+            yield walks.Step(before.cursor, it, cost)
 
 
 async def listing(
     engine: Engine, identity: Identity, live: bool, cursor: str
-) -> scans.Found[Standing]:
+) -> walks.Found[Standing]:
     return await walks.walk(
         engine, partial(steps, engine, identity, Query(), live), cursor, PAGE_SIZE
     )
@@ -189,7 +188,7 @@ async def in_run(engine: Engine, identity: Identity, run_id: str) -> list[Standi
 
 async def one(
     engine: Engine, identity: Identity, grant_id: str
-) -> tuple[Standing, scans.Found[Use]]:
+) -> tuple[Standing, walks.Found[Use]]:
     def read(tx: Tx) -> Standing:
         grant = runs_sql.grant(tx, grant_id)
         run = runs_sql.get(tx, grant.run_id) if grant else None

@@ -11,7 +11,7 @@ from sayso.kernel.model.principals import Identity
 from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, reading
-from sayso.queries import finding_sql, rows, scans, standing, walks
+from sayso.queries import finding_sql, rows, standing, walks
 from sayso.runs import opening, runs_sql
 from sayso.writes.sql import operations_sql
 
@@ -33,7 +33,7 @@ class Event:
 class TaskPage:
     run: Run
     is_open: bool
-    events: scans.Found[Event]
+    events: walks.Found[Event]
 
 
 async def of(engine: Engine, identity: Identity, run_id: str, cursor: str) -> TaskPage:
@@ -60,7 +60,7 @@ async def of(engine: Engine, identity: Identity, run_id: str, cursor: str) -> Ta
     found = await walks.walk(engine, steps, cursor, PAGE_SIZE)
     events = [event for each in found.items for event in each] + await engine.store.read(around)
     events.sort(key=lambda event: event.time)
-    return TaskPage(runs[0], runs[0].is_open(now), scans.Found(events, found.next))
+    return TaskPage(runs[0], runs[0].is_open(now), walks.Found(events, found.next))
 
 
 def _requested(tx: Tx, engine: Engine, identity: Identity, op_id: str) -> walks.Step[list[Event]]:

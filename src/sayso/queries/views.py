@@ -125,6 +125,11 @@ def sentence(engine: Engine, op: Operation) -> list[replies.Phrase]:
     return phrases
 
 
+def origins(op: Operation) -> list[replies.Origin]:
+    """They are for staff alone."""
+    return [shown(replies.Origin, each) for each in op.origins]
+
+
 def tool(tx: Tx, engine: Engine, it: Declaration) -> replies.Tool:
     acceptance = builds_sql.acceptance(tx, it.name, it.build, engine.release)
     return replies.Tool(

@@ -1,14 +1,17 @@
 """Walk a long history for a page of results: in short reads, and for a bounded amount of work."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Generic
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple
 
 from sayso.db.base import T, Tx, dump
-from sayso.kernel.model.operations import Operation
+from sayso.kernel.model.operations import FOREVER, Operation
 from sayso.node.runtime import Engine
-from sayso.queries.scans import Found, bad_cursor
+from sayso.values.errors import InvalidInput
 
 # Work is counted in units. One is a glance at a row, or at this much text.
 BYTES_PER_UNIT = 1_000
@@ -19,11 +22,59 @@ _UNITS_PER_READ = 1_000  # so that no other request waits long behind one
 _CURSOR = re.compile(r"[\w.~]{0,80}", re.ASCII)
 
 
+class Period(NamedTuple):
+    since: float = 0.0
+    until: float = FOREVER
+
+
+class Position(NamedTuple):
+    """Where something stands in a list that is ordered by a time."""
+
+    time: float
+    id: str
+
+    @property
+    def cursor(self) -> str:
+        return f"{self.time!r}~{self.id}"
+
+    @classmethod
+    def at(cls, cursor: str, otherwise: float = FOREVER) -> "Position":
+        """`otherwise` is the time from which the first page starts."""
+        if not cursor:
+            return cls(otherwise, "")
+        time, _, name = cursor.partition("~")
+        with suppress(ValueError):
+            if math.isfinite(float(time)) and name.isidentifier():
+                return cls(float(time), name)
+        raise bad_cursor()
+
+
+@dataclass(frozen=True)
+class Found(Generic[T]):
+    """A page can be short, even empty, and still have a next one."""
+
+    items: list[T]
+    next: str | None
+    more_steps: Counter[str] = field(default_factory=Counter)  # left out after the first, by plan
+    is_cut_short: bool = False  # it stopped for the work that it had done, with room on the page
+
+
 @dataclass(frozen=True, slots=True)
 class Step(Generic[T]):
     cursor: str  # from which a walk goes on with the step after this one
     item: T | None
     cost: int = 1
+
+
+def bad_cursor() -> InvalidInput:
+    return InvalidInput("This link is damaged. Start again from the first page.")
+
+
+def entry_id(cursor: str) -> int:
+    """Of the audit log. Without a cursor, one that is later than every entry."""
+    if cursor and not (cursor.isdigit() and len(cursor) < 19):
+        raise bad_cursor()
+    return int(cursor) if cursor else 10**18
 
 
 def cost_of(op: Operation) -> int:

@@ -1,7 +1,7 @@
 import pytest
 
 import sayso
-from sayso.queries import scans
+from sayso.queries import stopped
 from sayso.server.oversight import attention
 from tests.support.oversight import (
     HOSTILE,
@@ -65,8 +65,7 @@ def test_each_person_gets_the_stopped_work_that_they_may_see_most_urgent_first(s
 
 @pytest.mark.both_databases
 def test_paging_gets_past_work_that_is_out_of_sight(shop, monkeypatch):
-    monkeypatch.setattr(scans, "_BATCH", 2)
-    monkeypatch.setattr(scans, "_MOST_OPERATIONS", 4)
+    monkeypatch.setattr(stopped, "_MOST_OPERATIONS", 4)
     monkeypatch.setattr(attention, "_ALONE", 2)
     taken = [shop.refund("200.00", order) for order in ("5001", "5002", "5003")]
     for op in taken:

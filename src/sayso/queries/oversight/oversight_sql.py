@@ -4,15 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sayso.db.base import Tx, load, marks
-from sayso.kernel.lifecycle import State
 from sayso.kernel.model.review import Requirement
-
-
-class Position(NamedTuple):
-    """Where an operation stands in a list that is ordered by a time."""
-
-    time: float
-    id: str
+from sayso.queries.walks import Position
 
 
 class Reviewed(NamedTuple):
@@ -37,20 +30,6 @@ def agents(tx: Tx, tenant: str, owner: str | None, most: int) -> list[str]:
     test, value = ("owner = ?", owner) if owner else ("kind <> ?", "person")
     query = f"SELECT name FROM principals WHERE tenant = ? AND {test} LIMIT ?"
     return sorted(row[0] for row in tx.rows(query, tenant, value, most))
-
-
-def stopped(
-    tx: Tx, tenant: str, state: State, since: float, before: Position, size: int
-) -> list[Position]:
-    """By when they came to this state, latest first."""
-    rows = tx.rows(
-        # The state is spelt out so that the partial index is used.
-        f"SELECT changed_at, id FROM operations WHERE state = '{state.value}' AND tenant = ?"
-        " AND changed_at >= ? AND (changed_at, id) < (?, ?)"
-        " ORDER BY changed_at DESC, id DESC LIMIT ?",
-        *(tenant, since, *before, size),
-    )
-    return [Position(*row) for row in rows]
 
 
 def reviewed(tx: Tx, tenant: str, since: float, before: Position, size: int) -> list[Reviewed]:

@@ -13,8 +13,9 @@ from sayso.kernel.model.principals import Identity
 from sayso.kernel.planning.plans import PART_OF_A_PLAN
 from sayso.node.runtime import Engine
 from sayso.queries.oversight import oversight_sql, review_figures
-from sayso.queries.oversight.oversight_sql import Position, Reviewed
+from sayso.queries.oversight.oversight_sql import Reviewed
 from sayso.queries.oversight.review_figures import Cause, Decision, Interruption, Verdict
+from sayso.queries.walks import Position
 
 _BATCH = 250
 _MOST_OPERATIONS = 20_000

@@ -119,7 +119,7 @@ async def with_steps(
             build=op.content.build if op.content else None,
             total=None if total is None else f"{total:f}",
             flags=found.flags.of_steps.get(op.id, []),
-            origins=[shown(replies.Origin, each) for each in op.origins if is_staff],
+            origins=views.origins(op) if is_staff else [],
             record=record_views.of(engine, op.tool, change.before) if change.before else None,
             preview=change.preview,
             follows=change.follows,

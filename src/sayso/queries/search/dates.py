@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
-from sayso.queries.scans import Period
+from sayso.queries.walks import Period
 from sayso.values.errors import InvalidInput
 
 MOST_WORDS = 7  # as in "Friday, April 3, 2026, 2:05 PM UTC"

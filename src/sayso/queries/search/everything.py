@@ -12,8 +12,7 @@ from sayso.kernel.model.principals import Identity
 from sayso.kernel.model.runs import Run
 from sayso.node.runtime import Engine
 from sayso.plans import reading
-from sayso.queries import finding_sql, names, rows, scans, standing, walks
-from sayso.queries.oversight.oversight_sql import Position
+from sayso.queries import finding_sql, names, rows, standing, walks
 from sayso.queries.search import matching, terms, texts
 from sayso.queries.search.terms import Query
 from sayso.runs import opening, runs_sql
@@ -29,7 +28,7 @@ _AFTER_EVERY_ID = "g"  # they are hexadecimal
 @dataclass(frozen=True)
 class Results:
     pasted: str | None  # an id that was the whole search, if they may see what it names
-    found: dict[str, scans.Found[Any]]  # by kind
+    found: dict[str, walks.Found[Any]]  # by kind
 
 
 async def search(engine: Engine, identity: Identity, text: str, kind: str, cursor: str) -> Results:
@@ -50,7 +49,7 @@ async def search(engine: Engine, identity: Identity, text: str, kind: str, curso
         "grants": partial(standing.steps, *asked, None),
     }
     if (kind or cursor) and kind not in kinds:
-        raise scans.bad_cursor()
+        raise walks.bad_cursor()
     found = {}
     for name in [kind] if kind else kinds:
         is_main = name in (kind, "requests")
@@ -95,12 +94,11 @@ def _plans(
 def _tasks(
     engine: Engine, identity: Identity, query: Query, tx: Tx, cursor: str
 ) -> Iterator[walks.Step[Run]]:
-    newest = Position(query.period.until if query.period else FOREVER, "")
-    before = scans.position_at(cursor) if cursor else newest
+    before = walks.Position.at(cursor, query.period.until if query.period else FOREVER)
     while found := finding_sql.tasks(tx, identity.caller.tenant, before):
         for before in found:
             run = runs_sql.get(tx, before.id)
             findable = texts.of_run(run)
             is_found = opening.may_see(engine, identity, run) and query.finds(findable)
             cost = 2 + len(findable.text) // walks.BYTES_PER_UNIT
-            yield walks.Step(scans.cursor_at(before), run if is_found else None, cost)
+            yield walks.Step(before.cursor, run if is_found else None, cost)

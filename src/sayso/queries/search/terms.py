@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sayso.presentation import vocabulary
 from sayso.queries import names
-from sayso.queries.scans import Period
 from sayso.queries.search import dates
+from sayso.queries.walks import Period
 from sayso.values import currencies
 from sayso.values.errors import InvalidInput
 from sayso.values.text import typed

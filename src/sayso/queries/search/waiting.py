@@ -8,8 +8,7 @@ from sayso.db.base import Tx
 from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine
 from sayso.presentation import vocabulary
-from sayso.queries import finding_sql, scans, walks
-from sayso.queries.oversight import oversight_sql
+from sayso.queries import finding_sql, walks
 from sayso.queries.review import plan_cards
 from sayso.queries.search import matching, terms, texts
 from sayso.queries.search.terms import Query
@@ -22,12 +21,12 @@ Scan = Callable[[Tx, Position], Iterator[Position]]
 
 async def matches(
     engine: Engine, identity: Identity, text: str, scan: Scan, start: Position, size: int
-) -> scans.Found[Position]:
+) -> walks.Found[Position]:
     """`scan` gives what may wait for this person, from a position on."""
     query = terms.read(text, await engine.store.read_briefly(lambda tx: tx.now))
 
     def steps(tx: Tx, cursor: str) -> Iterator[walks.Step[Position]]:
-        last = Position(*scans.position_at(cursor)) if cursor else None
+        last = Position(*walks.Position.at(cursor)) if cursor else None
         positions = (each for each in scan(tx, last or start) if each != last)
         cards = plan_cards.Cards(tx, engine, identity)
         while some := {it.operation_id: it for it in islice(positions, _AT_A_TIME)}:
@@ -37,7 +36,7 @@ async def matches(
                 if not is_found:
                     is_found, more = _with_its_group(cards, each.stored, query)
                     cost += more
-                place = scans.cursor_at(oversight_sql.Position(*position))
+                place = walks.Position(*position).cursor
                 yield walks.Step(place, position if is_found else None, cost)
 
     return await walks.walk(engine, steps, "", size)

@@ -14,13 +14,12 @@ from sayso.audit.audit_sql import Entry
 from sayso.kernel.model.operations import FOREVER
 from sayso.presentation import entries
 from sayso.queries import searching
-from sayso.queries.scans import Found, Period
-from sayso.queries.searching import Search
+from sayso.queries.searching import Refused, Search
+from sayso.queries.walks import Found, Period
 from sayso.server.oversight import spreadsheet
 from sayso.server.oversight.forms import given
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
-from sayso.wire.replies import Operation
 
 T = TypeVar("T")
 
@@ -107,21 +106,21 @@ AUDIT = Searchable[Entry](
     },
 )
 
-REFUSED = Searchable[Operation](
+REFUSED = Searchable[Refused](
     "refused",
     searching.refused,
     {
-        "operation": lambda it: it.id,
-        "refused_at": lambda it: it.changed_at.isoformat(),
-        "tenant": lambda it: it.tenant,
-        "caller": lambda it: spreadsheet.Name(it.caller),
-        "initiator": lambda it: spreadsheet.Name(it.initiator),
-        "run": lambda it: it.run,
-        "tool": lambda it: it.tool,
-        "target": lambda it: it.target,
-        "code": lambda it: it.reason and it.reason.code,
-        "message": lambda it: it.reason and it.reason.message,
-        "arguments": lambda it: _json(it.arguments),
+        "operation": lambda it: it.op.id,
+        "refused_at": lambda it: it.op.changed_at.isoformat(),
+        "tenant": lambda it: it.op.tenant,
+        "caller": lambda it: spreadsheet.Name(it.op.caller),
+        "initiator": lambda it: spreadsheet.Name(it.op.initiator),
+        "run": lambda it: it.op.run,
+        "tool": lambda it: it.op.tool,
+        "target": lambda it: it.op.target,
+        "code": lambda it: it.op.reason and it.op.reason.code,
+        "message": lambda it: it.op.reason and it.op.reason.message,
+        "arguments": lambda it: _json(it.op.arguments),
     },
     partial(searching.refused, each_plan_once=True),
 )
