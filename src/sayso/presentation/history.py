@@ -3,11 +3,9 @@
 Each event says what kind it is, because an approval is no permission, and neither is evidence.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sayso.presentation.spans import Line, Span, line, pairs, value, words
 from sayso.presentation.vocabulary import approver, credential, when
@@ -15,9 +13,7 @@ from sayso.values.money import Money
 from sayso.values.reasons import ADVICE
 from sayso.values.text import faults
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import Approval, Attempt, AuditEntry, Observation, Review
+from sayso.wire.replies import Approval, Attempt, AuditEntry, Observation, Review
 
 Kind = Literal["Proposal", "Approval", "Permission check", "Source evidence", "Outcome"]
 

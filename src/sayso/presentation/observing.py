@@ -1,13 +1,7 @@
 """Observed calls in words, for their page and their command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from sayso.presentation.vocabulary import when
-
-if TYPE_CHECKING:
-    from sayso.wire.observing import Observed, ObservedCause
+from sayso.wire.observing import Observed, ObservedCause
 
 ANSWERS = {
     "run": "Run alone",

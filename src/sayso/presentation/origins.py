@@ -4,17 +4,12 @@ The stored explanation is also for agents, so it names tools and fields as the c
 quotes an amount as a bare number.
 """
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from sayso.presentation.spans import Span, value, words
 from sayso.values import provenance
 from sayso.values.text.sentences import action, label
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import Origin
+from sayso.wire.replies import Origin
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _ID = re.compile(r"[A-Z]+-[0-9]+")

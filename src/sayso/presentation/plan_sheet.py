@@ -1,13 +1,10 @@
 """The model of a plan's review: all that a person is shown before deciding, and afterwards."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.planning import endings
@@ -16,9 +13,7 @@ from sayso.presentation.sheet import Argument, Field, Sheet
 from sayso.presentation.spans import Line, Span, line, value, words
 from sayso.values.money import Money
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import Flag, Operation, Plan, PlanReview, Review, StepReview, Tool
+from sayso.wire.replies import Flag, Operation, Plan, PlanReview, Review, StepReview, Tool
 
 _MOST_CAUSES = 8
 _ON_FAILURE = {
@@ -68,6 +63,11 @@ class StepSheet(Sheet):
         """That a record could not be checked is said once, for the whole plan."""
         check = self.step.record_now
         return super().news if check and check.status != "unchecked" else None
+
+    @property
+    def why(self) -> list[Span]:
+        """Its reason quotes origins as they are stored, and its review has only shortened ones."""
+        return Sheet(self.review.model_copy(update={"origins": self.step.origins})).why
 
     @property
     def flags(self) -> list[Flag]:
@@ -230,7 +230,9 @@ class PlanSheet:
             cause = _POSITION.sub("", why.message).partition(". ")[0]
             return [words(f"{cause}.")] if why.code in again else []
         subject = found[0] if (found := _POSITION.match(why.message)) else ""
-        return [words(subject), *vocabulary.reason(why.message.removeprefix(subject), (), why.code)]
+        origins = (each for step in self.review.steps for each in step.origins)
+        said = vocabulary.reason(why.message.removeprefix(subject), origins, why.code)
+        return [words(subject), *said]
 
     @property
     def next_step(self) -> str | None:
@@ -324,8 +326,6 @@ def account_of(plan: Plan) -> str:
 
 
 def _as_review(op: Operation, step: StepReview, tool: Tool | None) -> Review:
-    from sayso.wire.replies import Review  # not at the top, for the sake of `sayso --help`
-
     shared = {name: each for name, each in step if name in Review.model_fields}
     # The id of the read that a value came from is on the step's own page.
     shared["origins"] = [

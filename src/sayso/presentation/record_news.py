@@ -1,17 +1,13 @@
 """What has happened to a record since a change to it was asked for, in a reviewer's words."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sayso.kernel.model.proposals import readable
 from sayso.kernel.planning import endings
 from sayso.presentation.spans import Span, value, words
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import Operation, RecordCheck
+from sayso.wire.replies import Operation, RecordCheck
 
 _CHECKED_AGAIN = "It checks again before anything is sent, and a changed record stops it."
 

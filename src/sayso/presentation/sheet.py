@@ -1,11 +1,9 @@
 """The model of a review: all that a person is shown about one operation before deciding."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sayso.kernel.lifecycle import State
 from sayso.kernel.model.proposals import readable
@@ -28,9 +26,7 @@ from sayso.values.money import Money
 from sayso.values.reasons import CALLER
 from sayso.values.text import faults
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import Operation, Origin, Review, Run, Stage
+from sayso.wire.replies import Operation, Origin, Review, Run, Stage
 
 _LONG = 1_000  # characters: more than fits a phone's screen
 _MANY_LINES = 15

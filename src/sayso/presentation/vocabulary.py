@@ -1,12 +1,10 @@
 """The gate's terms in a reviewer's words."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sayso.kernel.checks import concerns
 from sayso.kernel.lifecycle import State
@@ -17,9 +15,7 @@ from sayso.presentation.origins import explained
 from sayso.presentation.spans import Span, value, words
 from sayso.values import amounts, moments
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:  # pydantic is slow to load, and `sayso --help` needs none of it
-    from sayso.wire.replies import Operation, Origin, Phrase, Plan, UndoCall
+from sayso.wire.replies import Operation, Origin, Phrase, Plan, UndoCall
 
 STATES = {
     State.PENDING: "Waiting for approval",

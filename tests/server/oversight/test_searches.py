@@ -133,3 +133,20 @@ def test_a_rejection_is_shown_and_found_as_one_in_the_audit_log(shop):
     for kind in ("Rejected", "Refused"):
         page = visit(shop, "investigator").page("/audit", kind=kind)
         assert "Rejected by reviewer" in words(page)
+
+
+def test_a_refusal_names_in_words_the_action_that_a_value_came_from(shop):
+    rule = "unless { context.args.destination == resource.account }"
+    asks = 'when { context.origin has destination && context.origin.destination != "request" }'
+    shop.rewrite("access.cedar", rule, f"{asks} {rule}")
+    shop.restart()
+    shop.tokens["in-run"] = shop["clerk"].open_run("agent", request="Refund order 5001.").token
+    shop["in-run"].call("lookup_order", {"order_id": "5002"})
+    arguments = {"order_id": "5001", "amount": "5.00", "destination": "ACCT-5002"}
+    op = shop["in-run"].call("issue_refund", arguments)
+    plan = shop["in-run"].propose_plan("Refund", [{"tool": op.tool, "arguments": arguments}])
+    investigator = visit(shop, "investigator")
+    for path in (f"/operations/{op.id}", "/refused", f"/plans/{plan.id}"):
+        page = words(investigator.page(path))
+        assert "the account of “Lookup order”" in page, path
+        assert "lookup_order" not in page, path
