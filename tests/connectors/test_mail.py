@@ -341,7 +341,7 @@ def test_each_way_that_smtp_can_end_is_told_apart(start, monkeypatch, stage, spo
     assert (done.state, desk.outcomes(done)) == (states.get(outcome, "failed"), [outcome])
 
 
-def imap_server(search, fetch=b""):
+def imap_server(search, fetch=b"", login=b"TAG OK Done\r\n"):
     def converse(reader, write):
         write(b"* OK Ready\r\n")
         for line in reader:
@@ -351,6 +351,10 @@ def imap_server(search, fetch=b""):
                 reply = b"* CAPABILITY IMAP4rev1\r\n" + reply
             elif words[0] == b"UID":
                 reply = search if words[1] == b"SEARCH" else fetch
+            elif words[0] == b"AUTHENTICATE":
+                reply = login
+            if reply is None:
+                return
             reply(write) if callable(reply) else write(reply.replace(b"TAG", tag))
 
     return scripted(converse)
@@ -397,6 +401,37 @@ def test_a_bad_imap_reply_is_not_absence(start, replies, verdict):
 def test_a_record_that_cannot_be_read_leaves_it_unknown(start, filing, sent, settings, cause):
     done = start(filing.smtp, replace(sent, **settings)).send()
     assert (done.state, cause in done.summary) == ("unknown", True)
+
+
+@pytest.mark.parametrize(
+    ("login", "cause"),
+    [
+        (b"TAG NO [AUTHENTICATIONFAILED] Wrong\r\n", "the IMAP login failed"),
+        (None, "the IMAP server hung up"),
+        (b"* BYE Shutting down\r\nTAG NO Bye\r\n", "the IMAP server hung up"),
+        (b"TAG NO [UNAVAILABLE] No directory\r\n", "cannot check a login just now"),
+        (b"TAG OK Done\r\n", "the IMAP server hung up"),  # at the search
+    ],
+)
+def test_only_a_login_that_imap_refuses_is_called_a_failed_one(login, cause):
+    with imap_server(None, login=login) as port:
+        record = mail.Imap("127.0.0.1", port=port, security="plain", **LOGIN)
+        with pytest.raises((sayso.Declined, sayso.NotSent), match=cause):
+            mail.servers.search(record, "<op@example.com>", 60)
+
+
+@pytest.mark.parametrize("by_token", [False, True])
+def test_an_smtp_server_that_cannot_check_a_login_has_not_refused_it(issuer, by_token):
+    def converse(reader, write):
+        write(b"220 Ready\r\n")
+        for line in reader:
+            offer = b"250-Hello\r\n250 AUTH PLAIN XOAUTH2\r\n"
+            write(offer if line.lower().startswith(b"ehlo") else b"454 Try later\r\n")
+
+    with scripted(converse) as port, pytest.raises(sayso.NotSent, match="cannot check a login"):
+        smtp = plain(port, **(issuer.login if by_token else LOGIN))
+        mail.servers.submit(smtp, "a@example.com", "b@example.com", b"Hello\r\n", 60)
+    assert len(issuer.issued) == by_token
 
 
 def declare(sender="a@example.com", smtp=None, sent=None, **options):

@@ -243,6 +243,8 @@ def _smtp_takes(client: smtplib.SMTP, login: str) -> bool:
         code, _ = client.docmd(base64.b64encode(login.encode()).decode())
     if code == 334:  # Gmail first says why it will refuse, and waits for an empty line
         code, _ = client.docmd("")
+    if 400 <= code < 500:  # the token may well be good
+        raise smtplib.SMTPAuthenticationError(code, b"")
     return code == 235
 
 
@@ -257,6 +259,8 @@ def _expect(what: str, reply: tuple[int, bytes], *good: int) -> None:
 
 def _trouble(error: Exception) -> str:
     """In our own words: the server's may repeat the login."""
+    if isinstance(error, smtplib.SMTPAuthenticationError) and 400 <= error.smtp_code < 500:
+        return "the mail server cannot check a login just now"
     causes: dict[Any, str] = {
         ssl.SSLCertVerificationError: "the mail server's certificate is not trusted for its name",
         ssl.SSLError: "TLS could not be set up; check the port and the security setting",
@@ -281,37 +285,54 @@ class _ImapClient(imaplib.IMAP4):
 
 def search(server: Imap, message_id: str, seconds: float) -> dict[str, bytes]:
     """The messages whose Message-ID contains this one, by UID. It changes nothing there."""
-    line: Any
     with closing(_Line(server, seconds, _MOST_IMAP_BYTES)) as line:
-        client = _ImapClient(line)
-        if server.security == "starttls":
-            client.starttls(line)
-        if not (
-            line.log_in_with_a_token(partial(_imap_takes, client, "XOAUTH2"))
-            if server.oauth
-            else _imap_takes(client, "PLAIN", f"\0{server.user}\0{server.password}")
-        ):
-            raise Declined("the IMAP login failed")
-        if client.select(_folder_name(server.folder), readonly=True)[0] != "OK":
-            raise Declined(f"the IMAP folder {server.folder} cannot be opened")
-        status, lists = client.uid("SEARCH", "HEADER", "Message-ID", f'"{message_id}"')
-        # Without a SEARCH line there is no answer; an empty one says that nothing matched.
-        if status != "OK" or None in lists:
-            raise UnexpectedReply
-        uids = list(dict.fromkeys(b" ".join(lists).split()))
-        if len(uids) > _MOST_COPIES or not all(uid.isdigit() for uid in uids):
-            raise UnexpectedReply
-        found = {uid.decode(): _fetch(client, uid.decode()) for uid in uids}
+        try:
+            client = _open_folder(line, server)
+            found = {uid: _fetch(client, uid) for uid in _uids(client, message_id)}
+        except imaplib.IMAP4.abort:
+            raise NotSent("the IMAP server hung up or answered oddly") from None
         with suppress(OSError):
             line.sendall(b"end LOGOUT\r\n")
     return found
 
 
+def _open_folder(line: Any, server: Imap) -> imaplib.IMAP4:
+    client = _ImapClient(line)
+    if server.security == "starttls":
+        client.starttls(line)
+    if not (
+        line.log_in_with_a_token(partial(_imap_takes, client, "XOAUTH2"))
+        if server.oauth
+        else _imap_takes(client, "PLAIN", f"\0{server.user}\0{server.password}")
+    ):
+        raise Declined("the IMAP login failed")
+    if client.select(_folder_name(server.folder), readonly=True)[0] != "OK":
+        raise Declined(f"the IMAP folder {server.folder} cannot be opened")
+    return client
+
+
 def _imap_takes(client: imaplib.IMAP4, mechanism: str, login: str) -> bool:
     answers = iter([login.encode()])  # a second challenge is a refusal, and gets an empty line
-    with suppress(client.error):
-        return client.authenticate(mechanism, lambda _: next(answers, b""))[0] == "OK"
-    return False
+    try:
+        client.authenticate(mechanism, lambda _: next(answers, b""))
+    except client.abort:  # a kind of `error` that says nothing about the login
+        raise
+    except client.error as error:
+        if str(error).upper().startswith("[UNAVAILABLE]"):  # RFC 5530
+            raise NotSent("the IMAP server cannot check a login just now") from None
+        return False
+    return True
+
+
+def _uids(client: imaplib.IMAP4, message_id: str) -> list[str]:
+    status, lists = client.uid("SEARCH", "HEADER", "Message-ID", f'"{message_id}"')
+    # Without a SEARCH line there is no answer; an empty one says that nothing matched.
+    if status != "OK" or None in lists:
+        raise UnexpectedReply
+    uids = list(dict.fromkeys(b" ".join(lists).split()))
+    if len(uids) > _MOST_COPIES or not all(uid.isdigit() for uid in uids):
+        raise UnexpectedReply
+    return [uid.decode() for uid in uids]
 
 
 def _fetch(client: imaplib.IMAP4, uid: str) -> bytes:
