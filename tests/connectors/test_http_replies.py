@@ -213,6 +213,22 @@ def test_a_reply_that_repeats_a_credential_hides_it(bank, start, monkeypatch, he
     assert pay(agent).result == {"echo": "[hidden]" if is_secret else value}
 
 
+@pytest.mark.parametrize(
+    ("body", "media_type"),
+    [
+        pytest.param(rb'{"E": "0123456789\u002Babc\u003d"}', "application/json", id="as .NET"),
+        pytest.param('{"E": "0123456789+abc="}'.encode("utf-16"), "application/json", id="UTF-16"),
+        pytest.param(b"BEGIN:A\r\nE:01234\r\n 56789+abc=\r\nEND:A", "text/calendar", id="folded"),
+    ],
+)
+def test_a_credential_is_hidden_however_it_is_written(bank, start, monkeypatch, body, media_type):
+    monkeypatch.setenv("BANK_OTHER", key := "0123456789+abc=")
+    bank.routes["*"] = reply(200, body, Content_Type=media_type, Location=f"/1?key={key}")
+    more = 'headers.X-Api-Key = { env = "BANK_OTHER" }\nmessage ='
+    agent = start(BLIND.replace("message =", more) + 'result = { e = "E", at = "header:Location" }')
+    assert pay(agent).result == {"e": "[hidden]", "at": "/1?key=[hidden]"}
+
+
 def test_a_services_header_replaces_the_usual_one_in_any_case(bank, start):
     bank.routes["*"] = reply(204)
     pay(start(BLIND.replace("message =", 'headers.accept = "application/hal+json"\nmessage =')))

@@ -5,6 +5,8 @@ import json
 import os
 import re
 from collections import deque
+from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote, unquote
 
 from sayso.connectors.declarative.settings import Path, Text
@@ -49,7 +51,7 @@ class Secrets:
         self._lasting: set[str] = set()
         self._credentials: set[str] = set()
         self._tokens: deque[set[str]] = deque(maxlen=_MOST_TOKENS)
-        self._unmistakable: list[bytes] = []
+        self._unmistakable: list[str] = []
 
     def add(self, secret: str, *, is_credential: bool = False) -> None:
         spellings = {secret, *_spellings(secret)} - {""}
@@ -66,19 +68,33 @@ class Secrets:
         self.spellings = sorted(self._lasting.union(*self._tokens), key=len, reverse=True)
         long = self._credentials.union(*self._tokens)
         self._unmistakable = [
-            os.fsencode(it) for it in self.spellings if it in long and len(it) >= _UNMISTAKABLE
+            it for it in self.spellings if it in long and len(it) >= _UNMISTAKABLE
         ]
 
-    def hide_credentials(self, body: bytes) -> bytes:
-        """In a whole reply. A short password could be a word of its data, which must not change."""
-        for spelling in self._unmistakable:
-            body = body.replace(spelling, HIDDEN.encode())
-        return body
+    def hide_credentials(self, value: Any) -> Any:
+        """In a reply's values, once they are parsed: its bytes can spell them in many ways.
+
+        A short password could be a word of its data, which must not change.
+        """
+        hide = self.hide_credentials
+        if not self._unmistakable:
+            return value
+        if isinstance(value, dict):
+            return {hide(key): hide(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [hide(each) for each in value]
+        if isinstance(value, str) and len(value) >= _UNMISTAKABLE:
+            return _without(self._unmistakable, value)
+        return HIDDEN if isinstance(value, int) and str(value) in self._unmistakable else value
 
     def hide(self, text: str) -> str:
-        for spelling in self.spellings:
-            text = text.replace(spelling, HIDDEN)
-        return text
+        return _without(self.spellings, text)
+
+
+def _without(spellings: Sequence[str], text: str) -> str:
+    for spelling in spellings:
+        text = text.replace(spelling, HIDDEN)
+    return text
 
 
 def _spellings(secret: str) -> set[str]:

@@ -128,8 +128,8 @@ class Endpoint:
         async with aclosing(await transport.handle_async_request(request)) as response:
             if self.oauth and token and response.status_code == 401:
                 self.oauth.forget(token)
-            body = self.secrets.hide_credentials(await _read(response, most_bytes))
-        return Response(body, url, response.status_code, response.headers)
+            body = await _read(response, most_bytes)
+        return Response(body, url, response.status_code, response.headers, self.secrets)
 
 
 async def _read(response: httpx2.Response, most_bytes: int) -> bytes:

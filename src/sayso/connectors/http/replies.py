@@ -5,6 +5,7 @@ from typing import Any
 
 import httpx2
 
+from sayso.connectors.declarative.credentials import Secrets
 from sayso.connectors.declarative.replies import MISSING, BadReply, MalformedReply, Reply
 from sayso.connectors.http import calendars
 from sayso.connectors.retry_after import seconds_asked
@@ -39,6 +40,7 @@ class Response(Reply):
     url: httpx2.URL
     status: int
     headers: httpx2.Headers
+    secrets: Secrets
 
     @property
     def media_type(self) -> str:
@@ -49,10 +51,11 @@ class Response(Reply):
         return seconds_asked(self.headers) if self.status in (429, 503) else None
 
     def _parse(self, text: str) -> Any:
-        is_calendar = self.media_type in calendars.MEDIA_TYPES
-        return calendars.parse(text) if is_calendar else super()._parse(text)
+        parse = calendars.parse if self.media_type in calendars.MEDIA_TYPES else super()._parse
+        return self.secrets.hide_credentials(parse(text))
 
     def find(self, selector: str, within: Any = MISSING) -> Any:
         if selector.startswith("header:"):
-            return self.headers.get(selector.removeprefix("header:"), MISSING)
+            value = self.headers.get(selector.removeprefix("header:"), MISSING)
+            return self.secrets.hide_credentials(value)
         return super().find(selector, within)
