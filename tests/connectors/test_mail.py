@@ -428,9 +428,9 @@ def test_an_smtp_server_that_cannot_check_a_login_has_not_refused_it(issuer, by_
             offer = b"250-Hello\r\n250 AUTH PLAIN XOAUTH2\r\n"
             write(offer if line.lower().startswith(b"ehlo") else b"454 Try later\r\n")
 
+    login = issuer.login if by_token else LOGIN
     with scripted(converse) as port, pytest.raises(sayso.NotSent, match="cannot check a login"):
-        smtp = plain(port, **(issuer.login if by_token else LOGIN))
-        mail.servers.submit(smtp, "a@example.com", "b@example.com", b"Hello\r\n", 60)
+        mail.servers.submit(plain(port, **login), "a@example.com", "b@example.com", b"Hi\r\n", 60)
     assert len(issuer.issued) == by_token
 
 

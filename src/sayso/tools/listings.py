@@ -1,9 +1,7 @@
 """A write's listing: all that its source has saved in a period, whoever made it."""
 
-import functools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, TypedDict
 
 from sayso.kernel.evidence import Effect
@@ -52,16 +50,15 @@ class Listing:
 
     @classmethod
     def of(
-        cls, read: Callable[..., Any], fields: Mapping[str, str], options: ListingOptions
+        cls, read: Function, source: Hashable, fields: Mapping[str, str], options: ListingOptions
     ) -> "Listing":
-        function = Function.of(read)
-        place = function.place
-        if function.context_name or not set(function.names) <= {"since", "until"}:
+        place = read.place
+        if read.context_name or not set(read.names) <= {"since", "until"}:
             raise ConfigError(f"{place}: a listing takes since and until, and nothing else.")
         options = completed(ListingOptions, options, place)
         return cls(
-            function=function,
-            source=getattr(read, "sayso_source", read),
+            function=read,
+            source=source,
             fields=dict(fields),
             staff=frozenset(str(name).casefold() for name in listed(options["staff"] or ())),
             every_seconds=length_seconds(place, "every", options["every"] or "1h"),
@@ -77,14 +74,3 @@ class Listing:
         saved |= {name: saved[own] for name, own in self.fields.items() if own in saved}
         own: dict[str, Any] = {name: saved.get(name) for name in OWN_FIELDS}
         return Effect(saved, **own)
-
-
-def reading(source: Hashable, read: Callable[..., Any]) -> Callable[..., Any]:
-    """For a connector: tools whose functions read the same source share one list."""
-
-    @functools.wraps(read)
-    def marked(**period: datetime) -> Any:
-        return read(**period)
-
-    vars(marked)["sayso_source"] = source
-    return marked

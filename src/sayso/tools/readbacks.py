@@ -47,10 +47,7 @@ class Readback:
     is_implied: bool = False  # all of it follows from settings that the build covers already
     fields: Mapping[str, str] | None = None  # the source's name for an argument
     in_build: Mapping[str, Any] | None = None  # what the build holds in place of some of the above
-    found_by: tuple[
-        str, ...
-    ] = ()  # the arguments that it looks up by, if its function does not say
-
+    found_by: tuple[str, ...] = ()  # the arguments that it looks up by, beside its function's
     only_given: bool = False  # it compares only the arguments and members that a call gives
     unseen: tuple[tuple[str, ...], ...] = ()  # the ways to those that the source does not show
     by_id: Function | None = None  # reads the one item whose id it is given as `ctx.item_id`

@@ -1,7 +1,7 @@
 """A write in its author's hands, to which they add a readback, a fence and the like."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
@@ -47,7 +47,9 @@ class Tool:
         self._add_readback(Function.of(read), **options)
         return read
 
-    def _add_readback(self, function: Function, **options: Unpack[ReadbackOptions]) -> Readback:
+    def _add_readback(
+        self, function: Function, shape: Shape | None = None, /, **options: Unpack[ReadbackOptions]
+    ) -> Readback:
         tool, place = self._declaration, self._declaration.function.place
         options = completed(ReadbackOptions, options, place)
         confirms = options["confirms"]
@@ -66,7 +68,8 @@ class Tool:
             permission=options["permission"],
             lag_seconds=length_seconds(place, "lag", options["lag"]),
             watch_seconds=length_seconds(place, "watch", options["watch"]),
-            reads_before=options["baseline"] or not knows_the_id,
+            shape=shape,
+            reads_before=bool(shape or options["baseline"] or not knows_the_id),
         )
         return tool.readback
 
@@ -94,8 +97,8 @@ class Tool:
         if not read:
             return partial(self.adds, fields=fields, **options)
         self._declaration.check_names("fields", list(fields or ()))
-        self.readback(**options)(read)
-        self._ready_made("adds", readbacks.adding(Function.of(read), fields or {}), fields)
+        effects = readbacks.adding(Function.of(read), fields or {})
+        self._ready_made(self._add_readback(effects, "adds", **options), fields)
         return read
 
     def sets(
@@ -124,8 +127,9 @@ class Tool:
         if tool.loader and not read:
             tool.sets = arguments, to_json(constants)
             options.setdefault("reads", [])  # it claims only a state, whoever brought it about
-        self._add_readback(source, confirms=list(arguments), shows=constants, **options)
-        self._ready_made("sets", readbacks.setting(source, arguments, constants), arguments)
+        shown = readbacks.setting(source, arguments, constants)
+        made = self._add_readback(shown, "sets", confirms=[*arguments], shows=constants, **options)
+        self._ready_made(made, arguments)
 
     def removes(
         self, read: Callable[..., Any] | None = None, **options: Unpack[StateOptions]
@@ -134,10 +138,9 @@ class Tool:
 
         For a tool that has no target, `read` is a function that returns the record or None.
         """
-        source = self._record_function("removes", read)
+        effects = readbacks.removing(self._record_function("removes", read))
         options.setdefault("reads", [])
-        self._add_readback(source, confirms=[], **options)
-        self._ready_made("removes", readbacks.removing(source), None)
+        self._ready_made(self._add_readback(effects, "removes", confirms=[], **options), None)
 
     def _record_function(self, what: str, read: Callable[..., Any] | None) -> Function:
         tool = self._declaration
@@ -148,15 +151,10 @@ class Tool:
             raise ConfigError(f"{tool.function.place}: {message}")
         return tool.loader.function
 
-    def _ready_made(
-        self, shape: Shape, function: Function, fields: Mapping[str, str] | None
-    ) -> None:
+    def _ready_made(self, readback: Readback, fields: Mapping[str, str] | None) -> None:
         tool = self._declaration
-        assert tool.readback
-        tool.readback = replace(
-            tool.readback, function=function, shape=shape, reads_before=True, fields=fields
-        )
-        tool.code = (*tool.code, json.dumps([shape, dict(fields or {})], sort_keys=True))
+        tool.readback = replace(readback, fields=fields)
+        tool.code = (*tool.code, json.dumps([readback.shape, dict(fields or {})], sort_keys=True))
 
     @overload
     def lists(self, read: F, /) -> F: ...
@@ -184,12 +182,21 @@ class Tool:
         """
         if not read:
             return partial(self.lists, fields=fields, **options)
-        tool, listing = self._declaration, Listing.of(read, fields or {}, options)
+        self._add_listing(read, read, options, fields or {})
+        return read
+
+    def _add_listing(
+        self,
+        read: Callable[..., Any],
+        source: Hashable,
+        options: ListingOptions,
+        fields: Mapping[str, str] = {},
+    ) -> None:
+        tool, listing = self._declaration, Listing.of(Function.of(read), source, fields, options)
         renamed = [it for it in listing.fields if it not in (*OWN_FIELDS, "status", "currency")]
         tool.check_names("fields", renamed, listing.function.place)
         tool.check_names("confirms", listing.confirms or (), listing.function.place)
         tool.listing = listing
-        return read
 
     def fence(self, close: F, /) -> F:
         """Declare the function after whose return this operation's id can never be applied.

@@ -18,13 +18,7 @@ from sayso.tools.context import Context
 from sayso.tools.declaration import Declaration
 from sayso.tools.fields import sensitive_fields, trusted_fields
 from sayso.tools.functions import Function
-from sayso.tools.options import (
-    ListOptions,
-    ToolOptions,
-    WriteOptions,
-    defaults,
-    picked,
-)
+from sayso.tools.options import ListOptions, ToolOptions, WriteOptions, defaults, picked
 from sayso.tools.records import Loader
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import TOOL_NAME, Parts, Toolset
@@ -129,6 +123,6 @@ class Declarer:
     ) -> None:
         options = picked(ListOptions, reader.table)
         function = self.function("readback", reader.effects, reader.path)
-        readback = Tool(tool)._add_readback(function, baseline=baseline, **options)
-        reads_before = bool(shape or baseline or not reader.table.operation_id)
-        tool.readback = replace(readback, shape=shape, reads_before=reads_before)
+        readback = Tool(tool)._add_readback(function, shape, baseline=baseline, **options)
+        if not reader.table.operation_id:
+            tool.readback = replace(readback, reads_before=True)

@@ -15,7 +15,7 @@ from sayso.connectors.declarative.templates import Use, Values, check_uses
 from sayso.kernel.evidence import Effect
 from sayso.tools.context import Context, NotSent
 from sayso.tools.declaration import Declaration
-from sayso.tools.listings import ListingOptions, reading
+from sayso.tools.listings import ListingOptions
 from sayso.tools.options import picked
 from sayso.tools.tool import Tool
 
@@ -49,14 +49,9 @@ class Lister(ABC):
     def declare(self, source: Path, uses: Iterable[Use], *more: str) -> None:
         """Tools of one source whose tables agree share one list."""
         check_uses(uses, [*_PERIOD, *more])
-
-        async def effects(since: datetime, until: datetime) -> AsyncIterator[Effect]:
-            async for each in self._effects(since, until):
-                yield each
-
         request = self.table.model_dump_json(exclude=set(ListingOptions.__annotations__))
         options = picked(ListingOptions, self.table)
-        Tool(self.tool).lists(**options)(reading((source, request), effects))
+        Tool(self.tool)._add_listing(self._effects, (source, request), options)
 
     async def _effects(self, since: datetime, until: datetime) -> AsyncIterator[Effect]:
         period = _spellings("since", since, 0) | _spellings("until", until, 1)

@@ -1,15 +1,11 @@
 """A service with `optional_credentials`, which is called without those that are not set."""
 
 import os
-from collections.abc import Awaitable, Callable
 
 from pydantic import BaseModel
 
 from sayso.connectors.declarative.settings import Text
-from sayso.connectors.declarative.templates import Values
 from sayso.connectors.http import settings
-from sayso.tools.context import Context, NotSent
-from sayso.tools.records import Record
 
 
 def unset(service: settings.Service) -> list[str]:
@@ -31,15 +27,3 @@ def _unset(setting: object) -> list[str]:
         return [setting.env] if setting.env and not os.environ.get(setting.env) else []
     inner = dict(setting).values() if isinstance(setting, BaseModel) else ()
     return [name for each in inner for name in _unset(each)]
-
-
-async def record(
-    read: Callable[[Context, Values], Awaitable[Record | None]],
-    variables: list[str],
-    context: Context,
-    keys: Values,
-) -> Record:
-    """Some services answer a stranger with 404, and a delete would then count as done."""
-    if (found := await read(context, keys)) is None:
-        raise NotSent(f"there is no such record, or it is hidden because {variables[0]} is not set")
-    return found

@@ -1,5 +1,7 @@
 """One declared request: how it is sent, which replies are good, and their pages."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +15,7 @@ from sayso.connectors.http import settings
 from sayso.connectors.http.endpoint import Endpoint
 from sayso.connectors.http.pages import next_page
 from sayso.connectors.http.replies import (
+    GONE,
     ErrorInReply,
     MorePages,
     Redirected,
@@ -25,6 +28,7 @@ from sayso.values.errors import SettingError
 
 LIMITING = "the service is limiting requests (HTTP 429)"
 _LONGEST_WAIT_SECONDS = 10.0  # within one call. After a longer pause, the gate asks again.
+_LONGEST_PAUSE_SECONDS = 900.0
 
 
 class Caller:
@@ -62,22 +66,35 @@ class Caller:
         except ValueError as error:
             raise NotSent(str(error)) from None
 
-    async def send(
-        self, url: httpx2.URL, message: Message, room: int = MOST_REPLY_BYTES
-    ) -> Response:
+    async def ask(self, context: Context, arguments: Values) -> Response:
         """For a request that does no harm if it arrives twice."""
-        request, pauses = self.declared.request, self.endpoint.pauses
-        seconds = self.timeout_seconds
-        for _ in range(2):
-            await pauses.wait(request, min(seconds / 3, _LONGEST_WAIT_SECONDS))
-            reply = await self.endpoint.exchange(url, message, seconds, room, may_repeat=True)
-            if not pauses.note(request, reply):
-                break
+        return await self._send(*self.prepare(context, arguments), MOST_REPLY_BYTES)
+
+    async def record(self, context: Context, arguments: Values) -> Response | None:
+        """None if there is no such record. Only a 200 shows that it is there."""
+        if (reply := await self.ask(context, arguments)).status in GONE:
+            return None
+        self.accept(reply)
         return reply
 
-    async def send_once(self, url: httpx2.URL, message: Message) -> Response:
-        seconds, room = self.timeout_seconds, MOST_REPLY_BYTES
-        return await self.endpoint.exchange(url, message, seconds, room, may_repeat=False)
+    async def _send(self, url: httpx2.URL, message: Message, room: int) -> Response:
+        """It leaves the service alone for as long as its `Retry-After` asks."""
+        request, paused_until = self.declared.request, self.endpoint.paused_until
+        for _ in range(2):
+            left = paused_until.get(request, 0.0) - time.monotonic()
+            if left > min(self.timeout_seconds / 3, _LONGEST_WAIT_SECONDS):
+                pause = f"a pause of {left:.0f} s"
+                raise NotSent(f"the service is limiting requests, and asks for {pause}")
+            if left > 0:
+                await asyncio.sleep(left)
+            reply = await self.endpoint.exchange(
+                url, message, self.timeout_seconds, room, may_repeat=True
+            )
+            if reply.retry_after is None:
+                break
+            until = time.monotonic() + min(reply.retry_after, _LONGEST_PAUSE_SECONDS)
+            paused_until[request] = max(until, paused_until.get(request, 0.0))
+        return reply
 
     def accept(self, reply: Response, statuses: Sequence[int] = (200,)) -> None:
         """Raises unless the reply says, all through, that the request went well."""
@@ -106,13 +123,13 @@ class Caller:
             return f"{self.endpoint.secrets.hide(said)[:300].rstrip('.')} (HTTP {reply.status})"
         return f"HTTP {reply.status}"
 
-    async def items(self, message: Message, reply: Response) -> AsyncIterator[tuple[Response, Any]]:
-        async for page, items in self.pages(message, reply, is_kept=True):
+    async def items(self, reply: Response) -> AsyncIterator[tuple[Response, Any]]:
+        async for page, items in self.pages(reply, is_kept=True):
             for item in items:
                 yield page, item
 
     async def pages(
-        self, message: Message, reply: Response, *, is_kept: bool
+        self, reply: Response, *, is_kept: bool
     ) -> AsyncIterator[tuple[Response, list[Any]]]:
         """Each page with its items. It ends in an error unless it reaches the end of the list.
 
@@ -128,7 +145,7 @@ class Caller:
             if not isinstance(found, list):
                 raise MalformedReply(f"{declared.items or 'the body'} in the reply is not a list")
             yield reply, found
-            if (url := next_page(self.endpoint, declared, reply, message.method)) is None:
+            if (url := next_page(self.endpoint, declared, reply)) is None:
                 return
             if url in visited:
                 raise MorePages("its pages go round in a loop")
@@ -136,7 +153,7 @@ class Caller:
                 raise MorePages(f"it has more than {declared.max_pages} pages")
             visited.add(url)
             room -= len(reply.body) if is_kept else 0
-            reply = await self.send(url, message, room)
+            reply = await self._send(url, reply.asked, room)
 
 
 def _mistake(entry: Any) -> str | None:

@@ -40,7 +40,7 @@ async def write(caller: Caller, tool: settings.Write, attempt: Attempt, argument
         message.headers.update(attempt.headers)
     elif tool.enforces_version and not caller.uses("ctx.expected_version"):
         message.headers["If-Match"] = _entity_tag(attempt)
-    reply = await caller.send_once(url, message)
+    reply = await caller.endpoint.exchange(url, message, caller.timeout_seconds, may_repeat=False)
     if reply.status == 401 and 401 in tool.declined and tool.keyed_for and caller.endpoint.oauth:
         raise RateLimited("the service refused its OAuth token (HTTP 401)")  # so it is sent again
     if reply.status in tool.changed and tool.enforces_version:
@@ -99,7 +99,7 @@ async def fence(
 ) -> str | None:
     """None if the fence is up, and its reply does not say whether the write got through before."""
     with explained():
-        reply = await caller.send(*caller.prepare(attempt, arguments))
+        reply = await caller.ask(attempt, arguments)
         state = None
         if reply.status in _DONE and reply.body:
             state = reply.document if isinstance(reply.document, str) else reply.get("state")
@@ -114,17 +114,15 @@ async def fence(
 
 async def read(caller: Caller, tool: settings.Read, context: Context, arguments: Values) -> Any:
     with explained():
-        url, message = caller.prepare(context, arguments)
-        reply = await caller.send(url, message)
+        reply = await caller.ask(context, arguments)
         if reply.status in (400, 422, *GONE):
             raise Declined(caller.refusal(reply))
         if tool.items is None:
             caller.accept(reply)
-            if not tool.one_page and pages.next_page(caller.endpoint, tool, reply, message.method):
+            if not tool.one_page and pages.next_page(caller.endpoint, tool, reply):
                 raise MalformedReply("the reply has more pages; declare `items`")
             return _mapped(reply, tool.result, reply.document)
-        items = caller.items(message, reply)
-        return [_mapped(page, tool.result, item) async for page, item in items]
+        return [_mapped(page, tool.result, item) async for page, item in caller.items(reply)]
 
 
 def _mapped(reply: Response, result: Mapping[str, str] | None, item: Any) -> Any:
@@ -137,8 +135,9 @@ def _mapped(reply: Response, result: Mapping[str, str] | None, item: Any) -> Any
 
 async def record(caller: Caller, kind: RecordType, context: Context, keys: Values) -> Record | None:
     with explained():
-        reply = await caller.send(*caller.prepare(context, keys))
-        if reply.status in GONE:
-            return None
-        caller.accept(reply)
-        return kind.read(reply)
+        if reply := await caller.record(context, keys):
+            return kind.read(reply)
+    # Some services answer a stranger with 404, and a delete would then count as done.
+    if unset := caller.endpoint.unset:
+        raise NotSent(f"there is no such record, or it is hidden because {unset[0]} is not set")
+    return None

@@ -10,7 +10,7 @@ from sayso.connectors.declarative.declare import Declarer, Locate, Run, Source
 from sayso.connectors.declarative.sets import Sets
 from sayso.connectors.declarative.settings import Path
 from sayso.connectors.declarative.templates import OF_AN_ATTEMPT, WHO, Use, argument_in
-from sayso.connectors.http import anonymous, calls, settings, shapes
+from sayso.connectors.http import calls, settings, shapes
 from sayso.connectors.http.arguments import DeclaredArguments, check_uses
 from sayso.connectors.http.caller import Caller
 from sayso.connectors.http.endpoint import Endpoint
@@ -32,7 +32,7 @@ def toolset_of(
     folder: FilePath | None = None,
 ) -> Toolset:
     path = ("http", name)
-    endpoint = Endpoint(anonymous.usable(service), path, folder or FilePath())
+    endpoint = Endpoint(service, path, folder or FilePath())
     source = Source(path, service, service.records, locate)
     for each, record in service.records.items():  # also those that no tool has as its target
         at = (*path, "records", each)
@@ -86,16 +86,12 @@ class _HttpTool(Declarer):
             if nullable := [key for key in keys if self.table.arguments[key].nullable]:
                 message = "names the target, so it cannot be nullable."
                 raise SettingError((*self.path, "arguments", nullable[0]), message)
-            read: Run = partial(calls.record, caller, self.record)
-            if unset := anonymous.unset(self._service):
-                read = partial(anonymous.record, read, unset)
-            loader = self.loader(read, keys)
+            loader = self.loader(partial(calls.record, caller, self.record), keys)
             uses = [*caller.template.uses, *uses]
         path = (*self.path, "arguments")
         arguments = DeclaredArguments(self.name, self.table.arguments, uses, path)
-        return Parts(
-            self.function(step, run, description=self.table.description), arguments, loader
-        )
+        function = self.function(step, run, description=self.table.description)
+        return Parts(function, arguments, loader)
 
     def _options(self) -> ToolOptions:
         return self.options(
@@ -142,9 +138,7 @@ class _Write(_HttpTool):
         parts = self._parts("write", partial(calls.write, caller, table), uses)
         check_uses(uses, table, self._context())
         tool = self.add_write(parts, self._options(), blind=table.guarantee == "blind")
-        if readback and readback.is_only_given:
-            self._add_item_readback(tool, reader, shape)
-        elif reader:
+        if readback and (reader or readback.is_only_given):
             self._add_readback(tool, reader, shape)
         elif shape:
             self._read_back_target(tool)
@@ -178,16 +172,13 @@ class _Write(_HttpTool):
         }
         return [each for each in OF_AN_ATTEMPT if has_value.get(each, True)]
 
-    def _add_readback(self, tool: Declaration, caller: Caller, shape: Shape | None) -> None:
-        table = shapes.completed(self.table, shape, self._target, self.path)
-        reader = HttpReader(caller, self.table, table, shape, (*self.path, "readback"))
-        self.add_readback(tool, reader, shape, baseline=table.baseline)
-
-    def _add_item_readback(
-        self, tool: Declaration, caller: Caller | None, shape: Shape | None
-    ) -> None:
+    def _add_readback(self, tool: Declaration, caller: Caller | None, shape: Shape | None) -> None:
         path = (*self.path, "readback")
         table = shapes.completed(self.table, shape, self._target, self.path)
+        if caller and not table.is_only_given:
+            whole = HttpReader(caller, self.table, table, shape, path)
+            self.add_readback(tool, whole, shape, baseline=table.baseline)
+            return
         by_id = self._reader(table.by_id, (*path, "by_id")) if table.by_id else None
         if by_id:
             check_uses(by_id.template.uses, self.table, [*self._context(), "ctx.item_id"])
@@ -206,9 +197,8 @@ class _Write(_HttpTool):
 
     def _read_back_target(self, tool: Declaration) -> None:
         readback = self.table.readback
-        options = picked(
-            StateOptions, readback.model_dump(exclude_defaults=True) if readback else {}
-        )
+        given = readback.model_dump(exclude_defaults=True) if readback else {}
+        options = picked(StateOptions, given)
         if self.table.removes:
             Tool(tool).removes(**options)
         else:

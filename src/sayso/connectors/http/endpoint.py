@@ -13,8 +13,7 @@ import httpx2
 from sayso.connectors.declarative import credentials
 from sayso.connectors.declarative.replies import MOST_REPLY_BYTES, MalformedReply, NoReply
 from sayso.connectors.declarative.settings import Path, Text
-from sayso.connectors.http import settings
-from sayso.connectors.http.pauses import Pauses
+from sayso.connectors.http import anonymous, settings
 from sayso.connectors.http.replies import MorePages, ReplyTooLarge, Response
 from sayso.connectors.http.requests import Message
 from sayso.connectors.network.access import oauth_of
@@ -35,6 +34,7 @@ _CREDENTIAL = re.compile(
 
 class Endpoint:
     def __init__(self, service: settings.Service, path: Path, folder: FilePath) -> None:
+        self.unset, service = anonymous.unset(service), anonymous.usable(service)
         self.service, self.secrets = service, credentials.Secrets()
         self._base = _address(self._resolve(service.url, (*path, "url")), (*path, "url"))
         # Proxies weaken the ETag of what they compress, and If-Match then never matches.
@@ -50,7 +50,9 @@ class Endpoint:
             self._headers["Authorization"] = f"Basic {pair}"
         self.route = route_to(self._base, service, folder, path)
         self.oauth = oauth_of(service, folder, path, self.secrets, self._headers)
-        self.pauses, self._pool = Pauses(), Pool(self.route)
+        self._pool = Pool(self.route)
+        # By declared request, since a service often limits only some of its routes.
+        self.paused_until: dict[str, float] = {}
 
     def _add_header(self, name: str, text: Text, path: Path) -> None:
         is_credential = _CREDENTIAL.search(name) if text.env else name.lower() in _NEVER_WRITTEN_OUT
@@ -87,7 +89,7 @@ class Endpoint:
         url: httpx2.URL,
         message: Message,
         timeout_seconds: int,
-        most_bytes: int,
+        most_bytes: int = MOST_REPLY_BYTES,
         *,
         may_repeat: bool,
     ) -> Response:
@@ -129,7 +131,7 @@ class Endpoint:
             if self.oauth and token and response.status_code == 401:
                 self.oauth.forget(token)
             body = await _read(response, most_bytes)
-        return Response(body, url, response.status_code, response.headers, self.secrets)
+        return Response(body, url, message, response.status_code, response.headers, self.secrets)
 
 
 async def _read(response: httpx2.Response, most_bytes: int) -> bytes:

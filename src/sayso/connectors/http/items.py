@@ -8,18 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from sayso.connectors.declarative.readbacks import Reader, status_words
-from sayso.connectors.declarative.replies import (
-    MISSING,
-    MalformedReply,
-    explained,
-    same,
-    typed,
-)
+from sayso.connectors.declarative.replies import MISSING, MalformedReply, explained, same, typed
 from sayso.connectors.declarative.settings import Argument, Path
 from sayso.connectors.declarative.templates import Values
 from sayso.connectors.http import settings
 from sayso.connectors.http.caller import Caller
-from sayso.connectors.http.replies import GONE, ReplyTooLarge, Response
+from sayso.connectors.http.replies import ReplyTooLarge, Response
 from sayso.kernel.evidence import Effect
 from sayso.kernel.model.traits import Shape
 from sayso.tools.context import Attempt
@@ -75,10 +69,8 @@ class ItemReader(Reader):
     async def _one(
         self, caller: Caller, attempt: Attempt, arguments: Values
     ) -> tuple[Response, Values] | None:
-        reply = await caller.send(*caller.prepare(attempt, arguments))
-        if reply.status in GONE:
+        if (reply := await caller.record(attempt, arguments)) is None:
             return None
-        caller.accept(reply)
         if self._shape == "removes" and not self.table.marks:
             return reply, {}
         if not isinstance(item := reply.need(self.table.item or "."), dict):
@@ -103,14 +95,13 @@ class ItemReader(Reader):
 
     async def _listed(self, caller: Caller, attempt: Attempt, arguments: Values) -> list[Effect]:
         deadline = time.monotonic() + caller.timeout_seconds / 2
-        url, message = caller.prepare(attempt, arguments)
-        last = await caller.send(url, message)
+        last = await caller.ask(attempt, arguments)
         if last.status in self.table.absent:
             return []
         if self._by_id and last.status in (400, 403, 404, 405, 422):
             raise Unlisted(f"the list answered HTTP {last.status}")
         found: dict[object, Effect] = {}
-        async for page, item in caller.items(message, last):
+        async for page, item in caller.items(last):
             if page is not last and self.table.pages and page.body == last.body:
                 break  # the service has gone no further, whatever it was asked
             if self._by_id and time.monotonic() > deadline:

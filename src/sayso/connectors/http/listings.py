@@ -21,9 +21,8 @@ class HttpLister(listings.Lister):
         self._caller, self._arguments = caller, write.arguments
 
     async def pages(self, period: Values) -> AsyncIterator[tuple[Reply, list[Any]]]:
-        url, message = self._caller.prepare(listings.NOBODY, period)
-        first = await self._caller.send(url, message)
-        async for each in self._caller.pages(message, first, is_kept=False):
+        first = await self._caller.ask(listings.NOBODY, period)
+        async for each in self._caller.pages(first, is_kept=False):
             yield each
 
     def typed(self, name: str, seen: Any, currency: str | None) -> Any:

@@ -28,9 +28,7 @@ _LINK = re.compile(r"https?://|[/?]")
 _DEEPEST = 3
 
 
-def next_page(
-    endpoint: Endpoint, declared: settings.Listing, reply: Response, method: str
-) -> httpx2.URL | None:
+def next_page(endpoint: Endpoint, declared: settings.Listing, reply: Response) -> httpx2.URL | None:
     """None after the last page. Raises if there is a further one that cannot be asked for."""
     if declared.cursor and (cursor := reply.get(declared.cursor.source)) not in (None, ""):
         cursor = convert(cursor, "string", declared.cursor.source)
@@ -45,7 +43,7 @@ def next_page(
         signs |= _pages_left(reply)
         links = {link for name, value in signs.items() if (link := _link(name, value))}
         # Only a GET is certain to change nothing, wherever in the service the link leads.
-        if len(links) == 1 and method == "GET":
+        if len(links) == 1 and reply.asked.method == "GET":
             return endpoint.follow(reply.url, links.pop())
     if signs:
         raise MorePages(f"the reply has more pages ({min(signs)}); declare `next` or `cursor`")

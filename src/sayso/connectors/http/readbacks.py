@@ -10,8 +10,7 @@ from sayso.connectors.declarative.settings import Path
 from sayso.connectors.declarative.templates import Values
 from sayso.connectors.http import settings, shapes
 from sayso.connectors.http.caller import Caller
-from sayso.connectors.http.replies import GONE, MorePages, Response
-from sayso.connectors.http.requests import Message
+from sayso.connectors.http.replies import MorePages, Response
 from sayso.kernel.evidence import Effect
 from sayso.kernel.model.traits import Shape
 from sayso.tools.context import Attempt
@@ -41,14 +40,12 @@ class HttpReader(Reader):
 
     async def effects(self, attempt: Attempt, arguments: Values) -> list[Effect]:
         with explained():
-            url, message = self._caller.prepare(attempt, arguments)
-            reply = await self._caller.send(url, message)
             if self._shape not in ("sets", "removes"):
-                is_empty = reply.status in self.table.absent
-                return [] if is_empty else await self._listed(attempt, message, reply)
-            if reply.status in GONE:
+                first = await self._caller.ask(attempt, arguments)
+                is_empty = first.status in self.table.absent
+                return [] if is_empty else await self._listed(attempt, first)
+            if (reply := await self._caller.record(attempt, arguments)) is None:
                 return [Effect(attempt.arguments)] if self._shape == "removes" else []
-            self._caller.accept(reply)  # only a 200 shows that the record is there
             if self._shape == "removes":
                 return []
             if isinstance(reply.document, list):
@@ -56,10 +53,10 @@ class HttpReader(Reader):
             effect = self._effect(attempt, reply, reply.document)
             return [effect] if effect else []
 
-    async def _listed(self, attempt: Attempt, message: Message, reply: Response) -> list[Effect]:
+    async def _listed(self, attempt: Attempt, reply: Response) -> list[Effect]:
         found: dict[object, Effect] = {}
         try:
-            async for page, item in self._caller.items(message, reply):
+            async for page, item in self._caller.items(reply):
                 if effect := self._effect(attempt, page, item):
                     # A list that grew while it was being paged shows some items twice.
                     found[repr(effect) if effect.id else len(found)] = effect

@@ -8,6 +8,7 @@ import httpx2
 from sayso.connectors.declarative.credentials import Secrets
 from sayso.connectors.declarative.replies import MISSING, BadReply, MalformedReply, Reply
 from sayso.connectors.http import calendars
+from sayso.connectors.http.requests import Message
 from sayso.connectors.retry_after import seconds_asked
 
 GONE = (404, 410)
@@ -38,6 +39,7 @@ class ErrorInReply(BadReply):
 @dataclass(frozen=True)
 class Response(Reply):
     url: httpx2.URL
+    asked: Message
     status: int
     headers: httpx2.Headers
     secrets: Secrets

@@ -14,14 +14,13 @@ from sayso.connectors.sql import listings, statements
 from sayso.connectors.sql.drivers import PostgresSession, Row, Session, SqliteSession
 from sayso.connectors.sql.ids import OperationIds
 from sayso.connectors.sql.readbacks import Query
-from sayso.connectors.sql.statements import StatementError
 from sayso.connectors.sql.transaction import FROM_THE_ATTEMPT, MINOR, Transaction, run
 from sayso.connectors.sql.write import Write
 from sayso.kernel.model.traits import Shape
 from sayso.tools.arguments import Arguments
 from sayso.tools.context import Attempt
 from sayso.tools.functions import Function, listed, place_of
-from sayso.tools.listings import ListingOptions, reading
+from sayso.tools.listings import ListingOptions
 from sayso.tools.options import (
     ChangeOptions,
     EffectOptions,
@@ -35,7 +34,7 @@ from sayso.tools.options import (
 )
 from sayso.tools.tool import Tool
 from sayso.tools.toolset import Toolset
-from sayso.values.errors import ConfigError, did_you_mean
+from sayso.values.errors import ConfigError
 
 _KEYED_FOR = "3650d"  # the connector never deletes an id
 _READ_SECONDS = 30
@@ -107,9 +106,8 @@ class Database:
         It may use the days `:since` and `:until`, or `:since_seconds` and `:until_seconds`. Its
         columns are the items of `Tool.lists`. Tools with the same query share one list.
         """
-        declared = tool._declaration
-        listing = listings.Listing(declared, listings.checked(declared, query), self._connect)
-        tool.lists(**options)(reading((self._address, query), listing.rows))
+        listing = listings.Listing(tool._declaration, query, self._connect)
+        tool._add_listing(listing.rows, (self._address, query), options)
 
     def _declare(
         self,
@@ -125,11 +123,14 @@ class Database:
         # `write` is made below, because its query depends on the arguments that `send` shows.
         send = _as_tool(function, lambda attempt, values: write.apply(attempt, values))
         arguments = Arguments(Function.of(send))
-        texts = {shape or "readback": text, "version_check": version_check}
-        _check_statements(place, arguments, texts)
+        _check_statements(place, arguments, shape, text, version_check)
         if version_check and options["target"] is None:
             raise ConfigError(f"{place}: version_check needs a target.")
-        query = _query(place, shape, text, arguments, options)
+        used = statements.parse(text).parameters
+        found_by = tuple(n for n in arguments.names if not used.isdisjoint({n, n + MINOR}))
+        # A shape's query finds its rows by some arguments, and the others are its columns.
+        columns = [name for name in arguments.names if not (shape and name in found_by)]
+        query = _query(place, shape, text, columns, options)
         seconds = length_seconds(place, "timeout", options["timeout"])
         connect = functools.partial(self._connect, seconds)
         write = Write(call, query, version_check, self._ids, connect)
@@ -144,17 +145,10 @@ class Database:
         if shape and options["reads"] is None:
             options["reads"] = []  # it is checked in the write's own transaction, which is isolated
         options["confirms"] = query.confirms
-        tool.readback(**picked(ReadbackOptions, options))(write.read_back)
-        made = tool._declaration
-        used = statements.parse(text).parameters
-        found_by = tuple(n for n in arguments.names if not used.isdisjoint({n, n + MINOR}))
-        assert made.readback
         # What `sayso check` finds in the query belongs at the user's function.
-        made.readback = replace(
-            made.readback, function=replace(made.readback.function, place=place), found_by=found_by
-        )
-        if shape:
-            made.readback = replace(made.readback, shape=shape, reads_before=True)
+        read_back = replace(Function.of(write.read_back), place=place)
+        readback = tool._add_readback(read_back, shape, **picked(ReadbackOptions, options))
+        tool._declaration.readback = replace(readback, found_by=found_by)
         tool.fence(write.fence)
         return tool
 
@@ -191,39 +185,31 @@ def _only_query(place: str, queries: Mapping[Shape | None, object]) -> tuple[Sha
 
 
 def _query(
-    place: str, shape: Shape | None, text: str, arguments: Arguments, options: EffectOptions
+    place: str, shape: Shape | None, text: str, columns: list[str], options: EffectOptions
 ) -> Query:
     confirms, shows = options["confirms"], options["shows"] or {}
     if shape == "removes":
         if confirms or shows:
             raise ConfigError(f"{place}: removes has no values to confirm or show.")
         return Query(text, shape, (), {})
-    if confirms is None:
-        # A shape's query finds its rows by some arguments, and the others are its columns.
-        found_by = statements.parse(text).parameters if shape else ()
-        confirms = [n for n in arguments.names if {n, n + MINOR}.isdisjoint(found_by)]
+    confirms = columns if confirms is None else confirms
     if shape != "adds" and not (confirms or shows):
         raise ConfigError(f"{place}: its readback must confirm or show something.")
     return Query(text, shape, listed(confirms), shows)
 
 
-def _check_statements(place: str, arguments: Arguments, texts: Mapping[str, str | None]) -> None:
+def _check_statements(
+    place: str, arguments: Arguments, shape: Shape | None, query: str, version_check: str | None
+) -> None:
     for name in arguments.names:
         if name in FROM_THE_ATTEMPT and name != "currency":
             raise ConfigError(f"{place}: :{name} comes from the gate; rename that argument.")
     known = [*FROM_THE_ATTEMPT, *arguments.names, *(name + MINOR for name in arguments.amounts)]
-    for what, text in texts.items():
-        if text is None:
-            continue
-        try:
-            used = statements.parse(text).parameters
-        except StatementError as error:
-            raise ConfigError(f"{place}: {what}: {error}.") from None
-        for name in sorted(used.difference(known)):
-            hint = did_you_mean(name, known)
-            raise ConfigError(f"{place}: {what}: there is no value for :{name}.{hint}")
-        if what in ("adds", "sets", "removes") and not statements.only_reads(text):
-            raise ConfigError(f"{place}: {what} takes a SELECT of the rows, not the change itself.")
-        is_update = re.search(r"\bUPDATE\b.*\bSET\b", text, re.IGNORECASE | re.DOTALL)
-        if what == "version_check" and not (is_update and "expected_version" in used):
+    statements.declared(query, known, f"{place}: {shape or 'readback'}")
+    if shape and not statements.only_reads(query):
+        raise ConfigError(f"{place}: {shape} takes a SELECT of the rows, not the change itself.")
+    if version_check is not None:
+        used = statements.declared(version_check, known, f"{place}: version_check").parameters
+        is_update = re.search(r"\bUPDATE\b.*\bSET\b", version_check, re.IGNORECASE | re.DOTALL)
+        if not (is_update and "expected_version" in used):
             raise ConfigError(f"{place}: version_check must be an UPDATE on :expected_version.")

@@ -5,42 +5,28 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import IO, Any
+from typing import IO
 
 from sayso.connectors.sql import statements
 from sayso.connectors.sql.drivers import Row, Session, name_of
-from sayso.connectors.sql.statements import Statement, StatementError
 from sayso.connectors.sql.transaction import MINOR
 from sayso.tools.context import NotSent
 from sayso.tools.declaration import Declaration
 from sayso.values import schemas
 from sayso.values.amounts import Amount
-from sayso.values.errors import ConfigError, did_you_mean
+from sayso.values.errors import ConfigError
 
 _PARAMETERS = ("since", "until", "since_seconds", "until_seconds")
 
 
-def checked(tool: Declaration, text: str) -> Statement:
-    place = f"{tool.function.place}: its listing"
-    try:
-        statement = statements.parse(text)
-    except StatementError as error:
-        raise ConfigError(f"{place}: {error}.") from None
-    for name in sorted(statement.parameters.difference(_PARAMETERS)):
-        hint = did_you_mean(name, _PARAMETERS)
-        raise ConfigError(f"{place}: there is no value for :{name}.{hint}")
-    if not statements.only_reads(text):
-        raise ConfigError(f"{place} must be a SELECT.")
-    return statement
-
-
-@dataclass(frozen=True)
 class Listing:
-    tool: Declaration
-    statement: Statement
-    connect: Callable[..., Session]
+    def __init__(self, tool: Declaration, text: str, connect: Callable[..., Session]) -> None:
+        place = f"{tool.function.place}: its listing"
+        self.tool, self.connect = tool, connect
+        self.statement = statements.declared(text, _PARAMETERS, place)
+        if not statements.only_reads(text):
+            raise ConfigError(f"{place} must be a SELECT.")
 
     def rows(self, since: datetime, until: datetime) -> Iterator[Row]:
         """They wait in a file, so that the user's database is not locked while the gate works."""
@@ -76,7 +62,7 @@ class Listing:
         ]
 
     def _typed(self, row: Row, structures: list[str]) -> Row:
-        values: dict[str, Any] = dict(row)
+        values = dict(row)
         currency = row.get("currency") or self.tool.fixed_currency
         for name in self.tool.arguments.amounts:
             if name not in row and (minor := row.get(name + MINOR)) is not None:

@@ -1,8 +1,11 @@
 """One SQL statement with `:name` parameters, the same on both databases."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+
+from sayso.values.errors import ConfigError, did_you_mean
 
 # Anything else could end the transaction, and part the change from its operation id.
 _VERBS = ("SELECT", "INSERT", "UPDATE", "DELETE", "WITH", "MERGE", "REPLACE", "VALUES", "CALL")
@@ -45,8 +48,18 @@ def parse(text: str) -> Statement:
     return Statement(text, "".join(pieces), names)
 
 
+def declared(text: str, known: Sequence[str], place: str) -> Statement:
+    """One that is part of a declaration, and may use only these parameters."""
+    try:
+        statement = parse(text)
+    except StatementError as error:
+        raise ConfigError(f"{place}: {error}.") from None
+    for name in sorted(statement.parameters.difference(known)):
+        raise ConfigError(f"{place}: there is no value for :{name}.{did_you_mean(name, known)}")
+    return statement
+
+
 def only_reads(text: str) -> bool:
     words = [token[0].upper() for token in _TOKEN.finditer(text) if not token["blank"]]
-    return words[0] in ("SELECT", "WITH") and {"INSERT", "UPDATE", "DELETE", "MERGE"}.isdisjoint(
-        words
-    )
+    changes = {"INSERT", "UPDATE", "DELETE", "MERGE"}
+    return words[0] in ("SELECT", "WITH") and changes.isdisjoint(words)

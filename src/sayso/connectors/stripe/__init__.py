@@ -14,7 +14,6 @@ from sayso.kernel.evidence import Effect
 from sayso.tools.builds import Revision
 from sayso.tools.context import Attempt
 from sayso.tools.fields import Trusted
-from sayso.tools.listings import reading
 from sayso.tools.options import length_seconds
 from sayso.tools.records import Record
 from sayso.tools.tool import Tool
@@ -127,7 +126,7 @@ def refunds(
             yield each.listed(tenant)
 
     if sweep_every:
-        refund.lists(every=sweep_every)(reading((base_url, api_key, account), every_refund))
+        refund._add_listing(every_refund, (base_url, api_key, account), {"every": sweep_every})
     if watch is _USUAL_WATCH and (made := refund._declaration).readback:
         made.readback = replace(made.readback, in_build=_USUAL_WATCH_IN_BUILD)
     return refund
