@@ -18,6 +18,23 @@ def accept(rig, by="owner"):
     return rig[by].accept_build("pay", tool.build, not_drilled="Halt it.")
 
 
+def test_a_held_write_says_so_if_it_lacks_its_approval(rig, bank):
+    rig.start()
+    approved = rig.pay(150)
+    rig["admin"].halt("Stop")
+    rig.approve(approved, wait=0)
+    assert rig.reaches(approved, "held").reason.next_step.endswith(
+        "takes it over, then does it by hand: Use the till."
+    )
+    unapproved = rig.pay(150, "b")
+    bank.on_read = down
+    for op in (unapproved, rig.pay(40, "c")):  # the rules were never asked about the second
+        assert "the approval that it still lacks, and only then" in op.reason.next_step
+        assert rig["fay"].review(op.id).advice.text.count("by hand") == 1
+    assert "has not been approved" in rig["fay"].take_over(unapproved.id).reason.next_step
+    assert "has not been approved" not in rig["fay"].take_over(approved.id).reason.next_step
+
+
 def test_a_held_write_goes_ahead_if_its_record_stood_still(rig, bank):
     rig.start()
     halt = rig["admin"].halt("Stop")

@@ -7,6 +7,12 @@ from tests.support import plain
 from tests.support.bank import why
 
 PERMIT = 'permit (principal in Role::"support", action, resource) when { resource.desk == "ours" };'
+IN_DOLLARS = (
+    'permit (principal in Role::"support", action == Action::"refund", resource)'
+    ' when { context.currency == "USD" };'
+)
+FOR_PEOPLE = PERMIT.replace('resource.desk == "ours"', "principal is Person")
+BREAKS = PERMIT.replace('== "ours"', '== "ours" || 9223372036854775807 + 1 > 0')
 FOR_EVERY_RECORD = 'permit (principal in Role::"support", action, resource);'
 
 
@@ -58,6 +64,53 @@ def test_a_closed_record_answers_like_a_missing_one(rig, desk, tool, more):
     assert why(closed) == why(missing) == ("refused", "not_permitted")
     assert closed.summary.replace("closed", "missing") == missing.summary
     assert (closed.currency, "closed" in orders, paid) == (missing.currency, True, [])
+
+
+@pytest.mark.parametrize("amount", ["1.50", "150"])
+@pytest.mark.parametrize(
+    "permit",
+    [IN_DOLLARS, IN_DOLLARS + " forbid (principal, action, resource);", BREAKS],
+    ids=["by its currency", "and a forbid", "by a rule that breaks"],
+)
+def test_no_error_or_reason_shows_that_a_closed_record_exists(desk, amount):
+    call, _, _ = desk
+    closed, missing = (call("refund", order_id=it, amount=amount) for it in ("closed", "missing"))
+    assert closed.summary.replace("closed", "missing") == missing.summary
+    assert (closed.currency, closed.arguments["amount"]) == (None, missing.arguments["amount"])
+
+
+@pytest.mark.parametrize("permit", [FOR_PEOPLE])
+def test_a_permit_that_never_holds_lets_no_removal_show_what_is_missing(desk):
+    call, _, _ = desk
+    assert {why(call("erase", order_id=it)) for it in ("open", "missing")} == {
+        ("refused", "not_permitted")
+    }
+
+
+@pytest.mark.parametrize("permit", [IN_DOLLARS])
+def test_a_record_in_the_permitted_currency_says_what_is_wrong_with_the_amount(desk):
+    call, orders, _ = desk
+    orders["open"] = Order(desk="ours", currency="USD")
+    with pytest.raises(sayso.InvalidInput, match="decimal places of USD"):
+        call("refund", order_id="open", amount="1.505")
+
+
+@pytest.mark.parametrize("permit", [BREAKS])
+def test_staff_still_hear_that_a_permit_broke(rig, desk):
+    op = desk[0]("refund", order_id="closed", amount="150")
+    assert "could not be evaluated" in rig["investigator"].review(op.id).operation.reason.message
+
+
+@pytest.mark.parametrize("amount", ["1.50", "150"])
+def test_a_closed_record_answers_like_a_missing_one_after_an_outage(rig, desk, amount):
+    call, orders, _ = desk
+    there, orders["closed"], orders["missing"] = orders["closed"], "unreadable", "unreadable"
+    held = [call("refund", order_id=it, amount=amount) for it in ("closed", "missing")]
+    orders |= {"closed": there, "missing": None}
+    rig.pass_time(60)
+    closed, missing = (rig["agent"].get(rig.reaches(op, "refused").id) for op in held)
+    assert closed.summary.replace("closed", "missing") == missing.summary
+    assert (closed.currency, closed.digest) == (None, held[0].digest)
 
 
 def test_a_closed_record_answers_so_and_an_open_one_says_what_is_wrong(rig, desk):

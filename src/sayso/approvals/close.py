@@ -13,7 +13,7 @@ from sayso.kernel.model.operations import Operation, Send, Standing
 from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import follow
 from sayso.node.runtime import Engine, no_such_operation
-from sayso.queries import views
+from sayso.queries import next_steps, views
 from sayso.restore import forgotten
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, reason
@@ -65,7 +65,10 @@ async def take_over(
             raise too_late(op)
         start = f"{person.name} took it over, and the gate will not send it"
         message = with_comment(start, request.comment)
-        why = reason("done_by_hand", message, owner, next_step=_by_hand(engine, op, person.name))
+        step = _by_hand(engine, op, person.name)
+        if next_steps.lacks_approval(tx, engine, op):
+            step = f"It has not been approved, so that comes first. {step}"
+        why = reason("done_by_hand", message, owner, next_step=step)
         # It counts as applied, so that a retry does not make the change a second time.
         move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="applied")
         return op

@@ -112,18 +112,21 @@ def authorize(facts: Facts) -> Decision:
     need = need and counted.with_turn(need, facts.now)
     may_be_granted = is_allowed and not (concern or shared)
     grant = _covering_grant(facts, need, counted) if may_be_granted else None
+    approval = approved(facts, review, need, counted, grant)
 
     stops = (
         switched_on(facts, content.build),
         permitted(facts, denial),
         verifiable(facts, reader),
         unchanged(facts),
-        approved(facts, review, need, counted, grant),
+        approval,
         clear_to_write(facts, refusing_limit),
     )
     stop = min(filter(None, stops), key=lambda it: _PRECEDENCE.index(it.state), default=None)
     if stop and stop.state is State.HELD:
-        stop = _held(facts, stop.reason)
+        # Without the record, no rule was asked whether it may run alone.
+        is_approved = approval is None and (is_allowed or need is not None)
+        stop = _held(facts, stop.reason, is_approved=is_approved)
     closed = windows.closed(facts.rules.window, time, facts.tool.owner)
     if stop is None or (closed and _could_wait_for_the_window(facts, stops)):
         stop = plans.in_turn(op, facts.plan) or closed
@@ -164,13 +167,14 @@ def permitted(facts: Facts, denial: tuple[str, Answer] | None) -> Stop | None:
         return _not_permitted(op, denial[0], "not_permitted") if denial else _no_record(facts)
     if denial:
         name, answer = denial
+        # To name the person to whom this record is closed, or the rule that broke on it, would
+        # show that it exists.
+        if op.target and answer.is_closed and (op.is_new or op.proposal.snapshot is None):
+            return _closed_or_missing(op, answer.error)
         if answer.error:
             return Stop(State.REFUSED, reason("policy_error", answer.error, owner))
         if answer.forbidden_because:
             return Stop(State.REFUSED, reason("policy_denied", answer.forbidden_because, owner))
-        # To name the person to whom this record is closed would show that it exists.
-        if op.is_new and op.target and not answer.outright:
-            return _closed_or_missing(op)
         return _not_permitted(op, name, code)
     if reading.failure:
         message = f"The other system could not be read ({reading.failure})."
@@ -268,9 +272,8 @@ def _ask_access(facts: Facts, question: Question | None) -> tuple[str, Answer] |
         for caller in op.agents if name == op.initiator else [name]:
             answer = rules.access(facts.people[name], _as_called_by(caller, question))
             if not answer.allowed:
-                denials.setdefault(name, answer)
-    # A plain no comes first. Whoever lacks the permission learns nothing from a rule's reason.
-    return min(denials.items(), key=lambda it: it[1] != Answer(False), default=None)
+                denials[name] = min(denials.get(name, answer), answer, key=lambda it: it.rank)
+    return min(denials.items(), key=lambda it: it[1].rank, default=None)
 
 
 def _as_called_by(caller: str, question: Question) -> Question:
@@ -395,22 +398,24 @@ def _no_record(facts: Facts) -> Stop:
     return Stop(State.REFUSED, reason("not_permitted", message, CALLER, next_step=step))
 
 
-def _closed_or_missing(op: Operation) -> Stop:
+def _closed_or_missing(op: Operation, error: str | None = None) -> Stop:
     parties = op.caller if op.caller == op.initiator else f"{op.caller}, acting for {op.initiator},"
     message = (
         f"{parties} may not use {action(op.tool)} on {readable(op.target)},"
         " or there is no such record."
     )
     step = "Check the id. If it is right, someone with the role admin can grant access."
-    return Stop(State.REFUSED, reason("not_permitted", message, ADMIN, next_step=step))
+    why = reason("not_permitted", message, ADMIN, next_step=step, for_staff=error)
+    return Stop(State.REFUSED, why)
 
 
-def _held(facts: Facts, why: Reason) -> Stop:
+def _held(facts: Facts, why: Reason, *, is_approved: bool) -> Stop:
     if not facts.operation.is_write:
         # Nobody comes back for a read's answer, so it is not kept waiting.
         return Stop(State.REFUSED, replace(why, retry=True))
     if manual := facts.tool.manual:
-        step = f"{why.next_step} Or a person takes it over, then does it by hand: {manual}"
+        then = "then" if is_approved else "gets the approval that it still lacks, and only then"
+        step = f"{why.next_step} Or a person takes it over, {then} does it by hand: {manual}"
         why = replace(why, next_step=step)
     return Stop(State.HELD, why)
 

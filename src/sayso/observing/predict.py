@@ -57,7 +57,7 @@ async def report(engine: Engine, identity: Identity, request: ObservedCall) -> P
     if would is None:
         assert why
         raise Conflict(why.message, code=why.code)
-    return Prediction(would=would, reason=why)
+    return Prediction(would=would, reason=why and replace(why, for_staff=None))
 
 
 async def _judge(engine: Engine, identity: Identity, request: ObservedCall) -> Answer:

@@ -55,7 +55,8 @@ class ToolPolicy:
         self.tenants = own.tenants or [EVERY_TENANT if tool.loader else home]
         self._access = RuleSet(access, tool, tool.name, zone)
         permits = [rule for rule in self._access.rules if not rule.forbids]
-        self.is_per_record = any(_looks_at_the_record(rule, tool) for rule in permits)
+        # Any condition counts. The currency, an id and a value's origin all depend on the record.
+        self.is_per_record = bool(tool.loader) and not all(it.is_for_any_call for it in permits)
         self._permits = RuleSet(permits, tool, tool.name, zone) if self.is_per_record else None
         self._review = RuleSet(review, tool, tool.name, zone)
         permission = tool.readback and tool.readback.permission
@@ -124,7 +125,8 @@ class ToolPolicy:
         # A forbid's reason, or its failure, shows that the record exists and something of what it
         # holds. That is only for someone whom a permit covers on this very record.
         if self._permits and not (permit := self._permits.ask(principal, question)).allowed:
-            return Answer(False, error=permit.error)
+            is_hidden = not self.opens_every_record(principal)
+            return Answer(False, error=permit.error, is_in_a_permit=is_hidden)
         if not verdict.rules:
             return Answer(False, error=verdict.error)
         why = (_why(rule, f"The rule {rule.id!r} forbids it.", question) for rule in verdict.rules)
@@ -213,14 +215,6 @@ def _why(rule: Rule, otherwise: str, question: Question) -> str:
     """A reason reaches the caller, so it says of each value only what the caller may know."""
     origins = [replace(origin, explanation=origin.for_caller) for origin in question.origins]
     return explain(rule, otherwise, question._replace(origins=origins))
-
-
-def _looks_at_the_record(rule: Rule, tool: Declaration) -> bool:
-    """By its fields or its name, or by the arguments that say which record it is."""
-    if tool.loader is None:
-        return False
-    about_it = {"resource", *(f"context.args.{name}" for name in tool.loader.function.names)}
-    return bool(about_it & rule.reads) or rule.tree["resource"]["op"] not in ("All", "is")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from sayso.policy.rules import Rule
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts, provenance
 from sayso.values.documents import Document
+from sayso.values.errors import InvalidInput
 from sayso.values.money import TOTAL
 
 _REMEMBERED = 1024
@@ -40,7 +41,7 @@ class RuleSet:
     ) -> None:
         self.rules = [rule for rule in rules if rule.covers_action(action)]
         self._zone, self._fields_asked = zone, schema.fields_asked(self.rules)
-        self.money = tool.arguments.money
+        self.money, self._currency_of = tool.arguments.money, tool.currency_of
         self._action = {"type": "Action", "id": action}
         self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
         self._resource_type = schema.resource_type(tool)
@@ -65,17 +66,10 @@ class RuleSet:
         return any(not rule.forbids and rule.covers_principal(principal) for rule in self.rules)
 
     def always_permits(self, principal: Principal) -> bool:
-        """Whether a permit covers them on every record, with no condition. A forbid may apply too.
-
-        A condition on the arguments counts, because the record's id is one of them.
-        """
-        every_record = ({"op": "All"}, {"op": "is", "entity_type": self._resource_type})
-        return any(
-            not (rule.forbids or rule.tree["conditions"])
-            and rule.tree["resource"] in every_record
-            and rule.covers_principal(principal)
-            for rule in self.rules
-        )
+        """Whether a permit covers them on every record. A forbid may apply too."""
+        plain = (it for it in self.rules if it.is_for_any_call and not it.forbids)
+        own = (it for it in plain if it.covers_resource_type(self._resource_type))
+        return any(it.covers_principal(principal) for it in own)
 
     def ask(self, principal: Principal, question: Question) -> Verdict:
         """A role that has lapsed permits nothing, and still forbids: they may well hold it yet."""
@@ -101,7 +95,7 @@ class RuleSet:
             who = principal.kind, principal.name, principal.tenant, principal.roles
             seen = who, inputs.names_a_record and target, record, context
             key = hashlib.sha256(to_json(seen)).digest()  # the values may be long, or private
-        except (ValueError, TypeError, AttributeError, ArithmeticError):
+        except (ValueError, TypeError, AttributeError, ArithmeticError, InvalidInput):
             return Verdict(False, error="The record or the details do not fit the rules.")
         if (verdict := self._verdicts.get(key)) is None:
             if len(self._verdicts) >= _REMEMBERED:
@@ -116,8 +110,10 @@ class RuleSet:
             "caller": content.caller,
             "initiator": content.initiator,
             "args": content.arguments,
-            "currency": content.currency,
         }
+        if "currency" in wanted:  # a call lacks it if its amounts do not fit the record's
+            named = content.currency or self._currency_of(content.arguments, question.snapshot)
+            context["currency"] = named
         if "total" in wanted:
             context["total"] = self.money.total(content.arguments)
         if "largest" in wanted:

@@ -64,6 +64,11 @@ class Rule:
     def forbids(self) -> bool:
         return bool(self.tree["effect"] == "forbid")
 
+    @property
+    def is_for_any_call(self) -> bool:
+        """It has no condition, and names no record."""
+        return not (self.tree["conditions"] or {"entity", "in"} & self.tree["resource"].keys())
+
     def covers_action(self, action: str) -> bool:
         return self._actions is None or action in self._actions
 

@@ -112,7 +112,7 @@ def _by_itself(tx: Tx, engine: Engine, who: Identity, op: Operation) -> NextStep
         wait = stored.partition(" Or a person takes it over")[0]
         if concerns.is_restored(op):
             return NextStep(f"{wait} {_NOT_BY_HAND}: it may have been made already.")
-        if _lacks_approval(tx, engine, op):
+        if lacks_approval(tx, engine, op):
             return NextStep(f"{wait} {_NOT_BY_HAND}: it needs approval, and has not got it.")
         offer = " Or take it over first, and then make it by hand." if manual else ""
         return NextStep(wait + offer, manual)
@@ -130,14 +130,14 @@ def _with_a_person(
     name = closings_sql.taken_on_by(tx, op.id)
     if name != who.caller.name:
         return NextStep(f"{name} has taken this on. {_NOT_BY_HAND} as well.")
-    if not op.claimed_at and _lacks_approval(tx, engine, op):
+    if not op.claimed_at and lacks_approval(tx, engine, op):
         return NextStep("You took this over without its approval. Get that before you make it.")
     return NextStep(
         "You have taken this on. Make it by hand once, unless you have already.", manual
     )
 
 
-def _lacks_approval(tx: Tx, engine: Engine, op: Operation) -> bool:
+def lacks_approval(tx: Tx, engine: Engine, op: Operation) -> bool:
     if op.content is None or op.tool not in engine.tools:
         return True
     if op.record is None and engine.traits_of(op).has_record:

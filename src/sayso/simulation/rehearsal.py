@@ -48,4 +48,5 @@ def judge(
     if need and stop.state is State.PENDING:
         stages = list(need.order.values())
         return Verdict("waits", stop.reason.code, stop.reason.message, need.rules, stages)
-    return Verdict("refused", stop.reason.code, stop.reason.message, (), [])
+    why = stop.reason.for_staff or stop.reason.message
+    return Verdict("refused", stop.reason.code, why, (), [])

@@ -75,6 +75,11 @@ def _decide(
         return op, None
     twins = facts.twins(tx, engine, op, reading)
     approved_for = op.record
+    if approved_for is None and reading.snapshot:
+        # It was called in an outage. A record that is closed to its caller must count as missing.
+        stop = claim.check(tx, engine, op.copy(), reading, twins)[1].stop
+        if stop and stop.reason.code == "not_permitted":
+            reading = Reading(reading.started_at, missing=True)
     try:
         if op.step and reading.snapshot:
             approved_for = _follow_earlier_steps(

@@ -30,6 +30,18 @@ class Answer(NamedTuple):
     forbidden_because: str | None = None
     error: str | None = None
     outright: bool = False  # it is no, whatever the record and the arguments
+    is_in_a_permit: bool = False  # the error is, so no permit is known to cover this record
+
+    @property
+    def is_closed(self) -> bool:
+        """No permit covers them on this record, so they may not learn that it exists."""
+        is_plain = not (self.allowed or self.forbidden_because or self.error or self.outright)
+        return is_plain or self.is_in_a_permit
+
+    @property
+    def rank(self) -> tuple[bool, bool]:
+        """The lowest is given. Whoever lacks the permission learns nothing from a rule's reason."""
+        return self.allowed, not self.is_closed
 
 
 class Review(NamedTuple):
