@@ -15,6 +15,8 @@ LIMIT = '[[limits]]\nname = "daily"\ntools = ["pay"]\nwindow = "1d"\n'
 WINDOW = '[[windows]]\nname = "hours"\ntools = ["pay"]\ntimezone = "UTC"\n'
 HOST = '[hosts.receiver]\ngrants.pay = { at_most = "500.00" }\n'
 ISSUER = '[issuers.desk]\nissuer = "desk"\naudience = "sayso"\njwks = "keys.json"\n'
+ONLY_FINANCE = '[review]\nreviewers = "finance"\n'
+ASK_PAYMENTS = '@reviewers("payments") forbid (principal, action == Action::"pay", resource);'
 FROZEN = (
     '@quorum("2") forbid (principal, action == Action::"pay", resource) when { resource.frozen };'
 )
@@ -52,6 +54,51 @@ def test_a_role_that_unaccepted_rules_escalate_to_already_needs_a_second_person(
     live.token("fay")
     with pytest.raises(sayso.ChangeWaits):
         live["admin"].add_role("fay", "controller")
+
+
+def test_a_role_that_only_unaccepted_rules_ask_gains_nothing_beyond_its_seat(live):
+    live.open(SETTINGS + HOST + ONLY_FINANCE)
+    live.token("ivy"), live.token("agent")
+    run = live["receiver"].open_run("agent", initiator="ivy", request="Pay Ann.")
+    change(live, SETTINGS + HOST + ONLY_FINANCE, review=ASK_PAYMENTS)
+    op, newcomer = live.pay(), live["owner"]
+    attempts = [
+        (sayso.NotFound, lambda: newcomer.get_run(run.id)),
+        (sayso.Forbidden, lambda: newcomer.add_deputy("ivy", valid_for="1d")),
+        (sayso.Forbidden, lambda: newcomer.edit(op.id, op.digest, {"amount": 99})),
+    ]
+    for error, attempt in attempts:
+        assert code_of(error, attempt)
+    assert live["fay"].get_run(run.id).request == "Pay Ann."
+    live.accept()
+    for _, attempt in attempts:
+        attempt()
+
+
+def test_the_owner_of_a_tool_that_the_accepted_rules_never_knew_sees_no_runs(live):
+    live.open(f'{OPEN}reviewers = "finance"\n{HOST}')
+    live.token("ivy"), live.token("agent")
+    run = live["receiver"].open_run("agent", initiator="ivy")
+    live.write(OPEN.replace("tools.pay", "tools.pay2"))
+    live.start(toolsets=till(live, name="pay2"))
+    assert code_of(sayso.NotFound, live["owner"].get_run, run.id)
+
+
+def test_an_approval_under_unaccepted_rules_vouches_for_no_later_call(live):
+    by_name = ASK_PAYMENTS.replace('@reviewers("payments")', "").replace(
+        ");",
+        ') when { context.args.memo == "again" } unless { context.origin has account_id'
+        ' && context.origin.account_id == "approved" };',
+    )
+    live.open(SETTINGS + HOST, review=by_name)
+    live.token("ivy"), live.token("agent")
+    agent = live.gates[-1].client(live["receiver"].open_run("agent", initiator="ivy").token)
+    at_first = ASK_PAYMENTS.replace(");", ') when { context.args.memo == "" };')
+    change(live, SETTINGS + HOST, review=at_first)
+    first = agent.call("pay", {"account_id": "a", "amount": 1})
+    live.reaches(live.approve(first, "owner"), "succeeded")
+    again = agent.call("pay", {"account_id": "a", "amount": 2, "memo": "again"})
+    assert why(again) == ("pending", "review_required")
 
 
 def test_a_new_escalation_lets_nobody_stand_in(live):
@@ -190,9 +237,25 @@ def test_another_owner_does_not_replace_the_reviewers(live):
     live.write(SETTINGS.replace('reviewers = "finance"', ""))
     live.start(toolsets=till(live))
     live.start(toolsets=till(live, owner="finance"))
-    (tool,) = (each for each in live["fay"].tools() if each.name == "pay")
-    live["fay"].accept_build("pay", tool.build, not_drilled="The bank is a sample.")
     assert (live.approve(live.pay(9_000)).state, live.bank.paid) == ("pending", [])
+
+
+def test_a_tool_keeps_its_owner_until_another_is_accepted(live):
+    live.open(OPEN.replace('reviewers = "finance"', ""))
+    op = live.pay()
+    live.start(toolsets=till(live, owner="finance"))
+    (tool,) = (each for each in live["admin"].tools() if each.name == "pay")
+    attempts = [
+        (sayso.Forbidden, lambda it: it.accept_build("pay", tool.build, not_drilled="A sample.")),
+        (sayso.Forbidden, lambda it: it.halt("Stop", tool="pay")),
+        (sayso.NotFound, lambda it: it.get(op.id)),
+    ]
+    for newcomer, owner in (("fay", "owner"), ("owner", "fay")):
+        for error, attempt in attempts:
+            assert code_of(error, attempt, live[newcomer])
+            attempt(live[owner])
+        if newcomer == "fay":
+            live.accept()
 
 
 def test_a_write_under_accepted_rules_is_asked_of_one_set(live):

@@ -14,7 +14,7 @@ from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Identity, Principal
 from sayso.kernel.model.proposals import readable
-from sayso.kernel.model.review import open_seats
+from sayso.kernel.model.review import Seats, open_seats
 from sayso.node import follow
 from sayso.node.runtime import Engine
 from sayso.queries import listings, views
@@ -134,18 +134,26 @@ def _editor(engine: Engine, identity: Identity, digest: str, tx: Tx, op: Operati
     if op.undoes:
         raise Conflict("An undo is the action's own call, and cannot be edited.", code="is_undo")
     if not may_edit(tx, engine, person, op):
-        seating.check_own_right(person, decide.need_of(engine, op).seats, facts.votes_on(tx, op))
+        seating.check_own_right(person, _seats(engine, op), facts.votes_on(tx, op))
     return person
+
+
+def _seats(engine: Engine, op: Operation) -> Seats:
+    """A role that only unaccepted rules ask may stop a write, but not put another in its place."""
+    seats = decide.need_of(engine, op).seats
+    if engine.held_to and (rules := engine.policy.tools.get(op.tool)):
+        seats = {role: seats[role] for role in seats if role in rules.reviewing_roles}
+    return seats or {visibility.usual_reviewers(engine, op): 1}
 
 
 def may_edit(tx: Tx, engine: Engine, person: Principal, op: Operation) -> bool:
     """An editor can no longer approve it, but can still correct it while they are a reviewer."""
-    seats, asking = decide.need_of(engine, op).seats, facts.votes_on(tx, op).requesters
+    seats, asking = _seats(engine, op), facts.votes_on(tx, op).requesters
     if is_last_editor(person, op):
         # The edit may have taken it to other reviewers than those who were asked at first.
         roles = {*seats, visibility.usual_reviewers(engine, op)}
         if op.supersedes and (earlier := operations_sql.find(tx, op.supersedes)):
-            roles |= set(decide.need_of(engine, earlier).seats)
+            roles |= set(_seats(engine, earlier))
         if any(map(person.holds, roles)):
             return True
     return person.name == op.initiator or any(asking.may_fill(person, role) for role in seats)

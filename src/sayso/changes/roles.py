@@ -19,8 +19,10 @@ from sayso.wire import requests
 
 def with_authority(engine: Engine, roles: Iterable[str] | None = None) -> list[str]:
     """Those of these roles, or of all, that review, own or administer."""
-    owners = {tool.owner for tool in engine.tools.values()}
-    every = {ADMIN, *owners, *engine.policy.reviewing_roles} - {INITIATOR}
+    owners, files = {tool.owner for tool in engine.tools.values()}, engine.files.policy
+    # So do those that unaccepted rules name, or one person could hand them out beforehand.
+    coming = {*files.reviewing_roles, *(files.book.owners.values() if files.book else ())}
+    every = {ADMIN, *owners, *engine.policy.reviewing_roles, *coming} - {INITIATOR}
     return sorted(every if roles is None else every.intersection(roles))
 
 

@@ -1,5 +1,7 @@
 """Hold a node to the accepted rules, whatever its own files say."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 from sayso.audit import audit_sql
@@ -30,9 +32,20 @@ def follow(tx: Tx, engine: Engine, files: Files | None = None) -> None:
         policy = both.both(accepted, policy, engine.tools)
     if accepted and book:
         policy = replace(policy, issuers=granters.pinned(policy.issuers, accepted.keys))
+    if book:
+        _give_owners(engine, {**book.owners, **(accepted.owners if accepted else {})})
     engine.files, engine.policy, engine.accepted = files, policy, accepted
     engine.home = accepted.home if accepted else files.home
     engine.development = files.development and accepted is None
+
+
+def _give_owners(engine: Engine, owners: Mapping[str, str]) -> None:
+    """An owner accepts builds and settles outcomes, so a file alone must not name a new one."""
+    for name, tool in engine.tools.items():
+        if (owner := owners.get(name, tool.owner)) != tool.owner:
+            owned = copy.copy(tool)  # the project's own declaration says what its files say
+            owned.owner, engine.traits[name] = owner, replace(engine.traits[name], owner=owner)
+            engine.tools = {**engine.tools, name: owned}
 
 
 def accept(tx: Tx, files: Files, operation_id: str, person: str | None) -> None:

@@ -27,7 +27,7 @@ _MOST_TURNS = 100  # in the search for an hour that two windows share. They may 
 
 
 class Both(ToolPolicy):
-    """What cannot be had twice, such as the verifier, stays as it was accepted."""
+    """The verifier, and which roles count as reviewing, stay as they were accepted."""
 
     def __init__(self, old: ToolPolicy, new: ToolPolicy, window: Window | None) -> None:
         vars(self).update(vars(old))
@@ -45,8 +45,6 @@ class Both(ToolPolicy):
         self.is_per_record = old.is_per_record or new.is_per_record
         self.reads_the_time = old.reads_the_time or new.reads_the_time
         self.asks_for_signatures = old.asks_for_signatures or new.asks_for_signatures
-        self.reviewing_roles = old.reviewing_roles | new.reviewing_roles
-        self.escalation_roles = old.escalation_roles | new.escalation_roles
         self.request_seconds = min(old.request_seconds, new.request_seconds)
         self.longest_approval_seconds = min(
             old.longest_approval_seconds, new.longest_approval_seconds
@@ -63,8 +61,7 @@ class Both(ToolPolicy):
 
     def access(self, principal: Principal, question: Question) -> Answer:
         answers = [each.access(principal, question) for each in (self._old, self._new)]
-        # A plain no comes first. Whoever lacks the permission learns nothing from a rule's reason.
-        return min(answers, key=lambda it: (it.allowed, it != Answer(False)))
+        return min(answers, key=lambda it: it.rank)
 
     def asks_about(self, field: str, *, to_permit: bool = False) -> bool:
         return any(each.asks_about(field, to_permit=to_permit) for each in (self._old, self._new))

@@ -71,7 +71,8 @@ class Unfit(ToolPolicy):
             quorum = 1 if stage.reviewers == INITIATOR else stage.quorum or 1
             asked = replace(usual, role=stage.reviewers, quorum=quorum, stage=number)
             self._demands.append(replace(asked, signed=stage.signed or self._signs_all))
-        self.reviewing_roles = {each.role for each in self._demands}
+        # A new tool's owner is asked for want of anyone else, and nobody has accepted that role.
+        self.reviewing_roles = {each.role for each in self._demands if is_known}
 
     def might_permit(self, principal: Principal) -> bool:
         is_named = any(each.covers_principal(principal) for each in self._callers)

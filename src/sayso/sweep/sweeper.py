@@ -46,6 +46,7 @@ class Sweeper:
         wake, locks = engine.sweep_is_due[source.name], sweeps_sql.lock(source.name)
         while True:
             wake.clear()
+            source = lists.find(engine, source.name) or source  # its owner may have been replaced
             try:
                 is_due = await engine.store.read(partial(_is_due, engine, source))
                 if noted is not (past := engine.past):  # at start-up, and after a failover

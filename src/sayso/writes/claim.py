@@ -175,7 +175,7 @@ def _spend(
         runs_sql.spend_grant(tx, grant.id)
         used = Approval("grant", grant.id, None, op.digest, None, tx.now, grant.expires_at, True)
         approvals_sql.add_approval(tx, op.id, used)
-    elif relied_on:
+    elif relied_on and not engine.held_to:  # unaccepted rules may have chosen who approved it
         origins.remember(tx, op, provenance.approved(op.origins, op.tool, op.id))
     if not loaded.reading.nothing_to_remove:
         reserve(tx, engine, op)

@@ -112,8 +112,9 @@ def _roles(tx: Tx, engine: Engine) -> Iterator[Diagnosis]:
     for name, tool in engine.tools.items():
         needed.setdefault(tool.owner, f"owns {name}")
         if tool.is_write:
-            policy = engine.policy.tools[name]
-            for role in sorted((policy.reviewing_roles | policy.escalation_roles) - {INITIATOR}):
+            sets = engine.policy.tools[name], engine.files.policy.tools[name]
+            asked = {role for it in sets for role in it.reviewing_roles | it.escalation_roles}
+            for role in sorted(asked - {INITIATOR}):
                 needed.setdefault(role, f"reviews {name}")
     for role, duty in needed.items():
         if not any(role in each.roles | each.lapsed_roles for each in people):
