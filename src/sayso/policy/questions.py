@@ -15,6 +15,7 @@ from sayso.kernel.checks.policy import Question
 from sayso.kernel.model.principals import Principal
 from sayso.policy import clock, schema
 from sayso.policy.inputs import Inputs
+from sayso.policy.respelling import Respelling
 from sayso.policy.rules import Rule
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts, provenance
@@ -44,6 +45,11 @@ class RuleSet:
         self.money, self._currency_of = tool.arguments.money, tool.currency_of
         self._action = {"type": "Action", "id": action}
         self._policies = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
+        self._respellings = [
+            (rule, cedarpy.PolicySet.from_str(rule.text), respelling)
+            for rule in self.rules
+            if not rule.exact and (respelling := Respelling(rule, tool))
+        ]
         self._resource_type = schema.resource_type(tool)
         self._inputs = inputs = Inputs(self.rules, self._resource_type)
         described = schema.generate([tool], self.rules)
@@ -100,8 +106,26 @@ class RuleSet:
         if (verdict := self._verdicts.get(key)) is None:
             if len(self._verdicts) >= _REMEMBERED:
                 self._verdicts.clear()
-            verdict = self._verdicts[key] = self._evaluate(principal, target, record, context)
+            person = {"name": principal.name, "tenant": principal.tenant}
+            facts = {"principal": person, "id": target, "resource": record, "context": context}
+            verdict = self._verdicts[key] = self._in_any_spelling(principal, facts)
         return verdict
+
+    def _in_any_spelling(self, principal: Principal, facts: Document) -> Verdict:
+        """Each rule is asked again by itself, so that its spelling upsets no other rule."""
+        verdict = self._evaluate(principal, facts, self._policies, self.rules)
+        forbids, permits = ([], [*verdict.rules]) if verdict.allowed else ([*verdict.rules], [])
+        for rule, alone, respelling in self._respellings:
+            is_open = rule in permits or (rule.forbids and rule not in forbids)
+            if is_open and not verdict.error and (respelt := respelling.of(facts)) != facts:
+                verdict = self._evaluate(principal, respelt, alone, [rule])
+                if rule.forbids:
+                    forbids += verdict.rules
+                elif not verdict.allowed:
+                    permits.remove(rule)
+        if verdict.error:
+            return verdict
+        return Verdict(bool(permits and not forbids), forbids or permits)
 
     def _context(self, question: Question) -> Document:
         content, origins = question.content, question.origins
@@ -139,36 +163,34 @@ class RuleSet:
         return context
 
     def _evaluate(
-        self, principal: Principal, target: str, record: Document, context: Document
+        self, principal: Principal, facts: Document, parsed: cedarpy.PolicySet, rules: list[Rule]
     ) -> Verdict:
         who = {"type": principal.kind.title(), "id": principal.name}
-        what = {"type": self._resource_type, "id": target}
+        what = {"type": self._resource_type, "id": facts["id"]}
         request = {"principal": who, "action": self._action, "resource": what}
-        attributes = {"name": principal.name, "tenant": principal.tenant}
         roles = [{"type": "Role", "id": role} for role in principal.roles]
         entities = [
-            {"uid": who, "attrs": attributes, "parents": roles},
-            {"uid": what, "attrs": record, "parents": []},
+            {"uid": who, "attrs": facts["principal"], "parents": roles},
+            {"uid": what, "attrs": facts["resource"], "parents": []},
         ]
         result = cedarpy.is_authorized(
-            {**request, "context": to_json(context).decode()},
-            self._policies,
+            {**request, "context": to_json(facts["context"]).decode()},
+            parsed,
             _NO_ENTITIES if self._inputs.is_only_context else to_json(entities).decode(),
             self._schema,
         )
         # Cedar skips a forbid that fails to evaluate, and may then say Allow.
         if result.diagnostics.errors or result.decision == cedarpy.Decision.NoDecision:
-            return Verdict(False, error=self._describe(result.diagnostics.errors))
+            return Verdict(False, error=_describe(result.diagnostics.errors, rules))
         numbers = sorted(int(name.removeprefix("policy")) for name in result.diagnostics.reasons)
-        return Verdict(result.allowed, [self.rules[number] for number in numbers])
+        return Verdict(result.allowed, [rules[number] for number in numbers])
 
-    def _describe(self, errors: Sequence[str]) -> str:
-        # Cedar's own text quotes the record's values, which the caller may not be allowed to see.
-        text = " ".join(errors)
-        failed = [rule.id for index, rule in enumerate(self.rules) if f"`policy{index}`" in text]
-        if failed:
-            return f"The rule {failed[0]!r} could not be evaluated for this request."
-        return "The rules could not be evaluated for this request."
+
+def _describe(errors: Sequence[str], rules: Sequence[Rule]) -> str:
+    # Cedar's own text quotes the record's values, which the caller may not be allowed to see.
+    text = " ".join(errors)
+    failed = (f"rule {it.id!r}" for index, it in enumerate(rules) if f"`policy{index}`" in text)
+    return f"The {next(failed, 'rules')} could not be evaluated for this request."
 
 
 def _since_change(question: Question, field: str) -> str:

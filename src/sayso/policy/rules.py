@@ -31,7 +31,7 @@ FactPath = tuple[str, ...]
 DECIMAL_COMPARISONS = ("lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual")
 TENANTS = (("principal", "tenant"), ("resource", "tenant"))
 
-_ON_ANY_RULE = ("id", "reason", "allow", "because")
+_ON_ANY_RULE = ("id", "reason", "allow", "because", "exact")
 _ON_A_REVIEW_FORBID = (
     "reviewers",
     "quorum",
@@ -59,6 +59,7 @@ class Rule:
     escalate_to: str | None
     escalate_seconds: int | None
     signed: bool
+    exact: bool  # it is not asked about other spellings
 
     @property
     def forbids(self) -> bool:
@@ -98,6 +99,10 @@ class Rule:
     def reads(self) -> frozenset[str]:
         """The facts that its conditions name directly, such as `context.args.amount`."""
         return frozenset(".".join(path) for node in self.nodes() if (path := path_of(node)))
+
+    def ids_of(self, kind: str) -> list[str]:
+        """Of the entities of this type that it names, in its scope or its conditions."""
+        return [node["id"] for node in _nodes(self.tree) if node.get("type") == kind]
 
     def nodes(self) -> Iterator[Node]:
         return _nodes(self.tree["conditions"])
@@ -159,8 +164,9 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
     allowed, because = tuple(notes.get("allow", "").replace(",", " ").split()), notes.get("because")
     if bool(allowed) != bool(because and because.strip()):
         raise ConfigError(f'{place}: an exception is @allow("record.field") with @because("why").')
-    if notes.get("signed", "") not in ("", "true"):
-        raise ConfigError(f"{place}: write @signed by itself, or leave it out.")
+    for flag in ("signed", "exact"):
+        if notes.get(flag, "") not in ("", "true"):
+            raise ConfigError(f"{place}: write @{flag} by itself, or leave it out.")
     return Rule(
         id=notes.get("id") or place,
         place=place,
@@ -176,6 +182,7 @@ def rule(text: str, place: str, purpose: Purpose) -> Rule:
         escalate_to=read("escalate_to", name_of),
         escalate_seconds=read("escalate_after", durations.seconds),
         signed="signed" in notes,
+        exact="exact" in notes,
     )
 
 

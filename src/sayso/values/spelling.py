@@ -78,10 +78,15 @@ def loose_target(target: str | None) -> str | None:
     return f"{record}:" + "/".join(_loose_text(unquote(key)) for key in keys.split("/"))
 
 
+def plain(text: str) -> str:
+    """In one width, and without invisible characters."""
+    if text.isascii():
+        return text
+    return "".join(map(_plain_character, unicodedata.normalize("NFKC", text)))
+
+
 def _loose_text(text: str) -> str:
-    if not text.isascii():
-        text = "".join(map(_plain_character, unicodedata.normalize("NFKC", text)))
-    if moment := as_time(text):
+    if moment := as_time(text := plain(text)):
         return _moment(moment)
     text = "".join(text.casefold().split()).lstrip("#").rstrip(".,;")
     if address := _NAMED_ADDRESS.fullmatch(text):
