@@ -7,7 +7,7 @@ import multiprocessing
 import re
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,6 @@ def _serve(folder: Path, database: str, pipe: Connection) -> None:
     logging.getLogger("sayso").setLevel(logging.ERROR)
     shop = Shop(folder, asynchronous=True, database=database)
     listener = listening.bind("127.0.0.1", 0)
-    server = listening.server_for(shop.gate.app)
     answers: dict[str, Callable[..., Any]] = {
         "hello": lambda: (listener.getsockname(), shop.token),
         "call": shop.call,
@@ -65,16 +64,14 @@ def _serve(folder: Path, database: str, pipe: Connection) -> None:
     }
 
     async def run() -> None:
-        async with shop.gate:
+        async with AsyncExitStack() as server, shop.gate._on_its_own_loop():
             await shop.accept_build()
-            serving = asyncio.create_task(server.serve([listener]))
+            await server.enter_async_context(listening.serving({listener: shop.gate.app}))
             listening.tune_interpreter()
             with suppress(EOFError, OSError):
                 while True:
                     question, values = await asyncio.to_thread(pipe.recv)
                     reply = answers[question](*values)
                     pipe.send(await reply if inspect.isawaitable(reply) else reply)
-        server.should_exit = True
-        await serving
 
-    asyncio.run(run())
+    listening.run(run())

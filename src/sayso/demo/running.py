@@ -56,14 +56,15 @@ def running(folder: Path, port: int, lab: Sequence[Route] = ()) -> Iterator[Demo
         key, ledger = secrets.token_hex(16), folder / "shop.db"
         kept = files.kept_tokens(folder, gate)
         files.write_private(folder / "shop.json", json.dumps({"url": shop_url, "key": key}))
+        loop = stack.enter_context(listening.loop_in_a_thread())
         # The gate stops first: the writes that it drains need the shop, which needs the gate's API.
         servers = stack.enter_context(ExitStack())
-        stack.enter_context(gate)
+        stack.enter_context(loop.wrap_async_context_manager(gate._on_its_own_loop()))
         tokens = files.enrol(folder, gate, kept)
         guard = servers.enter_context(Guard(url, tokens["shop"]))
         shop = service.build(ledger, guard, key)
         apps = {gate_socket: sign_in.around(gate, tokens, lab), shop_socket: shop}
-        servers.enter_context(listening.in_a_thread(apps))
+        servers.enter_context(loop.wrap_async_context_manager(listening.serving(apps)))
         files.write_shell_files(folder, url, tokens)
         ready = {"url": url, "shop_url": shop_url, "ledger": str(ledger), "tokens": tokens}
         files.write_private(folder / "demo.json", json.dumps(ready, indent=2))

@@ -3,13 +3,22 @@
 import asyncio
 import errno
 import gc
+import os
 import socket
 import sys
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from contextlib import (
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from pathlib import Path
+from typing import Any
 
 import uvicorn
+from anyio.from_thread import BlockingPortal, start_blocking_portal
 from starlette.types import ASGIApp
 
 from sayso.values.errors import ConfigError
@@ -37,6 +46,25 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's, where it runs. On it, a call takes about a tenth less processor time."""
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    # Unlike asyncio, it would pass on to an MCP server whatever the gate itself was given open.
+    for descriptor in {int(each.name) for each in Path("/dev/fd").glob("*")} - {0, 1, 2}:
+        with suppress(OSError):  # the listing's own is closed again
+            os.set_inheritable(descriptor, False)
+    return uvloop.new_event_loop()
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    """As `asyncio.run`, on the kind of event loop that gates are served on."""
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(main)
+
+
 def tune_interpreter() -> None:
     """For a process that is only a gate, once it has loaded its code and its project."""
     gc.freeze()  # a full collection would walk through all of that, with every request waiting
@@ -59,19 +87,30 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-@contextmanager
-def in_a_thread(apps: Mapping[socket.socket, ASGIApp]) -> Iterator[None]:
-    """The sockets listen already, so a request that comes early only waits."""
+@asynccontextmanager
+async def serving(apps: Mapping[socket.socket, ASGIApp]) -> AsyncIterator[asyncio.Future[Any]]:
+    """Serve on this event loop. What it yields is done early if a server fails.
+
+    The sockets listen already, so a request that comes early only waits.
+    """
     servers = {listener: server_for(app) for listener, app in apps.items()}
-
-    async def serve() -> None:
-        await asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
-
-    thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
-    thread.start()
+    for server in servers.values():
+        # Left to itself, uvicorn would close the port at a signal, and raise the signal again.
+        server.capture_signals = nullcontext  # type: ignore[assignment]
+    running = asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
     try:
-        yield
+        yield running
     finally:
         for server in servers.values():
             server.should_exit = True
-        thread.join()
+        await running
+
+
+def loop_in_a_thread() -> AbstractContextManager[BlockingPortal]:
+    return start_blocking_portal(backend_options={"loop_factory": new_event_loop}, name="sayso")
+
+
+@contextmanager
+def in_a_thread(apps: Mapping[socket.socket, ASGIApp]) -> Iterator[None]:
+    with loop_in_a_thread() as loop, loop.wrap_async_context_manager(serving(apps)):
+        yield

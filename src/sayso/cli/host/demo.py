@@ -31,6 +31,7 @@ def demo(
     """Run a gate in front of a sample shop, and watch an agent use it."""
     from sayso.demo import running, story
     from sayso.lab.web import Lab
+    from sayso.server import listening
 
     say = partial(_say, Screen(sys.stdout))
     # The story says what the engine's warnings would.
@@ -41,6 +42,7 @@ def demo(
         Lab(has_inbox=True) as lab,
         running.running(folder, port, lab.routes()) as started,
     ):
+        listening.tune_interpreter()
         say("heading", f"The gate is at {started.url}, and the sample shop at {started.shop_url}.")
         say("note", f"The project is in {folder}. Edit its tools or policy, and start again.")
         if started.gate._project.settings.environment == "development":

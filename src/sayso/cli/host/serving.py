@@ -9,7 +9,7 @@ import socket
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, redirect_stdout
+from contextlib import AsyncExitStack, nullcontext, redirect_stdout
 from pathlib import Path
 
 from sayso.cli.host import logs
@@ -48,24 +48,20 @@ def run(
                 for number in early[:1]:
                     signal.raise_signal(number)
 
-            asyncio.run(_serve(gate, listener, announce))
+            listening.run(_serve(gate, listener, announce))
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:
-    stopping, server = _on_signal(), listening.server_for(gate.app)
-    # Left to itself, uvicorn would raise the signal again, and close the port before the drain,
-    # during which a receiver may still have to redeem a write.
-    server.capture_signals = nullcontext  # type: ignore[assignment]
-    async with gate._on_its_own_loop() as engine:
-        serving = asyncio.create_task(server.serve([listener]))
+    stopping, apps = _on_signal(), {listener: gate.app}
+    # The port closes last, because a receiver may have to redeem a write while the gate drains.
+    async with AsyncExitStack() as server, gate._on_its_own_loop() as engine:
+        serving = await server.enter_async_context(listening.serving(apps))
         serving.add_done_callback(lambda _: stopping.set())
         _reload_on_hangup(gate)
         listening.tune_interpreter()
         announce()
         await stopping.wait()
         log.info("Stopping, once the writes in flight have ended.")
-    server.should_exit = True
-    await serving
     if engine.workshop.is_at_work:
         # Python would wait for any thread that the tool has started, and let it write.
         log.warning("Stopped with tool code still running. The next start reads what it did.")
