@@ -115,7 +115,8 @@ def test_a_dead_channel_is_reported_and_loses_nothing_over_a_restart(rig, endpoi
 
     def backlog(tenant, role):
         who = Identity("", Principal(tenant, "someone", "person", frozenset([role])), "someone", 0)
-        return [each[:2] for each in gate._block(lambda engine: recipients.backlog(engine, who))]
+        late = gate._block(lambda it: it.store.read(lambda tx: recipients.backlog(tx, it, who)))
+        return [each[:2] for each in late]
 
     assert backlog("default", "admin") == [("webhook all", 1)]
     assert backlog("default", "finance") == backlog("acme", "admin") == []

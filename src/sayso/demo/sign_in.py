@@ -53,13 +53,12 @@ def around(gate: Gate, tokens: Mapping[str, str], lab: Sequence[Route] = ()) -> 
         try:
             secret = await visit.site.run(lambda engine: engine.store.write(body))
         except Unauthenticated:
-            return _choices(
-                visit, link, Forbidden(f"{name} is disabled, or their token was revoked.")
-            )
+            visit.error = Forbidden(f"{name} is disabled, or their token was revoked.")
+            return await choose(visit)
         return browsers.let_in(visit, secret, visit.field("next"))
 
     async def choose(visit: Visit) -> Response:
-        return _choices(visit, link, None)
+        return await local.sign_in_page(visit, above=_choices(visit) + link)
 
     pages = [
         Page("GET", "/sign-in", choose, is_public=True),
@@ -74,10 +73,9 @@ def around(gate: Gate, tokens: Mapping[str, str], lab: Sequence[Route] = ()) -> 
     return Starlette(routes=[*routes, *lab, Mount("", inbox)])
 
 
-def _choices(visit: Visit, link: Markup, error: Forbidden | None) -> Response:
+def _choices(visit: Visit) -> Markup:
     buttons = Markup().join(
         _CHOICE.format(name, does, "primary" if name == "reviewer" else "")
         for name, does in _PEOPLE.items()
     )
-    form = _FORM.format(visit.url("demo"), visit.csrf_token, visit.field("next"), buttons)
-    return local.sign_in_page(visit, error, above=form + link)
+    return _FORM.format(visit.url("demo"), visit.csrf_token, visit.field("next"), buttons)

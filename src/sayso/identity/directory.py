@@ -22,50 +22,32 @@ class Directory(NamedTuple):
     waiting: list[queue.Summary]  # the changes to its people that wait for one
 
 
-class Profile(NamedTuple):
-    principal: Principal
-    has_joined: bool
-
-
-async def show(engine: Engine, identity: Identity, named: str) -> Directory:
+def show(tx: Tx, engine: Engine, identity: Identity, named: str) -> Directory:
     actor = identity.caller
     tenant = people.managed_tenant(engine, actor, named)
     known = {INVESTIGATOR, *roles.with_authority(engine)}
-
-    def read(tx: Tx) -> Directory:
-        tenants = oversight_sql.tenants(tx) if actor.tenant == engine.home else [tenant]
-        waiting = [
-            queue.summary(engine, op)
-            for op in changes_sql.waiting(tx, actor.tenant)
-            if op.content and op.content.arguments.get("tenant", op.tenant) == tenant
-        ]
-        return Directory(
-            *(tenant, tenants, sorted(known | oversight_sql.roles_held(tx, tenant))),
-            take_two=[] if engine.development else roles.with_authority(engine),
-            waiting=[it for it in waiting if "name" in it.operation.arguments],
-        )
-
-    return await engine.store.read(read)
+    tenants = oversight_sql.tenants(tx) if actor.tenant == engine.home else [tenant]
+    waiting = [
+        queue.summary(engine, op)
+        for op in changes_sql.waiting(tx, actor.tenant)
+        if op.content and op.content.arguments.get("tenant", op.tenant) == tenant
+    ]
+    return Directory(
+        *(tenant, tenants, sorted(known | oversight_sql.roles_held(tx, tenant))),
+        take_two=[] if engine.development else roles.with_authority(engine),
+        waiting=[it for it in waiting if "name" in it.operation.arguments],
+    )
 
 
-async def profile(engine: Engine, identity: Identity, request: requests.Who) -> Profile:
-    tenant = people.managed_tenant(engine, identity.caller, request.tenant)
-
-    def read(tx: Tx) -> Profile:
-        it = people.existing(tx, tenant, request.name)
-        return Profile(it, tokens.has_joined(tx, it))
-
-    return await engine.store.read(read)
+def profile(tx: Tx, engine: Engine, who: Identity, request: requests.Who) -> tuple[Principal, bool]:
+    """The principal, and whether they have joined."""
+    it = people.managed(tx, engine, who.caller, request)
+    return it, tokens.has_joined(tx, it)
 
 
-async def owned(engine: Engine, identity: Identity, request: requests.Who) -> Principal:
+def owned(tx: Tx, engine: Engine, identity: Identity, request: requests.Who) -> Principal:
     me = identity.caller
-    it = await engine.store.read(lambda tx: principals_sql.principal(tx, me.tenant, request.name))
+    it = principals_sql.principal(tx, me.tenant, request.name)
     if it is None or it.owner != me.name:
         raise NotFound("You own no agent of that name. Your account page lists those that you do.")
     return it
-
-
-async def names_owned(engine: Engine, identity: Identity) -> list[str]:
-    me = identity.caller
-    return await engine.store.read(lambda tx: oversight_sql.agents(tx, me.tenant, me.name, 500))

@@ -60,10 +60,8 @@ def _announcement(person: Principal, token_id: str, is_new: bool) -> Announcemen
     )
 
 
-async def recent(engine: Engine, identity: Identity) -> list[HostToken]:
+def recent(tx: Tx, engine: Engine, identity: Identity) -> list[HostToken]:
     """Their own, or all for an administrator. None can be dismissed: its holder could do that."""
     reader = identity.caller
-    found = await engine.store.read(
-        lambda tx: sponsors_sql.host_tokens(tx, reader.tenant, tx.now - _SHOWN_SECONDS)
-    )
+    found = sponsors_sql.host_tokens(tx, reader.tenant, tx.now - _SHOWN_SECONDS)
     return [it for it in found if reader.is_admin or it.person == reader.name]

@@ -46,9 +46,7 @@ def _is_due(tx: Tx, before: Loss) -> bool:
     return before.told_at <= tx.now - _QUIET_SECONDS
 
 
-async def recent(engine: Engine, identity: Identity) -> list[Loss]:
+def recent(tx: Tx, engine: Engine, identity: Identity) -> list[Loss]:
     """For an administrator, in their own tenant."""
-    if not identity.caller.is_admin:
-        return []
-    tenant = identity.caller.tenant
-    return await engine.store.read(lambda tx: losses_sql.since(tx, tenant, tx.now - _SHOWN_SECONDS))
+    who = identity.caller
+    return losses_sql.since(tx, who.tenant, tx.now - _SHOWN_SECONDS) if who.is_admin else []

@@ -254,9 +254,7 @@ def reader(tx: Tx, engine: Engine, op: Operation, to: Recipient) -> tuple[Princi
     return it, visibility.may_see(engine, replace(who, caller=it), op)
 
 
-async def backlog(engine: Engine, identity: Identity) -> list[Backlog]:
+def backlog(tx: Tx, engine: Engine, identity: Identity) -> list[Backlog]:
     """For an administrator: the channels that are behind with their tenant's messages."""
-    if not identity.caller.is_admin:
-        return []
-    tenant = identity.caller.tenant
-    return await engine.store.read(lambda tx: outbox_sql.backlog(tx, LATE_SECONDS, tenant))
+    who = identity.caller
+    return outbox_sql.backlog(tx, LATE_SECONDS, who.tenant) if who.is_admin else []

@@ -175,15 +175,11 @@ async def listing(
     )
 
 
-async def in_run(engine: Engine, identity: Identity, run_id: str) -> list[Standing]:
+def in_run(tx: Tx, engine: Engine, identity: Identity, run_id: str) -> list[Standing]:
     """None for a tool's owner, who sees an operation and not always its run."""
-
-    def read(tx: Tx) -> list[Standing]:
-        run = runs_sql.get(tx, run_id)
-        grants = runs_sql.grants(tx, run_id) if opening.may_see(engine, identity, run) else []
-        return [described(tx, engine, grant, run) for grant in grants]
-
-    return await engine.store.read(read)
+    run = runs_sql.get(tx, run_id)
+    grants = runs_sql.grants(tx, run_id) if opening.may_see(engine, identity, run) else []
+    return [described(tx, engine, grant, run) for grant in grants]
 
 
 async def one(

@@ -101,10 +101,9 @@ async def listing(
     engine: Engine, identity: Identity, request: wire.FindingsRequest
 ) -> replies.Page[wire.SweepFinding]:
     who = identity.caller
-    source = await list_for(engine, who, request.tool)
 
     def read(tx: Tx) -> list[Finding]:
-        choice = theirs(engine, who, source)
+        choice = theirs(engine, who, list_for(tx, engine, who, request.tool))
         if request.sweep:
             choice = _seen_by(_stored(engine, identity, request.sweep, tx)[1])
         choice = choice._replace(kind=request.kind, is_explained=request.explained)
@@ -119,7 +118,7 @@ async def listing(
 async def explain(
     engine: Engine, identity: Identity, request: wire.NewExplanation
 ) -> wire.Explained:
-    source = await list_for(engine, identity.caller, request.tool)
+    source = await engine.store.read(lambda tx: list_for(tx, engine, identity.caller, request.tool))
     if bool(request.findings) == bool(request.before):
         raise InvalidInput("choose some findings, or else all before a time.", field="findings")
     ids = sorted(set(request.findings))
@@ -144,9 +143,9 @@ async def explain(
     return wire.Explained(explained=await engine.store.write(record, sweeps_sql.lock(source.name)))
 
 
-async def list_for(engine: Engine, who: Principal, name: str) -> AnyList:
+def list_for(tx: Tx, engine: Engine, who: Principal, name: str) -> AnyList:
     """The list whose findings go by this name, even if it can no longer be swept."""
-    source = await engine.store.read(partial(lists.named, engine=engine, name=name))
+    source = lists.named(tx, engine, name)
     return source if source and source.is_open_to(who) else _current_list(engine, who, name)
 
 

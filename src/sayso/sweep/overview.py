@@ -1,6 +1,5 @@
 """How each list stands, for the pages of those who may see its findings."""
 
-from functools import partial
 from typing import NamedTuple
 
 from sayso.db.base import Tx
@@ -25,20 +24,19 @@ class Standing(NamedTuple):
     may_explain: bool
 
 
-async def of_all(engine: Engine, identity: Identity) -> list[Standing]:
-    who, former = identity.caller, await engine.store.read(partial(lists.former, engine=engine))
-    every: list[AnyList] = [*lists.of(engine), *former]
-    theirs = [each for each in every if each.is_open_to(who)]
-    found = [await engine.store.read(partial(_standing, engine, who, each)) for each in theirs]
+def of_all(tx: Tx, engine: Engine, identity: Identity) -> list[Standing]:
+    who = identity.caller
+    every: list[AnyList] = [*lists.of(engine), *lists.former(tx, engine)]
+    found = [_standing(tx, engine, who, each) for each in every if each.is_open_to(who)]
     return [each for each in found if each.is_listed or each.open]
 
 
-async def of_one(engine: Engine, identity: Identity, tool: str) -> Standing:
-    source = await findings.list_for(engine, identity.caller, tool)
-    return await engine.store.read(partial(_standing, engine, identity.caller, source))
+def of_one(tx: Tx, engine: Engine, identity: Identity, tool: str) -> Standing:
+    who = identity.caller
+    return _standing(tx, engine, who, findings.list_for(tx, engine, who, tool))
 
 
-def _standing(engine: Engine, who: Principal, source: AnyList, tx: Tx) -> Standing:
+def _standing(tx: Tx, engine: Engine, who: Principal, source: AnyList) -> Standing:
     schedule, is_home = sweeps_sql.schedule(tx, source.name), who.tenant == engine.home
     was_swept = schedule and schedule.swept_until > schedule.begins_at
     # The cause may name another tenant's items.

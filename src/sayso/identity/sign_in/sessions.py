@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
-from sayso.identity import areas, credentials, tokens, tokens_sql
+from sayso.identity import areas, credentials, deputies, tokens, tokens_sql
 from sayso.identity.sign_in import accounts_sql
 from sayso.identity.tokens_sql import Token
 from sayso.kernel.model.principals import Identity, Principal
 from sayso.node.runtime import Engine
+from sayso.queries.oversight import oversight_sql
 from sayso.values.errors import Unauthenticated
 
 
@@ -27,9 +28,11 @@ class Browser:
 class Account:
     sessions: list[Token]
     tokens: list[Token]
+    agents: list[str]  # that they own
     has_password: bool
     has_identity: bool
     may_issue: bool
+    may_appoint: bool
 
 
 def start(tx: Tx, person: Principal, browser: Browser, method: str) -> str:
@@ -72,17 +75,16 @@ async def end(engine: Engine, identity: Identity) -> None:
     await engine.store.write(body)
 
 
-async def account(engine: Engine, identity: Identity) -> Account:
-    def read(tx: Tx) -> Account:
-        person = identity.caller
-        held = reversed(tokens_sql.tokens_of(tx, person.tenant, person.name))
-        live = [token for token in held if token.is_live(tx.now)]
-        return Account(
-            sessions=[token for token in live if token.purpose == "session"],
-            tokens=[token for token in live if token.purpose == "access"],
-            has_password=bool(accounts_sql.password_hash(tx, person.tenant, person.name)),
-            has_identity=accounts_sql.has_identity(tx, person),
-            may_issue=any(t.id == identity.token_id and tokens.is_recent(t, tx.now) for t in live),
-        )
-
-    return await engine.store.read(read)
+def account(tx: Tx, engine: Engine, identity: Identity) -> Account:
+    person = identity.caller
+    held = reversed(tokens_sql.tokens_of(tx, person.tenant, person.name))
+    live = [token for token in held if token.is_live(tx.now)]
+    return Account(
+        sessions=[token for token in live if token.purpose == "session"],
+        tokens=[token for token in live if token.purpose == "access"],
+        agents=oversight_sql.agents(tx, person.tenant, person.name),
+        has_password=bool(accounts_sql.password_hash(tx, person.tenant, person.name)),
+        has_identity=accounts_sql.has_identity(tx, person),
+        may_issue=any(t.id == identity.token_id and tokens.is_recent(t, tx.now) for t in live),
+        may_appoint=deputies.may_appoint(engine, person),
+    )

@@ -13,7 +13,7 @@ from sayso.queries import names
 from sayso.values import amounts
 from sayso.values.errors import NotFound
 from sayso.values.reasons import ADMIN, INVESTIGATOR
-from sayso.wire import replies, requests
+from sayso.wire import replies
 from sayso.writes.sql import operations_sql
 
 _PAGE = 50
@@ -61,15 +61,12 @@ def _visible(tx: Tx, engine: Engine, who: Identity, ids: list[str]) -> list[str]
     return [op.id for op in found if visibility.may_see(engine, who, op)]
 
 
-async def show(engine: Engine, identity: Identity, request: requests.One, after: str) -> HaltPage:
-    def read(tx: Tx) -> HaltPage:
-        who = credentials.current(tx, identity)
-        it, lifted_at = halts_sql.find(tx, request.id) or (None, None)
-        if it is None or not halting.may_see(engine, who.caller, it):
-            raise NotFound("There is no such halt, or it is not yours to see.")
-        start = after if names.ID.fullmatch(after) else ""
-        ids = [] if lifted_at else held_sql.ids(tx, it, who.caller.tenant, start, _PAGE + 1)
-        held, more = _visible(tx, engine, who, ids[:_PAGE]), ids[_PAGE - 1] if ids[_PAGE:] else None
-        return HaltPage(summary(tx, engine, who, it), lifted_at, held, more)
-
-    return await engine.store.read(read)
+def show(tx: Tx, engine: Engine, identity: Identity, halt_id: str, after: str) -> HaltPage:
+    who = credentials.current(tx, identity)
+    it, lifted_at = halts_sql.find(tx, halt_id) or (None, None)
+    if it is None or not halting.may_see(engine, who.caller, it):
+        raise NotFound("There is no such halt, or it is not yours to see.")
+    start = after if names.ID.fullmatch(after) else ""
+    ids = [] if lifted_at else held_sql.ids(tx, it, who.caller.tenant, start, _PAGE + 1)
+    held, more = _visible(tx, engine, who, ids[:_PAGE]), ids[_PAGE - 1] if ids[_PAGE:] else None
+    return HaltPage(summary(tx, engine, who, it), lifted_at, held, more)

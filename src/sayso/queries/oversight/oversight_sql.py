@@ -25,7 +25,7 @@ def roles_held(tx: Tx, tenant: str) -> set[str]:
     return {role for row in rows for role in row[0].split()}
 
 
-def agents(tx: Tx, tenant: str, owner: str | None, most: int) -> list[str]:
+def agents(tx: Tx, tenant: str, owner: str | None, most: int = 500) -> list[str]:
     """The agents and services of this owner, or of anyone."""
     test, value = ("owner = ?", owner) if owner else ("kind <> ?", "person")
     query = f"SELECT name FROM principals WHERE tenant = ? AND {test} LIMIT ?"

@@ -180,12 +180,9 @@ async def _completed(
     return pages
 
 
-async def progress(engine: Engine, identity: Identity, operation_id: str) -> str:
-    def read(tx: Tx) -> str:
-        op = listings.visible(tx, engine, identity, operation_id)
-        return _progress(op, len(audit_sql.of_operation(tx, op.id)))
-
-    return await engine.store.read(read)
+def progress(tx: Tx, engine: Engine, identity: Identity, operation_id: str) -> str:
+    op = listings.visible(tx, engine, identity, operation_id)
+    return _progress(op, len(audit_sql.of_operation(tx, op.id)))
 
 
 def _progress(op: Operation, events: int) -> str:

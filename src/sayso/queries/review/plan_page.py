@@ -70,14 +70,11 @@ async def news(engine: Engine, identity: Identity, plan_id: str) -> list[records
     return await records_now.news(engine, identity.caller, waiting)
 
 
-async def progress(engine: Engine, identity: Identity, plan_id: str, known: str) -> Progress:
-    def read(tx: Tx) -> Progress:
-        if _is_unchanged(tx, engine, identity, plan_id, known):
-            return Progress(known, None)
-        loaded = reading.load(tx, engine, identity, plan_id)
-        return Progress(_mark(tx, loaded), reading.view(engine, identity, loaded))
-
-    return await engine.store.read(read)
+def progress(tx: Tx, engine: Engine, identity: Identity, plan_id: str, known: str) -> Progress:
+    if _is_unchanged(tx, engine, identity, plan_id, known):
+        return Progress(known, None)
+    loaded = reading.load(tx, engine, identity, plan_id)
+    return Progress(_mark(tx, loaded), reading.view(engine, identity, loaded))
 
 
 def _is_unchanged(tx: Tx, engine: Engine, identity: Identity, plan_id: str, known: str) -> bool:

@@ -4,15 +4,12 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sayso.identity import deputies, directory
 from sayso.identity.sign_in import passkeys, passwords, sessions
-from sayso.identity.sign_in.throttle import Throttled
-from sayso.kernel.model.principals import Identity, Principal
-from sayso.node.runtime import Engine
+from sayso.kernel.model.principals import Principal
 from sayso.server.auth import browsers, local
 from sayso.server.web.visits import Visit
-from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
-from sayso.wire import proofs, routes
+from sayso.wire import proofs, replies, routes
+from sayso.wire.routes import Route
 
 _LIFETIMES = {"1d": "1 day", "30d": "30 days", "90d": "90 days", "365d": "1 year"}
 _DONE = {
@@ -27,21 +24,17 @@ _DONE = {
 }
 
 
-async def show(visit: Visit, error: SaysoError | None = None, **more: Any) -> Response:
-    values = {"issued": None, "failed": None, "done": _DONE.get(visit.field("done")), **more}
+async def show(visit: Visit, issued: replies.IssuedToken | None = None) -> Response:
     return visit.page(
         "auth/account.html",
-        status=error.status if error else 200,
-        error=error,
-        account=await visit.use(sessions.account),
+        issued=issued,
+        done=_DONE.get(visit.field("done")),
+        account=await visit.read(sessions.account),
         deputies=(await visit.ask(routes.DEPUTIES)).items,
-        agents=await visit.use(directory.names_owned),
-        may_appoint=await visit.use(_may_appoint),
         passkeys=await passkeys_of(visit, visit.who.caller),
         longest_label=passkeys.LONGEST_LABEL,
         lifetimes=_LIFETIMES,
         shortest=passwords.SHORTEST,
-        **values,
     )
 
 
@@ -50,52 +43,24 @@ async def passkeys_of(visit: Visit, person: Principal) -> list[proofs.Passkey]:
     return [each for each in found if each.person == person.name and each.state != "removed"]
 
 
-async def _may_appoint(engine: Engine, identity: Identity) -> bool:
-    return deputies.may_appoint(engine, identity.caller)
-
-
 async def add_deputy(visit: Visit) -> Response:
-    period = {name: visit.field(name) or None for name in ("starts", "until")}
-    try:
-        await visit.ask(routes.ADD_DEPUTY, deputy=visit.field("deputy").strip().lower(), **period)
-    except (InvalidInput, Forbidden, Conflict) as error:
-        return await show(visit, error, failed="deputy")
+    deputy = visit.field("deputy").strip().lower()
+    await visit.ask(routes.ADD_DEPUTY, deputy=deputy, **visit.given("starts", "until"))
     return visit.redirect("account", done="deputy")
 
 
-async def revoke_deputy(visit: Visit) -> Response:
-    await visit.ask(routes.REVOKE_DEPUTY, id=visit.field("id"))
-    return visit.redirect("account", done="no-deputy")
-
-
 async def change_password(visit: Visit) -> Response:
-    try:
-        secret = await visit.use(
-            passwords.change, browsers.of(visit), visit.field("current"), local.new_password(visit)
-        )
-    except (InvalidInput, Throttled, Unavailable) as error:
-        return await show(visit, error, failed="password")
+    current, new = visit.field("current"), local.new_password(visit)
+    secret = await visit.use(passwords.change, browsers.of(visit), current, new)
     return browsers.let_in(visit, secret, "/account?done=password")
 
 
-async def end_session(visit: Visit) -> Response:
-    await visit.ask(routes.REVOKE_TOKEN, id=visit.field("id"))
-    return visit.redirect("account", done="ended")
-
-
 async def issue_token(visit: Visit) -> Response:
-    try:
-        issued = await visit.ask(
-            routes.ISSUE_TOKEN,
-            name=visit.who.caller.name,
-            label=visit.field("label").strip() or None,
-            valid_for=visit.field("valid_for") or None,
-        )
-    except (InvalidInput, Forbidden) as error:
-        return await show(visit, error, failed="token")
-    return await show(visit, issued=issued)  # no redirect, which would put it in an address
+    details = visit.given("label", "valid_for")
+    issued = await visit.ask(routes.ISSUE_TOKEN, name=visit.who.caller.name, **details)
+    return await show(visit, issued)  # no redirect, which would put it in an address
 
 
-async def revoke_token(visit: Visit) -> Response:
-    await visit.ask(routes.REVOKE_TOKEN, id=visit.field("id"))
-    return visit.redirect("account", done="revoked")
+async def revoke(route: Route[Any, Any], done: str, visit: Visit) -> Response:
+    await visit.ask(route, id=visit.field("id"))
+    return visit.redirect("account", done=done)

@@ -20,11 +20,12 @@ async def start(visit: Visit) -> Response:
     state, nonce, verifier = (secrets.token_urlsafe(48) for _ in range(3))
     trip = Trip(nonce, verifier, addresses.own_page(visit.field("next")))
     try:
-        await visit.site.run(lambda engine: throttle.count(engine, browser.address))
+        await visit.run(throttle.count, browser.address)
         target = await provider.authorization_url(oidc, _callback_url(visit), state, trip)
     except (throttle.Throttled, Unavailable) as error:
-        return local.sign_in_page(visit, error)
-    await visit.site.run(lambda engine: federation.depart(engine, browser, state, trip))
+        visit.error = error
+        return await local.sign_in_page(visit)
+    await visit.run(federation.depart, browser, state, trip)
     # A page that moves on: `form-action 'self'` would stop a redirect, and any that follow it.
     return visit.page("auth/leaving.html", target=target)
 
@@ -37,20 +38,21 @@ async def callback(visit: Visit) -> Response:
     if visit.request.method != "GET":
         raise NotFound("There is no such page.")
     try:
-        trip = await visit.site.run(lambda engine: federation.come_back(engine, browser, state))
+        trip = await visit.run(federation.come_back, browser, state)
         if not visit.field("code") or visit.field("iss") not in ("", oidc.issuer):
             raise Forbidden("Your provider did not sign you in. Try again.")
         vouched = await provider.redeem(oidc, _callback_url(visit), visit.field("code"), trip)
-        secret = await visit.site.run(lambda engine: federation.sign_in(engine, browser, vouched))
+        secret = await visit.run(federation.sign_in, browser, vouched)
     except (Forbidden, Conflict, Unavailable) as error:
-        return local.sign_in_page(visit, error)
+        visit.error = error
+        return await local.sign_in_page(visit)
     return browsers.let_in(visit, secret, trip.next_page)
 
 
 async def _settings(visit: Visit) -> OidcSettings:
     if (given := visit.site.sign_in.oidc) is None:
         raise NotFound("Single sign-on is not set up here.")
-    if oidc := await visit.site.run(lambda engine: accepted.oidc(engine, given)):
+    if oidc := await visit.run(accepted.oidc, given):
         return oidc
     raise Forbidden("Single sign-on is off until an administrator accepts the changed rules.")
 

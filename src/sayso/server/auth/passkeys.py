@@ -6,36 +6,39 @@ from starlette.responses import JSONResponse, Response
 
 from sayso.identity.sign_in import passkeys
 from sayso.identity.sign_in.throttle import Throttled
-from sayso.server.auth import account, browsers, local
+from sayso.server.auth import browsers
+from sayso.server.web.routing import Page, form
 from sayso.server.web.visits import Visit
 from sayso.values.documents import Document
-from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
+from sayso.values.errors import Unavailable
 from sayso.wire import routes
 
-_REFUSALS = (InvalidInput, Forbidden, Conflict, NotFound, Throttled, Unavailable)
 
+def challenge(path: str, begin: Callable[[Visit], Awaitable[Document]], **options: bool) -> Page:
+    """For the script, which passes the options to the browser or else shows the problem."""
 
-async def options(begin: Callable[[Visit], Awaitable[Document]], visit: Visit) -> Response:
-    """For the script, which passes them to the browser or else shows the problem."""
-    try:
+    async def answer(visit: Visit) -> Response:
         return JSONResponse({"options": await begin(visit)})
-    except _REFUSALS as error:
-        is_stale = error.code == "stale_digest"
-        message = "This changed after you opened it. Load it again." if is_stale else error.message
-        return JSONResponse({"problem": message}, error.status)
+
+    return form(
+        f"{path}/challenge", answer, _problem, Throttled, Unavailable, is_repeatable=True, **options
+    )
+
+
+async def _problem(visit: Visit) -> Response:
+    error = visit.error
+    assert error
+    is_stale = error.code == "stale_digest"
+    message = "This changed after you opened it. Load it again." if is_stale else error.message
+    return JSONResponse({"problem": message}, error.status)
 
 
 async def begin_signing_in(visit: Visit) -> Document:
-    return await visit.site.run(lambda it: passkeys.begin_signing_in(it, browsers.of(visit)))
+    return await visit.run(passkeys.begin_signing_in, browsers.of(visit))
 
 
 async def sign_in(visit: Visit) -> Response:
-    try:
-        secret = await visit.site.run(
-            lambda engine: passkeys.sign_in(engine, browsers.of(visit), visit.field("passkey"))
-        )
-    except _REFUSALS as error:
-        return local.sign_in_page(visit, error)
+    secret = await visit.run(passkeys.sign_in, browsers.of(visit), visit.field("passkey"))
     return browsers.let_in(visit, secret, visit.field("next"))
 
 
@@ -44,10 +47,7 @@ async def begin_adding(visit: Visit) -> Document:
 
 
 async def add(visit: Visit) -> Response:
-    try:
-        await visit.use(passkeys.add, visit.field("device").strip(), visit.field("passkey"))
-    except _REFUSALS as error:
-        return await account.show(visit, error, failed="passkey")
+    await visit.use(passkeys.add, visit.field("device").strip(), visit.field("passkey"))
     return visit.redirect("account", done="passkey")
 
 

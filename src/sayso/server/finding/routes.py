@@ -16,10 +16,11 @@ async def _search(visit: Visit) -> Response:
     try:
         results = await visit.use(everything.search, text, kind, visit.field("cursor"))
     except InvalidInput as error:
-        return visit.page("finding/search.html", status=error.status, error=error, found={})
+        visit.error = error
+        return visit.page("finding/search.html", found={})
     if results.pasted:
         return visit.redirect(PLACES[names.kind_of(results.pasted)], results.pasted)
-    return visit.page("finding/search.html", error=None, found=results.found)
+    return visit.page("finding/search.html", found=results.found)
 
 
 async def _decided(visit: Visit) -> Response:
@@ -34,7 +35,7 @@ async def _grants(visit: Visit) -> Response:
 
 
 async def _grant(visit: Visit) -> Response:
-    grant, uses = await visit.use(standing.one, _id_of(visit))
+    grant, uses = await visit.use(standing.one, visit.id)
     made = [each for each in uses.items if each.is_made]
     return visit.page(
         "finding/grant.html", grant=grant, uses=uses, made=made, total=standing.sum_of(made)
@@ -42,17 +43,13 @@ async def _grant(visit: Visit) -> Response:
 
 
 async def _revoke(visit: Visit) -> Response:
-    grant = await visit.ask(routes.REVOKE_GRANT, id=_id_of(visit))
+    grant = await visit.ask(routes.REVOKE_GRANT, id=visit.id)
     return visit.redirect("grants", grant.id)
 
 
 async def _task(visit: Visit) -> Response:
-    task = await visit.use(task_page.of, _id_of(visit), visit.field("cursor"))
+    task = await visit.use(task_page.of, visit.id, visit.field("cursor"))
     return visit.page("finding/task.html", task=task)
-
-
-def _id_of(visit: Visit) -> str:
-    return routes.GRANTS.parse({"id": visit.request.path_params["id"]}).id
 
 
 PAGES = [

@@ -13,12 +13,13 @@ from sayso.plans import batches
 from sayso.queries.review import operation_page
 from sayso.queries.review.operation_page import MOST_TOGETHER, OperationPage
 from sayso.server.inbox import forms, operation, results
+from sayso.server.web.routing import REFUSALS
 from sayso.server.web.visits import Visit
-from sayso.values.errors import InvalidInput, NotFound, SaysoError, Unavailable
+from sayso.values.errors import InvalidInput, SaysoError, Unavailable
 from sayso.wire import requests, routes
 
 # The result page says what came of each, from the gate's own records.
-_TURNED_AWAY = (*forms.REFUSALS, NotFound, Unavailable)
+_TURNED_AWAY = (*REFUSALS, Unavailable)
 
 
 class Entry(NamedTuple):
@@ -39,8 +40,8 @@ async def show(visit: Visit, faults: Mapping[str, SaysoError] = {}, what: str = 
     ids = [*forms.ids(visit, "id"), *forms.ids(visit, "next")]
     found = await visit.use(operation_page.several, ids)
     entries = [_entry(visit, sheet, faults.get(sheet.op.id)) for sheet in found.sheets]
-    error = InvalidInput(f"Nothing was decided. {what}") if what else None
-    return await forms.long_page(visit, "batch", error, entries=entries, found=found)
+    visit.error = InvalidInput(f"Nothing was decided. {what}") if what else None
+    return await forms.page(visit, "batch", entries=entries, found=found)
 
 
 def _entry(visit: Visit, sheet: OperationPage, fault: SaysoError | None) -> Entry:
@@ -98,7 +99,7 @@ def _read(visit: Visit) -> _Form:
                 form.sent_back[key] = routes.CANCEL.parse(closure)
             else:
                 verdict = "later"
-        except forms.REFUSALS as error:
+        except REFUSALS as error:
             form.faults[key] = error
         form.verdicts[key] = verdict
     return form

@@ -10,9 +10,10 @@ from sayso.approvals import edits
 from sayso.kernel.lifecycle import UNSENT
 from sayso.queries.review.operation_page import OperationPage
 from sayso.server.inbox import forms, operation
+from sayso.server.web.routing import REFUSALS
 from sayso.server.web.visits import Visit
 from sayso.values import documents, schemas
-from sayso.values.errors import InvalidInput, SaysoError
+from sayso.values.errors import InvalidInput
 from sayso.values.money import Path
 from sayso.values.text import typed
 from sayso.wire import requests, routes
@@ -41,21 +42,28 @@ class Input(NamedTuple):
 
 
 async def show(visit: Visit) -> Response:
-    return await _page(visit, await forms.load(visit), None)
+    return await _page(visit, await forms.load(visit))
+
+
+async def _page(
+    visit: Visit, sheet: OperationPage, outlook: edits.Outlook | None = None, digest: str = ""
+) -> Response:
+    """`outlook` is for the changes that have this digest."""
+    if "edit" not in sheet.offers:
+        return await operation.show(visit)
+    outlook = outlook or await visit.use(edits.foresee_unchanged, visit.id)
+    values = {"inputs": _inputs(sheet), "outlook": outlook, "changes_digest": digest}
+    return await forms.page(visit, "edit", sheet=sheet, **values)
 
 
 async def edit(visit: Visit) -> Response:
     sheet = await forms.load(visit)
-    try:
-        request = _request(visit, sheet)
-        if visit.field("seen") != _digest(request) or "check" in visit.form:
-            outlook = await visit.use(edits.foresee, request)
-            if "check" in visit.form or not outlook.is_possible:
-                return await _page(visit, sheet, None, outlook, _digest(request))
-        new = await visit.use(edits.edit, request)
-    except forms.REFUSALS as error:
-        return await _page(visit, await forms.load(visit), error)
-    return visit.redirect("operations", new.id)
+    request = _request(visit, sheet)
+    if visit.field("seen") != _digest(request) or "check" in visit.form:
+        outlook = await visit.use(edits.foresee, request)
+        if "check" in visit.form or not outlook.is_possible:
+            return await _page(visit, sheet, outlook, _digest(request))
+    return visit.redirect("operations", (await visit.use(edits.edit, request)).id)
 
 
 async def foresee(visit: Visit) -> Response:
@@ -64,7 +72,7 @@ async def foresee(visit: Visit) -> Response:
     try:
         request = _request(visit, sheet)
         outlook = await visit.use(edits.foresee, request)
-    except forms.REFUSALS as error:
+    except REFUSALS as error:
         problem = " ".join(forms.faults(error).values()) or forms.problem(error)
         return visit.page("inbox/outlook.html", outlook=None, problem=problem)
     digest = _digest(request)
@@ -97,25 +105,6 @@ def _with_plain_amounts(sheet: OperationPage, name: str, given: Any) -> Any:
 def _digest(request: requests.Edit) -> str:
     """The form names it once it has said who must approve exactly these values."""
     return documents.digest(repr(request.arguments).encode())
-
-
-async def _page(
-    visit: Visit,
-    sheet: OperationPage,
-    error: SaysoError | None,
-    outlook: edits.Outlook | None = None,
-    changes_digest: str = "",
-) -> Response:
-    if "edit" not in sheet.offers:
-        return await operation.show(visit, "edit", error)
-    return await forms.long_page(
-        *(visit, "edit", error),
-        sheet=sheet,
-        inputs=_inputs(sheet),
-        faults=forms.faults(error),
-        outlook=outlook or await visit.use(edits.foresee_unchanged, sheet.op.id),
-        changes_digest=changes_digest,
-    )
 
 
 def _inputs(sheet: OperationPage) -> list[Input]:

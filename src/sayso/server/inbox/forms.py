@@ -1,7 +1,6 @@
 """What the inbox's pages share: loading an operation, reading a form, saying what is wrong."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -11,12 +10,9 @@ from sayso.queries.review import operation_page
 from sayso.queries.review.operation_page import OperationPage
 from sayso.server.web.visits import Visit
 from sayso.values.documents import storable
-from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError
+from sayso.values.errors import Conflict, InvalidInput, SaysoError
 from sayso.values.text.sentences import label
-from sayso.wire import routes
 
-# What a form can be told. Anything else is not about what was typed.
-REFUSALS = (InvalidInput, Forbidden, Conflict)
 PARTLY_DONE = "partly_done"  # the code of a refusal that came after the form had an effect
 
 _PROBLEMS = {
@@ -34,36 +30,19 @@ class FaultsError(InvalidInput):
 
 
 def ids(visit: Visit, name: str) -> list[str]:
-    values = visit.form if visit.request.method == "POST" else visit.request.query_params
     # No route has checked these, and PostgreSQL refuses to look for text with a NUL in it.
-    return list(dict.fromkeys(storable(str(each)) for each in values.getlist(name) if each))
+    return list(dict.fromkeys(storable(each) for each in visit.fields(name) if each))
 
 
-def id_of(visit: Visit) -> str:
-    return str(visit.request.path_params["id"])
+async def load(visit: Visit) -> OperationPage:
+    return await visit.use(operation_page.of, visit.id)
 
 
-async def load(visit: Visit, operation_id: str | None = None) -> OperationPage:
-    one = routes.REVIEW.parse({"id": operation_id or id_of(visit)})
-    return await visit.use(operation_page.of, one.id)
-
-
-def page(visit: Visit, name: str, error: SaysoError | None, /, **values: Any) -> Response:
-    return visit.page(
-        f"inbox/{name}.html",
-        status=error.status if error else 200,
-        section="queue",
-        error=error,
-        problem=problem(error) if error else None,
-        **values,
-    )
-
-
-async def long_page(
-    visit: Visit, name: str, error: SaysoError | None, /, **values: Any
-) -> Response:
+async def page(visit: Visit, name: str, /, **values: Any) -> Response:
     """What an agent wrote can be slow to lay out, and other requests must not wait for that."""
-    return await run_in_threadpool(partial(page, visit, name, error, **values))
+    error = visit.error
+    values |= {"section": "queue", "problem": error and problem(error), "faults": faults(error)}
+    return await run_in_threadpool(visit.page, f"inbox/{name}.html", **values)
 
 
 def faults(error: SaysoError | None) -> dict[str, str]:
@@ -92,3 +71,7 @@ def problem(error: SaysoError) -> str:
 def typed(visit: Visit, name: str) -> str:
     """A browser sends each line break as CR LF."""
     return visit.field(name).replace("\r\n", "\n")
+
+
+def comment(visit: Visit) -> str | None:
+    return typed(visit, "comment").strip() or None

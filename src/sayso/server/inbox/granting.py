@@ -8,9 +8,10 @@ from sayso.kernel.lifecycle import State
 from sayso.queries.review.operation_page import OperationPage
 from sayso.runs import granting
 from sayso.server.inbox import forms, operation
+from sayso.server.web.routing import REFUSALS
 from sayso.server.web.visits import Visit
 from sayso.values import amounts
-from sayso.values.errors import Conflict, Forbidden, InvalidInput, NotFound
+from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.text import typed
 from sayso.wire import requests, routes
 
@@ -33,7 +34,7 @@ async def allow(visit: Visit) -> None:
     await visit.ask(routes.OPERATION, id=op.id, wait=_WAIT_SECONDS)
     try:
         await visit.use(granting.mint, bounds, op.id)
-    except (*forms.REFUSALS, NotFound) as error:
+    except REFUSALS as error:
         message = f"You approved this one, but no more were allowed. {forms.problem(error)}"
         raise Conflict(message, code=forms.PARTLY_DONE) from None
 

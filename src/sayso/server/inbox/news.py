@@ -10,12 +10,10 @@ from sayso.server.inbox import forms
 from sayso.server.web import rendering
 from sayso.server.web.visits import Visit
 from sayso.values.documents import Document
-from sayso.wire import routes
 
 
 async def of_one(visit: Visit) -> Response:
-    one = routes.REVIEW.parse({"id": forms.id_of(visit)})
-    return JSONResponse(_notices(await visit.use(operation_page.news, [one.id])))
+    return JSONResponse(_notices(await visit.use(operation_page.news, [visit.id])))
 
 
 async def of_a_batch(visit: Visit) -> Response:
@@ -25,12 +23,11 @@ async def of_a_batch(visit: Visit) -> Response:
 
 
 async def of_a_plan(visit: Visit) -> Response:
-    plan_id = routes.PLAN_REVIEW.parse({"id": forms.id_of(visit)}).id
-    found = await visit.use(plan_page.news, plan_id)
+    found = await visit.use(plan_page.news, visit.id)
     # A source that is down is said once, and not on each of a thousand steps.
     known = [it for it in found if not (it.check and it.check.status == "unchecked")]
     whole = _notice(about_all=record_news.of_steps(found))
-    return JSONResponse(_notices(known) | {plan_id: whole})
+    return JSONResponse(_notices(known) | {visit.id: whole})
 
 
 def _notices(found: list[News]) -> dict[str, Document]:

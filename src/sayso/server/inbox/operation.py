@@ -11,9 +11,9 @@ from sayso.presentation import history
 from sayso.queries import standing
 from sayso.queries.review import operation_page
 from sayso.server.inbox import forms
-from sayso.server.inbox.forms import id_of
 from sayso.server.web.visits import Visit
-from sayso.values.errors import InvalidInput, NotFound, SaysoError
+from sayso.values.documents import Document
+from sayso.values.errors import InvalidInput, NotFound
 from sayso.wire import replies, requests, routes
 from sayso.wire.routes import Route
 
@@ -27,41 +27,30 @@ _FINDINGS: dict[str, dict[str, Any]] = {
 }
 
 
-async def show(visit: Visit, form: str = "", error: SaysoError | None = None) -> Response:
-    """`form` is the one that was refused. It keeps what was typed."""
+async def show(visit: Visit) -> Response:
     sheet = await forms.load(visit)
     shown = visit.field("digest"), visit.field("grounds")
     # The form that comes back is bound to what is there now, so a change must not go unsaid.
     has_changed = all(shown) and sheet.op.state in UNSENT and not sheet.was_shown(*shown)
-    if error and error.code != forms.PARTLY_DONE and has_changed:
-        error = forms.stale()
-    grants = await visit.use(standing.in_run, sheet.review.run.id) if sheet.review.run else []
-    return await forms.long_page(
-        *(visit, "operation", error),
-        sheet=sheet,
-        form=form,
-        faults=forms.faults(error),
-        grants=grants,
-        timeline=history.timeline(sheet.review),
-    )
+    if visit.error and visit.error.code != forms.PARTLY_DONE and has_changed:
+        visit.error = forms.stale()
+    grants = await visit.read(standing.in_run, sheet.review.run.id) if sheet.review.run else []
+    values = {"form": visit.refused_form, "timeline": history.timeline(sheet.review)}
+    return await forms.page(visit, "operation", sheet=sheet, grants=grants, **values)
 
 
 async def progress(visit: Visit) -> Response:
-    one = routes.REVIEW.parse({"id": id_of(visit)})
-    return PlainTextResponse(await visit.use(operation_page.progress, one.id))
+    return PlainTextResponse(await visit.read(operation_page.progress, visit.id))
 
 
-async def submit(form: str, act: Action, visit: Visit) -> Response:
-    """Do what a form asks. If that is refused, the page comes back and says why."""
+async def submit(act: Action, visit: Visit) -> Response:
+    """Do what a form asks, and go back to the operation's page."""
+    await act(visit)
     try:
-        await act(visit)
-    except forms.REFUSALS as error:
-        return await show(visit, form, error)
-    try:
-        await visit.ask(routes.OPERATION, id=id_of(visit))
+        await visit.ask(routes.OPERATION, id=visit.id)
     except NotFound:  # it worked, and now that the operation has ended they may not see it
         return visit.redirect()
-    return visit.redirect("operations", id_of(visit))
+    return visit.redirect("operations", visit.id)
 
 
 def decision(
@@ -76,39 +65,38 @@ def decision(
 
 
 async def give_verdict(verdict: str, visit: Visit) -> None:
-    request = decision(id_of(visit), verdict, visit.field("digest"), forms.typed(visit, "comment"))
+    request = decision(visit.id, verdict, visit.field("digest"), forms.typed(visit, "comment"))
     await visit.use(decide.decide, request, visit.field("grounds"), visit.field("passkey"))
 
 
 async def relay(route: Route[Any, replies.Operation], visit: Visit) -> None:
     """For a form that has at most a comment, and means the same as a route of the API."""
     comment = forms.typed(visit, "comment")
-    await visit.ask(route, id=id_of(visit), **({"comment": comment} if comment else {}))
+    await visit.ask(route, id=visit.id, **({"comment": comment} if comment else {}))
+
+
+async def challenge(visit: Visit) -> Document:
+    """What a passkey signs."""
+    fields = {"id": visit.id, "verdict": "approve", "digest": visit.field("digest")}
+    return await visit.use(decide.challenge, routes.DECIDE.parse(fields))
 
 
 async def send_back(visit: Visit) -> None:
-    closure = {"id": id_of(visit), "comment": forms.typed(visit, "comment").strip() or None}
-    await visit.use(outdated.send_back, routes.CANCEL.parse(closure))
+    closure = routes.CANCEL.parse({"id": visit.id, "comment": forms.comment(visit)})
+    await visit.use(outdated.send_back, closure)
 
 
 async def withdraw_edit(visit: Visit) -> Response:
-    try:
-        restored = await visit.use(edits.withdraw, routes.REVIEW.parse({"id": id_of(visit)}))
-    except forms.REFUSALS as error:
-        return await show(visit, "unedit", error)
+    restored = await visit.use(edits.withdraw, requests.One(id=visit.id))
     return visit.redirect("operations", restored.id)
 
 
 async def undo(visit: Visit) -> Response:
     """It ends on the page of the undo, which may wait for approval like any write."""
-    try:
-        sheet = await forms.load(visit)
-        if sheet.undo and sheet.undo_digest != visit.field("call"):
-            raise forms.stale()
-        new = await visit.ask(routes.UNDO, id=sheet.op.id)
-    except forms.REFUSALS as error:
-        return await show(visit, "undo", error)
-    return visit.redirect("operations", new.id)
+    sheet = await forms.load(visit)
+    if sheet.undo and sheet.undo_digest != visit.field("call"):
+        raise forms.stale()
+    return visit.redirect("operations", (await visit.ask(routes.UNDO, id=visit.id)).id)
 
 
 async def record_finding(visit: Visit) -> None:
@@ -121,4 +109,4 @@ async def record_finding(visit: Visit) -> None:
         faults.append(InvalidInput("Say what you saw, and where.", field="evidence"))
     if faults:
         raise forms.FaultsError(faults)
-    await visit.ask(routes.FINDING, id=id_of(visit), evidence=evidence, **_FINDINGS[applied])
+    await visit.ask(routes.FINDING, id=visit.id, evidence=evidence, **_FINDINGS[applied])

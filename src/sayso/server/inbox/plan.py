@@ -1,6 +1,6 @@
 """The page of a plan, or of the writes that wait in one run, and the form on it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 
 from starlette.responses import JSONResponse, Response
@@ -15,29 +15,28 @@ from sayso.queries.review.plan_page import PlanPage
 from sayso.server.inbox import forms
 from sayso.server.web.visits import Visit
 from sayso.values import amounts
-from sayso.values.errors import NotFound, SaysoError
-from sayso.wire import replies, routes
+from sayso.values.documents import Document
+from sayso.values.errors import NotFound
+from sayso.wire import routes
 
-Action = Callable[[Visit], Awaitable[replies.Plan]]
 
-
-async def show(visit: Visit, error: SaysoError | None = None) -> Response:
+async def show(visit: Visit) -> Response:
     """After a POST, it keeps what was ticked and typed."""
     ticked = set(_ticked(visit))
     try:
-        sheet = await visit.use(plan_page.of, _id_of(visit), ticked)
+        sheet = await visit.use(plan_page.of, visit.id, ticked)
     except NotFound:
-        if not is_run(_id_of(visit)):
+        if not is_run(visit.id):
             raise
-        return forms.page(visit, "run_is_done", error)
+        return await forms.page(visit, "run_is_done")
     # The form that comes back is bound to what is there now, so a change must not go unsaid.
     if sheet.offers and visit.field("digest") not in ("", sheet.plan.digest):
-        error = forms.stale()
+        visit.error = forms.stale()
     ticked = ticked | sheet.outdated if "approve" in sheet.offers else set()
     newest = visit.field("newest")
     added = {op.id for op in sheet.plan.steps if newest and op.id > newest}
     values = {"sheet": sheet, "ticked": ticked, "added": added, "totals": _totals(sheet, ticked)}
-    return await forms.long_page(visit, "plan", error, faults=forms.faults(error), **values)
+    return await forms.page(visit, "plan", **values)
 
 
 def _totals(sheet: PlanPage, ticked: set[str]) -> Mapping[str, str]:
@@ -54,7 +53,7 @@ def _totals(sheet: PlanPage, ticked: set[str]) -> Mapping[str, str]:
 async def progress(visit: Visit) -> Response:
     """What the page's script needs in order to follow the plan without loading it again."""
     try:
-        mark, plan = await visit.use(plan_page.progress, _id_of(visit), visit.field("known"))
+        mark, plan = await visit.read(plan_page.progress, visit.id, visit.field("known"))
     except NotFound:  # nothing waits in the run any more
         return JSONResponse({"mark": "", "state": ""})
     if plan is None:
@@ -72,59 +71,50 @@ async def progress(visit: Visit) -> Response:
     )
 
 
-async def submit(act: Action, visit: Visit) -> Response:
-    try:
-        plan = await act(visit)
-    except (*forms.REFUSALS, NotFound) as error:
-        return await show(visit, error)
-    return visit.redirect("plans", plan.id)  # the writes of a run have become a plan
-
-
-async def approve(visit: Visit) -> replies.Plan:
+async def approve(visit: Visit) -> Response:
     return await _decide(visit, verdict="approve", without=_ticked(visit))
 
 
-async def reject(visit: Visit) -> replies.Plan:
-    if not _comment(visit):
+async def reject(visit: Visit) -> Response:
+    if not forms.comment(visit):
         raise forms.no_reason()
     return await _decide(visit, verdict="reject")
 
 
-async def _decide(visit: Visit, **fields: object) -> replies.Plan:
+async def _decide(visit: Visit, **fields: object) -> Response:
     if not (digest := visit.field("digest")):
         raise forms.stale()
-    fields |= {"id": _id_of(visit), "digest": digest, "comment": _comment(visit)}
+    fields |= {"id": visit.id, "digest": digest, "comment": forms.comment(visit)}
     request = routes.DECIDE_PLAN.parse(fields)
     answer = visit.field("passkey") if request.verdict == "approve" else None
-    return await visit.use(decide.decide, request, answer)
+    plan = await visit.use(decide.decide, request, answer)
+    return visit.redirect("plans", plan.id)  # the writes of a run have become a plan
 
 
-async def withdraw(visit: Visit) -> replies.Plan:
-    return await visit.ask(routes.WITHDRAW_PLAN, id=_id_of(visit))
+async def challenge(visit: Visit) -> Document:
+    """What a passkey signs."""
+    fields = {"id": visit.id, "verdict": "approve", "digest": visit.field("digest")}
+    request = routes.DECIDE_PLAN.parse({**fields, "without": visit.fields("without")})
+    return await visit.use(decide.challenge, request)
 
 
-async def cancel(visit: Visit) -> replies.Plan:
-    return await visit.ask(routes.CANCEL_PLAN, id=_id_of(visit), comment=_comment(visit))
+async def withdraw(visit: Visit) -> Response:
+    await visit.ask(routes.WITHDRAW_PLAN, id=visit.id)
+    return visit.redirect("plans", visit.id)
+
+
+async def cancel(visit: Visit) -> Response:
+    await visit.ask(routes.CANCEL_PLAN, id=visit.id, comment=forms.comment(visit))
+    return visit.redirect("plans", visit.id)
 
 
 async def send_back(visit: Visit) -> Response:
-    closure = routes.CANCEL_PLAN.parse({"id": _id_of(visit), "comment": _comment(visit)})
-    try:
-        await visit.use(outdated.send_back_steps, closure)
-    except (*forms.REFUSALS, NotFound) as error:
-        return await show(visit, error)
+    closure = routes.CANCEL_PLAN.parse({"id": visit.id, "comment": forms.comment(visit)})
+    await visit.use(outdated.send_back_steps, closure)
     # The other steps may still wait, so their ticks go along.
-    return visit.redirect("plans", closure.id, without=_ticked(visit) or None)
-
-
-def _id_of(visit: Visit) -> str:
-    return routes.PLAN_REVIEW.parse({"id": forms.id_of(visit)}).id
+    return visit.redirect("plans", visit.id, without=_ticked(visit) or None)
 
 
 def _ticked(visit: Visit) -> list[str]:
     """Only the steps to leave out are posted, so the form stays small."""
     return forms.ids(visit, "without")
-
-
-def _comment(visit: Visit) -> str | None:
-    return forms.typed(visit, "comment").strip() or None

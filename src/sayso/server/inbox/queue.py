@@ -4,9 +4,9 @@ from starlette.responses import Response
 
 from sayso.approvals import floods, queue
 from sayso.identity import host
-from sayso.server.inbox.forms import REFUSALS, page, typed
+from sayso.server.inbox import forms
 from sayso.server.web.visits import Visit
-from sayso.values.errors import InvalidInput, SaysoError
+from sayso.values.errors import InvalidInput
 
 _DUE_SECONDS = {"hour": 3_600, "day": 86_400}
 
@@ -20,30 +20,19 @@ async def show(visit: Visit) -> Response:
         visit.field("agent"),
     )
     try:
-        found, error = await visit.use(queue.waiting, wanted), None
-    except InvalidInput as problem:
-        found, error = await visit.use(queue.waiting, queue.Wanted()), problem
-    return page(
-        visit,
-        "queue",
-        error,
-        queue=found,
-        is_filtered=wanted != queue.Wanted(),
-        host_tokens=await visit.use(host.recent),
-    )
+        found = await visit.use(queue.waiting, wanted)
+    except InvalidInput as error:
+        found, visit.error = await visit.use(queue.waiting, queue.Wanted()), error
+    values = {"is_filtered": wanted != queue.Wanted(), "host_tokens": await visit.read(host.recent)}
+    return await forms.page(visit, "queue", queue=found, **values)
 
 
-async def show_flood(
-    visit: Visit, error: SaysoError | None = None, rejected: floods.Rejected | None = None
-) -> Response:
+async def show_flood(visit: Visit, rejected: floods.Rejected | None = None) -> Response:
     flood = await visit.use(floods.of, visit.field("agent"))
-    return page(visit, "flood", error, flood=flood, rejected=rejected)
+    return await forms.page(visit, "flood", flood=flood, rejected=rejected)
 
 
 async def reject_flood(visit: Visit) -> Response:
     shown = visit.field("agent"), visit.field("shown")
-    try:
-        rejected = await visit.use(floods.reject, *shown, typed(visit, "comment"))
-    except REFUSALS as error:
-        return await show_flood(visit, error)
-    return await show_flood(visit, None, rejected)
+    rejected = await visit.use(floods.reject, *shown, forms.typed(visit, "comment"))
+    return await show_flood(visit, rejected)

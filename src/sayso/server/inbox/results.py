@@ -77,8 +77,8 @@ async def _page(visit: Visit, choices: Mapping[str, str], rows: list[Row]) -> Re
     else:  # green is for what the other system has confirmed, and for nothing less
         is_done = approved and all(vocabulary.tone(op) == State.SUCCEEDED for op in approved)
         tone = "good" if is_done else ""
-    return await forms.long_page(
-        *(visit, "results", None),
+    return await forms.page(
+        *(visit, "results"),
         rows=rows,
         missing=missing,
         tone=tone,

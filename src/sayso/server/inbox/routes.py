@@ -3,21 +3,11 @@
 from functools import partial
 
 from sayso.server.auth import passkeys
-from sayso.server.inbox import (
-    batch,
-    editing,
-    granting,
-    news,
-    operation,
-    plan,
-    queue,
-    results,
-    signing,
-)
-from sayso.server.web.routing import Page
+from sayso.server.inbox import batch, editing, granting, news, operation, plan, queue, results
+from sayso.server.web.routing import Page, form
 from sayso.wire import routes
 
-_ONE = "/operations/{id}"
+_ONE, _PLAN = "/operations/{id}", "/plans/{id}"
 _FORMS: dict[str, operation.Action] = {
     "approve": partial(operation.give_verdict, "approve"),
     "reject": partial(operation.give_verdict, "reject"),
@@ -30,18 +20,11 @@ _FORMS: dict[str, operation.Action] = {
     "grant": granting.allow,
     "revoke": granting.revoke,
 }
-_PLAN = "/plans/{id}"
-_PLAN_FORMS: dict[str, plan.Action] = {
-    "approve": plan.approve,
-    "reject": plan.reject,
-    "withdraw": plan.withdraw,
-    "cancel": plan.cancel,
-}
 
 PAGES = [
     Page("GET", "", queue.show),
     Page("GET", "/reject-all", queue.show_flood),
-    Page("POST", "/reject-all", queue.reject_flood),
+    form("/reject-all", queue.reject_flood, queue.show_flood),
     Page("GET", "/batch", batch.show),
     Page("POST", "/batch", batch.decide),
     Page("GET", "/batch/news", news.of_a_batch),
@@ -50,34 +33,24 @@ PAGES = [
     Page("GET", f"{_ONE}/news", news.of_one),
     Page("GET", f"{_ONE}/progress", operation.progress),
     *(
-        Page("POST", f"{_ONE}/{form}", partial(operation.submit, form, action))
-        for form, action in _FORMS.items()
+        form(f"{_ONE}/{name}", partial(operation.submit, action), operation.show)
+        for name, action in _FORMS.items()
     ),
-    Page("POST", f"{_ONE}/undo", operation.undo),
-    Page(
-        "POST",
-        f"{_ONE}/challenge",
-        partial(passkeys.options, signing.for_operation),
-        is_repeatable=True,
-    ),
-    Page(
-        "POST",
-        f"{_PLAN}/challenge",
-        partial(passkeys.options, signing.for_plan),
-        is_repeatable=True,
-    ),
+    form(f"{_ONE}/undo", operation.undo, operation.show),
+    passkeys.challenge(_ONE, operation.challenge),
     Page("GET", f"{_ONE}/edit", editing.show),
-    Page("POST", f"{_ONE}/edit", editing.edit),
+    form(f"{_ONE}/edit", editing.edit, editing.show),
     Page("POST", f"{_ONE}/edit/outlook", editing.foresee, is_repeatable=True),
-    Page("POST", f"{_ONE}/unedit", operation.withdraw_edit),
+    form(f"{_ONE}/unedit", operation.withdraw_edit, operation.show),
     Page("GET", _PLAN, plan.show),
     # With the totals and records that follow from its ticks.
     Page("POST", _PLAN, plan.show, is_repeatable=True),
     Page("GET", f"{_PLAN}/news", news.of_a_plan),
-    Page("POST", f"{_PLAN}/send_back", plan.send_back),
     Page("GET", f"{_PLAN}/progress", plan.progress),
-    *(
-        Page("POST", f"{_PLAN}/{form}", partial(plan.submit, act))
-        for form, act in _PLAN_FORMS.items()
-    ),
+    passkeys.challenge(_PLAN, plan.challenge),
+    form(f"{_PLAN}/approve", plan.approve, plan.show),
+    form(f"{_PLAN}/reject", plan.reject, plan.show),
+    form(f"{_PLAN}/withdraw", plan.withdraw, plan.show),
+    form(f"{_PLAN}/cancel", plan.cancel, plan.show),
+    form(f"{_PLAN}/send_back", plan.send_back, plan.show),
 ]

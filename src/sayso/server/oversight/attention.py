@@ -6,7 +6,6 @@ from sayso.controls import closing
 from sayso.kernel.lifecycle import State
 from sayso.outbox import losses, recipients
 from sayso.queries import attention
-from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.sweep import overview
 from sayso.values.errors import InvalidInput
@@ -25,7 +24,7 @@ _GROUPS = {
 }
 
 
-async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
+async def page(visit: Visit) -> Response:
     chosen, is_settled = visit.field("state"), visit.field("show") == "settled"
     if chosen and chosen not in _GROUPS:
         raise InvalidInput("There is no such list.")
@@ -37,19 +36,17 @@ async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
     }
     return visit.page(
         "oversight/attention.html",
-        status=refusal.status,
-        refusal=refusal,
         is_settled=is_settled,
         groups=_GROUPS,
         chosen=chosen,
         found={state: each for state, each in found.items() if each.items or each.next},
-        sweeps=[] if chosen or is_settled else await visit.use(overview.of_all),
-        backlog=await visit.use(recipients.backlog),
-        losses=await visit.use(losses.recent),
+        sweeps=[] if chosen or is_settled else await visit.read(overview.of_all),
+        backlog=await visit.read(recipients.backlog),
+        losses=await visit.read(losses.recent),
     )
 
 
 async def close(visit: Visit) -> Response:
-    request = routes.CANCEL.parse({**visit.request.path_params, **given(visit, "comment")})
+    request = routes.CANCEL.parse({"id": visit.id, **visit.given("comment")})
     await visit.use(closing.close, request)
     return visit.redirect("attention", state=visit.field("state"), closed=1)

@@ -8,7 +8,6 @@ from starlette.responses import Response
 from sayso.identity import directory
 from sayso.kernel.model.principals import Principal
 from sayso.server.auth import account
-from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.values.errors import NotFound
 from sayso.wire import replies, requests, routes
@@ -25,35 +24,35 @@ def _whom(visit: Visit) -> dict[str, str]:
     return {"tenant": _tenant(visit), "name": visit.request.path_params["name"]}
 
 
-def _page(visit: Visit, name: str, status: int = 200, **values: object) -> Response:
+def _page(visit: Visit, name: str, **values: object) -> Response:
     link = partial(visit.url, "people", tenant=visit.request.query_params.get("tenant"))
-    return visit.page(f"oversight/{name}.html", status=status, link=link, **values)
+    return visit.page(f"oversight/{name}.html", link=link, **values)
 
 
 def _to_profile(visit: Visit, name: str) -> Response:
     return visit.redirect("people", name, tenant=visit.request.query_params.get("tenant"))
 
 
-async def roster(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
+async def roster(visit: Visit) -> Response:
     tenant = _tenant(visit)
-    found = await visit.ask(routes.PRINCIPALS, tenant=tenant, limit=100, **given(visit, "cursor"))
-    known = await visit.use(directory.show, tenant)
-    return _page(visit, "people", refusal.status, refusal=refusal, found=found, directory=known)
+    found = await visit.ask(routes.PRINCIPALS, tenant=tenant, limit=100, **visit.given("cursor"))
+    known = await visit.read(directory.show, tenant)
+    return _page(visit, "people", found=found, directory=known)
 
 
-async def profile(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
+async def profile(visit: Visit) -> Response:
     try:
-        it, has_joined = await visit.use(directory.profile, routes.TOKENS.parse(_whom(visit)))
+        it, has_joined = await visit.read(directory.profile, routes.TOKENS.parse(_whom(visit)))
     except NotFound as error:
-        return await roster(visit, Refusal("missing", error))
+        visit.error, visit.refused_form = error, "missing"
+        return await roster(visit)
     return _page(
-        *(visit, "person", refusal.status),
-        refusal=refusal,
+        *(visit, "person"),
         it=it,
         has_joined=has_joined,
         is_me=(it.tenant, it.name) == (visit.who.caller.tenant, visit.who.caller.name),
         passkeys=await account.passkeys_of(visit, it),
-        directory=await visit.use(directory.show, it.tenant),
+        directory=await visit.read(directory.show, it.tenant),
         **await tokens_of(visit, it),
     )
 
@@ -76,8 +75,8 @@ async def _add(visit: Visit, kind: str) -> replies.Principal:
         tenant=_tenant(visit),
         name=visit.field("name").strip().lower(),  # a phone starts every field with a capital
         kind=kind,
-        roles=sorted({*map(str, visit.form.getlist("roles")), *typed}),
-        **given(visit, "owner"),
+        roles=sorted({*visit.fields("roles"), *typed}),
+        **visit.given("owner"),
     )
 
 
@@ -95,7 +94,7 @@ async def invite(visit: Visit) -> Response:
 
 
 async def issue_token(visit: Visit) -> Response:
-    details = given(visit, "label", "valid_for", "acts_for")
+    details = visit.given("label", "valid_for", "acts_for")
     return show_once(visit, await visit.ask(routes.ISSUE_TOKEN, **_whom(visit), **details))
 
 

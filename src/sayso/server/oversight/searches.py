@@ -17,7 +17,6 @@ from sayso.queries import searching
 from sayso.queries.searching import Refused, Search
 from sayso.queries.walks import Found, Period
 from sayso.server.oversight import spreadsheet
-from sayso.server.oversight.forms import given
 from sayso.server.web.visits import Visit
 from sayso.values.errors import InvalidInput
 
@@ -36,21 +35,14 @@ class Searchable(Generic[T]):
     for_the_page: Callable[..., Awaitable[Found[T]]] | None = None  # where that lists less
 
     async def page(self, visit: Visit) -> Response:
-        error: InvalidInput | None = None
         use_case = self.for_the_page or self.use_case
         try:
             found = await visit.use(use_case, _search(visit), visit.field("cursor"), _PAGE_ROWS)
-        except InvalidInput as problem:
+        except InvalidInput as error:
             # It still asks, so that only those who may search are shown the form.
-            error, found = problem, await visit.use(use_case, Search(), "", 1)
-        return visit.page(
-            f"oversight/{self.name}.html",
-            status=error.status if error else 200,
-            error=error,
-            found=found,
-            entries=entries,
-            asked=given(visit, *_FIELDS),
-        )
+            visit.error, found = error, await visit.use(use_case, Search(), "", 1)
+        asked = visit.given(*_FIELDS)
+        return visit.page(f"oversight/{self.name}.html", found=found, entries=entries, asked=asked)
 
     async def export(self, visit: Visit) -> Response:
         search = _search(visit)

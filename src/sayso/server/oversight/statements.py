@@ -6,22 +6,19 @@ from datetime import UTC, date, datetime, timedelta
 
 from starlette.responses import Response
 
-from sayso.server.oversight.forms import NO_REFUSAL, Refusal
 from sayso.server.web.visits import Visit
 from sayso.statements import printing
 from sayso.values.errors import Forbidden, InvalidInput
 from sayso.wire import routes
 
 
-async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
+async def page(visit: Visit) -> Response:
     if "audit" not in visit.areas:
         raise Forbidden("This page is for investigators.")
     last = datetime.now(UTC).date().replace(day=1) - timedelta(days=1)
     usual = {"since": last.replace(day=1), "until": last, "timezone": "UTC"}
     typed = {name: visit.field(name) or each for name, each in usual.items()}
-    return visit.page(
-        "oversight/statement_form.html", status=refusal.status, refusal=refusal, typed=typed
-    )
+    return visit.page("oversight/statement_form.html", typed=typed)
 
 
 async def make(visit: Visit) -> Response:

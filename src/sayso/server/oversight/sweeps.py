@@ -2,7 +2,6 @@
 
 from starlette.responses import Response
 
-from sayso.server.oversight.forms import NO_REFUSAL, Refusal
 from sayso.server.web.visits import Visit
 from sayso.sweep import overview
 from sayso.values.errors import InvalidInput
@@ -18,8 +17,8 @@ def _tool(visit: Visit) -> str:
     return str(visit.request.path_params["name"])
 
 
-async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
-    standing = await visit.use(overview.of_one, _tool(visit))
+async def page(visit: Visit) -> Response:
+    standing = await visit.read(overview.of_one, _tool(visit))
     is_explained = visit.field("show") == "explained"
     paging = {"cursor": visit.field("cursor") or None, "limit": _PAGE}
     found = await visit.ask(
@@ -27,8 +26,6 @@ async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
     )
     return visit.page(
         "oversight/sweep.html",
-        status=refusal.status,
-        refusal=refusal,
         tool=_tool(visit),
         standing=standing,
         found=found,
@@ -38,7 +35,7 @@ async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
 
 
 async def sweep(visit: Visit) -> Response:
-    standing = await visit.use(overview.of_one, _tool(visit))
+    standing = await visit.read(overview.of_one, _tool(visit))
     reached = standing.swept_until or standing.begins_at
     since = max(reached - _AGAIN_SECONDS, standing.begins_at)
     await visit.ask(routes.SWEEP, tool=_tool(visit), since=str(since), wait=_PATIENCE_SECONDS)
@@ -56,6 +53,6 @@ async def explain(visit: Visit) -> Response:
 
 async def halt(visit: Visit) -> Response:
     reason = "The other system differs from what Sayso sent, and that is being looked into."
-    for name in (await visit.use(overview.of_one, _tool(visit))).tools:
+    for name in (await visit.read(overview.of_one, _tool(visit))).tools:
         await visit.ask(routes.HALT, reason=reason, tool=name)
     return visit.redirect("tools")

@@ -6,7 +6,6 @@ from typing import Any
 from starlette.responses import RedirectResponse, Response
 
 from sayso.queries.oversight import halt_page, tools_page
-from sayso.server.oversight.forms import NO_REFUSAL, Refusal, given
 from sayso.server.web.visits import Visit
 from sayso.values import documents
 from sayso.values.errors import InvalidInput
@@ -15,22 +14,15 @@ from sayso.wire import drills, routes
 _RESPONSE = "response:"
 
 
-async def page(visit: Visit, refusal: Refusal = NO_REFUSAL) -> Response:
-    found = await visit.use(tools_page.show)
-    tools = (await visit.ask(routes.TOOLS)).items
-    return visit.page(
-        "oversight/tools.html",
-        status=refusal.status,
-        refusal=refusal,
-        page=found,
-        tools=sorted(tools, key=lambda tool: tool.name),
-        gaps=_gaps(visit) if refusal.of("accept") else {},
-    )
+async def page(visit: Visit) -> Response:
+    found = await visit.read(tools_page.show)
+    tools = sorted((await visit.ask(routes.TOOLS)).items, key=lambda tool: tool.name)
+    gaps = _gaps(visit) if visit.error_of("accept") else {}
+    return visit.page("oversight/tools.html", page=found, tools=tools, gaps=gaps)
 
 
 async def one_halt(visit: Visit) -> Response:
-    one = routes.RESUME.parse(visit.request.path_params)
-    found = await visit.use(halt_page.show, one, visit.field("cursor"))
+    found = await visit.read(halt_page.show, visit.id, visit.field("cursor"))
     return visit.page("oversight/halt.html", page=found)
 
 
@@ -47,7 +39,7 @@ async def halt(visit: Visit) -> Response:
             raise InvalidInput("choose what to stop.", field="what")
     reason = " ".join(visit.field("reason").split())
     # A phone starts every field with a capital.
-    scope |= {name: text.lower() for name, text in given(visit, "agent", "tenant").items()}
+    scope |= {name: text.lower() for name, text in visit.given("agent", "tenant").items()}
     await visit.ask(routes.HALT, reason=reason, **scope)
     return visit.redirect("tools")
 
@@ -58,10 +50,10 @@ async def lift(visit: Visit) -> Response:
 
 
 async def accept(visit: Visit) -> Response:
-    grounds: dict[str, Any] = {**given(visit, "not_drilled")}
+    grounds: dict[str, Any] = {**visit.given("not_drilled")}
     if visit.field("report").strip():
         # Only for this report: the form may still hold the fields of an earlier one.
-        typed = given(visit, *(_RESPONSE + gap for gap in _gaps(visit)))
+        typed = visit.given(*(_RESPONSE + gap for gap in _gaps(visit)))
         responses = {name.removeprefix(_RESPONSE): text for name, text in typed.items()}
         grounds |= {"report": _report(visit), "responses": responses}
     name = visit.field("tool")

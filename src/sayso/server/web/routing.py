@@ -18,7 +18,18 @@ from sayso.server.api.reading import bounded_body
 from sayso.server.web import addresses, kept, links, once
 from sayso.server.web.site import Site
 from sayso.server.web.visits import Visit
-from sayso.values.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
+from sayso.values.errors import (
+    ChangeWaits,
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    SaysoError,
+    Unauthenticated,
+)
+
+# What a form can be told. Anything else is not about what was typed.
+REFUSALS = (InvalidInput, Forbidden, NotFound, Conflict)
 
 _MOST_FIELDS = 2_000
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -35,12 +46,36 @@ _HEADERS = {
 }
 
 
+Answer = Callable[[Visit], Awaitable[Response]]
+
+
 class Page(NamedTuple):
     method: Literal["GET", "POST"]  # a GET changes nothing
     path: str  # under /inbox
-    answer: Callable[[Visit], Awaitable[Response]]
+    answer: Answer
     is_public: bool = False
     is_repeatable: bool = False  # a form that only asks for something, and is answered afresh
+
+
+def form(path: str, act: Answer, page: Answer, *others: type[SaysoError], **options: bool) -> Page:
+    """If the gate says no, `page` comes back with the reason and with what was typed.
+
+    `others` are further errors that this form is told of.
+    """
+    refusals: tuple[type[SaysoError], ...] = (*REFUSALS, *others)
+
+    async def answer(visit: Visit) -> Response:
+        try:
+            return await act(visit)
+        except ChangeWaits as error:
+            response = visit.page("oversight/waits.html", waits=error)
+            response.status_code = 202
+            return response
+        except refusals as error:
+            visit.error, visit.refused_form = error, path.rpartition("/")[2]
+            return await page(visit)
+
+    return Page("POST", path, answer, **options)
 
 
 def routes(site: Site, pages: list[Page]) -> list[Route]:
@@ -77,15 +112,13 @@ async def _respond(site: Site, page: Page, request: Request) -> Response:
     visit = Visit(site, request, cookie or secrets.token_hex(32), None, FormData(), address)
     try:
         if cookie and page.answer is not _static:
-            found = await site.run(lambda engine: sessions.find(engine, cookie))
-            visit.identity, visit.areas = found
+            visit.identity, visit.areas = await visit.run(sessions.find, cookie)
         response = await links.fill_in(visit, await _answer(visit, page))
     except Unauthenticated:
         return visit.redirect("sign-in", next=visit.sent_from)
     except Exception as error:
-        told = problems.presentable(error, f"{page.method} /inbox{page.path}")
-        failure = visit.page("web/error.html", status=told.status, error=told)
-        return await links.fill_in(visit, failure)
+        visit.error = problems.presentable(error, f"{page.method} /inbox{page.path}")
+        return await links.fill_in(visit, visit.page("web/error.html"))
     # Not for a POST: one from another site comes without the cookie, and would replace it.
     is_page = page.method == "GET" and response.media_type == "text/html"
     if is_page and not cookie:

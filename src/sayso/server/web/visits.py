@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -19,6 +19,8 @@ from sayso.node.runtime import Engine
 from sayso.server.web import addresses, rendering
 from sayso.server.web.addresses import Address
 from sayso.server.web.site import Site
+from sayso.values.errors import SaysoError
+from sayso.wire import routes
 from sayso.wire.routes import Out, Route
 
 T = TypeVar("T")
@@ -37,6 +39,8 @@ class Visit:
     form: FormData
     address: Address
     areas: frozenset[str] = frozenset()  # what the navigation offers this person
+    error: SaysoError | None = None  # that the page must show. It gives the page its status.
+    refused_form: str = ""  # by the last step of its address
 
     @property
     def who(self) -> Identity:
@@ -72,10 +76,25 @@ class Visit:
         page = self.form.get("sent_from", referer.removeprefix(self.address.origin + self.url()))
         return addresses.own_page(str(page))
 
-    def field(self, name: str) -> str:
+    @property
+    def id(self) -> str:
+        """In the page's address."""
+        return routes.REVIEW.parse({"id": self.request.path_params["id"]}).id
+
+    def error_of(self, form: str) -> SaysoError | None:
+        return self.error if form == self.refused_form else None
+
+    def fields(self, name: str) -> list[str]:
         """From the form of a POST, else from the query."""
         values = self.form if self.request.method == "POST" else self.request.query_params
-        return str(values.get(name, ""))
+        return [str(each) for each in values.getlist(name)]
+
+    def field(self, name: str) -> str:
+        return next(reversed(self.fields(name)), "")
+
+    def given(self, *names: str) -> dict[str, str]:
+        """The fields that were filled in."""
+        return {name: value for name in names if (value := self.field(name).strip())}
 
     def url(self, *steps: str, **query: object) -> str:
         """A page of the inbox, under whatever prefix the gate is served."""
@@ -98,8 +117,21 @@ class Visit:
 
         return await self.site.run(work)
 
-    def page(self, template: str, /, *, status: int = 200, **values: Any) -> Response:
-        shared: Mapping[str, Any] = {"visit": self, "url": self.url}
+    async def read(self, query: Callable[..., T], /, *arguments: Any) -> T:
+        """Call `query(tx, engine, identity, *arguments)` in a transaction that only reads."""
+
+        async def use_case(engine: Engine, who: Identity) -> T:
+            return await engine.store.read(lambda tx: query(tx, engine, who, *arguments))
+
+        return await self.use(use_case)
+
+    async def run(self, use_case: Callable[..., Coroutine[Any, Any, T]], /, *arguments: Any) -> T:
+        """Call `use_case(engine, *arguments)`, for someone who may not have signed in."""
+        return await self.site.run(lambda engine: use_case(engine, *arguments))
+
+    def page(self, template: str, /, **values: Any) -> Response:
+        shared = {"visit": self, "url": self.url, "error": self.error}
+        status = self.error.status if self.error else 200
         return HTMLResponse(rendering.render(template, {**shared, **values}), status)
 
     def redirect(self, *steps: str, **query: object) -> Response:
