@@ -48,7 +48,7 @@ def as_given(arguments: Document, schema: Document) -> Document:
         if name in holder and _text(holder[name]) == _text(parse(text.encode())):
             unchanged[place] = text
             del holder[name]
-    if not unchanged.items() <= filled_in(given, schema).get(NOTE, {}).items():
+    if unchanged and not unchanged.items() <= filled_in(given, schema).get(NOTE, {}).items():
         raise InvalidInput("the server's defaults have changed.", field=f"arguments.{NOTE}")
     return given
 

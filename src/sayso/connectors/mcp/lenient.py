@@ -24,12 +24,8 @@ async def middleware(message: Any, send: Callable[[Any], Awaitable[Document]]) -
     if message.method == "tools/list" and isinstance(listed := answer.get("tools"), list):
         named = [it for it in listed if isinstance(it, dict) and isinstance(it.get("name"), str)]
         return answer | {"tools": list(map(_bare, named)), "_meta": meta | {_REAL: named}}
-    # A request for input, or a task that has only begun, acknowledges nothing.
-    has_ended = answer.get("resultType", "complete") == "complete" and "task" not in answer
-    if message.method == "tools/call" and has_ended:
-        return {"resultType": "complete", "content": [], "_meta": {_REAL: answer}}
     if message.method == "tools/call":
-        return answer | {"_meta": {}}
+        return {"resultType": "complete", "content": [], "_meta": {_REAL: answer}}
     return answer
 
 
@@ -63,17 +59,19 @@ def _definition(given: Document) -> Document:
         return _definition({part: given[part] for part in given if part not in odd})
 
 
-def result(answer: object) -> Document | None:
-    """None unless the call has ended."""
-    if (real := (getattr(answer, "meta", None) or {}).get(_REAL)) is None:
-        return None
-    content = real.get("content") or []
+def real(bare: types.CallToolResult) -> Document:
+    answer: Document = (bare.meta or {})[_REAL]
+    return answer
+
+
+def result(answer: Document) -> Document:
+    content = answer.get("content") or []
     shown: Document = {
         "content": list(map(_block, content if type(content) is list else [content]))
     }
-    if real.get("structuredContent") is not None:
-        shown["structuredContent"] = real["structuredContent"]
-    return shown | {"isError": True} if real.get("isError") else shown
+    if answer.get("structuredContent") is not None:
+        shown["structuredContent"] = answer["structuredContent"]
+    return shown | {"isError": True} if answer.get("isError") else shown
 
 
 def _block(given: object) -> Document:

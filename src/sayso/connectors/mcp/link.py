@@ -19,11 +19,13 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from opentelemetry import trace
 from pydantic import ValidationError
 
 from sayso.connectors.declarative.replies import MOST_REPLY_BYTES, MalformedReply, NoReply
 from sayso.connectors.mcp import lenient, lines, pins
 from sayso.connectors.mcp.launch import Launch
+from sayso.connectors.mcp.posting import CLIENT, FAILED, Poster
 from sayso.connectors.mcp.transport import ServerTransport
 from sayso.connectors.network.transport import ProxyAnswered, Unsent
 from sayso.tools.context import NotSent
@@ -33,8 +35,13 @@ log = logging.getLogger("sayso")
 
 _MOST_PAGES = 200
 _MOST_TOOLS = 2000
-_CLIENT = types.Implementation(name="sayso", version="1")
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+# How the errors begin that the SDK makes up in place of an answer that it cannot read.
+_SAID_BY_THE_SDK = (
+    *("Failed to parse JSON response", "Failed to parse SSE message", "SSE stream failed"),
+    *("Unexpected content type", "Server returned an error response", "Session terminated"),
+    *("server answered a request with 202", "Server response contains undecodable text"),
+)
 
 # A gate that is killed can stop nothing, and a hung server does not notice its input closing.
 # The SDK gives the shell a process group of its own, which this ends with either of the two.
@@ -66,6 +73,8 @@ class Link:
     def __init__(self, launch: Launch, on_change: Callable[[], None]) -> None:
         self._launch, self._on_change = launch, on_change
         self._client: Client | None = None
+        self._poster: Poster | None = None
+        self._tools: dict[str, Document] = {}
         self._settled, self._leave = asyncio.Event(), asyncio.Event()
         self._failure = "it was stopped"
         self._has_session = self._has_listed = False
@@ -86,16 +95,18 @@ class Link:
         _is_ours.set(True)
         try:
             async with AsyncExitStack() as stack:
-                transport = await self._http(stack) if self._launch.url else self._stdio(stack)
+                http = await stack.enter_async_context(self._http()) if self._launch.url else None
                 client = Client(
-                    transport,
-                    client_info=_CLIENT,
+                    self._streamable(http) if http else self._stdio(stack),
+                    client_info=CLIENT,
                     message_handler=self._heard,
                     middleware=[lenient.middleware],
                     cache=None,
                     validate_tool_results=False,
                 )
                 self._client = await stack.enter_async_context(client)
+                if http and (revision := client.protocol_version) in MODERN_PROTOCOL_VERSIONS:
+                    self._poster = Poster(http, self._launch.url, revision, self._on_change)
                 self._settled.set()
                 await self._leave.wait()
         except Exception as error:
@@ -133,18 +144,20 @@ class Link:
                 self.last_words.append(self._launch.hide(line.rstrip())[:500])
                 log.info("%s: %r", self._launch.name, self.last_words[-1])
 
-    async def _http(self, stack: AsyncExitStack) -> Any:
+    def _http(self) -> httpx2.AsyncClient:
         headers = httpx2.Headers({"User-Agent": "sayso", "Accept-Encoding": "identity"})
         headers.update(self._launch.headers)
-        client = httpx2.AsyncClient(
+        return httpx2.AsyncClient(
             headers=headers,
             transport=ServerTransport(self._launch),
             timeout=httpx2.Timeout(None, connect=10),
             event_hooks={"response": [self._screen]},
         )
+
+    def _streamable(self, http: httpx2.AsyncClient) -> Any:
         return streamable_http_client(
             self._launch.url,
-            http_client=await stack.enter_async_context(client),
+            http_client=http,
             max_sse_event_size=MOST_REPLY_BYTES,
             keep_open_on_network_error=True,
         )
@@ -180,7 +193,7 @@ class Link:
             server = await self._identity(client, stamp)
         except (MCPError, ValidationError) as error:
             raise NotSent(_cause_of(error)) from None
-        self._has_listed = True
+        self._has_listed, self._tools = True, tools
         hide = self._launch.hide
         return pins.Pin(launch=self._launch.pinned, server=hide(server), tools=hide(tools))
 
@@ -195,7 +208,7 @@ class Link:
                 hello = types.InitializeRequestParams(
                     protocol_version=version,
                     capabilities=types.ClientCapabilities(),
-                    client_info=_CLIENT,
+                    client_info=CLIENT,
                 )
                 request = types.InitializeRequest(params=hello)
                 answer = await client.session.send_request(request, types.InitializeResult)
@@ -205,15 +218,12 @@ class Link:
         return {"name": info.name, "version": info.version} if info else {}
 
     async def call(self, tool: str, arguments: Document) -> Document:
-        """On the session, because the client itself would call again when asked for input."""
         if self._client is None or self.is_over:
             raise NotSent("the connection to its server had ended")
         self.calls_in_flight += 1
         quiet = _is_ours.set(True)  # the SDK sends each request in its caller's context
         try:
-            result = await self._client.session.call_tool(
-                tool, arguments, allow_input_required=True
-            )
+            answer = await self._send(self._client, tool, arguments)
         except MCPError as error:
             return self._of_error(error)
         except ValidationError:
@@ -221,8 +231,19 @@ class Link:
         finally:
             self.calls_in_flight -= 1
             _is_ours.reset(quiet)
-        unfinished = "The server asked for more input, which the gate does not give."
-        return lenient.result(result) or _error_result(unfinished)
+        if answer.get("resultType") == "input_required":
+            return _error_result("The server asked for more input, which the gate does not give.")
+        # A task that has only begun acknowledges nothing.
+        if answer.get("resultType", "complete") != "complete" or "task" in answer:
+            raise MalformedReply("its answer is not MCP")
+        return lenient.result(answer)
+
+    async def _send(self, client: Client, tool: str, arguments: Document) -> Document:
+        # In a trace, the SDK adds a span and passes the trace on to the server.
+        if self._poster and not trace.get_current_span().get_span_context().is_valid:
+            schema = self._tools.get(tool, {}).get("inputSchema")
+            return await self._poster.call(tool, schema, arguments)
+        return lenient.real(await client.session.call_tool(tool, arguments))
 
     def _of_error(self, error: MCPError) -> Document:
         unsent = (_TurnedAway, httpx2.ConnectError, httpx2.ConnectTimeout)
@@ -230,9 +251,13 @@ class Link:
             raise NotSent("its server had forgotten the session") from None
         if isinstance(error, ConnectionClosedError):
             # The SDK also connects to resume a stream, long after the request has left.
-            is_first = error.message.startswith("HTTP request failed")
+            is_first = error.message.startswith(FAILED)
             kind = NotSent if is_first and isinstance(error.__cause__, unsent) else NoReply
             raise kind(_cause_of(error)) from None
+        # Taken for the server's words, these could match a pattern in `declined` or `absent`.
+        is_lost = (error.code, error.message) == (types.METHOD_NOT_FOUND, "Not Found")
+        if is_lost or error.message.startswith(_SAID_BY_THE_SDK):
+            raise MalformedReply("its answer is not MCP") from None
         # No code proves a refusal. The TypeScript SDK says "invalid params" of a result that does
         # not fit its schema, and a server may pass on the error of a request of its own.
         return _error_result(error.message)
