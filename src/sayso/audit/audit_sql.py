@@ -76,7 +76,7 @@ def of_operations(tx: Tx, ids: Sequence[str], events: Sequence[str]) -> list[Ent
 def decisions(tx: Tx, tenant: str, person: str, before: int) -> list[Entry]:
     """A few, newest first. The test of the event is spelt as in the partial index."""
     where = (
-        "event IN ('approved', 'refused', 'withdrawn') AND actor IS NOT NULL"
+        "(event = 'approved' OR event = 'refused' OR event = 'withdrawn')"
         " AND tenant = ? AND actor = ? AND id < ? ORDER BY id DESC LIMIT 50"
     )
     return _entries(tx, where, tenant, person, before)

@@ -67,7 +67,8 @@ def ended(
     now: float,
 ) -> Send:
     """The send with its tool's answer."""
-    send = replace(send, outcome=outcome, refusal=refusal, ended_at=now)
+    send = send.copy()
+    send.outcome, send.refusal, send.ended_at = outcome, refusal, now
     send.retry_at = timing.pause_until(send, asked_to_wait)
     # A guarded attempt is open to whoever redeems it, so one "no" does not close it.
     if outcome == "not_sent" or (send.never_ran and not tool.guarded_by):

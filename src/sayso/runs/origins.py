@@ -1,7 +1,6 @@
 """Keep a run's memory, and trace a call's values through it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from sayso.db.base import Tx
@@ -32,7 +31,7 @@ def trace(tx: Tx, engine: Engine, op: Operation, snapshot: Snapshot | None) -> l
         # It could store these in any field. Noted before it runs, so that no read can overtake it.
         remember(tx, op, [Memory("written", t, op.tool, "", op.id) for t in _given(op.content)])
     # Outside a run, nothing vouches for a target or an amount, so the rest need not be traced.
-    marks = replace(tool.marks, presumed={}) if tool.marks.presumed and not run else tool.marks
+    marks = tool.marks if run else tool.marks.as_declared
     return provenance.trace(marks, op.content.arguments, seen)
 
 

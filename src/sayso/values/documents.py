@@ -62,36 +62,34 @@ def too_large() -> TooLarge:
 
 def check(value: object) -> None:
     """Refuse what could not be stored, hashed and shown exactly as it came."""
-    _Limits().add(value, ())
+    _check(value if isinstance(value, (dict, list)) else [value], (), 1, 0)
 
 
-class _Limits:
-    """Counts a document's values and bytes, and stops as soon as there are too many."""
-
-    def __init__(self) -> None:
-        self._count = self._size = 0
-
-    def add(self, item: object, path: tuple[object, ...]) -> None:
-        self._count += 1
+def _check(holder: Any, path: tuple[object, ...], count: int, size: int) -> tuple[int, int]:
+    """Returns the count of values and bytes so far, and stops as soon as there are too many."""
+    if len(path) >= MAX_DEPTH:
+        raise InvalidInput(f"is nested deeper than {MAX_DEPTH} levels.", field=place(path))
+    is_list = isinstance(holder, list)
+    if (count := count + len(holder) * (1 if is_list else 2)) > MAX_VALUES:  # keys count too
+        raise too_large()
+    # The keys go together and under their parent, so that a bad one is never in a message.
+    size += 0 if is_list else _size("".join(map(str, holder)), *path)
+    for step, item in enumerate(holder) if is_list else holder.items():
         if isinstance(item, str):
-            if _UNSTORABLE.search(item):
-                raise InvalidInput("contains NUL or a lone surrogate.", field=place(path))
-            self._size += len(item.encode())
-        elif isinstance(item, (dict, list)) and len(path) >= MAX_DEPTH:
-            raise InvalidInput(f"is nested deeper than {MAX_DEPTH} levels.", field=place(path))
-        elif isinstance(item, dict):
-            # The keys go together and under their parent, so that a bad one is never in a message.
-            self._count += len(item) - 1
-            self.add("".join(map(str, item)), path)
-            for key, inner in item.items():
-                self.add(inner, (*path, key))
-        elif isinstance(item, list):
-            for index, inner in enumerate(item):
-                self.add(inner, (*path, index))
+            size += _size(item, *path, step)
+        elif isinstance(item, (dict, list)):
+            count, size = _check(item, (*path, step), count, size)
         elif isinstance(item, (int, float, Decimal)):
-            _check_number(item, path)
-        if self._size > MAX_BYTES or self._count > MAX_VALUES:
+            _check_number(item, (*path, step))
+        if size > MAX_BYTES:
             raise too_large()
+    return count, size
+
+
+def _size(text: str, *path: object) -> int:
+    if _UNSTORABLE.search(text):
+        raise InvalidInput("contains NUL or a lone surrogate.", field=place(path))
+    return len(text.encode())
 
 
 def _check_number(number: float | Decimal, path: tuple[object, ...]) -> None:

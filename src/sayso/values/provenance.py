@@ -80,7 +80,7 @@ class Origin:
         return self.discreet or self.explanation
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Marks:
     """What a tool declares about its arguments."""
 
@@ -96,9 +96,13 @@ class Marks:
     defaults: Document = field(default_factory=dict)
     field_names: frozenset[str] = frozenset()  # of the models among its arguments
 
-    @property
+    @cached_property
     def traced(self) -> dict[str, Authority]:
         return {**self.authority, **self.presumed}
+
+    @cached_property
+    def as_declared(self) -> "Marks":
+        return replace(self, presumed={})
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,9 +161,13 @@ def _carried(marks: Marks, name: str, value: object) -> list[str]:
 def trace(marks: Marks, arguments: Document, seen: Seen) -> list[Origin]:
     origins: list[Origin] = []
     tracer = _Tracer(marks, seen)
-    carried = {name: _carried(marks, name, arguments.get(name)) for name in marks.traced}
     priced = marks.money.to_vouch_for(arguments) if marks.money else {}
-    carried |= {name: each for name, each in priced.items() if marks.authority[name] == "amount"}
+    carried = {
+        name: priced[name]
+        if name in priced and authority == "amount"
+        else _carried(marks, name, arguments.get(name))
+        for name, authority in marks.traced.items()
+    }
     for name, authority in marks.traced.items():
         others = [value for other in carried if other != name for value in carried[other]]
         found = tracer.origins(name, authority, carried[name], others)
@@ -270,6 +278,8 @@ class _Tracer:
         return "is not named in the instructions"
 
     def _why_unknown(self, value: str) -> str:
+        if not self._seen.memories:
+            return self._unseen
         if any(each.kind == "overflow" for each in self._seen.memories):
             return "this task has read more than the gate remembers"
         # It may be part of a trusted text, or have been approved for another use.

@@ -250,12 +250,17 @@ async def _listed(
         raise Unusable("an effect's status must be applied, pending or failed")
     wanted = (e for e in found if of_all or (e.operation_id or None) in (None, content.operation))
     plain = [_plain(each) for each in wanted]
-    # Where the call itself says what the status should be, that is a value like any other.
-    is_own = {*tool.arguments.names, *tool.readback.shows}.isdisjoint(evidence.STATUS_FIELDS)
-    has_any = any(name in each.values for each in plain for name in evidence.STATUS_FIELDS)
-    if has_any and is_own and not tool.readback.is_state and tool.moves_money(content):
+    has_status = any(not each.values.keys().isdisjoint(evidence.STATUS_FIELDS) for each in plain)
+    if has_status and _status_is_the_sources(tool, content):
         plain = [evidence.with_own_status(each) for each in plain]
     return _with_ids(plain, tool) if tool.readback.reads_before else plain
+
+
+def _status_is_the_sources(tool: Declaration, content: Content) -> bool:
+    """Where the call itself says what the status should be, that is a value like any other."""
+    assert tool.readback
+    is_stated = not {*tool.arguments.names, *tool.readback.shows}.isdisjoint(evidence.STATUS_FIELDS)
+    return not (is_stated or tool.readback.is_state) and tool.moves_money(content)
 
 
 def _plain(effect: Effect) -> Effect:

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -49,13 +49,38 @@ async def invoke(
     values: Mapping[str, Any],
 ) -> Any:
     start = partial(function.call, **function.keywords(context, values))
-    is_send = function is tool.function and tool.is_write
-    workshop, calls = engine.workshop, list[Call]()
+    workshop, calls = engine.workshop, _Calls(engine)
+    if function is tool.function and tool.is_write:
+        calls.sent_for = getattr(context, "operation_id", None)
+    try:
+        async with asyncio.timeout(tool.timeout_seconds):
+            if function.is_async:
+                return await calls.on(workshop.loop_for(tool.name, function.call), start)
+            threads = workshop.threads_for(tool.name, function.call)
+            made = await calls.wait_for(threads.submit(tracing.carried(partial(_called, start))))
+            if inspect.isawaitable(made) or isinstance(made, AsyncIterable):
+                return await calls.on(workshop.shared_loop(), lambda: made)
+            return made
+    except TimeoutError:
+        await calls.after_a_timeout()
+        raise
 
-    async def wait_for(call: Call) -> Any:
-        calls.append(call)
-        if is_send and (name := getattr(context, "operation_id", "")) in engine.sending:
-            engine.in_threads[name] = call
+
+class _Calls:
+    """What one invocation has started off the gate's own event loop."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._started: list[Call] = []
+        self.sent_for: str | None = None  # the operation, if this is its write
+
+    def on(self, loop: Loop | None, make: Callable[[], Any]) -> Awaitable[Any]:
+        return self.wait_for(loop.submit(partial(_awaited, make))) if loop else _awaited(make)
+
+    async def wait_for(self, call: Call) -> Any:
+        self._started.append(call)
+        if self.sent_for in self._engine.sending:
+            self._engine.in_threads[self.sent_for] = call
         try:
             return await asyncio.wrap_future(call)
         except asyncio.CancelledError:
@@ -64,24 +89,12 @@ async def invoke(
                 raise
             raise Unusable("its task was cancelled") from None
 
-    async def on(loop: Loop | None, make: Callable[[], Any]) -> Any:
-        return await (wait_for(loop.submit(partial(_awaited, make))) if loop else _awaited(make))
-
-    try:
-        async with asyncio.timeout(tool.timeout_seconds):
-            if function.is_async:
-                return await on(workshop.loop_for(tool.name, function.call), start)
-            threads = workshop.threads_for(tool.name, function.call)
-            made = await wait_for(threads.submit(tracing.carried(partial(_called, start))))
-            if inspect.isawaitable(made) or isinstance(made, AsyncIterable):
-                return await on(workshop.shared_loop(), lambda: made)
-            return made
-    except TimeoutError:
-        if calls and calls[0].cancelled():
+    async def after_a_timeout(self) -> None:
+        started = self._started
+        if started and started[0].cancelled():
             raise NotSent("earlier calls that hang left it no turn") from None
-        if calls and calls[-1].task:  # so that one which ends when it is cancelled is not overdue
-            await asyncio.wait([_end_of(calls[-1])], timeout=_CANCELLING_SECONDS)
-        raise
+        if started and started[-1].task:  # one that ends when it is cancelled is not overdue
+            await asyncio.wait([_end_of(started[-1])], timeout=_CANCELLING_SECONDS)
 
 
 def _end_of(call: Call) -> asyncio.Future[Any]:

@@ -365,8 +365,9 @@ CREATE TABLE lost_messages (
 
 -- Finding things again. A write that runs alone enters none of these.
 
+-- With IN, SQLite would build a table of the three events for every entry that is added.
 CREATE INDEX audit_decisions ON audit (tenant, actor, id)
-    WHERE event IN ('approved', 'refused', 'withdrawn') AND actor IS NOT NULL;
+    WHERE actor IS NOT NULL AND (event = 'approved' OR event = 'refused' OR event = 'withdrawn');
 CREATE INDEX approvals_by_grant ON approvals (approver, operation_id) WHERE kind = 'grant';
 CREATE INDEX grants_by_end ON grants (expires_at, id);
 CREATE INDEX plans_by_tenant ON plans (tenant, id);

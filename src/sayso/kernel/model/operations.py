@@ -153,7 +153,7 @@ class Operation:
         return not self.changed_at
 
     def copy(self) -> "Operation":
-        return Operation(*_FIELDS(self))
+        return Operation(*_OF_AN_OPERATION(self))
 
     def end_redemptions(self) -> None:
         """From now on a guarded receiver that asks about any of its attempts is told no."""
@@ -254,9 +254,6 @@ class Operation:
         return content._replace(caller=self.delegators[0]) if self.delegators else content
 
 
-_FIELDS = attrgetter(*Operation.__slots__)
-
-
 @dataclass(slots=True)
 class Send:
     """An attempt: the authority decision, committed before anything was sent, and what followed."""
@@ -280,11 +277,18 @@ class Send:
     def never_ran(self) -> bool:
         return self.outcome in ("declined", "rate_limited", "not_sent")
 
+    def copy(self) -> "Send":
+        return Send(*_OF_A_SEND(self))
+
     def completed_by(self, other: "Send") -> "Send":
         """Each fact is recorded once, so a slow node cannot undo what another has recorded."""
         if self.redeemable and not any(_FACTS(self)):
             return other
         return replace(self, **{n: getattr(self, n) or getattr(other, n) for n in _FACT_NAMES})
+
+
+# Every write is copied, and `dataclasses.replace` takes several times as long as these.
+_OF_AN_OPERATION, _OF_A_SEND = attrgetter(*Operation.__slots__), attrgetter(*Send.__slots__)
 
 
 @dataclass(frozen=True, slots=True)
