@@ -61,8 +61,6 @@ GUARDS = [
     *guards(
         "kernel/authorize.py",
         never("halt", "halt.covers(op.tenant, op.tool, build, op.parties)", "every_halt_must_be_lifted"),
-        ("history: change after a grant", "change.began_at < grant.created_at", "True", "a_grant_from_before_the_change"),
-        ("rules: each set apart", "_ask_each_set if facts.rules.sets else _ask_review", "_ask_review", "an_old_limit_does_not_borrow"),
         never("build accepted", "not facts.is_accepted", "production_runs_only_what"),
         never("record of the tenant", "is_missing and op.proposal.snapshot is None", "a_call_made_in_an_outage"),
         ("a removal shows no record", "if facts.rules.is_per_record else", "if False else", "a_closed_record_answers"),
@@ -71,7 +69,6 @@ GUARDS = [
         never("access rule forbids", "answer.forbidden_because", "a_rule_that_forbids_or_breaks"),
         never("permission", "denial", "no_approval_stands_in"),
         never("tenant is served", "not facts.rules.serves(op.tenant)", "a_write_without_a_target_serves"),
-        ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
         never("record readable", "reading.failure", "an_outage_holds_an_approved"),
         ("readback permitted", "if reader:", "if True:", "a_write_that_nobody_may_read"),
         never("bytes match the digest", "content is None", "no_approval_or_grant_gets_past"),
@@ -82,8 +79,6 @@ GUARDS = [
         ("approval needed", "if need is None or grant or facts.reading.nothing_to_remove:", "if True:", "a_decision_is_for_the_digest"),
         ("review stays with people", "if demands else op.requirement", "if demands else None", "no_rule_waives_a_concern"),
         ("a grant answers no concern", "not (concern or shared)", "not shared", "whose_yes_counts"),
-        ("a grant is no quorum", "sum(need.seats.values()) == 1 and ", "", "whose_yes_counts"),
-        ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
         never("target in doubt", "other.is_in_doubt", "a_doubt_holds_its_target"),
         never("target busy", "facts.neighbours", "a_reading_that_another_write"),
         never("limit refuses", "refusing_limit", "a_sum_is_exact"),
@@ -139,7 +134,17 @@ GUARDS = [
         ("signature is genuine", " and _is_genuine(said, self.assertion, key)", "", "a_row_written_by_hand"),
         ("undo is the one shown", "call is None or shown == ShownUndo.of(call, shown.left_open)", "True", "an_undo_with_other_arguments"),
     ),
-    *guards("kernel/authorize.py", never("no grant for a signature", "need.signed", "a_grant_does_not_stand_in")),
+    *guards(
+        "kernel/checks/asking.py",
+        ("history: change after a grant", "change.began_at < grant.created_at", "True", "a_grant_from_before_the_change"),
+        ("rules: each set apart", "_ask_each_set if facts.rules.sets else _ask_review", "_ask_review", "an_old_limit_does_not_borrow"),
+        ("initiator is asked too", "(op.caller, *op.delegators, op.initiator)", "(op.caller, *op.delegators)", "no_approval_stands_in"),
+        ("a grant is no quorum", "sum(need.seats.values()) == 1 and ", "", "whose_yes_counts"),
+        ("limit asks for a person", "elif passed:", "elif False:", "past_a_limit_its_own"),
+        ("plan: rules see the sum", "if op.step and op.step.sums and not review.error:", "if False:", "splitting_a_refund"),
+        ("plan: limits see later steps", "if not passed and op.step and (", "if False and (", "a_limit_that_refuses_counts_the_whole"),
+        never("no grant for a signature", "need.signed", "a_grant_does_not_stand_in"),
+    ),
     *guards(
         "writes/claim.py",
         ("claim spends approvals", "approvals_sql.spend_approvals(tx, op.id, relied_on)", "pass", "a_claim_spends"),
@@ -202,8 +207,6 @@ GUARDS = [
     *guards(
         "kernel/authorize.py",
         ("plan: its turn", "plans.in_turn(op, facts.plan)", "None", "a_step_that_comes_to_the_checks"),
-        ("plan: rules see the sum", "if op.step and op.step.sums and not review.error:", "if False:", "splitting_a_refund"),
-        ("plan: limits see later steps", "if not passed and op.step and (", "if False and (", "a_limit_that_refuses_counts_the_whole"),
         never("plan: an undo's original is made", "facts.original and not facts.original.is_made", "an_undo_is_not_sent_once"),
     ),
     *guards(

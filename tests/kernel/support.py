@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from sayso.kernel.authorize import Facts
 from sayso.kernel.checks.policy import Answer, Review
 from sayso.kernel.duplicates import Twin
+from sayso.kernel.facts import Facts
 from sayso.kernel.lifecycle import State
 from sayso.kernel.model.operations import Operation, Reading
 from sayso.kernel.model.principals import Principal

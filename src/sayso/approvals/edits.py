@@ -23,7 +23,7 @@ from sayso.values.documents import Document
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import CALLER, reason
 from sayso.wire import replies, requests
-from sayso.writes import claim, facts, path, submit
+from sayso.writes import claim, drafting, facts, path, submit
 from sayso.writes.claim import Decided, Transaction
 from sayso.writes.moves import move
 from sayso.writes.sql import operations_sql
@@ -170,14 +170,14 @@ async def _prepare(engine: Engine, identity: Identity, request: requests.Edit) -
 
 
 def _replacing(
-    engine: Engine, identity: Identity, old: Operation, new: submit.Draft, said: str
+    engine: Engine, identity: Identity, old: Operation, new: drafting.Draft, said: str
 ) -> Transaction:
     body = partial(_supersede, engine, identity, old, new, said)
     return Transaction(body, [*old.locks, *claim.locks(engine, new.operation)], engine.policy)
 
 
 def _supersede(
-    engine: Engine, identity: Identity, as_shown: Operation, new: submit.Draft, said: str, tx: Tx
+    engine: Engine, identity: Identity, as_shown: Operation, new: drafting.Draft, said: str, tx: Tx
 ) -> Decided:
     old, op = operations_sql.get(tx, as_shown.id), new.operation
     name = _editor(engine, identity, as_shown.digest, tx, old).name
@@ -199,12 +199,12 @@ async def _redraft(
     old: Operation,
     given: Document,
     repeat_of: str | None = None,
-) -> submit.Draft:
+) -> drafting.Draft:
     await forgotten.look_before_stop(engine, old)
     tool, parties = engine.tools[old.tool], (old.tenant, old.initiator, old.caller)
     if tool.loader and tool.loader.target(tool.arguments.normalise(given)) != old.target:
         raise InvalidInput("an edit cannot name another record.", field="arguments")
-    new = await submit.draft(engine, tool, parties, given, repeat_of, identity.checked_at)
+    new = await drafting.draft(engine, tool, parties, given, repeat_of, identity.checked_at)
     op, shown, now = new.operation, old.record, new.reading.snapshot
     if shown and now and (changed := now.changes_since(shown)):
         message = (

@@ -12,7 +12,7 @@ from sayso.kernel.model.proposals import Content
 from sayso.node.runtime import Engine
 from sayso.tools.context import Attempt, Context
 from sayso.tools.declaration import Declaration
-from sayso.writes import confirm, readback, submit, tool_code
+from sayso.writes import confirm, drafting, readback, tool_code
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class Source:
     ) -> tuple[Content, Reading]:
         """What the gate would propose for this tenant, initiator and caller. Nothing is stored."""
         plain = to_jsonable_python(dict(call), serialize_unknown=True)
-        draft = self._run(submit.draft, parties, plain, None, 0.0)
+        draft = self._run(drafting.draft, parties, plain, None, 0.0)
         if draft.reading.misfit:
             raise draft.reading.misfit
         assert draft.operation.content

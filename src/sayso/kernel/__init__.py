@@ -7,13 +7,14 @@ sent, read these in order:
     model/operations  an operation, its sends, and what was read for it
     duplicates        whether a call is a retry, a near copy or new work
     replays           whether an earlier answer is still true
-    authorize         the dispatch checks: may this be sent now?
+    authorize         the dispatch checks: may this be sent now, given these `facts`?
     evidence          what the source shows of it
     judge             what came of it
     timing            when the gate sends or reads again
     transitions       what else changes when an operation changes state
 
-`checks` has what `authorize` rests on: whose yes counts, and the causes for review that no rule can
-waive. The rest is not about a single write: `planning` is for plans, `administration` for changes
-to the gate itself, `matching` for sweeps, and `pauses` for the time that a halt lasts.
+`checks` has what `authorize` rests on: what the policy is asked, whose yes counts, and the causes
+for review that no rule can waive. The rest is not about a single write: `planning` is for plans,
+`administration` for changes to the gate itself, `matching` for sweeps, and `pauses` for the time
+that a halt lasts.
 """

@@ -20,7 +20,7 @@ from sayso.tools.declaration import Declaration
 from sayso.values import spelling
 from sayso.values.documents import Document
 from sayso.writes import readback, tool_code
-from sayso.writes.submit import Draft
+from sayso.writes.drafting import Draft
 
 _MOST_RECORDS = 32
 

@@ -23,7 +23,7 @@ from sayso.values.errors import Conflict, Forbidden, InvalidInput, SaysoError, U
 from sayso.values.reasons import CALLER, Reason, reason
 from sayso.wire import requests
 from sayso.wire.observing import MOST_DAYS, ObservedCall, Prediction, Would
-from sayso.writes import claim, facts, replays, submit
+from sayso.writes import claim, drafting, facts, replays
 from sayso.writes.sql import reservations_sql
 
 Answer = tuple[Would | None, Reason | None]  # None: the record does not let the gate tell
@@ -62,10 +62,10 @@ async def report(engine: Engine, identity: Identity, request: ObservedCall) -> P
 
 async def _judge(engine: Engine, identity: Identity, request: ObservedCall) -> Answer:
     call = requests.Call.model_construct(tool=request.tool, arguments=request.arguments)
-    tool = submit.tool_of(engine, identity, call)
+    tool = drafting.tool_of(engine, identity, call)
     # A share of its own, so that reports cannot crowd out real calls of the tool.
     with await engine.admission.admit(identity.caller.tenant, "reports", identity.caller.name):
-        new = await submit.draft_of(engine, identity, tool, call)
+        new = await drafting.draft_of(engine, identity, tool, call)
         read = new.reading
         if read.failure:
             message = f"Its record could not be read: {read.failure}."

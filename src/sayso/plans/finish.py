@@ -19,10 +19,10 @@ from sayso.restore import forgotten
 from sayso.tools import undos
 from sayso.values.documents import Document
 from sayso.values.errors import Conflict, InvalidInput
-from sayso.writes import facts, submit, waiting
+from sayso.writes import drafting, facts, waiting
+from sayso.writes.drafting import Draft
 from sayso.writes.moves import move
 from sayso.writes.sql import schedule_sql
-from sayso.writes.submit import Draft
 
 
 async def is_in_line(engine: Engine, op: Operation) -> bool:
@@ -77,7 +77,7 @@ async def _draft(engine: Engine, op: Operation, now: float) -> Draft | None:
     try:
         call = undos.call(engine.tools, op)
         parties = (op.tenant, op.initiator, op.caller)
-        new = await submit.draft(
+        new = await drafting.draft(
             engine, engine.tools[call.tool], parties, call.arguments, None, now
         )
     except (Conflict, InvalidInput) as error:

@@ -26,10 +26,10 @@ from sayso.values import currencies
 from sayso.values.documents import key
 from sayso.values.errors import Conflict, InvalidInput, SaysoError, Unavailable
 from sayso.wire import replies, requests
-from sayso.writes import claim, facts, submit
+from sayso.writes import claim, drafting, facts, submit
+from sayso.writes.drafting import Draft
 from sayso.writes.moves import move
 from sayso.writes.sql import operations_sql, retries_sql
-from sayso.writes.submit import Draft
 
 _READS_AT_ONCE = 8
 _MOST_LOCKS = 64  # PostgreSQL has room for a few thousand in all, so a longer plan runs alone
@@ -81,10 +81,10 @@ async def _drafts(
 async def _draft(engine: Engine, identity: Identity, position: int, step: requests.Step) -> Draft:
     call = requests.Call.model_construct(**dict(step))
     try:
-        tool = submit.tool_of(engine, identity, call)
+        tool = drafting.tool_of(engine, identity, call)
         if not tool.is_write:
             raise InvalidInput(f"{tool.name} is a read, and a plan holds writes.", field="tool")
-        new = await submit.draft_of(engine, identity, tool, call, position)
+        new = await drafting.draft_of(engine, identity, tool, call, position)
         _require_currency(step.currency, new)
     except InvalidInput as error:
         raise _at(position, error) from None

@@ -14,7 +14,7 @@ from sayso.runs import origins
 from sayso.tools import undos
 from sayso.values.errors import Conflict, Forbidden
 from sayso.wire import replies, requests
-from sayso.writes import facts, submit
+from sayso.writes import drafting, facts, submit
 
 
 async def undo(engine: Engine, identity: Identity, request: requests.Follow) -> replies.Operation:
@@ -36,7 +36,7 @@ async def undo(engine: Engine, identity: Identity, request: requests.Follow) -> 
         raise Forbidden(f"{identity.caller.name} may not call {tool}.", code="not_permitted")
     call = requests.Call(tool=tool, arguments=arguments)
     with await engine.admission.admit(original.tenant, tool, identity.caller.name) as slot:
-        new = await submit.draft_of(engine, identity, engine.tools[tool], call)
+        new = await drafting.draft_of(engine, identity, engine.tools[tool], call)
         new.operation.undoes = original.id
         new.operation.concern = await sharing.overwritten(engine, new.operation, new.reading)
         if shows_the_record:
@@ -47,7 +47,7 @@ async def undo(engine: Engine, identity: Identity, request: requests.Follow) -> 
     return await submit.answer(engine, new, op, slot, request.wait)
 
 
-def _require_permission(engine: Engine, new: submit.Draft, tx: Tx) -> None:
+def _require_permission(engine: Engine, new: drafting.Draft, tx: Tx) -> None:
     """Turn it down before it is stored, and without the rule's reason, which may quote a value."""
     op = replace(new.operation, created_at=tx.now)
     op.origins = origins.trace(tx, engine, op, new.reading.snapshot)

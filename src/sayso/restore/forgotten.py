@@ -15,8 +15,8 @@ from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import authorize, evidence
-from sayso.kernel.checks import concerns
+from sayso.kernel import evidence
+from sayso.kernel.checks import asking, concerns
 from sayso.kernel.checks.policy import Question
 from sayso.kernel.evidence import Comparison
 from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
@@ -199,7 +199,7 @@ def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
         return None
     question = Question(op.content, op.proposal.snapshot, op.origins, time=tx.now)
     rules, verifier = engine.policy.tools[op.tool], facts.verifier_of(tx, engine, op)
-    return authorize.reader_of(engine.traits[op.tool], rules, question, caller, verifier)
+    return asking.reader_of(engine.traits[op.tool], rules, question, caller, verifier)
 
 
 async def _count_as_sent(engine: Engine, op: Operation, seen: Search) -> None:

@@ -8,8 +8,9 @@ from sayso.approvals import approvals_sql
 from sayso.audit import audit_sql
 from sayso.db.base import Ahead, Tx
 from sayso.kernel import timing
-from sayso.kernel.authorize import Decision, Facts, authorize
+from sayso.kernel.authorize import Decision, authorize
 from sayso.kernel.duplicates import Twin
+from sayso.kernel.facts import Facts
 from sayso.kernel.lifecycle import State
 from sayso.kernel.model.operations import Operation, Reading, Send
 from sayso.kernel.model.review import Approval

@@ -10,9 +10,9 @@ from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.identity.sign_in import challenges, passkeys_sql
 from sayso.kernel import duplicates
-from sayso.kernel.authorize import Facts
 from sayso.kernel.checks import grants, votes
 from sayso.kernel.duplicates import Twin
+from sayso.kernel.facts import Facts
 from sayso.kernel.model.operations import FOREVER, Neighbour, Operation, Reading
 from sayso.kernel.model.principals import Principal
 from sayso.kernel.model.proposals import Snapshot
