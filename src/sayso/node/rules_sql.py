@@ -32,6 +32,10 @@ def in_force(tx: Tx) -> InForce | None:
     return InForce(Rules(*row[:2]), *row[2:]) if row else None
 
 
+def changed_at(tx: Tx) -> float:
+    return float(tx.rows("SELECT MAX(adopted_at) FROM rules WHERE number > 1")[0][0] or 0)
+
+
 def were_in_force(tx: Tx, rules: Rules) -> bool:
     """Whether these files were, whichever rules were the accepted ones then."""
     query = "SELECT 1 FROM rules WHERE policy LIKE ? AND code = ?"

@@ -4,6 +4,9 @@ The agent does not wait for the gate, so the gate may read the record before the
 after it. That matters where a rule reads a field that the write changes, such as the amount left
 to refund. The call is then put to the rules with each record that it can have found, and counts
 only if they all give one answer.
+
+The agent's next call may land before that reading too. The gate hears of it only afterwards, and
+then takes back the answers that it may have spoilt.
 """
 
 import itertools
@@ -12,8 +15,11 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from sayso.db.base import Tx
+from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.proposals import Snapshot
 from sayso.node.runtime import Engine
+from sayso.observing import observed_sql
 from sayso.policy import schema
 from sayso.queries.review import previews
 from sayso.tools.declaration import Declaration
@@ -29,6 +35,7 @@ class Before(NamedTuple):
     records: list[Snapshot | None]  # None for a call without one. Empty if the gate cannot tell.
     fields: list[str]  # those that a rule reads, and the write may change
     hides_permission: bool = False  # the write itself can make the call look not permitted
+    may_have_landed: bool = False  # its write, which an earlier call's reading may then show too
 
 
 async def before(engine: Engine, new: Draft) -> Before:
@@ -37,15 +44,28 @@ async def before(engine: Engine, new: Draft) -> Before:
         return Before([read.snapshot], [])
     changed = _changed_by(engine, tool)
     fields = [name for name in changed if rules.asks_about(name)]
-    # Without a readback or `writes`, nothing says that it does not remove its record.
-    may_remove = tool.readback is None and tool.writes is None
-    hides = may_remove or any(rules.asks_about(name, to_permit=True) for name in fields)
+    hides = _is_undeclared(tool) or any(rules.asks_about(name, to_permit=True) for name in fields)
     records: list[Snapshot | None] = [read.snapshot]
     if read.nothing_to_remove:  # the agent is taken to have removed it
         records = [] if fields or tool.arguments.has_money else [Snapshot(None, {}, ())]
     elif fields and read.snapshot and not (read.undone or _removes(tool)):
         records = [*await _candidates(engine, new, read.snapshot, fields)]
-    return Before(records, fields, hides)
+    is_as_it_was = read.undone or ((fields or _removes(tool)) and records == [read.snapshot])
+    return Before(records, fields, hides, not (is_as_it_was and read.snapshot))
+
+
+def take_back_overtaken(tx: Tx, engine: Engine, op: Operation, began_at: float) -> None:
+    tool = engine.tools[op.tool]
+    changed = [] if _removes(tool) else _changed_by(engine, tool)
+    readers = [name for name, it in engine.policy.tools.items() if any(map(it.asks_about, changed))]
+    message = f"A later call of {op.tool} may have changed its record before the gate read it."
+    may_remove = _removes(tool) or _is_undeclared(tool)
+    observed_sql.take_back(tx, op, began_at, readers, may_remove, message)
+
+
+def _is_undeclared(tool: Declaration) -> bool:
+    """Without a readback or `writes`, nothing says that it does not remove its record."""
+    return tool.readback is None and tool.writes is None
 
 
 def _removes(tool: Declaration) -> bool:

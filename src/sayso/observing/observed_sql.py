@@ -9,9 +9,7 @@ from sayso.kernel.model.operations import Operation
 
 USES = "observed_uses"  # shaped like `reservations`, and never mixed with them
 
-UNCLEAR = (
-    "record_unclear"  # the code of a call whose own write hides what the rules would have read
-)
+UNCLEAR = "record_unclear"  # for a call where a write hides what the rules would have read
 
 _MOST_TWINS = 20
 # People are taken to approve, since the call was made.
@@ -58,7 +56,8 @@ class Scope(NamedTuple):
 
 def add(tx: Tx, call: Call, op: Operation | None = None) -> None:
     it = op.intent if op else None
-    keys = (it.call, it.effect, it.near, it.core, _subject(op)) if op and it else (None,) * 5
+    intent = (it.call, it.effect, it.near, it.core) if it else (None,) * 4
+    keys = (*intent, _subject(op) if op else None)
     tx.run(
         f"INSERT INTO observed ({', '.join(Call._fields)}, observed_at, intent_call,"
         f" intent_effect, intent_near, intent_core, subject) VALUES ({marks((*call, 0, *keys))})",
@@ -92,6 +91,24 @@ def other_writes(tx: Tx, op: Operation, since: float) -> dict[str, float]:
         *(_subject(op), since, op.intent.core),
     )
     return {tool: float(at) for tool, at in rows}
+
+
+def take_back(
+    tx: Tx, op: Operation, since: float, tools: Sequence[str], may_remove: bool, message: str
+) -> None:
+    """Count these tools' calls on its record as not judged, and any that found no record."""
+    tx.run(
+        "UPDATE observed SET would = NULL, code = ?, message = ?, currency = NULL, units = NULL"
+        " WHERE subject = ? AND observed_at > ? AND would <> 'replay'"
+        f" AND (tool IN ({marks(tools) or 'NULL'}) OR (? = 1 AND code = 'not_permitted'))",
+        *(UNCLEAR, message, _subject(op), since, *tools, int(may_remove)),
+    )
+
+
+def count(tx: Tx, scope: Scope, until: float) -> int:
+    test, values = scope.where()
+    query = f"SELECT SUM(calls) FROM observed WHERE {test} AND observed_at <= ?"
+    return int(tx.rows(query, *values, until)[0][0] or 0)
 
 
 def groups(tx: Tx, scope: Scope) -> list[Row]:

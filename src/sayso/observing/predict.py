@@ -74,11 +74,16 @@ async def _judge(engine: Engine, identity: Identity, request: ObservedCall) -> A
         # The rest of a reading may show the agent's own write, which is under way.
         reading = Reading(read.started_at, missing=read.lacks_record, misfit=read.misfit)
         locks = [f"observed {each}" for each in claim.locks(engine, new.operation)]
-        store = partial(_store, engine, new.operation, reading, before)
+        began_at = identity.checked_at - request.age_seconds
+        store = partial(_store, engine, new.operation, reading, before, began_at)
         return await engine.store.write(store, locks)
 
 
-def _store(engine: Engine, op: Operation, reading: Reading, before: Before, tx: Tx) -> Answer:
+def _store(
+    engine: Engine, op: Operation, reading: Reading, before: Before, began_at: float, tx: Tx
+) -> Answer:
+    if before.may_have_landed:
+        hindsight.take_back_overtaken(tx, engine, op, began_at)
     op.created_at, content = tx.now, op.as_counted
     limits = engine.policy.tools[op.tool].limits if op.is_write else ()
     usage = [reservations_sql.usage(tx, it, content, FOREVER, USES) for it in limits]

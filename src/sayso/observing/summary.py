@@ -10,6 +10,7 @@ from sayso.db import sums
 from sayso.db.base import Tx
 from sayso.identity import areas, credentials
 from sayso.kernel.model.principals import Identity
+from sayso.node import rules_sql
 from sayso.node.runtime import Engine
 from sayso.observing import observed_sql
 from sayso.observing.observed_sql import Scope
@@ -26,6 +27,7 @@ from sayso.wire.observing import (
 )
 
 _DAY_SECONDS = 86_400
+_USUAL_DAYS = 30
 _MOST_THRESHOLDS = 12
 _MOST_TOOLS = 200  # the busiest. The totals count all.
 
@@ -37,7 +39,10 @@ async def of_period(engine: Engine, identity: Identity, request: ObservedPeriod)
 def _summary(engine: Engine, identity: Identity, request: ObservedPeriod, tx: Tx) -> Observed:
     who = credentials.current(tx, identity).caller
     tools = None if who.is_admin or who.acts_as(INVESTIGATOR) else areas.owned_tools(engine, who)
-    scope = Scope(who.tenant, tx.now - request.days * _DAY_SECONDS, tools, who.name, request.tool)
+    since = tx.now - (request.days or _USUAL_DAYS) * _DAY_SECONDS
+    scope = whole = Scope(who.tenant, since, tools, who.name, request.tool)
+    if request.days is None:  # or a mistake in the rules would be counted long after it was mended
+        scope = whole._replace(since=max(since, rules_sql.changed_at(tx)))
     causes, times = defaultdict[str, list[ObservedCause]](list), []
     for tool, would, code, calls, first_at, last_at, message in observed_sql.groups(tx, scope):
         causes[tool].append(ObservedCause(would=would, code=code, calls=calls, example=message))
@@ -54,6 +59,7 @@ def _summary(engine: Engine, identity: Identity, request: ObservedPeriod, tx: Tx
         would=_counts(everything),
         reviews_per_day=round(_counts(everything)["wait"] / days, 2),
         not_judged=sum(each.calls for each in everything if each.would is None),
+        earlier=observed_sql.count(tx, whole, until=scope.since),
         tools=[
             ObservedTool(
                 name=tool,

@@ -14,6 +14,10 @@ NOTHING = (
     "No calls have been reported. List the agent in `callers` under [observe] in sayso.toml,"
     " and pass its tools through sayso.observe."
 )
+_EARLIER = (
+    " That leaves out {:,} from before the rules or actions last changed."
+    " To count them too, ask for a number of days."
+)
 # For staff, in the place of an error that is written for engineers.
 _NOT_JUDGED = {
     "unknown_tool": "The gate has not been told about this action.",
@@ -26,10 +30,10 @@ _ADVICE = {"cannot_verify": " The tool needs a readback that it may use, or blin
 
 
 def period(it: Observed) -> str:
-    assert it.first_at
-    assert it.last_at
     calls = sum(it.would.values()) + it.not_judged
-    return f"{calls:,} call{'s' * (calls != 1)}, from {when(it.first_at)} to {when(it.last_at)}."
+    span = f", from {when(it.first_at)} to {when(it.last_at)}" if it.first_at and it.last_at else ""
+    said = f"{calls:,} call{'s' * (calls != 1)}{span}."
+    return said + _EARLIER.format(it.earlier) if it.earlier else said
 
 
 def per_day(reviews: float) -> str:

@@ -12,6 +12,7 @@ from sayso.wire.requests import Request, Short
 Would = Literal["run", "wait", "refuse", "replay"]
 WOULD: tuple[Would, ...] = ("run", "wait", "refuse", "replay")
 MOST_DAYS = 90  # for which a report is kept
+_DAYS = "By default 30, or since the rules or tools last changed if that is less."
 
 
 class ObservedCall(Request):
@@ -20,11 +21,12 @@ class ObservedCall(Request):
     missed: int = Field(
         default=0, ge=0, le=10**9, description="Earlier calls that could not be reported."
     )
+    age_seconds: float = Field(default=0, ge=0, le=10**9, description="Since the call began.")
 
 
 class ObservedPeriod(Request):
     tool: Short | None = None
-    days: int = Field(default=30, ge=1, le=MOST_DAYS, strict=False)
+    days: int | None = Field(default=None, ge=1, le=MOST_DAYS, strict=False, description=_DAYS)
 
 
 class Prediction(Reply):
@@ -62,4 +64,5 @@ class Observed(Reply):
     would: dict[Would, int]
     reviews_per_day: float
     not_judged: int = Field(description="Calls left out of `would`. Their causes say why.")
+    earlier: int = Field(description="Calls left out since other rules or tools judged them.")
     tools: list[ObservedTool]

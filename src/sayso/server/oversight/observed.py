@@ -10,7 +10,7 @@ from sayso.values.errors import Forbidden
 from sayso.wire import routes
 from sayso.wire.observing import Threshold
 
-_DAYS = ("1", "7", "30", "90")
+_PERIODS = {"": "Present rules", "1": "24 hours", "7": "7 days", "30": "30 days", "90": "90 days"}
 
 
 async def page(visit: Visit) -> Response:
@@ -19,8 +19,8 @@ async def page(visit: Visit) -> Response:
             "This page is for administrators, investigators and the owners of actions, once an"
             " agent has been set up to report its calls."
         )
-    days = visit.field("days") or "30"
-    report = await visit.ask(routes.OBSERVED, days=days)
+    days = visit.field("days") or ""
+    report = await visit.ask(routes.OBSERVED, days=days or None)
     charts = {
         tool.name: [_chart(curve, currency) for currency, curve in tool.thresholds.items()]
         for tool in report.tools
@@ -29,7 +29,7 @@ async def page(visit: Visit) -> Response:
         "oversight/observed.html",
         report=report,
         days=days,
-        periods=_DAYS,
+        periods=_PERIODS,
         charts=charts,
         words=words,
     )
