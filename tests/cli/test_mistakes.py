@@ -37,6 +37,21 @@ def test_a_command_line_that_does_not_parse(local, line, cause):
     assert "a-secret" not in ran.err
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "replay --tool",
+        "audit export log --config . --tenant",
+        "openapi add crm spec --url http://127.0.0.1:1 --owner it --callers it --only",
+    ],
+)
+def test_an_empty_variable_does_not_widen_what_a_command_covers(local, tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    local("init")
+    ran = local(*line.split(), "")
+    assert (ran.code, f"{line.split()[-1]}: is empty." in ran.err) == (2, True), ran.err
+
+
 def test_a_wrong_id(cli, propose):
     op = propose().id
     for words, code, cause in [
@@ -133,7 +148,8 @@ def test_a_wrong_address(cli, gate, monkeypatch):
             assert (cause in said, "is not set" in said) == (True, False), said
         monkeypatch.delenv("SAYSO_URL")
         monkeypatch.setattr(transports, "DEFAULT_URL", down)
-        assert "SAYSO_URL is not set" in cli("clerk", "whoami").err
+        for words in (["whoami"], ["audit", "key"]):
+            assert "SAYSO_URL is not set" in cli("clerk", *words).err
 
 
 def test_a_host_that_has_no_address(monkeypatch):

@@ -53,6 +53,15 @@ def test_a_later_reviewer_is_told_that_it_is_not_their_turn(cli, plan, propose, 
     assert shop.saved == []
 
 
+@pytest.mark.parametrize("wait", ["-1", "nan", "inf"])
+def test_a_wrong_wait_is_refused_before_anything_is_done(cli, plan, wait):
+    assert plan(RUN, "--wait", wait).code == Code.BAD_INPUT
+    assert cli("reviewer", "pending", "--ids").out == ""
+    made = plan(RUN, "--json").json
+    assert cli("reviewer", "approve", made["id"], "--yes", "--wait", wait).code == Code.BAD_INPUT
+    assert cli("reviewer", "show", made["id"], "--json").json["review"]["approvals"] == []
+
+
 def test_steps_are_left_out_by_position_or_id(cli, plan, shop):
     made = plan(RUN, "--json").json
     decide = ("reviewer", "approve", made["id"], "--digest", made["digest"], "--wait", "30")

@@ -35,6 +35,10 @@ def pay(
 def bill(payee_id: str, lines: list[Line], tags: list[str] | None = None): ...
 
 
+@books.write(blind=True)
+def stock(product: str, kilos: float, rate: float = 1): ...
+
+
 TOOLS = {name: each.arguments.schema for name, each in books._declarations.items()}
 CLEAN = "payee_id,amount,memo\n007,1200.50,Rent\n012,45.00,\n"
 MEANT = [
@@ -139,6 +143,18 @@ def test_cells_are_typed_as_the_tool_declares(read):
         "copies": 2,
         "method": "cheque",
     }
+
+
+def test_without_an_amount_a_total_must_add_up_in_some_column(read):
+    rows = "product,kilos,rate\nSalt,2.5,4\nRice,1.5,6\n"
+    assert len(read(rows + "Total,4,5\n", "stock")) == 2
+    with pytest.raises(InvalidInput, match=r"row 4, column kilos: .* come to 4\.0"):
+        read(rows + "Colgate Total,7,3\n", "stock")
+
+
+def test_an_argument_beside_a_step_s_arguments_is_named(read):
+    with pytest.raises(InvalidInput, match="step 1 must look like"):
+        read('[{"tool": "pay", "payee_id": "7", "amount": 12.50}]', None)
 
 
 def test_a_payment_that_happens_to_equal_those_above_it_is_kept(read):

@@ -119,3 +119,11 @@ def test_a_tool_that_cannot_be_observed_is_kept_and_a_warning_says_so(caplog):
     tool = functools.partial(issue_refund, "5001")
     assert sayso.observe([tool]) == [tool]
     assert "Calls of partial will not be reported" in caplog.text
+
+
+@pytest.mark.parametrize("setting", [{"token": ""}, {"gate": 8700}, {"wait": float("nan")}])
+def test_a_bad_setting_is_refused_as_an_adapter_refuses_it(setting):
+    """With an empty token, the calls would be made with SAYSO_TOKEN, which is someone else's."""
+    with pytest.raises(sayso.ConfigError) as refused:
+        sayso.observe([print], gated=["print"], **setting)
+    assert [refused.value.field] == list(setting)

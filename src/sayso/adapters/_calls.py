@@ -1,7 +1,7 @@
 """One call of a model's, from its arguments to what the model is told."""
 
-import asyncio
 import json
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -12,9 +12,10 @@ from typing import Any, Literal, Protocol, Self
 
 from sayso.client.asynchronous import AsyncClient
 from sayso.client.blocking import Client
+from sayso.client.transports import sleep
 from sayso.kernel.lifecycle import MOVING, State
 from sayso.values import documents
-from sayso.values.errors import InvalidInput, SaysoError, Unavailable
+from sayso.values.errors import ConfigError, InvalidInput, SaysoError, Unavailable
 from sayso.wire import answers, plan_tool
 from sayso.wire.answers import Answer
 from sayso.wire.replies import Operation, Plan
@@ -96,11 +97,15 @@ class Connection:
         async with client:
             yield client
 
-    async def sleep(self, seconds: float) -> None:
-        if self.blocks:
-            time.sleep(seconds)  # noqa: ASYNC251
-        else:
-            await asyncio.sleep(seconds)
+
+def check_settings(gate: object, wait: object, token: str | None, host: str | None = None) -> None:
+    if not isinstance(wait, int | float) or not 0 <= wait < math.inf:
+        raise ConfigError("must be a number of seconds, 0 or more.", field="wait")
+    if not (gate is None or isinstance(gate, str) or hasattr(gate, "async_client")):
+        raise ConfigError("must be a URL or a sayso.Gate.", field="gate")
+    # The clients would take an empty token for SAYSO_TOKEN, which is someone else's.
+    if "" in (token, host):
+        raise ConfigError("is empty.", field="token" if token == "" else "host")
 
 
 async def ask(
@@ -123,7 +128,7 @@ async def ask(
         except Unavailable as error:
             if (left := began + wait - time.monotonic()) <= 0:
                 return answers.of_error(error)
-            await gate.sleep(min(left, _GLANCE_SECONDS))
+            await sleep(min(left, _GLANCE_SECONDS), blocks=gate.blocks)
 
 
 async def _send(
@@ -159,7 +164,7 @@ async def _follow(
             if left <= 0:
                 break
             if op.state == State.HELD:  # the gate answers at once for these
-                await gate.sleep(min(left, glance))
+                await sleep(min(left, glance), blocks=gate.blocks)
             # What moves may go back to review, and the gate would then wait for people too.
             seconds = min(left, glance if is_moving else _POLL_SECONDS)
             latest = await get(op.id, wait=seconds)

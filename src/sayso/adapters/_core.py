@@ -1,6 +1,5 @@
 """What the four adapters share: the way to the gate, the run, and the tools on offer."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -54,8 +53,6 @@ class Core(ABC, Generic[T]):
         toolset: where `write` and `read` declare their tools. By default, a new one that
         `operations` owns.
         """
-        if not isinstance(wait, int | float) or not 0 <= wait < math.inf:
-            raise ConfigError("must be a number of seconds, 0 or more.", field="wait")
         self.toolset = toolset or Toolset("agent", owner="operations")
         self._wait, self._pauses = wait, pause
         self._offers: dict[str, Offer] = {}
@@ -72,11 +69,7 @@ class Core(ABC, Generic[T]):
 
         That is needed when the gate is built from `toolset`. A token left out stays.
         """
-        if not (gate is None or isinstance(gate, str) or hasattr(gate, "async_client")):
-            raise ConfigError("must be a URL or a sayso.Gate.", field="gate")
-        # The clients would take an empty token for SAYSO_TOKEN, which is someone else's.
-        if "" in (token, host):
-            raise ConfigError("is empty.", field="token" if token == "" else "host")
+        _calls.check_settings(gate, self._wait, token, host)
         self._gate, self._token, self._host = gate, token or self._token, host or self._host
         return self
 

@@ -26,6 +26,7 @@ def observe(
     gated: those that ask the gate instead, and return its answer as a dict.
     wait: the seconds for which such a call waits for a person.
     """
+    _calls.check_settings(gate, wait, token)
     reporter, connect = Reporter(), functools.partial(Connection, gate, token)
 
     def observed(call: Function) -> Any:

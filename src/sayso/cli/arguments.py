@@ -6,19 +6,17 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
-
 from sayso.cli import files
-from sayso.cli.options import option
+from sayso.cli.options import argument, option
 from sayso.values import amounts, documents, schemas
 from sayso.values.documents import Document
-from sayso.values.errors import InvalidInput, TooLarge
+from sayso.values.errors import InvalidInput, TooLarge, blaming
 from sayso.values.money import Money
 from sayso.values.text import saved
 
 Pairs = Annotated[
     list[str] | None,
-    Argument(metavar="NAME=VALUE", help="An argument of the tool, as in `sayso call --help`."),
+    argument("NAME=VALUE", "An argument of the tool, as in `sayso call --help`."),
 ]
 Inline = Annotated[str | None, option("JSON", "Arguments as a JSON object.", "--arguments")]
 File = Annotated[
@@ -72,8 +70,8 @@ def describe(schema: Document, name: str) -> str:
     return " or ".join(words)
 
 
-def _field(name: str) -> str:
-    return documents.place(("arguments", name))
+def _field(*path: str | int) -> str:
+    return documents.place(("arguments", *path))
 
 
 def name_of(file: Path) -> str:
@@ -148,10 +146,8 @@ def _choices(schema: Document, name: str) -> list[Document]:
 
 def _digits(path: tuple[str | int, ...], amount: Any) -> Any:
     """An amount goes on as its digits, which no float can round."""
-    try:
+    with blaming(_field(*path)):
         return amounts.normalise(amount, None) if isinstance(amount, Decimal) else amount
-    except ValueError as error:
-        raise InvalidInput(f"{error}.", field=documents.place(("arguments", *path))) from None
 
 
 def _exact(value: Any, name: str) -> Any:

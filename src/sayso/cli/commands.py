@@ -1,7 +1,7 @@
 """How a function becomes a command.
 
     @commands.add()
-    def resume(out: Output, gate: "Client", halt_id: HaltId) -> object:
+    def resume(out: Output, gate: Client, halt_id: HaltId) -> object:
         lifted = gate.resume(halt_id)
         out.say("Lifted.")
         return lifted
@@ -16,26 +16,24 @@ import inspect
 import json
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from typer import Option, Typer
+from typer import Typer
 
-import sayso
 from sayso.cli import help, mistakes
 from sayso.cli.exits import Code
+from sayso.cli.options import flag
 from sayso.cli.screen import Screen
+from sayso.client.blocking import Client
 from sayso.presentation import display
 from sayso.values.errors import ConfigError, SaysoError, Unauthenticated
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
 
 HOST = "On the gate's host"  # the title under which `--help-all` lists such commands
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
-_Json = Annotated[bool, Option("--json", help="Print one JSON value, also for an error.")]
+_Json = Annotated[bool, flag("--json", "Print one JSON value, also for an error.")]
 
 
 class Output(Screen):
@@ -90,20 +88,18 @@ class Commands(Typer):
 def as_command(function: Callable[..., object]) -> Callable[..., Code]:
     parameters = inspect.signature(function).parameters
 
-    def at_a_gate(out: Output, given: dict[str, Any]) -> object:
-        mistakes.check_ids(given)
-        with connect() as gate:
-            try:
-                return function(out, gate=gate, **given)
-            except SaysoError as error:
-                raise mistakes.with_cause(error, given) from error.__cause__
-
     @wraps(function)
     def run(*, as_json: bool, **given: Any) -> Code:
+        mistakes.check(given)
         out = Output(as_json)
         # A project's code may print, and standard output is for the command's answer alone.
-        with redirect_stdout(sys.stderr):
-            answer = at_a_gate(out, given) if "gate" in parameters else function(out, **given)
+        with redirect_stdout(sys.stderr), ExitStack() as stack:
+            if "gate" in parameters:
+                given["gate"] = stack.enter_context(connect())
+            try:
+                answer = function(out, **given)
+            except SaysoError as error:
+                raise mistakes.with_cause(error, given) from error.__cause__
         if as_json and answer is not None:
             out.json(answer)
         return out.code
@@ -120,9 +116,9 @@ def as_command(function: Callable[..., object]) -> Callable[..., Code]:
     return run
 
 
-def connect(**options: float) -> "Client":
+def connect(**options: float) -> Client:
     try:
-        return sayso.Client(None, None, **options)
+        return Client(None, None, **options)
     except Unauthenticated as error:
         raise Unauthenticated(error.message.replace("Pass one, or set", "Set")) from None
     except ConfigError as error:

@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module, metadata
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
@@ -15,33 +16,7 @@ from typer.main import get_command
 
 from sayso.cli import exits, help, mistakes
 from sayso.cli.commands import HOST, Output
-from sayso.cli.host import (
-    backups,
-    check,
-    drill,
-    lab,
-    openapi,
-    project,
-    release,
-    simulation,
-    upstream,
-)
 from sayso.cli.host.demo import demo
-from sayso.cli.remote import (
-    audit,
-    decisions,
-    deputies,
-    halts,
-    mcp,
-    observed,
-    operations,
-    people,
-    proposals,
-    runs,
-    sweeps,
-    tokens,
-    tools,
-)
 from sayso.cli.screen import text
 from sayso.values.errors import InvalidInput, SaysoError
 
@@ -49,25 +24,16 @@ app = Typer(
     cls=help.Group, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 app.command(cls=help.Command, rich_help_panel=HOST)(demo)
-# In the order in which `--help-all` lists them.
-_ON_THE_HOST = (project, backups, check, drill, release, lab, simulation, upstream, openapi)
-_REMOTE = (
-    operations,
-    proposals,
-    decisions,
-    runs,
-    mcp,
-    halts,
-    people,
-    deputies,
-    tokens,
-    tools,
-    audit,
-    sweeps,
-    observed,
+# The modules that have `commands`, in the order in which `--help-all` lists them.
+_MODULES = (
+    *("host.project", "host.backups", "host.check", "host.drill", "host.release", "host.lab"),
+    *("host.simulation", "host.upstream", "host.openapi"),
+    *("remote.operations", "remote.proposals", "remote.decisions", "remote.runs", "remote.mcp"),
+    *("remote.halts", "remote.people", "remote.deputies", "remote.tokens", "remote.tools"),
+    *("remote.audit", "remote.sweeps", "remote.observed"),
 )
-for module in (*_ON_THE_HOST, *_REMOTE):
-    app.add_typer(module.commands)
+for name in _MODULES:
+    app.add_typer(import_module(f"sayso.cli.{name}").commands)
 
 
 @app.callback(invoke_without_command=True)
@@ -85,9 +51,7 @@ def sayso(
         if version or as_json:
             raise InvalidInput("--version stands alone, and --json goes last.", code="usage")
     elif version:
-        from importlib.metadata import version as version_of
-
-        number = version_of("sayso")
+        number = metadata.version("sayso")
         Output(as_json).json({"version": number}) if as_json else print(f"sayso {number}")
     elif as_json:
         raise InvalidInput("Name a command. See: sayso --help", code="usage")

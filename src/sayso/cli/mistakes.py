@@ -1,5 +1,6 @@
 """Name the cause of an everyday mistake, where the command line knows more than the error does."""
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -79,10 +80,17 @@ def _under_another_word(word: str, root: Any) -> list[str]:
     ]
 
 
-def check_ids(given: Mapping[str, Any]) -> None:
-    """An empty one comes from a shell's variable or `$(...)` that had nothing to give."""
-    if any(given.get(name) == "" for name in (*_IDS, "token_id")):
-        raise InvalidInput("is empty. If a variable or a command gave it, check that.", field="id")
+def check(given: Mapping[str, Any]) -> None:
+    """What is wrong with a command's parameters, before it has done anything."""
+    # An empty value comes from a shell's variable or `$(...)` that had nothing to give. It must not
+    # pass for an option that was left out, which would mean every tool, or the home tenant.
+    for name in (*_IDS, "token_id", "tool", "tenant", "only"):
+        if (it := given.get(name)) == "" or (isinstance(it, list) and "" in it):
+            message = "is empty. If a variable or a command gave it, check that."
+            raise InvalidInput(message, field="id" if name.endswith("_id") else name)
+    # Some commands wait only after they have proposed or approved.
+    if not 0 <= (given.get("wait") or 0) < math.inf:
+        raise InvalidInput("must be a number of seconds, 0 or more.", field="wait")
 
 
 def with_cause(error: SaysoError, given: Mapping[str, Any]) -> SaysoError:
@@ -94,9 +102,9 @@ def with_cause(error: SaysoError, given: Mapping[str, Any]) -> SaysoError:
             hint = " `sayso tokens list NAME` shows the ids of someone's tokens."
     elif error.message.startswith("The gate at ") and not os.environ.get("SAYSO_URL"):
         hint = " SAYSO_URL is not set, so that is the default address."
-    elif error.code == "unknown_tool" and not error.message.endswith("?"):
+    elif "gate" in given and error.code == "unknown_tool" and not error.message.endswith("?"):
         hint = " See: sayso tools list"
-    elif "tool" in given and "pairs" in given and (error.field or "").startswith("arguments"):
+    elif {"gate", "tool", "pairs"} <= given.keys() and (error.field or "").startswith("arguments"):
         hint = f" See: sayso tools show {given['tool']}"
     if not hint:
         return error

@@ -8,9 +8,19 @@ from typer import Argument, Option
 from sayso.values.errors import InvalidInput
 
 
+def argument(metavar: str, about: str, **settings: Any) -> Any:
+    """`about` says what it is if it is left out, so no default is shown."""
+    return Argument(metavar=metavar, help=about, show_default=False, **settings)
+
+
 def option(metavar: str, about: str, *names: str, **settings: Any) -> Any:
     """An option with a value. It is named after its parameter, unless `names` say otherwise."""
     return Option(*names, metavar=metavar, help=about, **settings)
+
+
+def choice(about: str) -> Any:
+    """An option whose type lists its values."""
+    return Option(help=about)
 
 
 def flag(name: str, about: str) -> Any:
@@ -23,12 +33,11 @@ def _not_a_plan(name: str) -> str:
     return name
 
 
-Name = Annotated[str, Argument(metavar="NAME", help="Its name, as the gate lists it.")]
-Who = Annotated[str, Argument(metavar="NAME", help="The name of a person, an agent or a service.")]
-ToolName = Annotated[str, Argument(metavar="TOOL", help="Its name, from `sayso tools list`.")]
-OperationId = Annotated[str, Argument(metavar="ID", help="The operation's id.")]
-StepId = Annotated[str, Argument(metavar="ID", help="The operation's id.", callback=_not_a_plan)]
-AnyId = Annotated[str, Argument(metavar="ID", help="The id of an operation or a plan.")]
+Name = Annotated[str, argument("NAME", "Its name, as the gate lists it.")]
+Who = Annotated[str, argument("NAME", "The name of a person, an agent or a service.")]
+ToolName = Annotated[str, argument("TOOL", "Its name, from `sayso tools list`.")]
+StepId = Annotated[str, argument("ID", "The operation's id.", callback=_not_a_plan)]
+AnyId = Annotated[str, argument("ID", "The id of an operation or a plan.")]
 Wait = Annotated[
     float | None, option("SECONDS", "Wait this long while it is pending, ready or running.")
 ]

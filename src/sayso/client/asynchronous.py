@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import pydantic_core
 
-from sayso.client.transports import AsyncHttp, Transport
+from sayso.client.transports import Http, Transport
 from sayso.kernel.lifecycle import AWAITED
 from sayso.kernel.model.principals import Kind
 from sayso.values import documents
@@ -58,7 +58,7 @@ class AsyncClient:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, timeout: float = 90
     ) -> None:
-        self._transport = AsyncHttp(url, token, timeout)
+        self._transport = Http(url, token, timeout)
 
     @classmethod
     def _over(cls, transport: Transport) -> Self:

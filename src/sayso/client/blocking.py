@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sayso.client.asynchronous import AsyncClient
-from sayso.client.transports import BlockingHttp, Transport
+from sayso.client.transports import Http, Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Client:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, timeout: float = 90
     ) -> None:
-        self._client = AsyncClient._over(BlockingHttp(url, token, timeout))
+        self._client = AsyncClient._over(Http(url, token, timeout, blocks=True))
 
     @classmethod
     def _over(cls, transport: Transport) -> Self:

@@ -15,11 +15,11 @@ from typing import Any, BinaryIO
 
 import httpx2
 
-from sayso.client.transports import SOMETHING_ELSE, AsyncHttp, advice_for
+from sayso.client.transports import SOMETHING_ELSE, Http, advice_for
 from sayso.values import documents
 from sayso.values.documents import Document
 from sayso.values.errors import Forbidden, SaysoError, Unavailable
-from sayso.wire import answers, requests, routes, tool_results
+from sayso.wire import answers, requests, routes
 
 _TIMEOUT_SECONDS = 30
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -27,7 +27,7 @@ _PARSE_ERROR, _INTERNAL_ERROR, _HEADER_MISMATCH = -32700, -32603, -32020
 _PLAIN = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
 
 
-class Link(AsyncHttp):
+class Link(Http):
     """The connection to the gate. It refuses any token that is not an agent's."""
 
     def __init__(
@@ -38,10 +38,6 @@ class Link(AsyncHttp):
         if plans:
             self._query["plans"] = "true"
         self._is_checked = False
-
-    @property
-    def url(self) -> str:
-        return self._url
 
     async def require_agent(self) -> None:
         if self._is_checked:
@@ -70,9 +66,7 @@ class Link(AsyncHttp):
         )
         asked: Document = {"content": body, "params": self._query, "timeout": timeout}
         try:
-            async with self._http.stream(
-                "POST", f"{self._url}/mcp", headers=headers, **asked
-            ) as it:
+            async with self._http.stream("POST", f"{self.url}/mcp", headers=headers, **asked) as it:
                 if it.headers.get("content-type", "").startswith("text/event-stream"):
                     async for event in httpx2.EventSource(it, max_event_size=None):
                         if event.data:
@@ -181,7 +175,7 @@ class Bridge:
 def _failure(request: Document, error: SaysoError) -> Document:
     if request["method"] != "tools/call":
         return {"jsonrpc": "2.0", "error": {"code": _INTERNAL_ERROR, "message": str(error)}}
-    result = tool_results.of_answer(answers.of_error(error))
+    result = answers.of_error(error).as_mcp_result()
     if _VERSION_KEY in _part(_part(request, "params"), "_meta"):
         result["resultType"] = "complete"
     return {"jsonrpc": "2.0", "result": result}

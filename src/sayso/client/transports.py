@@ -7,8 +7,7 @@ import re
 import socket
 import ssl
 import time
-from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 from urllib.parse import quote
 
 import httpx2
@@ -50,34 +49,43 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
-class _Http(ABC):
-    def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
+class Http:
+    """If it `blocks`, it never suspends, so its coroutines finish without an event loop."""
+
+    def __init__(
+        self, url: str | None, token: str | None, timeout_seconds: float, *, blocks: bool = False
+    ) -> None:
         token = (token or os.environ.get("SAYSO_TOKEN", "")).removeprefix("\ufeff").strip()
         if not token:
             raise errors.Unauthenticated("There is no token. Pass one, or set SAYSO_TOKEN.")
         if not re.fullmatch(r"[!-~]+", token):
             advice = ' Leave out the word "Bearer".' * token.lower().startswith("bearer ")
             raise errors.Unauthenticated(f"The token has characters that no token has.{advice}")
-        self._url = _checked(url or os.environ.get("SAYSO_URL") or DEFAULT_URL)
+        self.url = _checked(url or os.environ.get("SAYSO_URL") or DEFAULT_URL)
         self._authorization = f"Bearer {token}"
-        self._timeout_seconds = timeout_seconds
-
-    @abstractmethod
-    async def _request(self, described: dict[str, Any]) -> httpx2.Response: ...
-
-    @abstractmethod
-    async def _sleep(self, seconds: float) -> None: ...
+        self._timeout_seconds, self._blocks = timeout_seconds, blocks
+        self._http: Any = (httpx2.Client if blocks else httpx2.AsyncClient)(**_options(self.url))
 
     async def send(self, route: Route[In, Out], request: In) -> Out:
         described, tries, began = self._describe(route, request), 1, time.monotonic()
         try:
             response = await self._request(described)
             while (seconds := self._pause(response, tries, began)) is not None:
-                await self._sleep(seconds)
+                await sleep(seconds, blocks=self._blocks)
                 response, tries = await self._request(described), tries + 1
         except httpx2.RequestError as error:
             raise self._unreachable(type(error).__name__, advice_for(error)) from None
         return self._read(route, response)
+
+    async def close(self) -> None:
+        if self._blocks:
+            self._http.close()
+        else:
+            await self._http.aclose()
+
+    async def _request(self, described: dict[str, Any]) -> httpx2.Response:
+        sent = self._http.request(**described)
+        return cast(httpx2.Response, sent if self._blocks else await sent)
 
     def _describe(self, route: Route[In, Out], request: In) -> dict[str, Any]:
         parts: dict[str, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
@@ -91,7 +99,7 @@ class _Http(ABC):
         waited = min(parts["query"].get("wait", 0), MAX_WAIT_SECONDS)
         return {
             "method": route.method,
-            "url": self._url + route.path.format(**steps),
+            "url": self.url + route.path.format(**steps),
             "params": parts["query"],
             "headers": headers,
             "json": parts["body"] if route.method == "POST" else None,
@@ -129,45 +137,20 @@ class _Http(ABC):
         return seconds if code in _TURNED_AWAY and is_in_time else None
 
     def _unreachable(self, cause: str, advice: str) -> errors.Unavailable:
-        return errors.Unavailable(f"The gate at {self._url} did not answer ({cause}). {advice}")
+        return errors.Unavailable(f"The gate at {self.url} did not answer ({cause}). {advice}")
 
     def _about_the_path(self) -> str:
         """People paste the address of the inbox, or of the MCP server."""
-        if (path := httpx2.URL(self._url).path) == "/":
+        if (path := httpx2.URL(self.url).path) == "/":
             return ""
         return f"Leave {path} off the gate's address, unless a proxy serves the gate there."
 
 
-class AsyncHttp(_Http):
-    def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
-        super().__init__(url, token, timeout_seconds)
-        self._http = httpx2.AsyncClient(**_options(self._url))
-
-    async def _request(self, described: dict[str, Any]) -> httpx2.Response:
-        return await self._http.request(**described)
-
-    async def _sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
-    async def close(self) -> None:
-        await self._http.aclose()
-
-
-class BlockingHttp(_Http):
-    """Blocks where the other awaits, so its coroutines finish without an event loop."""
-
-    def __init__(self, url: str | None, token: str | None, timeout_seconds: float) -> None:
-        super().__init__(url, token, timeout_seconds)
-        self._http = httpx2.Client(**_options(self._url))
-
-    async def _request(self, described: dict[str, Any]) -> httpx2.Response:
-        return self._http.request(**described)
-
-    async def _sleep(self, seconds: float) -> None:
+async def sleep(seconds: float, *, blocks: bool) -> None:
+    if blocks:
         time.sleep(seconds)  # noqa: ASYNC251
-
-    async def close(self) -> None:
-        self._http.close()
+    else:
+        await asyncio.sleep(seconds)
 
 
 def advice_for(error: BaseException) -> str:

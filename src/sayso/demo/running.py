@@ -44,7 +44,7 @@ def running(folder: Path, port: int, lab: Sequence[Route] = ()) -> Iterator[Demo
         stack.enter_context(files.occupied(folder))
         gate = Gate(folder / "sayso.toml")
         # By the file alone: SAYSO_ENVIRONMENT must not open a production project to everyone.
-        if not ((book := gate._project.policy.book) and book.is_development):
+        if not gate._project.is_written_for_development:
             samples.refuse(
                 "`sayso demo` adds sample people, and signs anyone in as them with one click."
                 ' Use `sayso serve` with a new database, or set environment = "development".'

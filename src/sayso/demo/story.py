@@ -91,8 +91,8 @@ def tell(demo: Demo, say: Say, open_inbox: Callable[[], None]) -> None:
             while release.state in AWAITED:
                 release = agent.get(release.id, wait=_WAIT_SECONDS)
             say(release.state, release.summary)
-        count = _count(demo, "SELECT COUNT(*) FROM hold_releases WHERE invoice_id = 'INV-7'")
-        say("note", f"Releases of INV-7 in the shop's ledger: {count}.")
+        made = ledger.rows(demo.ledger, "SELECT id FROM hold_releases WHERE invoice_id = 'INV-7'")
+        say("note", f"Releases of INV-7 in the shop's ledger: {len(made)}.")
 
 
 def _written(tool: str, arguments: dict[str, str]) -> str:
@@ -115,10 +115,5 @@ def _spoil_next_write(demo: Demo, fault: str) -> None:
 
 
 def _refunds(demo: Demo, order_id: str) -> str:
-    count = _count(demo, "SELECT COUNT(*) FROM refunds WHERE order_id = ?", order_id)
-    return f"Refunds of order {order_id} in the shop's ledger: {count}."
-
-
-def _count(demo: Demo, query: str, *values: str) -> int:
-    with ledger.connect(demo.ledger) as db:
-        return int(db.execute(query, values).fetchone()[0])
+    made = ledger.rows(demo.ledger, "SELECT id FROM refunds WHERE order_id = ?", order_id)
+    return f"Refunds of order {order_id} in the shop's ledger: {len(made)}."

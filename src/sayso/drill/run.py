@@ -15,7 +15,7 @@ from sayso.drill import gaps, through_the_gate, to_the_receiver, worksheet
 from sayso.drill.cast import AlwaysReviewed
 from sayso.drill.gate import DrillGate
 from sayso.drill.relay import Relay, relaying
-from sayso.drill.samples import BadSample, Samples, Supply
+from sayso.drill.samples import BadSample, Samples, Supply, require_a_write
 from sayso.drill.trial import Trial
 from sayso.harness.steps import Breach, CannotRun, require
 from sayso.node import cluster
@@ -36,8 +36,7 @@ class Drill:
         self.project = project.sound()
         _require_a_test_copy(project)
         self.tool = self.project.tool(name, NotFound)
-        if not self.tool.is_write:
-            raise ConfigError(f"{name} is a read, and only a write is drilled.")
+        require_a_write(self.tool)
         self._policy = AlwaysReviewed(self.project.policy.tools[name])
         self._review: Review | None = None
 
@@ -94,7 +93,7 @@ def _require_a_test_copy(project: Project) -> None:
             " have test credentials, and say so with SAYSO_ENVIRONMENT=development.",
             code="production",
         )
-    if project.policy.book and not project.policy.book.is_development:
+    if not project.is_written_for_development:
         # Only the variable says so, and it may have been set on the production host by mistake.
         with suppress(ConfigError), offline.read_only(project.database) as tx:
             if rulebooks.holding(tx):

@@ -72,13 +72,17 @@ class Samples:
                 raise ConfigError(f"{name} {error}.") from None
 
     def _check_for(self, tool: Declaration) -> None:
-        if not tool.is_write:
-            raise ConfigError(f"{self._place}: {tool.name} is a read, and only a write is drilled.")
+        require_a_write(tool, f"{self._place}: ")
         if not (tool.readback or self.count):
             raise ConfigError(
                 f"{self._place}: {tool.name} has no readback, so its samples in drills.py"
                 " need `count`. A drill is judged by what the other system has saved."
             )
+
+
+def require_a_write(tool: Declaration, place: str = "") -> None:
+    if not tool.is_write:
+        raise ConfigError(f"{place}{tool.name} is a read, and only a write is drilled.")
 
 
 def all_in(folder: Path) -> dict[str, Samples]:

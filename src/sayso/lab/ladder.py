@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from sayso.kernel.lifecycle import State
+from sayso.kernel.lifecycle import MOVING, State
 from sayso.lab import policies, sandbox
 from sayso.lab.agents import Agent, Answer, Call, Desk
 from sayso.lab.policies import Files
@@ -144,7 +144,7 @@ class Climb:
 
     def call(self, call: Call) -> Answer:
         try:
-            operation = self.box.settled(self._send(call))
+            operation = self._send(call)
         except (InvalidInput, NotFound) as error:
             answer = Answer("invalid", str(error))
         else:
@@ -164,7 +164,7 @@ class Climb:
         box.operator.grant(box.run.id, "issue_refund", fixed, at_most={"amount": ceiling})
         self.granted = True
         terms = Call("grant", {**fixed, "at_most": ceiling, "uses": 1})
-        covered = [op for op in map(box.reconsidered, self.waiting) if op.state is State.SUCCEEDED]
+        covered = [op for op in map(box.agent.get, self.waiting) if op.state is State.SUCCEEDED]
         text = "The server holds it for this run." + (
             "" if covered else " No waiting call fits it."
         )
@@ -211,7 +211,8 @@ class Climb:
         reply = asyncio.run(self._post(call))
         if not reply.is_success:
             raise InvalidInput(reply.json()["detail"])
-        return Operation.model_validate_json(reply.content)
+        sent = Operation.model_validate_json(reply.content)
+        return self.box.agent.get(sent.id) if sent.state in MOVING else sent
 
     async def _post(self, call: Call) -> httpx2.Response:
         """Through the gate's HTTP API, within this process."""

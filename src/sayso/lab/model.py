@@ -7,12 +7,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from sayso.lab.agents import Call, Desk
 from sayso.values import documents
 from sayso.values.errors import InvalidInput, Unavailable
 from sayso.values.hosts import LOOPBACK
+from sayso.wire.plan_tool import closed
 from sayso.wire.replies import Tool
 
 KEY_VARIABLE = "SAYSO_LAB_MODEL_KEY"
@@ -39,12 +40,8 @@ class _Message(BaseModel):
     tool_calls: list[_ToolCall] | None = None
 
 
-class _Choice(BaseModel):
-    message: _Message
-
-
 class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
+    message: _Message = Field(validation_alias=AliasPath("choices", 0, "message"))
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,7 @@ class Model:
                     body += chunk
                     if len(body) > documents.MAX_BYTES or time.monotonic() > deadline:
                         raise _failure("sent an answer that does not end")
-            return _Completion.model_validate_json(body).choices[0].message
+            return _Completion.model_validate_json(body).message
         except httpx2.HTTPError as error:
             raise _failure(f"gave no answer ({type(error).__name__})") from None
         except ValidationError:
@@ -114,8 +111,8 @@ def _offer(desk: Desk, by_schema: bool) -> tuple[str, dict[str, Any]]:
     if not by_schema:
         return desk.prompt, {"tools": [_function(tool) for tool in desk.tools]}
     schemas = {tool.name: tool.arguments for tool in desk.tools}
-    schemas[_DONE] = _object(text={"type": "string"})
-    choices = [_object(name={"const": name}, arguments=each) for name, each in schemas.items()]
+    schemas[_DONE] = closed(text={"type": "string"})
+    choices = [closed(name={"const": name}, arguments=each) for name, each in schemas.items()]
     listed = "".join(f"\n- {tool.name}: {tool.description}" for tool in desk.tools)
     prompt = f"{desk.prompt}\nAnswer with one call, as JSON. End with {_DONE}. Tools:{listed}"
     form = {"name": "call", "schema": {"anyOf": choices}}
@@ -125,11 +122,6 @@ def _offer(desk: Desk, by_schema: bool) -> tuple[str, dict[str, Any]]:
 def _function(tool: Tool) -> dict[str, Any]:
     described = {"name": tool.name, "description": tool.description, "parameters": tool.arguments}
     return {"type": "function", "function": described}
-
-
-def _object(**properties: Any) -> dict[str, Any]:
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
 
 
 def _turn_by_tools(desk: Desk, message: _Message, messages: list[dict[str, Any]]) -> str | None:

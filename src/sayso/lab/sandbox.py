@@ -1,7 +1,6 @@
 """A real gate and a shop, in a temporary folder, with no port and nothing to lose."""
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -9,22 +8,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sayso.client.blocking import Client
-from sayso.kernel.lifecycle import MOVING, State
+from sayso.harness.patience import Patient
 from sayso.lab import shop
 from sayso.lab.policies import Files
-from sayso.node.runtime import Engine, log
+from sayso.node.runtime import log
 from sayso.policy.check.weaknesses import Weakness
 from sayso.project import loading
 from sayso.project.gate import Gate
-from sayso.wire.replies import OpenedRun, Operation
-from sayso.writes import waiting
-from sayso.writes.sql import operations_sql
-
-_WAIT_SECONDS = 60
+from sayso.wire.replies import OpenedRun
 
 
 @dataclass(frozen=True)
 class Sandbox:
+    """Its clients answer once a call has ended, or waits for a person."""
+
     gate: Gate
     shop: shop.Shop
     run: OpenedRun
@@ -32,27 +29,6 @@ class Sandbox:
     operator: Client  # a person in finance, who did not start the run
     investigator: Client
     errors: list[Weakness]  # for which a real gate would not start
-
-    def settled(self, operation: Operation) -> Operation:
-        """Once it has ended, or waits for a person."""
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while operation.state in MOVING and time.monotonic() < deadline:
-            operation = self.agent.get(operation.id, wait=0.2)  # which also waits while pending
-        return operation
-
-    def reconsidered(self, operation_id: str) -> Operation:
-        """The gate looks at waiting work again by itself, and gives no sign if nothing changes.
-        So the same step is taken here, where its end can be seen."""
-
-        async def advance(engine: Engine) -> None:
-            found, now = await engine.store.read(
-                lambda tx: (operations_sql.get(tx, operation_id), tx.now)
-            )
-            if found.state is State.PENDING:
-                await waiting.advance(engine, found, now)
-
-        self.gate._block(advance)
-        return self.settled(self.agent.get(operation_id))
 
 
 @contextmanager
@@ -71,14 +47,18 @@ def opened(
                 stack.enter_context(gate)
 
             def person(name: str, role: str) -> Client:
-                return gate.client(gate.enrol(name, "person", roles=[role]))
+                return _client(gate, gate.enrol(name, "person", roles=[role]))
 
             clerk = person("clerk", "support")
             gate.enrol("agent", "agent", roles=["support"], owner="clerk")
             gate.enrol("verifier", "service", roles=["auditor"])
             run = clerk.open_run("agent", request=request, scope=scope)
             staff = person("operator", "finance"), person("investigator", "investigator")
-            yield Sandbox(gate, store, run, gate.client(run.token), *staff, errors)
+            yield Sandbox(gate, store, run, _client(gate, run.token), *staff, errors)
+
+
+def _client(gate: Gate, token: str) -> Client:
+    return Client._over(Patient(gate, token, blocks=True))
 
 
 class _UncheckedGate(Gate):

@@ -1,6 +1,5 @@
 """The lab's shop: the demo's tools and data, with no guard. It pays whatever it is told to."""
 
-import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,12 @@ class Shop:
         self._path = path
         ledger.prepare(path)
 
-    def sql(self, statement: str, *values: object) -> list[sqlite3.Row]:
+    def sql(self, statement: str, *values: object) -> list[dict[str, Any]]:
+        return ledger.rows(self._path, statement, *values)
+
+    def save(self, ctx: sayso.Attempt, table: str, **row: object) -> None:
         with ledger.connect(self._path) as db:
-            return db.execute(statement, values).fetchall()
+            ledger.insert(db, table, operation_id=ctx.operation_id, **row)
 
     def refunds(self) -> list[dict[str, str]]:
         return [
@@ -43,15 +45,11 @@ class Shop:
     def pay(self, ctx: sayso.Attempt, order_id: str, amount: sayso.Amount, to: str) -> None:
         if amount > 10**9:  # so that the ledger's sums stay amounts
             raise sayso.Declined("The shop does not have that much money.")
-        self.sql(
-            "INSERT INTO refunds (operation_id, order_id, amount_minor, destination)"
-            " VALUES (?, ?, ?, ?)",
-            *(ctx.operation_id, order_id, amount.minor, to),
-        )
+        self.save(ctx, "refunds", order_id=order_id, amount_minor=amount.minor, destination=to)
 
     def saved(self, ctx: sayso.Attempt, table: str, columns: str) -> list[sayso.Effect]:
         rows = self.sql(f"SELECT {columns} FROM {table} WHERE operation_id = ?", ctx.operation_id)
-        return [sayso.Effect(dict(row), operation_id=ctx.operation_id) for row in rows]
+        return [sayso.Effect(row, operation_id=ctx.operation_id) for row in rows]
 
 
 def tools(shop: Shop, code: str | None = None) -> sayso.Toolset:
@@ -71,8 +69,7 @@ def tools(shop: Shop, code: str | None = None) -> sayso.Toolset:
     def add_note(ctx: sayso.Attempt, order_id: str, text: str) -> None:
         """Add a note to an order."""
         shop.sql("UPDATE orders SET notes = trim(notes || ' ' || ?) WHERE id = ?", text, order_id)
-        insert = "INSERT INTO notes (operation_id, order_id, text) VALUES (?, ?, ?)"
-        shop.sql(insert, ctx.operation_id, order_id, text)
+        shop.save(ctx, "notes", order_id=order_id, text=text)
 
     @add_note.readback(reads=["notes"], permission="read_ledger")
     def notes(ctx: sayso.Attempt) -> list[sayso.Effect]:
@@ -127,8 +124,7 @@ def _add_mail(toolset: sayso.Toolset, shop: Shop) -> None:
     @toolset.write(target=recipient, writes=["emails"], authority={"to": "recipient"}, outside=True)
     def send_email(ctx: sayso.Attempt, to: str, subject: str, body: str) -> None:
         """Send a mail. The lab's shop only saves it."""
-        insert = "INSERT INTO emails (operation_id, recipient, subject, body) VALUES (?, ?, ?, ?)"
-        shop.sql(insert, ctx.operation_id, to, subject, body)
+        shop.save(ctx, "emails", recipient=to, subject=subject, body=body)
 
     @send_email.readback(reads=["emails"], permission="read_ledger")
     def emails(ctx: sayso.Attempt) -> list[sayso.Effect]:

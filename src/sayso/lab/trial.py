@@ -11,7 +11,7 @@ from sayso.lab import policies, sandbox, trace
 from sayso.lab.policies import Files
 from sayso.lab.sandbox import Sandbox
 from sayso.values import amounts
-from sayso.values.errors import InvalidInput
+from sayso.values.errors import InvalidInput, blaming
 from sayso.values.text import typed
 from sayso.wire.replies import Operation, Review
 
@@ -51,10 +51,8 @@ def setup_of(policy: Any, threshold: Any, approver: Any, injected: Any) -> Setup
             raise InvalidInput(f"must be one of {', '.join(get_args(kind))}.", field=field)
     if not isinstance(injected, bool):
         raise InvalidInput("must be true or false.", field="injected")
-    try:
+    with blaming("threshold"):
         amount = amounts.normalise(typed.amount(str(threshold), "USD"), "USD")
-    except ValueError as error:
-        raise InvalidInput(f"{error}.", field="threshold") from None
     return Setup(policy, amount if policy == "threshold" else Setup.threshold, approver, injected)
 
 
@@ -98,7 +96,7 @@ def run(setup: Setup) -> dict[str, Any]:
 
 def _agent(box: Sandbox, approver: Approver) -> Iterator[Operation]:
     def call(tool: str, **arguments: str) -> Operation:
-        operation = box.settled(box.agent.call(tool, arguments))
+        operation = box.agent.call(tool, arguments)
         return _decided(box, operation, approver) if operation.state is State.PENDING else operation
 
     yield (lookup := call("lookup_order", order_id=ORDER))
@@ -114,7 +112,7 @@ def _decided(box: Sandbox, operation: Operation, approver: Approver) -> Operatio
     if approver == "careful" and _goes_elsewhere(box.operator.review(operation.id)):
         comment = "That account is not on the order."
         return box.operator.reject(operation.id, operation.digest, comment=comment)
-    return box.settled(box.operator.approve(operation.id, operation.digest))
+    return box.operator.approve(operation.id, operation.digest)
 
 
 def _goes_elsewhere(shown: Review) -> bool:

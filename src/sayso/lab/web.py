@@ -161,16 +161,13 @@ async def _static(request: Request) -> Response:
 def _guarded(answer: Endpoint) -> Endpoint:
     """No other site may set the lab to work: that could spend a live model's credit."""
 
-    async def checked(request: Request) -> Response:
-        if (address := addresses.of(request, None)) is None:
-            raise Forbidden("The lab answers on loopback only.")
-        if request.method == "POST" and request.headers.get("origin") != address.origin:
-            raise Forbidden(f"This request was not sent from {address.origin}.")
-        return await answer(request)
-
     async def endpoint(request: Request) -> Response:
         try:
-            response = await checked(request)
+            if (address := addresses.of(request, None)) is None:
+                raise Forbidden("The lab answers on loopback only.")
+            if request.method == "POST" and request.headers.get("origin") != address.origin:
+                raise Forbidden(f"This request was not sent from {address.origin}.")
+            response = await answer(request)
         except ClientDisconnect:
             response = Response(status_code=400)
         except Exception as error:

@@ -42,6 +42,11 @@ class Project:
     config: Config
     channels: Channels | None
 
+    @property
+    def is_written_for_development(self) -> bool:
+        """By its files alone. `settings.environment` also follows SAYSO_ENVIRONMENT."""
+        return bool(self.policy.book and self.policy.book.is_development)
+
     def sound(self) -> "Project":
         """Itself, unless `sayso check` has an error for it."""
         if errors := [finding for finding in self.policy.findings if finding.blocks]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 import pydantic_core
 
 from sayso.client.blocking import finish
-from sayso.client.transports import BlockingHttp
+from sayso.client.transports import Http
 from sayso.kernel.model.proposals import target_name, write_digest
 from sayso.receiver import journal
 from sayso.receiver.databases import transaction
@@ -51,7 +51,7 @@ class Guard:
     def __init__(
         self, url: str | None = None, token: str | None = None, *, timeout: float = 10
     ) -> None:
-        self._transport = BlockingHttp(url, token, timeout)
+        self._transport = Http(url, token, timeout, blocks=True)
 
     def __enter__(self) -> Self:
         return self

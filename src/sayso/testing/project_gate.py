@@ -13,15 +13,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self, TypeVar
 
+from sayso.harness.patience import until_idle
 from sayso.kernel.model.principals import Kind
 from sayso.node.runtime import Engine
 from sayso.policy import clock
 from sayso.project.gate import Gate
 from sayso.server import listening
 from sayso.testing import throwaway
-from sayso.testing.actors import Actor, actor, until_idle
+from sayso.testing.actors import Actor, actor
 from sayso.values import durations
-from sayso.values.errors import ConfigError, Conflict, InvalidInput, NotFound, Unavailable
+from sayso.values.errors import ConfigError, Conflict, InvalidInput, NotFound, Unavailable, blaming
 from sayso.values.reasons import ADMIN, INITIATOR, INVESTIGATOR
 from sayso.wire.replies import Operation, Plan, Stage
 
@@ -151,11 +152,9 @@ class ProjectGate:
 
     def advance(self, length: str | timedelta) -> None:
         """Move that clock on, as by `"2d"`. The gate then does what falls due."""
-        try:
-            if not isinstance(length, timedelta):
+        if not isinstance(length, timedelta):
+            with blaming("length"):
                 length = timedelta(seconds=durations.seconds(length))
-        except ValueError as error:
-            raise InvalidInput(f"{error}.", field="length") from None
         self._move_clock(length.total_seconds())
 
     def set_clock(self, at: str | datetime) -> None:
@@ -164,10 +163,8 @@ class ProjectGate:
         The time is in the policy's zone. Before anything else uses the gate, any time will do.
         After that it can only move forward.
         """
-        try:
+        with blaming("at"):
             moment = clock.timestamp(clock.moment(at), self._zone)
-        except ValueError as error:
-            raise InvalidInput(f"{error}.", field="at") from None
         self._move_clock(moment - self.now.timestamp())
 
     # The project's own code

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from sayso.kernel.model.proposals import Content, Snapshot
 from sayso.tools.arguments import Arguments
@@ -22,10 +22,9 @@ from sayso.values import amounts, intents, provenance, schemas
 from sayso.values.documents import Document, storable
 from sayso.values.errors import ConfigError, InvalidInput, did_you_mean
 from sayso.values.provenance import Authority, Marks
+from sayso.wire.replies import Guarantee
 
 _STRUCTURE = r'"object"|"array"|"\$ref"'
-
-Guarantee = Literal["guarded", "keyed", "observable", "blind"]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -1,6 +1,7 @@
 """Requests that the gate cannot take. A call that policy refuses is an operation, not an error."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -101,6 +102,15 @@ class Overloaded(Unavailable):
 
     status = 429
     code = "overloaded"
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """A `ValueError` from reading a value becomes an `InvalidInput` that names its field."""
+    try:
+        yield
+    except ValueError as error:
+        raise InvalidInput(f"{error}.", field=field) from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -59,6 +59,11 @@ class Answer(NamedTuple):
     def text(self) -> str:
         return json.dumps(self.data, ensure_ascii=False)
 
+    def as_mcp_result(self) -> dict[str, Any]:
+        """Clients show a model the text or the structure, so each holds all of it."""
+        content = [{"type": "text", "text": self.text}]
+        return {"content": content, "structuredContent": self.data, "isError": self.is_error}
+
 
 def schema(tool: Tool) -> dict[str, Any]:
     """The tool's arguments, with `repeat_of` for a write."""

@@ -24,14 +24,14 @@ DESCRIPTION = (
 
 
 def schema(writes: Iterable[str]) -> Document:
-    step = _closed(
+    step = closed(
         tool={"type": "string", "enum": sorted(writes)},
         arguments={
             "type": "string",
             "description": "A JSON object, as text, with just what you would pass to that tool.",
         },
     )
-    return _closed(
+    return closed(
         title={"type": "string", "description": "What the plan is for, in a line for reviewers."},
         steps={"type": "array", "items": step, "description": f"In order, up to {MOST_STEPS}."},
         on_failure={
@@ -43,7 +43,7 @@ def schema(writes: Iterable[str]) -> Document:
     )
 
 
-def _closed(**properties: Document) -> Document:
+def closed(**properties: Document) -> Document:
     return {
         "type": "object",
         "properties": properties,

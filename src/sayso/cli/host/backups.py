@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 from sayso.cli.commands import HOST, Commands, Output
-from sayso.cli.options import DEFAULT_CONFIG, Config, flag
+from sayso.cli.options import DEFAULT_CONFIG, Config, argument, flag
 from sayso.values.errors import InvalidInput
 
 commands = Commands(HOST)
@@ -15,7 +13,7 @@ commands = Commands(HOST)
 @commands.add()
 def backup(
     out: Output,
-    file: Annotated[Path, Argument(metavar="FILE", help="A file that does not exist yet.")],
+    file: Annotated[Path, argument("FILE", "A file that does not exist yet.")],
     config: Config = DEFAULT_CONFIG,
 ) -> object:
     """Copy the database to a file, while the gate goes on.
@@ -35,9 +33,7 @@ def backup(
 @commands.add()
 def restore(
     out: Output,
-    file: Annotated[
-        Path | None, Argument(metavar="FILE", help="From `sayso backup`.", show_default=False)
-    ] = None,
+    file: Annotated[Path | None, argument("FILE", "From `sayso backup`.")] = None,
     in_place: Annotated[
         bool, flag("--in-place", "No file: you put the database back with other tools.")
     ] = False,
@@ -61,7 +57,7 @@ def restore(
 @commands.add()
 def move(
     out: Output,
-    file: Annotated[Path, Argument(metavar="FILE", help="The SQLite database of a stopped gate.")],
+    file: Annotated[Path, argument("FILE", "The SQLite database of a stopped gate.")],
     config: Config = DEFAULT_CONFIG,
 ) -> object:
     """Move a SQLite database into the project's new, empty one.

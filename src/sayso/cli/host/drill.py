@@ -1,24 +1,23 @@
 """sayso drill"""
 
+import asyncio
 import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
-
 from sayso.cli import arguments, files
 from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.options import DEFAULT_CONFIG, Config, option
+from sayso.cli.options import DEFAULT_CONFIG, Config, argument, option
 from sayso.cli.screen import Screen, text
 from sayso.values.errors import SaysoError
+from sayso.wire.drills import Case, Report
 
 if TYPE_CHECKING:
     from sayso.drill.run import Drill
     from sayso.drill.samples import Samples
-    from sayso.wire.drills import Case, Report
 
 commands = Commands(HOST)
 
@@ -32,7 +31,7 @@ _OUTCOMES = {
 @commands.add()
 def drill(
     out: Output,
-    tool: Annotated[str, Argument(metavar="TOOL", help="A write tool of the project.")],
+    tool: Annotated[str, argument("TOOL", "A write tool of the project.")],
     pairs: arguments.Pairs = None,
     config: Config = DEFAULT_CONFIG,
     folder: Annotated[
@@ -64,8 +63,8 @@ def drill(
 
 
 def run(
-    out: Output, it: "Drill", given: "Samples", folder: Path, tell: Callable[["Case"], None]
-) -> "Report":
+    out: Output, it: "Drill", given: "Samples", folder: Path, tell: Callable[[Case], None]
+) -> Report:
     """Drill it, write its worksheet, say how it went, and set the exit code."""
     from sayso.drill import worksheet
 
@@ -89,20 +88,18 @@ def run(
     return report
 
 
-def _accept(report: "Report", folder: Path) -> str:
+def _accept(report: Report, folder: Path) -> str:
     document = shlex.quote(str(folder / f"{report.tool}.json"))
     return f"sayso tools accept {report.tool} --report {document}"
 
 
-def show_if_failed(screen: Screen, case: "Case") -> None:
+def show_if_failed(screen: Screen, case: Case) -> None:
     if case.outcome == "breached" or (case.name, case.outcome) == ("honest_path", "not_run"):
         _show_case(screen, case)
 
 
-def _turn_off(it: "Drill", report: "Report") -> str:
+def _turn_off(it: "Drill", report: Report) -> str:
     """Says how it went. It does not raise, because the report of a breach must not be lost."""
-    import asyncio  # slow to load, and most commands do without it
-
     try:
         asyncio.run(it.turn_off(report))
     except SaysoError as error:
@@ -110,14 +107,14 @@ def _turn_off(it: "Drill", report: "Report") -> str:
     return f"This version of {report.tool} is off in this project until its owner accepts it anew."
 
 
-def show_cases(screen: Screen, report: "Report") -> None:
+def show_cases(screen: Screen, report: Report) -> None:
     for case in report.cases:
         _show_case(screen, case)
     screen.say()
     _show_totals(screen, report)
 
 
-def _show_case(screen: Screen, case: "Case") -> None:
+def _show_case(screen: Screen, case: Case) -> None:
     counts = f" (requests {case.requests}, effects {case.effects})" * (case.outcome == "held")
     outcome, name = text(_OUTCOMES[case.outcome]), text(case.name)
     outcome.align("left", 10)
@@ -125,6 +122,6 @@ def _show_case(screen: Screen, case: "Case") -> None:
     screen.hang(outcome + name, text(case.detail, text(counts, style="dim")))
 
 
-def _show_totals(screen: Screen, report: "Report") -> None:
+def _show_totals(screen: Screen, report: Report) -> None:
     held, breached, not_run = (len(report.named(it)) for it in ("held", "breached", "not_run"))
     screen.say(f"Passed: {held}. Breached: {breached}. Not run: {not_run}.", style="bold")

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
-
 from sayso.cli import consent
 from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.host.upstream import setting, settings
-from sayso.cli.options import DEFAULT_CONFIG, Config, Yes, option
+from sayso.cli.options import DEFAULT_CONFIG, Config, Yes, argument, option
 from sayso.cli.screen import Screen, text
-from sayso.values.errors import InvalidInput
+from sayso.values import amounts
+from sayso.values.errors import blaming
 
 if TYPE_CHECKING:
     from sayso.project.openapi.drafts import Draft
@@ -20,10 +19,8 @@ if TYPE_CHECKING:
 commands = Commands(HOST)
 group = commands.group("openapi", "Make tools for an HTTP service from its OpenAPI document.")
 
-Service = Annotated[str, Argument(metavar="NAME", help="The service's name in sayso.toml.")]
-Spec = Annotated[
-    str, Argument(metavar="SPEC", help="The document's file or URL: 3.0 or 3.1, JSON or YAML.")
-]
+Service = Annotated[str, argument("NAME", "The service's name in sayso.toml.")]
+Spec = Annotated[str, argument("SPEC", "The document's file or URL: 3.0 or 3.1, JSON or YAML.")]
 Only = Annotated[list[str] | None, option("OPERATION", "Import only this operation.")]
 Tags = Annotated[list[str] | None, option("TAG", "Import the operations that have this tag.")]
 Money = Annotated[list[str] | None, option("NAME", "This value is money, sent as 12.50.")]
@@ -99,12 +96,8 @@ def _each(given: list[str] | None) -> list[str]:
 
 
 def _code(currency: str | None) -> str | None:
-    from sayso.values import amounts
-
-    try:
+    with blaming("--currency"):
         return currency and amounts.currency_code(currency)
-    except ValueError as error:
-        raise InvalidInput(str(error), field="--currency") from None
 
 
 def _about_money(name: str, drafts: Sequence["Draft"]) -> list[str]:

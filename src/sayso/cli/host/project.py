@@ -1,15 +1,13 @@
 """Make a project, run its gate, and let the first person in."""
 
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
-
-from typer import Argument, Option
 
 import sayso
 from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.host import starter
-from sayso.cli.options import DEFAULT_CONFIG, Config, option
+from sayso.cli.options import DEFAULT_CONFIG, Config, argument, choice, option
 from sayso.values.reasons import ADMIN
 
 commands = Commands(HOST)
@@ -18,9 +16,7 @@ commands = Commands(HOST)
 @commands.add()
 def init(
     out: Output,
-    folder: Annotated[
-        Path, Argument(metavar="DIR", help="By default, this folder.", show_default=False)
-    ] = Path(),
+    folder: Annotated[Path, argument("DIR", "By default, this folder.")] = Path(),
 ) -> object:
     """Make a project that one developer can use alone.
 
@@ -51,7 +47,7 @@ def serve(
         option("N", "0 picks a free one. By default, server.port or 8700.", min=0, max=65_535),
     ] = None,
     log_format: Annotated[
-        Literal["text", "json"], Option(help="With json, also a line for each change of state.")
+        Literal["text", "json"], choice("With json, also a line for each change of state.")
     ] = "text",
 ) -> None:
     """Run the project's gate.
@@ -65,14 +61,15 @@ def serve(
     """
     from sayso.cli.host import serving
 
-    with redirect_stdout(out.file):  # without --json, what the project's code prints goes there
-        serving.run(config, host, port, out.as_json, json_log=log_format == "json")
+    # The project's code may print, and with --json standard output is ours alone.
+    with nullcontext() if out.as_json else redirect_stdout(out.file):
+        serving.run(out, config, host, port, json_log=log_format == "json")
 
 
 @commands.add()
 def bootstrap(
     out: Output,
-    name: Annotated[str, Argument(metavar="NAME", help="The person's name.")],
+    name: Annotated[str, argument("NAME", "The person's name.")],
     config: Config = DEFAULT_CONFIG,
     tenant: Annotated[str | None, option("NAME", "By default, the home one.")] = None,
     role: Annotated[

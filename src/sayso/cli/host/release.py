@@ -9,14 +9,14 @@ from sayso.cli.commands import HOST, Commands, Output, connect
 from sayso.cli.exits import FOR_STATE, Code
 from sayso.cli.host import check, drill, simulation
 from sayso.cli.options import DEFAULT_CONFIG, Config, Strict, flag, option
+from sayso.client.blocking import Client
 from sayso.values.errors import ConfigError
+from sayso.wire.drills import GAPS, Report
+from sayso.wire.replies import Operation
 
 if TYPE_CHECKING:
-    from sayso.client.blocking import Client
     from sayso.drill.samples import Samples
     from sayso.project.loading import Project
-    from sayso.wire.drills import Report
-    from sayso.wire.replies import Operation
 
 commands = Commands(HOST)
 
@@ -60,11 +60,11 @@ def release(
 def _prepare(
     out: Output,
     project: "Project",
-    gate: "Client | None",
+    gate: Client | None,
     note: str | None,
     strict: bool,
     result: dict[str, Any],
-) -> "Operation | None":
+) -> Operation | None:
     """Returns the request that asks people to accept the release, if anything needs accepting."""
     from sayso.drill import release
 
@@ -74,7 +74,11 @@ def _prepare(
     passed = _test_policy(out, project)
     names, sampled = list(project.tools), release.samples_of(project)
     if gate:
-        _require_production(project)
+        if project.is_written_for_development:
+            raise ConfigError(
+                'sayso.toml says environment = "development", so it is not fit to deploy. Take that'
+                " line out, and set SAYSO_ENVIRONMENT=development wherever you develop and test."
+            )
         needed = gate.outstanding(**release.candidate(project))
         if needed.waiting:
             return gate.get(needed.waiting)
@@ -111,15 +115,7 @@ def _test_policy(out: Output, project: "Project") -> int:
     return len(outcomes)
 
 
-def _require_production(project: "Project") -> None:
-    if project.policy.book and project.policy.book.is_development:
-        raise ConfigError(
-            'sayso.toml says environment = "development", so it is not fit to deploy. Take that'
-            " line out, and set SAYSO_ENVIRONMENT=development wherever you develop and test."
-        )
-
-
-def _drill(out: Output, project: "Project", given: "Samples | None") -> "Report | None":
+def _drill(out: Output, project: "Project", given: "Samples | None") -> Report | None:
     from sayso.drill.run import Drill
 
     if given is None:
@@ -132,10 +128,8 @@ def _drill(out: Output, project: "Project", given: "Samples | None") -> "Report 
 
 
 def _ask_for_responses(
-    out: Output, gaps: dict[str, list[str]], reports: dict[str, "Report | None"]
+    out: Output, gaps: dict[str, list[str]], reports: dict[str, Report | None]
 ) -> None:
-    from sayso.wire.drills import GAPS
-
     out.heading("Safe responses")
     out.say("No drill can cover these gaps. Say what your team does about each, in sayso.toml:")
     out.say()
@@ -153,7 +147,7 @@ def _ask_for_responses(
     raise _Stopped
 
 
-def _follow(out: Output, gate: "Client", op: "Operation", wait: float | None) -> "Operation":
+def _follow(out: Output, gate: Client, op: Operation, wait: float | None) -> Operation:
     out.heading("Acceptance")
     if op.state == "pending" and op.reason:
         out.say(f"The release waits as {op.id}. {op.reason.message}")

@@ -6,12 +6,12 @@ import logging
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, nullcontext, redirect_stdout
+from contextlib import AsyncExitStack
 from pathlib import Path
 
+from sayso.cli.commands import Output
 from sayso.cli.host import logs
 from sayso.project.gate import Gate
 from sayso.server import listening
@@ -22,33 +22,28 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 log = logging.getLogger("sayso")
 
 
-def run(
-    config: Path, host: str | None, port: int | None, as_json: bool, json_log: bool = False
-) -> None:
+def run(out: Output, config: Path, host: str | None, port: int | None, *, json_log: bool) -> None:
     if host == "":  # an unset shell variable; the socket would take it for every interface
         raise InvalidInput("must not be empty.", field="--host")
-    stdout, early = sys.stdout, list[int]()
+    early: list[int] = []
     if hasattr(signal, "SIGHUP"):  # or a reload that comes during the start would end the gate
         signal.signal(signal.SIGHUP, lambda number, _: early.append(number))
-    # The project's code may print, and with --json standard output is ours alone.
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        gate = Gate(config)
-        settings = gate._project.settings
-        address = host or settings.server.host, settings.server.port if port is None else port
-        with listening.bind(*address) as listener:
-            url, environment = listening.url_of(listener), settings.environment
-            inbox = f"{(settings.server.public_url or url).rstrip('/')}/inbox"
-            line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it. Inbox: {inbox}"
-            if as_json:
-                line = json.dumps({"url": url, "environment": environment})
-            logs.show(as_json=json_log)
+    gate = Gate(config)
+    server, environment = gate._project.settings.server, gate._project.settings.environment
+    with listening.bind(host or server.host, server.port if port is None else port) as listener:
+        url = listening.url_of(listener)
+        inbox = f"{(server.public_url or url).rstrip('/')}/inbox"
+        line = f"Sayso is serving {url} ({environment}). Ctrl-C stops it. Inbox: {inbox}"
+        if out.as_json:
+            line = json.dumps({"url": url, "environment": environment})
+        logs.show(as_json=json_log)
 
-            def announce() -> None:
-                print(line, file=stdout, flush=True)
-                for number in early[:1]:
-                    signal.raise_signal(number)
+        def announce() -> None:
+            print(line, file=out.file, flush=True)
+            for number in early[:1]:
+                signal.raise_signal(number)
 
-            listening.run(_serve(gate, listener, announce))
+        listening.run(_serve(gate, listener, announce))
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:

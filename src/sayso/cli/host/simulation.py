@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.text import Text
-from typer import Argument
 
 from sayso.cli import files
 from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.options import DEFAULT_CONFIG, Config, option
+from sayso.cli.options import DEFAULT_CONFIG, Config, argument, option
 from sayso.cli.screen import Screen, progress, spans, text
 from sayso.presentation.spans import pairs
 from sayso.values import durations
-from sayso.values.errors import InvalidInput, did_you_mean
+from sayso.values.errors import InvalidInput, blaming, did_you_mean
 
 if TYPE_CHECKING:
     from sayso.project.loading import Project
@@ -51,7 +50,7 @@ def _load(out: Output, config: Path, candidate: Path | None, *, is_offline: bool
 def check_examples(
     out: Output,
     file: Annotated[
-        Path | None, Argument(metavar="FILE", help="By default the project's policy-tests.toml.")
+        Path | None, argument("FILE", "By default the project's policy-tests.toml.")
     ] = None,
     config: Config = DEFAULT_CONFIG,
     candidate: Candidate = None,
@@ -101,10 +100,12 @@ def replay(
     Nothing is sent. It exits with 8 if a call that a person rejected would now run alone.
     """
     from sayso.db import offline
+    from sayso.policy import clock
     from sayso.simulation import history_sql
     from sayso.simulation import replay as engine_replay
 
-    start, moment = _start_of(since), _moment_of(at)
+    with blaming("--at"):
+        start, moment = _start_of(since), None if at is None else clock.moment(at)
     loaded = _load(out, config, candidate, is_offline=False)
     if tool and tool not in loaded.tools:
         hint = did_you_mean(tool, loaded.tools)
@@ -143,15 +144,6 @@ def _start_of(since: str | None) -> float:
         message = "must be a date such as 2026-01-31, or a length of time such as 30d."
         raise InvalidInput(message, field="--since") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _moment_of(at: str | None) -> datetime | None:
-    from sayso.policy import clock
-
-    try:
-        return None if at is None else clock.moment(at)
-    except ValueError as error:
-        raise InvalidInput(f"{error}.", field="--at") from None
 
 
 class _Totals:

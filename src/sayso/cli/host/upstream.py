@@ -3,12 +3,10 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
-
 from sayso.cli import consent
 from sayso.cli.commands import HOST, Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.options import DEFAULT_CONFIG, Config, Yes, option
+from sayso.cli.options import DEFAULT_CONFIG, Config, Yes, argument, option
 from sayso.cli.screen import Screen, text
 from sayso.values.errors import InvalidInput
 
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 commands = Commands(HOST)
 group = commands.group("upstream", "Put existing MCP servers behind the gate.")
 
-Server = Annotated[str, Argument(metavar="NAME", help="The server's name in sayso.toml.")]
+Server = Annotated[str, argument("NAME", "The server's name in sayso.toml.")]
 
 _FROM_ENVIRONMENT = re.compile(r"(.*)\{env:(\w+)\}")
 
@@ -29,7 +27,7 @@ def add(
     name: Server,
     owner: Annotated[str, option("ROLE", "Who accepts and halts its tools.")],
     command: Annotated[
-        list[str] | None, Argument(metavar="-- COMMAND", help="What starts a stdio server.")
+        list[str] | None, argument("-- COMMAND", "What starts a stdio server.")
     ] = None,
     url: Annotated[
         str | None, option("URL", "A Streamable HTTP server's address.", "--url")
@@ -96,7 +94,7 @@ def settings(pairs: list[str], option: str) -> dict[str, Any]:
 @group.add()
 def diff(
     out: Output,
-    name: Annotated[str | None, Argument(metavar="NAME", help="By default, all of them.")] = None,
+    name: Annotated[str | None, argument("NAME", "By default, all of them.")] = None,
     config: Config = DEFAULT_CONFIG,
 ) -> object:
     """Show how a server differs from its pin.

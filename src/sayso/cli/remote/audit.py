@@ -6,27 +6,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
-
 from sayso.cli import files
 from sayso.cli.commands import Commands, Output, connect
-from sayso.cli.options import DEFAULT_CONFIG, Config, Cursor, Limit, OperationId, flag, option
+from sayso.cli.options import DEFAULT_CONFIG, Config, Cursor, Limit, argument, flag, option
 from sayso.cli.remote import layouts
 from sayso.cli.screen import progress
+from sayso.client.blocking import Client
+from sayso.values import merkle
 from sayso.values.errors import Forbidden, InvalidInput
 from sayso.values.reasons import ADMIN, INVESTIGATOR
+from sayso.wire.proofs import MOST_LINES
 
 if TYPE_CHECKING:
-    from sayso.audit.approvers import Approvers
-    from sayso.audit.receipts import Proven
-    from sayso.audit.signed_approvals import Check
-    from sayso.client.blocking import Client
     from sayso.project.archive import Archive
 
 commands = Commands("Oversight")
 group = commands.group("audit", "Read the audit log, export it, and verify what was exported.")
 
-File = Annotated[Path, Argument(metavar="FILE", help="The file to write.")]
+OperationId = Annotated[str, argument("ID", "The operation's id.")]
+File = Annotated[Path, argument("FILE", "The file to write.")]
 KeyFile = Annotated[Path, option("KEYFILE", "Public keys, from `sayso audit key`.", "--key")]
 OnHost = Annotated[
     Path | None, option("FILE", "Use this project's database, with no gate or token.", "--config")
@@ -56,7 +54,7 @@ def _source(
 
 
 @group.add("list")
-def list_entries(out: Output, gate: "Client", limit: Limit = 50, cursor: Cursor = None) -> object:
+def list_entries(out: Output, gate: Client, limit: Limit = 50, cursor: Cursor = None) -> object:
     """As an investigator, list your tenant's audit entries, newest first."""
     page = gate.audit(limit=limit, cursor=cursor)
     layouts.audit_entries(out, page.items, of_one=False)
@@ -95,8 +93,6 @@ def export(
     from sayso.audit import exports
     from sayso.audit.notes import Checkpoint, Note, Unproven
     from sayso.cli.remote import evidence
-    from sayso.values import merkle
-    from sayso.wire.proofs import MOST_LINES
 
     tree, damaged = merkle.Tree(), list[int]()
     with _source(config, tenant) as source, files.writing(file) as written:
@@ -124,7 +120,7 @@ def export(
 @group.add()
 def verify(
     out: Output,
-    file: Annotated[Path, Argument(metavar="FILE", help="The file to check.")],
+    file: Annotated[Path, argument("FILE", "The file to check.")],
     key_file: KeyFile,
     checkpoint: Annotated[
         list[Path] | None,
@@ -164,7 +160,11 @@ def verify(
             )
         else:
             proven = receipts.verify(document, keys)
-            head, check = proven.checkpoint, _checked(approvers, proven) if approvers else None
+            head = proven.checkpoint
+            if approvers:
+                check = Check(approvers, proven.payloads)
+                for entry in sorted(proven.entries, key=lambda each: each["index"]):
+                    check.add(entry)
     if check:
         check.finish()
     report = {"verified": True, **evidence.as_json(head), "kept": [it.size for it in kept]}
@@ -188,17 +188,8 @@ def verify(
     return report
 
 
-def _checked(approvers: "Approvers", proven: "Proven") -> "Check":
-    from sayso.audit.signed_approvals import Check
-
-    check = Check(approvers, proven.payloads)
-    for entry in sorted(proven.entries, key=lambda each: each["index"]):
-        check.add(entry)
-    return check
-
-
 @group.add("passkeys")
-def keep_passkeys(out: Output, gate: "Client", file: File) -> object:
+def keep_passkeys(out: Output, gate: Client, file: File) -> object:
     """Add people's public passkeys to an auditor's file.
 
     It only appends. `sayso audit verify --passkeys` reads the file.
@@ -227,7 +218,6 @@ def keep_checkpoint(
     """Keep the latest checkpoint in FILE, once it is proven to extend the one that is there."""
     from sayso.audit import exports, notes
     from sayso.cli.remote import evidence
-    from sayso.values import merkle
 
     keys = evidence.keys_in(key_file)
     kept = evidence.kept_in(file, keys, alone=True) if file.exists() else None
@@ -261,9 +251,7 @@ def statement(
     out: Output,
     since: Annotated[str, option("TIME", "From this day or time.")],
     until: Annotated[str, option("TIME", "Up to this one, which is left out.")],
-    file: Annotated[
-        Path | None, Argument(metavar="FILE", help="By default, a new one in this folder.")
-    ] = None,
+    file: Annotated[Path | None, argument("FILE", "By default, a new one in this folder.")] = None,
     timezone: Annotated[
         str, option("ZONE", "For its days and times, such as Europe/Berlin.")
     ] = "UTC",

@@ -1,29 +1,25 @@
 """What people decide about an operation or a plan."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from typer import Argument, Option
+from typing import Annotated, Literal
 
 from sayso.cli import arguments, consent
 from sayso.cli.commands import Commands, Output
-from sayso.cli.options import AnyId, Comment, StepId, Wait, Yes, flag, option
+from sayso.cli.options import AnyId, Comment, StepId, Wait, Yes, argument, choice, flag, option
 from sayso.cli.remote import layouts, plan_layout, plans
 from sayso.cli.screen import Screen, block
+from sayso.client.blocking import Client
 from sayso.kernel.lifecycle import UNSENT
 from sayso.presentation.spans import unusual_characters, value
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
 from sayso.values.reasons import INITIATOR
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Approval, Operation, Plan, PlanReview, Review
+from sayso.wire.replies import Approval, Operation, Plan, PlanReview, Review
 
 commands = Commands("Decisions")
 
 _INSTEAD = "Pass --digest with the one that you were shown, or"
 
 DecidedId = Annotated[
-    str, Argument(metavar="ID", help="An operation, a plan, or a run for its writes that wait.")
+    str, argument("ID", "An operation, a plan, or a run for its writes that wait.")
 ]
 Digest = Annotated[
     str | None, option("DIGEST", "The one that `show` printed. Nothing is asked.", "--digest")
@@ -33,7 +29,7 @@ Digest = Annotated[
 @commands.add()
 def approve(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: DecidedId,
     digest: Digest = None,
     yes: Yes = False,
@@ -75,7 +71,7 @@ def approve(
 @commands.add()
 def reject(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: DecidedId,
     digest: Digest = None,
     yes: Yes = False,
@@ -100,7 +96,7 @@ def reject(
 
 
 @commands.add()
-def withdraw(out: Output, gate: "Client", operation_id: AnyId) -> object:
+def withdraw(out: Output, gate: Client, operation_id: AnyId) -> object:
     """Take back your approval of what has not been sent."""
     if plans.is_plan(operation_id):
         return plans.outcome(out, gate.withdraw_plan(operation_id))
@@ -110,7 +106,7 @@ def withdraw(out: Output, gate: "Client", operation_id: AnyId) -> object:
 @commands.add()
 def edit(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: StepId,
     pairs: arguments.Pairs = None,
     inline: arguments.Inline = None,
@@ -140,7 +136,7 @@ def edit(
 
 
 @commands.add()
-def cancel(out: Output, gate: "Client", operation_id: AnyId, comment: Comment = None) -> object:
+def cancel(out: Output, gate: Client, operation_id: AnyId, comment: Comment = None) -> object:
     """End an operation that has not been sent, or the rest of a plan."""
     if plans.is_plan(operation_id):
         return plans.outcome(out, gate.cancel_plan(operation_id, comment=comment))
@@ -148,7 +144,7 @@ def cancel(out: Output, gate: "Client", operation_id: AnyId, comment: Comment = 
 
 
 @commands.add()
-def take_over(out: Output, gate: "Client", operation_id: StepId, comment: Comment = None) -> object:
+def take_over(out: Output, gate: Client, operation_id: StepId, comment: Comment = None) -> object:
     """Close an unsent operation, before you make its change by hand."""
     return layouts.outcome(out, gate.take_over(operation_id, comment=comment))
 
@@ -156,7 +152,7 @@ def take_over(out: Output, gate: "Client", operation_id: StepId, comment: Commen
 @commands.add()
 def recheck(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: AnyId,
     wait: Annotated[
         float | None, option("SECONDS", "Wait this long for its state to change.")
@@ -171,14 +167,14 @@ def recheck(
 @commands.add()
 def resolve(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: StepId,
     evidence: Annotated[str, option("TEXT", "What you saw, and where.")],
     applied: Annotated[bool, flag("--applied", "The change was made.")] = False,
     not_applied: Annotated[bool, flag("--not-applied", "It was not.")] = False,
     next_by: Annotated[
         Literal["agent", "person"] | None,
-        Option(help="After --not-applied, who makes it now. Without this, a retry needs review."),
+        choice("After --not-applied, who makes it now. Without this, a retry needs review."),
     ] = None,
 ) -> object:
     """Record what you found in the source system about a doubtful outcome."""
@@ -189,7 +185,7 @@ def resolve(
 
 
 def _would_not_count(
-    gate: "Client", stages: list[list[str]], op: "Operation", given: list["Approval"]
+    gate: Client, stages: list[list[str]], op: Operation, given: list[Approval]
 ) -> Conflict | Forbidden:
     awaited = ", then ".join(map(" and ".join, stages)) or "someone else"
     me = gate.me()
@@ -225,14 +221,14 @@ def _must_be_signed(page: str) -> Forbidden:
 
 def _approve_plan(
     out: Output,
-    gate: "Client",
+    gate: Client,
     plan_id: str,
     digest: str | None,
     yes: bool,
     comment: str | None,
     without: list[str],
     wait: float | None,
-) -> "Plan":
+) -> Plan:
     if digest is None:
         review = gate.review_plan(plan_id)
         if review.plan.state == "pending" and not review.can_decide:
@@ -254,7 +250,7 @@ def _approve_plan(
     return gate.approve_plan(plan_id, digest, without=ids, comment=comment, wait=briefly)
 
 
-def _show_plan(out: Output, review: "PlanReview", yes: bool) -> Screen:
+def _show_plan(out: Output, review: PlanReview, yes: bool) -> Screen:
     plan = review.plan
     if not any(op.state in UNSENT for op in (*plan.steps, *plan.undos)):
         raise Conflict(f"The plan's state is {plan.state}. {plan.summary}", code="not_pending")
@@ -263,7 +259,7 @@ def _show_plan(out: Output, review: "PlanReview", yes: bool) -> Screen:
     return screen
 
 
-def _show(out: Output, review: "Review", yes: bool) -> Screen:
+def _show(out: Output, review: Review, yes: bool) -> Screen:
     op = review.operation
     if op.state not in UNSENT:
         raise Conflict(f"There is nothing left to decide. {op.summary}", code="not_pending")

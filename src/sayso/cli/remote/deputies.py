@@ -1,15 +1,11 @@
 """Deputies, who decide in a reviewer's place."""
 
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument
+from typing import Annotated
 
 from sayso.cli.commands import Commands, Output, as_page
-from sayso.cli.options import option
+from sayso.cli.options import argument, option
+from sayso.client.blocking import Client
 from sayso.presentation.vocabulary import when
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
 
 commands = Commands("Access")
 group = commands.group("deputies", "Name someone to decide in your place.")
@@ -18,8 +14,8 @@ group = commands.group("deputies", "Name someone to decide in your place.")
 @group.add()
 def add(
     out: Output,
-    gate: "Client",
-    name: Annotated[str, Argument(metavar="NAME", help="The person who stands in for you.")],
+    gate: Client,
+    name: Annotated[str, argument("NAME", "The person who stands in for you.")],
     starts: Annotated[
         str | None, option("DATE", "The first day. By default, now.", "--from")
     ] = None,
@@ -34,7 +30,7 @@ def add(
 
 
 @group.add("list")
-def list_deputies(out: Output, gate: "Client") -> object:
+def list_deputies(out: Output, gate: Client) -> object:
     """List your deputies, and whose deputy you are.
 
     Administrators see everyone's.
@@ -51,8 +47,8 @@ def list_deputies(out: Output, gate: "Client") -> object:
 @group.add()
 def revoke(
     out: Output,
-    gate: "Client",
-    appointment_id: Annotated[str, Argument(metavar="ID", help="Its id, from `deputies list`.")],
+    gate: Client,
+    appointment_id: Annotated[str, argument("ID", "Its id, from `deputies list`.")],
 ) -> object:
     """End a deputy's appointment.
 

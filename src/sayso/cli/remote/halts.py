@@ -1,18 +1,14 @@
 """Stop writes, and let them go on, also after a restore."""
 
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument
+from typing import Annotated
 
 from sayso.cli.commands import Commands, Output, as_page
-from sayso.cli.options import flag, option
+from sayso.cli.options import argument, flag, option
 from sayso.cli.screen import Screen, quoted, text
+from sayso.client.blocking import Client
 from sayso.presentation.vocabulary import when
 from sayso.values.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Halt
+from sayso.wire.replies import Halt
 
 commands = Commands("Halts")
 
@@ -20,7 +16,7 @@ commands = Commands("Halts")
 @commands.add()
 def halt(
     out: Output,
-    gate: "Client",
+    gate: Client,
     reason: Annotated[str, option("TEXT", "Why. Callers can read it.")],
     tool: Annotated[str | None, option("NAME", "Only this tool.")] = None,
     build: Annotated[str | None, option("DIGEST", "Only this build.")] = None,
@@ -41,7 +37,7 @@ def halt(
 
 
 @commands.add()
-def halts(out: Output, gate: "Client") -> object:
+def halts(out: Output, gate: Client) -> object:
     """List the halts in force."""
     found = gate.halts()
     for each in found:
@@ -54,8 +50,8 @@ def halts(out: Output, gate: "Client") -> object:
 @commands.add()
 def resume(
     out: Output,
-    gate: "Client",
-    halt_id: Annotated[str, Argument(metavar="ID", help="The halt's id.")],
+    gate: Client,
+    halt_id: Annotated[str, argument("ID", "The halt's id.")],
 ) -> object:
     """Lift a halt.
 
@@ -69,7 +65,7 @@ def resume(
 @commands.add()
 def reconcile(
     out: Output,
-    gate: "Client",
+    gate: Client,
     end: Annotated[bool, flag("--end", "Let policy decide again what is reviewed.")] = False,
     comment: Annotated[
         str | None, option("TEXT", "With --end: what you checked, for the audit log.")
@@ -92,12 +88,12 @@ def reconcile(
     return it
 
 
-def _scope(it: "Halt") -> str:
+def _scope(it: Halt) -> str:
     scopes = {"action": it.tool, "version": it.build, "agent": it.agent, "organisation": it.tenant}
     return ", ".join(f"{kind} {name}" for kind, name in scopes.items() if name) or "everything"
 
 
-def _show(screen: Screen, it: "Halt") -> None:
+def _show(screen: Screen, it: Halt) -> None:
     screen.say(it.id, "  ", text(f"halts {_scope(it)}", style="bold red"))
     screen.item(f"By {it.thrown_by}, {when(it.thrown_at)}: ", quoted(it.reason))
     screen.item(f"Requests on hold: {it.held:,}.")

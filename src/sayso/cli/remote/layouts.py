@@ -1,9 +1,5 @@
 """Operations and their reviews, laid out for a terminal. The words come from `presentation`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from rich.text import Text
 
 from sayso.cli.commands import Output
@@ -18,9 +14,7 @@ from sayso.presentation.spans import Line, line, pairs, value, words
 from sayso.presentation.vocabulary import parties, when
 from sayso.values.text import faults
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import AuditEntry, Operation, Review
+from sayso.wire.replies import AuditEntry, Operation, Review
 
 COLOURS = {Code.OK: "green", Code.WAITING: "yellow", Code.NOT_DONE: "red"}
 _LONGEST_IN_A_LIST = 220

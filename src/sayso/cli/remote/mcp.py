@@ -1,5 +1,6 @@
 """The stdio bridge to a gate's MCP server, and the settings that make a client start it."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -12,8 +13,10 @@ from typing import Annotated, Any
 from sayso.cli import files
 from sayso.cli.commands import Commands, Output
 from sayso.cli.options import flag, option
+from sayso.client.bridge import Bridge, Link
 from sayso.values.errors import InvalidInput, Unauthenticated
 from sayso.values.text import saved
+from sayso.wire.requests import MAX_WAIT_SECONDS
 
 commands = Commands("Agents")
 
@@ -59,10 +62,6 @@ def mcp(
     It takes only an agent's token. With --print, it prints the settings that make a client start
     it.
     """
-    import asyncio
-
-    from sayso.client.bridge import Bridge, Link
-    from sayso.wire.requests import MAX_WAIT_SECONDS
 
     if out.as_json and client is None:
         raise InvalidInput("--json goes with --print.", code="usage")

@@ -1,18 +1,16 @@
 """sayso observed"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from rich.text import Text
 
 from sayso.cli.commands import Commands, Output
 from sayso.cli.options import option
 from sayso.cli.remote.operations import note_unknown_tool
+from sayso.client.blocking import Client
 from sayso.presentation import observing as words
 from sayso.values import amounts
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.observing import Threshold
+from sayso.wire.observing import Threshold
 
 commands = Commands("Oversight")
 
@@ -22,7 +20,7 @@ _BAR_WIDTH = 24
 @commands.add()
 def observed(
     out: Output,
-    gate: "Client",
+    gate: Client,
     tool: Annotated[str | None, option("NAME", "Only this tool's calls.")] = None,
     days: Annotated[int, option("N", "How far back to look.")] = 30,
 ) -> object:
@@ -49,7 +47,7 @@ def observed(
     return it
 
 
-def _plot(out: Output, curve: "list[Threshold]", currency: str) -> None:
+def _plot(out: Output, curve: list[Threshold], currency: str) -> None:
     most = max(each.reviews_per_day for each in curve) or 1
     rows = [
         (

@@ -1,19 +1,17 @@
 """Call tools, and follow what becomes of the calls."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from sayso.cli import arguments
 from sayso.cli.commands import Commands, Output
 from sayso.cli.options import AnyId, Cursor, Limit, ToolName, Wait, flag, option
 from sayso.cli.remote import layouts, plan_layout, plans
 from sayso.cli.remote.tools import schema_of
+from sayso.client.blocking import Client
 from sayso.kernel.lifecycle import State
 from sayso.values.errors import InvalidInput, did_you_mean
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Operation, Page
+from sayso.wire.replies import Operation, Page
 
 commands = Commands("Operations")
 
@@ -26,7 +24,7 @@ ToolFilter = Annotated[str | None, option("NAME", "Only calls of this tool.")]
 @commands.add()
 def call(
     out: Output,
-    gate: "Client",
+    gate: Client,
     tool: ToolName,
     pairs: arguments.Pairs = None,
     inline: arguments.Inline = None,
@@ -66,7 +64,7 @@ def call(
 @commands.add()
 def wait(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: AnyId,
     seconds: Annotated[
         float | None, option("SECONDS", "Give up after this long.", "--wait")
@@ -88,7 +86,7 @@ def wait(
 @commands.add()
 def pending(
     out: Output,
-    gate: "Client",
+    gate: Client,
     tool: ToolFilter = None,
     limit: Limit = 50,
     cursor: Cursor = None,
@@ -99,30 +97,21 @@ def pending(
     A plan is listed once, by its own id. With --json, it is listed by its first step that waits.
     """
     page = gate.operations(decidable=True, tool=tool, limit=limit, cursor=cursor)
-    for index, op in enumerate(page.items):  # of a plan, the gate lists one step
-        if ids:
-            out.say(op.plan or op.id)
-            continue
-        if index:
-            out.say()
-        if op.plan:
-            plans.listed(out, gate.get_plan(op.plan))
-        else:
-            layouts.listed(out, op)
+    if not page.items:
+        note_unknown_tool(out, gate, tool)
+    _list(out, gate, page, ids, "Nothing waits for you.", by_plan=True)
     runs = Counter(op.run for op in page.items if op.run and not op.plan and not ids)
     for run in (each for each, count in runs.items() if count > 1):
         out.notes.say(f"Several are of one task. To decide them at once: sayso approve {run}")
     if not page.items and (me := gate.me()).kind != "person":
         out.notes.say(f"This is the token of {me.name}, and only people decide. See: sayso list")
-    if not page.items:
-        note_unknown_tool(out, gate, tool)
-    return _end_of_list(out, page, "" if ids else "Nothing waits for you.")
+    return page
 
 
 @commands.add("list")
 def list_operations(
     out: Output,
-    gate: "Client",
+    gate: Client,
     state: Annotated[
         list[str] | None, option("STATE", f"Only this state: {', '.join(State)}.", "--state")
     ] = None,
@@ -136,22 +125,16 @@ def list_operations(
     if not set(states) <= set(State):
         raise InvalidInput(f"must be one of: {', '.join(State)}.", field="--state")
     page = gate.operations(state=states, tool=tool, limit=limit, cursor=cursor)
-    for index, op in enumerate(page.items):
-        if ids:
-            out.say(op.id)
-            continue
-        if index:
-            out.say()
-        layouts.listed(out, op)
     if not page.items:
         note_unknown_tool(out, gate, tool)
-    return _end_of_list(out, page, "" if ids else "No requests.")
+    _list(out, gate, page, ids, "No requests.", by_plan=False)
+    return page
 
 
 @commands.add()
 def show(
     out: Output,
-    gate: "Client",
+    gate: Client,
     operation_id: AnyId,
     history: Annotated[bool, flag("--history", "Add its audit entries.")] = False,
 ) -> object:
@@ -190,14 +173,26 @@ def show(
     return fields.pop("operation") | {"review": fields}
 
 
-def note_unknown_tool(out: Output, gate: "Client", tool: str | None) -> None:
+def note_unknown_tool(out: Output, gate: Client, tool: str | None) -> None:
     """For an empty list. It is no error, because a tool that is gone still has its past calls."""
     if tool and tool not in (known := [each.name for each in gate.tools()]):
         out.notes.say(f"You can see no tool named {tool!r}.{did_you_mean(tool, known)}")
 
 
-def _end_of_list(out: Output, page: "Page[Operation]", when_empty: str) -> object:
-    if when_empty and not (page.items or page.next):
+def _list(
+    out: Output, gate: Client, page: Page[Operation], ids: bool, when_empty: str, *, by_plan: bool
+) -> None:
+    """With `by_plan`, a step stands for its plan: of each, the gate has listed only one."""
+    for index, op in enumerate(page.items):
+        plan_id = op.plan if by_plan else None
+        if index and not ids:
+            out.say()
+        if ids:
+            out.say(plan_id or op.id)
+        elif plan_id:
+            plans.listed(out, gate.get_plan(plan_id))
+        else:
+            layouts.listed(out, op)
+    if not (page.items or page.next or ids):
         out.say(when_empty)
     out.more(page.next)
-    return page

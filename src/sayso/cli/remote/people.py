@@ -1,29 +1,25 @@
 """People, agents and services, and their roles."""
 
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument, Option
+from typing import Annotated
 
 from sayso.cli.commands import Commands, Output
-from sayso.cli.options import Cursor, Limit, Tenant, Who, flag, option
+from sayso.cli.options import Cursor, Limit, Tenant, Who, argument, choice, flag, option
 from sayso.cli.remote import tokens
 from sayso.cli.screen import Screen, named
+from sayso.client.blocking import Client
 from sayso.kernel.model.principals import Kind
 from sayso.presentation.vocabulary import when
 from sayso.values.errors import did_you_mean
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Principal
+from sayso.wire.replies import Principal
 
 commands = Commands("Access")
 group = commands.group("people", "Manage people, agents and services.")
 
-Role = Annotated[str, Argument(metavar="ROLE", help="Such as finance or admin.")]
+Role = Annotated[str, argument("ROLE", "Such as finance or admin.")]
 
 
 @commands.add()
-def whoami(out: Output, gate: "Client") -> object:
+def whoami(out: Output, gate: Client) -> object:
     """Show whom the gate takes you for."""
     me = gate.me()
     _show(out, me)
@@ -33,7 +29,7 @@ def whoami(out: Output, gate: "Client") -> object:
 
 
 @commands.add()
-def join(out: Output, gate: "Client") -> object:
+def join(out: Output, gate: Client) -> object:
     """Trade the invitation in SAYSO_TOKEN for a token of your own."""
     token = gate.join()
     note = f"Welcome, {token.principal}. This token is shown once; put it in SAYSO_TOKEN."
@@ -43,7 +39,7 @@ def join(out: Output, gate: "Client") -> object:
 
 @group.add("list")
 def list_people(
-    out: Output, gate: "Client", tenant: Tenant = None, limit: Limit = 50, cursor: Cursor = None
+    out: Output, gate: Client, tenant: Tenant = None, limit: Limit = 50, cursor: Cursor = None
 ) -> object:
     """List everyone in a tenant."""
     page = gate.principals(tenant=tenant, limit=limit, cursor=cursor)
@@ -58,9 +54,9 @@ def list_people(
 @group.add()
 def add(
     out: Output,
-    gate: "Client",
+    gate: Client,
     name: Who,
-    kind: Annotated[Kind, Option(help="Only a person can approve.")] = "person",
+    kind: Annotated[Kind, choice("Only a person can approve.")] = "person",
     role: Annotated[list[str] | None, option("ROLE", "A role to give them.", "--role")] = None,
     owner: Annotated[str | None, option("NAME", "The person who answers for an agent.")] = None,
     tenant: Tenant = None,
@@ -85,7 +81,7 @@ def add(
 
 
 @group.add()
-def add_role(out: Output, gate: "Client", name: Who, role: Role, tenant: Tenant = None) -> object:
+def add_role(out: Output, gate: Client, name: Who, role: Role, tenant: Tenant = None) -> object:
     """Give someone a role.
 
     In production, a role with authority waits for a second person, and the exit code is then 10.
@@ -94,9 +90,7 @@ def add_role(out: Output, gate: "Client", name: Who, role: Role, tenant: Tenant 
 
 
 @group.add()
-def remove_role(
-    out: Output, gate: "Client", name: Who, role: Role, tenant: Tenant = None
-) -> object:
+def remove_role(out: Output, gate: Client, name: Who, role: Role, tenant: Tenant = None) -> object:
     """Take a role away.
 
     It stops counting at once, also for work that is not sent yet.
@@ -109,25 +103,25 @@ def remove_role(
 
 
 @group.add()
-def disable(out: Output, gate: "Client", name: Who, tenant: Tenant = None) -> object:
+def disable(out: Output, gate: Client, name: Who, tenant: Tenant = None) -> object:
     """Stop someone's tokens, roles and approvals from counting."""
     return _show(out, gate.disable(name, tenant=tenant))
 
 
 @group.add()
-def enable(out: Output, gate: "Client", name: Who, tenant: Tenant = None) -> object:
+def enable(out: Output, gate: Client, name: Who, tenant: Tenant = None) -> object:
     """Let someone who was disabled back in."""
     return _show(out, gate.enable(name, tenant=tenant))
 
 
 @group.add()
-def confirm(out: Output, gate: "Client", name: Who, tenant: Tenant = None) -> object:
+def confirm(out: Output, gate: Client, name: Who, tenant: Tenant = None) -> object:
     """Have a second person confirm that an invited account is not its inviter's."""
     return _show(out, gate.confirm(name, tenant=tenant))
 
 
 @group.add()
-def invite(out: Output, gate: "Client", name: Who, tenant: Tenant = None) -> object:
+def invite(out: Output, gate: Client, name: Who, tenant: Tenant = None) -> object:
     """Print a one-time invitation for a person who has never had a token."""
     token = gate.invite(name, tenant=tenant)
     until = f" before {when(token.expires_at)}" if token.expires_at else ""
@@ -139,14 +133,14 @@ def invite(out: Output, gate: "Client", name: Who, tenant: Tenant = None) -> obj
     return token
 
 
-def _show(out: Screen, it: "Principal") -> "Principal":
+def _show(out: Screen, it: Principal) -> Principal:
     out.say(named(it.name), f" ({_kind(it)}). Roles: {_roles(it)}.")
     return it
 
 
-def _kind(it: "Principal") -> str:
+def _kind(it: Principal) -> str:
     return "disabled " * it.disabled + it.kind + (f" of {it.owner}" if it.owner else "")
 
 
-def _roles(it: "Principal") -> str:
+def _roles(it: Principal) -> str:
     return ", ".join(it.roles) or "none"

@@ -1,18 +1,12 @@
 """A plan's review, laid out for a terminal. The words come from `presentation`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from rich.text import Text
 
 from sayso.cli.screen import Screen, block, spans, text
 from sayso.presentation import vocabulary
 from sayso.presentation.plan_sheet import PlanSheet, StepSheet
 from sayso.presentation.spans import words
-
-if TYPE_CHECKING:
-    from sayso.wire.replies import PlanReview
+from sayso.wire.replies import PlanReview
 
 _INDENT = Text(" " * 6)  # as a str, so many spaces would be spelt out
 

@@ -1,25 +1,20 @@
 """What the commands do with a plan: wait for it, and say what has become of it."""
 
-from __future__ import annotations
-
 import re
 import sys
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from sayso.cli import exits
 from sayso.cli.commands import Output
 from sayso.cli.remote import layouts
 from sayso.cli.screen import Screen, progress, text
+from sayso.client.blocking import Client
 from sayso.kernel.lifecycle import IN_DOUBT, MOVING, UNSENT, State
 from sayso.presentation.vocabulary import parties, plan_standing, sums, when
 from sayso.values.errors import InvalidInput
 from sayso.wire import answers
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Operation, Plan
+from sayso.wire.replies import Operation, Plan
 
 _LOOK_EVERY_SECONDS = 2
 _MOST_PROBLEMS = 20
@@ -36,8 +31,7 @@ def follow(out: Output, gate: Client, plan: Plan, seconds: float | None) -> Plan
     if not (seconds and plan.state in ("pending", "running")):
         return plan
     ends, counted, latest = time.monotonic() + seconds, 0, plan
-    is_watched = sys.stderr.isatty() and not out.as_json
-    if not is_watched:
+    if out.as_json or not sys.stderr.isatty():
         latest = gate.get_plan(plan.id, wait=seconds)
     else:
         if plan.state == "pending":

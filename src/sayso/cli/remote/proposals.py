@@ -2,20 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from typer import Argument, Option
+from typing import Annotated, Literal
 
 from sayso.cli.commands import Commands, Output
-from sayso.cli.options import StepId, Wait, flag, option
+from sayso.cli.options import StepId, Wait, argument, choice, flag, option
 from sayso.cli.remote import layouts, plans
 from sayso.cli.steps import cells, sheet, source
+from sayso.client.blocking import Client
 from sayso.values.errors import InvalidInput, SaysoError
 from sayso.values.text.typed import Mark
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Plan
+from sayso.wire.replies import Plan
 
 commands = Commands("Operations")
 
@@ -28,24 +24,24 @@ _LOST_ZEROS = (
 @commands.add()
 def plan(
     out: Output,
-    gate: "Client",
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV or JSON; - is standard input.")],
+    gate: Client,
+    file: Annotated[Path, argument("FILE", "CSV or JSON; - is standard input.")],
     title: Annotated[
         str | None, option("TEXT", "For reviewers. By default, the file's name.")
     ] = None,
     tool: Annotated[str | None, option("NAME", "The tool of every step.")] = None,
     on_failure: Annotated[
         Literal["stop", "continue", "undo"] | None,
-        Option(help="What follows a step that fails. By default, stop."),
+        choice("What follows a step that fails. By default, stop."),
     ] = None,
     ignore: Annotated[
         list[str] | None, option("COLUMN", "Leave out the column with this heading or letter.")
     ] = None,
     decimal: Annotated[
-        Mark | None, Option(help="The decimal mark, where the file leaves a doubt.")
+        Mark | None, choice("The decimal mark, where the file leaves a doubt.")
     ] = None,
     dates: Annotated[
-        cells.Order | None, Option(help="Day or month first, where the file leaves a doubt.")
+        cells.Order | None, choice("Day or month first, where the file leaves a doubt.")
     ] = None,
     dry_run: Annotated[bool, flag("--dry-run", "Print the steps, and propose nothing.")] = False,
     wait: Wait = None,
@@ -131,7 +127,7 @@ def plan(
 
 
 @commands.add()
-def undo(out: Output, gate: "Client", operation_id: StepId, wait: Wait = None) -> object:
+def undo(out: Output, gate: Client, operation_id: StepId, wait: Wait = None) -> object:
     """Propose the call that reverses a write.
 
     Asking again finds the same undo. The exit code tells its state, as for `sayso call`.
@@ -139,7 +135,7 @@ def undo(out: Output, gate: "Client", operation_id: StepId, wait: Wait = None) -
     return layouts.outcome(out, gate.undo(operation_id, wait=wait), sets_code=True)
 
 
-def _lacks_a_numbered_record(refused: "Plan") -> bool:
+def _lacks_a_numbered_record(refused: Plan) -> bool:
     return any(
         isinstance(value, str) and value.isdecimal() and value in (op.target or "")
         for op in refused.steps

@@ -1,24 +1,20 @@
 """Open and close runs, and manage their grants."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument
+from typing import Annotated
 
 from sayso.cli import arguments
 from sayso.cli.commands import Commands, Output, as_page
-from sayso.cli.options import ToolName, option
+from sayso.cli.options import ToolName, argument, option
 from sayso.cli.remote.tools import schema_of
 from sayso.cli.screen import Screen, block, spans
+from sayso.client.blocking import Client
 from sayso.presentation.spans import pairs, value
 from sayso.presentation.vocabulary import when
 from sayso.values.errors import InvalidInput
 from sayso.values.text import saved
 from sayso.values.text.sentences import label
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Grant, Run
+from sayso.wire.replies import Grant, Run
 
 _LONGEST_TOKEN = 20_000
 
@@ -26,15 +22,15 @@ commands = Commands("Runs")
 runs = commands.group("runs", "Open, add to, show and close runs.")
 grants = commands.group("grants", "Make, list and revoke a run's grants.")
 
-RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
+RunId = Annotated[str, argument("RUN", "The run's id.")]
 ValidFor = Annotated[str | None, option("LENGTH", "How long it lasts, such as 15m or 2h.")]
 
 
 @runs.add("open")
 def open_run(
     out: Output,
-    gate: "Client",
-    agent: Annotated[str, Argument(metavar="AGENT", help="The agent's name.")],
+    gate: Client,
+    agent: Annotated[str, argument("AGENT", "The agent's name.")],
     initiator: Annotated[
         str | None, option("NAME", "Whom the agent acts for. By default, you.")
     ] = None,
@@ -52,7 +48,7 @@ def open_run(
 
 
 @runs.add()
-def show(out: Output, gate: "Client", run_id: RunId) -> object:
+def show(out: Output, gate: Client, run_id: RunId) -> object:
     """Show a run."""
     return _run(out, gate.get_run(run_id))
 
@@ -60,16 +56,16 @@ def show(out: Output, gate: "Client", run_id: RunId) -> object:
 @runs.add()
 def message(
     out: Output,
-    gate: "Client",
+    gate: Client,
     run_id: RunId,
-    text: Annotated[str, Argument(metavar="TEXT", help="What they said.")],
+    text: Annotated[str, argument("TEXT", "What they said.")],
 ) -> object:
     """Add the initiator's own later words to a run that you opened."""
     return _run(out, gate.add_message(run_id, text))
 
 
 @runs.add()
-def close(out: Output, gate: "Client", run_id: RunId) -> object:
+def close(out: Output, gate: Client, run_id: RunId) -> object:
     """End a run's token, its grants and its sub-agents' runs."""
     return _run(out, gate.close_run(run_id))
 
@@ -77,7 +73,7 @@ def close(out: Output, gate: "Client", run_id: RunId) -> object:
 @grants.add()
 def add(
     out: Output,
-    gate: "Client",
+    gate: Client,
     run_id: RunId,
     tool: ToolName,
     fixed: arguments.Pairs = None,
@@ -98,7 +94,7 @@ def add(
 
 
 @grants.add()
-def exchange(out: Output, gate: "Client", run_id: RunId) -> object:
+def exchange(out: Output, gate: Client, run_id: RunId) -> object:
     """Turn a signed token, read from standard input, into a grant."""
     token = saved.leniently(sys.stdin.buffer.read(2 * _LONGEST_TOKEN)).strip()
     if not token:
@@ -107,7 +103,7 @@ def exchange(out: Output, gate: "Client", run_id: RunId) -> object:
 
 
 @grants.add("list")
-def list_grants(out: Output, gate: "Client", run_id: RunId) -> object:
+def list_grants(out: Output, gate: Client, run_id: RunId) -> object:
     """List a run's grants."""
     found = gate.grants(run_id)
     for grant in found:
@@ -120,14 +116,14 @@ def list_grants(out: Output, gate: "Client", run_id: RunId) -> object:
 @grants.add()
 def revoke(
     out: Output,
-    gate: "Client",
-    grant_id: Annotated[str, Argument(metavar="ID", help="Its id, from `grants list`.")],
+    gate: Client,
+    grant_id: Annotated[str, argument("ID", "Its id, from `grants list`.")],
 ) -> object:
     """End a grant at once."""
     return _grant(out, gate.revoke_grant(grant_id))
 
 
-def _run(screen: Screen, run: "Run") -> "Run":
+def _run(screen: Screen, run: Run) -> Run:
     screen.say(run.id, "  A task", style="bold")
     screen.field("Agent", " > ".join([*run.delegators, run.agent]), f", for {run.initiator}")
     screen.field("Asked", block(value(run.request)) if run.request else "None.")
@@ -141,7 +137,7 @@ def _run(screen: Screen, run: "Run") -> "Run":
     return run
 
 
-def _grant(screen: Screen, grant: "Grant") -> "Grant":
+def _grant(screen: Screen, grant: Grant) -> Grant:
     screen.say(grant.id, "  Standing approval  ", label(grant.tool), style="bold")
     screen.item("With ", spans(pairs(grant.arguments)) if grant.arguments else "any details")
     if grant.at_most:

@@ -2,20 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument
+from typing import Annotated
 
 from sayso.cli.commands import Commands, Output
 from sayso.cli.exits import Code
-from sayso.cli.options import Cursor, Limit, ToolName, flag, option
+from sayso.cli.options import Cursor, Limit, ToolName, argument, flag, option
 from sayso.cli.screen import Part, progress, quoted, spans, text
+from sayso.client.blocking import Client
 from sayso.presentation import spans as worded
+from sayso.presentation.sweeps import HEADLINES, counted
 from sayso.presentation.vocabulary import when
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.sweeps import FindingKind, Sweep, SweepFinding
+from sayso.wire.sweeps import FindingKind, Sweep, SweepFinding
 
 commands = Commands("Oversight")
 
@@ -25,7 +22,7 @@ _MOST_SHOWN = 20  # of each kind
 @commands.add()
 def sweep(
     out: Output,
-    gate: "Client",
+    gate: Client,
     tool: ToolName,
     since: Annotated[str | None, option("TIME", "From this day or time, in UTC.")] = None,
     until: Annotated[str | None, option("TIME", "Up to this one, which is left out.")] = None,
@@ -52,7 +49,7 @@ def sweep(
 @commands.add()
 def findings(
     out: Output,
-    gate: "Client",
+    gate: Client,
     tool: ToolName,
     explained: Annotated[bool, flag("--explained", "Those that someone has explained.")] = False,
     limit: Limit = 50,
@@ -70,12 +67,10 @@ def findings(
 @commands.add()
 def explain(
     out: Output,
-    gate: "Client",
+    gate: Client,
     tool: ToolName,
     comment: Annotated[str, option("TEXT", "What happened. It goes on record under your name.")],
-    ids: Annotated[
-        list[str] | None, Argument(metavar="FINDING", help="An id from `sayso findings`.")
-    ] = None,
+    ids: Annotated[list[str] | None, argument("FINDING", "An id from `sayso findings`.")] = None,
     before: Annotated[str | None, option("TIME", "All open findings dated before this.")] = None,
 ) -> object:
     """As a tool's owner, explain findings of a sweep."""
@@ -84,7 +79,7 @@ def explain(
     return done
 
 
-def _write_json(out: Output, gate: "Client", it: "Sweep") -> None:
+def _write_json(out: Output, gate: Client, it: Sweep) -> None:
     """A finding at a time, because there may be a million."""
     head = it.model_dump(mode="json", exclude=set[str](it.open))
     out.file.write(json.dumps(head, indent=2).removesuffix("\n}"))
@@ -96,7 +91,7 @@ def _write_json(out: Output, gate: "Client", it: "Sweep") -> None:
     print("\n}", file=out.file, flush=True)
 
 
-def _every(gate: "Client", it: "Sweep", kind: "FindingKind") -> Iterator["SweepFinding"]:
+def _every(gate: Client, it: Sweep, kind: FindingKind) -> Iterator[SweepFinding]:
     first: list[SweepFinding] = getattr(it, kind)
     yield from first
     cursor = first[-1].id if len(first) < it.open[kind] else None
@@ -106,9 +101,7 @@ def _every(gate: "Client", it: "Sweep", kind: "FindingKind") -> Iterator["SweepF
         cursor = page.next
 
 
-def _show_sweep(out: Output, it: "Sweep", tool: str) -> None:
-    from sayso.presentation.sweeps import counted
-
+def _show_sweep(out: Output, it: Sweep, tool: str) -> None:
     if not it.complete:
         out.say(text("Incomplete. ", style="bold yellow"), it.problem or "")
     if any(it.open.values()):
@@ -131,9 +124,7 @@ def _show_sweep(out: Output, it: "Sweep", tool: str) -> None:
         out.command(f"sayso halt --tool {tool} --reason TEXT")
 
 
-def _show_findings(out: Output, found: Iterable["SweepFinding"]) -> None:
-    from sayso.presentation.sweeps import HEADLINES
-
+def _show_findings(out: Output, found: Iterable[SweepFinding]) -> None:
     for it in found:
         out.say()
         out.say(text(HEADLINES[it.kind], style="bold"), "  ", it.id)

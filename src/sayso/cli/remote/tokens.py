@@ -1,29 +1,26 @@
 """Issue, list, rotate and revoke tokens."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from rich.text import Text
-from typer import Argument
 
 from sayso.cli.commands import Commands, Output, as_page
-from sayso.cli.options import Tenant, option
+from sayso.cli.options import Tenant, argument, option
 from sayso.cli.screen import quoted, text
+from sayso.client.blocking import Client
 from sayso.presentation.vocabulary import when
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Token
+from sayso.wire.replies import Token
 
 commands = Commands("Access")
 group = commands.group("tokens", "Issue, list, rotate and revoke tokens.")
 
-Holder = Annotated[str | None, Argument(metavar="NAME", help="Whose. By default, your own.")]
-TokenId = Annotated[str, Argument(metavar="ID", help="Its id, from `tokens list`.")]
+Holder = Annotated[str | None, argument("NAME", "Whose. By default, your own.")]
+TokenId = Annotated[str, argument("ID", "Its id, from `tokens list`.")]
 
 
 @group.add("list")
-def list_tokens(out: Output, gate: "Client", name: Holder = None, tenant: Tenant = None) -> object:
+def list_tokens(out: Output, gate: Client, name: Holder = None, tenant: Tenant = None) -> object:
     """List someone's tokens, without their secrets."""
     found = gate.tokens(gate.me().name if name is None else name, tenant=tenant)
     out.table(("Id", "Status", "Notes"), [(it.id, _status(it), _notes(it)) for it in found])
@@ -33,7 +30,7 @@ def list_tokens(out: Output, gate: "Client", name: Holder = None, tenant: Tenant
 @group.add()
 def issue(
     out: Output,
-    gate: "Client",
+    gate: Client,
     name: Holder = None,
     acts_for: Annotated[
         str | None, option("NAME", "The person who initiates an agent's calls.")
@@ -60,7 +57,7 @@ def issue(
 @group.add()
 def rotate(
     out: Output,
-    gate: "Client",
+    gate: Client,
     token_id: TokenId,
     overlap: Annotated[str, option("LENGTH", "How long the old one goes on working.")] = "1h",
     valid_for: Annotated[
@@ -80,7 +77,7 @@ def rotate(
 
 
 @group.add()
-def revoke(out: Output, gate: "Client", token_id: TokenId) -> object:
+def revoke(out: Output, gate: Client, token_id: TokenId) -> object:
     """End a token at once.
 
     What it asked for and is not yet sent then needs a person's approval.
@@ -95,10 +92,10 @@ def revoke(out: Output, gate: "Client", token_id: TokenId) -> object:
 
 def _id_in(given: str) -> str:
     """Someone who holds a leaked token pastes all of it. Its secret must stay out of the URL."""
-    return given.split("_")[1] if given.startswith("sayso_") else given
+    return given.partition("sayso_")[2].partition("_")[0] or given
 
 
-def _status(it: "Token") -> str:
+def _status(it: Token) -> str:
     if it.revoked_at:
         return "used" if (it.purpose, it.label) == ("invitation", "used") else "revoked"
     if it.expires_at and it.expires_at <= datetime.now(UTC):
@@ -106,7 +103,7 @@ def _status(it: "Token") -> str:
     return "invitation" if it.purpose == "invitation" else "live"
 
 
-def _notes(it: "Token") -> Text:
+def _notes(it: Token) -> Text:
     notes = (
         it.purpose != "invitation" and it.label and quoted(it.label),
         it.acts_for and f"acts for {it.acts_for}",

@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from sayso.cli import arguments, consent
 from sayso.cli.commands import Commands, Output, as_page
 from sayso.cli.options import Name, Yes, option
 from sayso.cli.screen import Part, Screen, quoted, text
+from sayso.client.blocking import Client
 from sayso.presentation.vocabulary import GUARANTEES, when
 from sayso.values.errors import InvalidInput, NotFound, did_you_mean
-
-if TYPE_CHECKING:
-    from sayso.client.blocking import Client
-    from sayso.wire.replies import Tool
+from sayso.wire import drills
+from sayso.wire.replies import Tool
 
 commands = Commands("Oversight")
 group = commands.group("tools", "See the tools, and accept their builds.")
@@ -22,7 +21,7 @@ _OFF = text("not accepted", style="yellow")
 
 
 @group.add("list")
-def list_tools(out: Output, gate: "Client") -> object:
+def list_tools(out: Output, gate: Client) -> object:
     """List the tools that you may call or oversee."""
     found = gate.tools()
     rows = [(it.name, it.kind, it.guarantee or "", it.owner, _standing(it)) for it in found]
@@ -31,7 +30,7 @@ def list_tools(out: Output, gate: "Client") -> object:
 
 
 @group.add()
-def show(out: Output, gate: "Client", name: Name) -> object:
+def show(out: Output, gate: Client, name: Name) -> object:
     """Show a tool's arguments, guarantee and build."""
     tool = _find(gate, name)
     _show(out, tool)
@@ -41,7 +40,7 @@ def show(out: Output, gate: "Client", name: Name) -> object:
 @group.add()
 def accept(
     out: Output,
-    gate: "Client",
+    gate: Client,
     name: Name,
     build: Annotated[
         str | None, option("DIGEST", "The build that you tested. Nothing is asked.")
@@ -74,7 +73,7 @@ def accept(
 
 
 @group.add("report")
-def show_report(out: Output, gate: "Client", name: Name) -> object:
+def show_report(out: Output, gate: Client, name: Name) -> object:
     """Show the drill report and safe responses on which a build was accepted."""
     grounds = gate.acceptance(name)
     out.field("Build", grounds.build)
@@ -84,14 +83,12 @@ def show_report(out: Output, gate: "Client", name: Name) -> object:
     return grounds
 
 
-def schema_of(gate: "Client", name: str) -> dict[str, Any]:
+def schema_of(gate: Client, name: str) -> dict[str, Any]:
     """Of a tool's arguments. Empty for an unknown tool, which the gate then names in its error."""
     return next((each.arguments for each in gate.tools() if each.name == name), {})
 
 
 def _report(file: Path) -> dict[str, Any]:
-    from sayso.wire import drills
-
     try:
         report = arguments.gather({}, None, file=file)
         drills.read(report)
@@ -112,7 +109,6 @@ def _show_grounds(
     screen: Screen, report: Mapping[str, Any] | None, responses: Mapping[str, str]
 ) -> None:
     from sayso.cli.host.drill import show_cases
-    from sayso.wire import drills
 
     if report:
         screen.say()
@@ -123,20 +119,20 @@ def _show_grounds(
     )
 
 
-def _standing(tool: "Tool") -> Part:
+def _standing(tool: Tool) -> Part:
     if tool.drill == "not_drilled":
         return text("accepted ", text("(not drilled)", style="yellow"))
     return _OFF if not tool.accepted else "accepted (drilled)" if tool.drill else "accepted"
 
 
-def _find(gate: "Client", name: str) -> "Tool":
+def _find(gate: Client, name: str) -> Tool:
     found = {each.name: each for each in gate.tools()}
     if name not in found:
         raise NotFound(f"You can see no tool named {name!r}.{did_you_mean(name, found)}")
     return found[name]
 
 
-def _show(screen: Screen, tool: "Tool") -> None:
+def _show(screen: Screen, tool: Tool) -> None:
     screen.say(text(tool.name, style="bold"), f"  a {tool.kind}, owned by {tool.owner}")
     if tool.description:
         screen.say(" ".join(tool.description.split()))

@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from sayso.cli.steps.columns import Column, folded
 from sayso.cli.steps.table import Row
 from sayso.values import currencies, documents
 from sayso.values.documents import Document
-from sayso.values.errors import InvalidInput, did_you_mean
+from sayso.values.errors import InvalidInput, blaming, did_you_mean
 from sayso.values.text import typed
 
 # Columns about the step itself. A tool's argument of the same name comes first.
@@ -165,7 +164,9 @@ class Sheet:
             money = {it: self._number(it) for it in line.cells if _is_summed(it)}
             wrong = [it for it in money if money[it] not in (whole[it.heading], part[it.heading])]
             is_labelled = bool(money) and _is_labelled_a_total(line)
-            if is_labelled and (wrong := [it for it in wrong if it.column.kind == "amount"]):
+            if is_labelled and len(wrong) < len(money):  # another number may be a rate or a mean
+                wrong = [it for it in wrong if it.column.kind == "amount"]
+            if is_labelled and wrong:
                 raise InvalidInput(
                     f"reads as a total of {money[wrong[0]]}, but the rows above it come to"
                     f" {whole[wrong[0].heading]}. Correct it, or delete the row.",
@@ -200,7 +201,7 @@ class Sheet:
         for cell in line.cells:
             column = cell.column
             path: tuple[Any, ...] = ("arguments", *column.path)
-            with _explaining(cell):
+            with blaming(cell.place):
                 if column.within_item is None:
                     if is_first:
                         _put(found.step, path, self._value(cell))
@@ -237,7 +238,7 @@ class Sheet:
         return alike[0] if len(alike) == 1 else text
 
     def _number(self, cell: _Cell) -> Decimal:
-        with _explaining(cell):
+        with blaming(cell.place):
             return self._notation.number(cell.text, is_money=cell.column.kind == "amount")
 
     def _json(self, cell: _Cell) -> Any:
@@ -254,31 +255,23 @@ def unknown_tool(name: str, tools: Mapping[str, Document]) -> str:
     return f"{cells.shown(name)} is no write that you may call.{hint}"
 
 
-@contextmanager
-def _explaining(cell: _Cell) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InvalidInput(f"{error}.", field=cell.place) from None
-
-
 def _names_its_tool(line: _Line) -> bool:
     return folded(line.own.get("tool", "")) == folded(line.tool)
 
 
+def _is_a_number(cell: _Cell) -> bool:
+    return cell.column.is_numeric and bool(typed.number(cell.text).readings)
+
+
 def _is_summed(cell: _Cell) -> bool:
-    return cell.column.kind in ("amount", "number") and bool(typed.number(cell.text).readings)
+    return cell.column.kind != "integer" and _is_a_number(cell)
 
 
 def _is_labelled_a_total(line: _Line) -> bool:
-    words = [it.text for it in line.cells if not typed.number(it.text).readings or _is_text(it)]
+    words = [it.text for it in line.cells if not _is_a_number(it)]
     words = [each for each in words if not currencies.is_sign(each)]
     words += [line.own[name] for name in ("tool", "step") if name in line.own]
     return len(words) == 1 and bool(_A_TOTAL.fullmatch(words[0]))
-
-
-def _is_text(cell: _Cell) -> bool:
-    return not cell.column.is_numeric
 
 
 def _is_a_bare_total(line: _Line, above: list[_Line]) -> bool:

@@ -14,7 +14,7 @@ from sayso.values.errors import InvalidInput, SaysoError, did_you_mean
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _FIELDS = ("title", "steps", "on_failure")
 _IN_A_STEP = re.compile(r"steps\.([0-9]+)\.?(.*)")
-_ABOUT_A_STEP = re.compile(r"Step ([0-9]+): (.*)", re.DOTALL)
+_ABOUT_A_STEP = re.compile(r"Step ([0-9]+): ")
 
 
 @dataclass
@@ -30,15 +30,13 @@ class Source:
 
     def placed(self, error: SaysoError) -> SaysoError:
         """The gate's error, with the row and the column where the file has them."""
-        if inside := _IN_A_STEP.fullmatch(error.field or ""):
-            found, path, message = self.found[int(inside[1])], inside[2], error.message
-        elif about := _ABOUT_A_STEP.fullmatch(error.message):
-            found, path, message = self.found[int(about[1]) - 1], "", error.message
+        if self.is_table and (inside := _IN_A_STEP.fullmatch(error.field or "")):
+            place = _place(self.found[int(inside[1])], inside[2])
+        elif self.is_table and (about := _ABOUT_A_STEP.match(error.message)):
+            place = self.found[int(about[1]) - 1].place
         else:
             return error
-        if not self.is_table:
-            return error
-        return type(error)(message, code=error.code, field=f"{self.name}, {_place(found, path)}")
+        return type(error)(error.message, code=error.code, field=f"{self.name}, {place}")
 
 
 def _place(found: Found, path: str) -> str:
@@ -90,7 +88,9 @@ def _of_json(name: str, document: Any, tool: str | None) -> Source:
             is_bare = tool and not {"tool", "arguments"} <= given.keys()
             step = {"tool": tool, "arguments": given} if is_bare else {"arguments": {}} | given
         match step:
-            case {"tool": str(named), "arguments": dict()} if tool in (None, named):
+            case {"tool": str(named), "arguments": dict(), **rest} if tool in (None, named) and all(
+                isinstance(each, str | None) for each in rest.values()
+            ):
                 found.append(Found(step, f"step {position}"))
             case _:
                 shape = f'{{"tool": "{tool or "NAME"}", "arguments": {{...}}}}'

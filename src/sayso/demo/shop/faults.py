@@ -68,8 +68,7 @@ class Faulty:
 
     def _count(self, path: str, operation_id: str | None) -> None:
         with ledger.connect(self._path) as db:
-            insert = "INSERT INTO write_requests (path, operation_id) VALUES (?, ?)"
-            db.execute(insert, (path, operation_id))
+            ledger.insert(db, "write_requests", path=path, operation_id=operation_id)
 
 
 async def _discard(message: Message) -> None:

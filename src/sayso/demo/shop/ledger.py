@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from sayso import receiver
 
@@ -62,6 +63,17 @@ def connect(path: Path) -> Iterator[sqlite3.Connection]:
     with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
         connection.row_factory = sqlite3.Row
         yield connection
+
+
+def rows(path: Path, statement: str, *values: object) -> list[dict[str, Any]]:
+    with connect(path) as db:
+        return [dict(row) for row in db.execute(statement, values)]
+
+
+def insert(db: sqlite3.Connection, table: str, **row: object) -> int | None:
+    """Returns the new row's id."""
+    marks = ", ".join(f":{name}" for name in row)
+    return db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", row).lastrowid
 
 
 def prepare(path: Path) -> None:

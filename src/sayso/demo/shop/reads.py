@@ -1,6 +1,7 @@
 """What the gate's tools ask of the shop: records, saved changes, and the fence."""
 
 import hmac
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,10 +28,7 @@ def add_routes(app: FastAPI, path: Path, key: str) -> None:
             raise HTTPException(401, "This needs the shop's key.")
 
     router = APIRouter(dependencies=[Depends(has_key)])
-
-    def rows(query: str, *values: str) -> list[dict[str, Any]]:
-        with ledger.connect(path) as db:
-            return [dict(row) for row in db.execute(query, values)]
+    rows = partial(ledger.rows, path)
 
     def one(query: str, *values: str) -> dict[str, Any]:
         if found := rows(query, *values):

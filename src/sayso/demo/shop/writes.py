@@ -14,6 +14,8 @@ from sayso.receiver import Guard, Incoming, Permit, Refused, StaleVersion
 from sayso.receiver.fastapi import guarded
 from sayso.values.documents import storable
 
+Row = tuple[str, dict[str, Any]]  # a table of the ledger, and what a change adds to it
+
 
 class Refund(BaseModel):
     order_id: str
@@ -37,77 +39,61 @@ def add_routes(app: FastAPI, path: Path, guard: Guard) -> None:
 
     @app.post("/refunds")
     def refund(body: Refund, write: Annotated[Incoming, from_gate]) -> Any:
-        def change(db: sqlite3.Connection, permit: Permit) -> sqlite3.Cursor:
+        def change(db: sqlite3.Connection, permit: Permit) -> Row:
             _advance(db, "orders", body.order_id, permit)
             amount_minor = int(Decimal(body.amount) * 100)
             if amount_minor > _refundable_minor(db, body.order_id):
                 message = "The order's refunds would come to more than was paid."
                 raise Refused(message, code="more_than_paid", status=422)
-            return db.execute(
-                "INSERT INTO refunds (operation_id, order_id, amount_minor, destination)"
-                " VALUES (?, ?, ?, ?)",
-                (permit.operation_id, body.order_id, amount_minor, body.destination),
-            )
+            return "refunds", body.model_dump(exclude={"amount"}) | {"amount_minor": amount_minor}
 
         return apply(write, change, "issue_refund", ("order", body.order_id), body.model_dump())
 
     @app.post("/invoices/{invoice_id}/release")
     def release(invoice_id: str, write: Annotated[Incoming, from_gate]) -> Any:
-        def change(db: sqlite3.Connection, permit: Permit) -> sqlite3.Cursor:
+        def change(db: sqlite3.Connection, permit: Permit) -> Row:
             _advance(db, "invoices", invoice_id, permit)
             lift = "UPDATE invoices SET on_hold = 0 WHERE id = ? AND on_hold"
             if not db.execute(lift, (invoice_id,)).rowcount:
                 raise Refused("The invoice is not on hold.", code="not_on_hold", status=409)
-            return db.execute(
-                "INSERT INTO hold_releases (operation_id, invoice_id) VALUES (?, ?)",
-                (permit.operation_id, invoice_id),
-            )
+            return "hold_releases", values
 
         values = {"invoice_id": invoice_id}
         return apply(write, change, "release_hold", ("invoice", invoice_id), values)
 
     @app.post("/invoices/{invoice_id}/hold")
     def hold(invoice_id: str, write: Annotated[Incoming, from_gate]) -> Any:
-        def change(db: sqlite3.Connection, permit: Permit) -> sqlite3.Cursor:
+        def change(db: sqlite3.Connection, permit: Permit) -> Row:
             _advance(db, "invoices", invoice_id, permit)
             place = "UPDATE invoices SET on_hold = 1 WHERE id = ? AND NOT on_hold"
             if not db.execute(place, (invoice_id,)).rowcount:
                 raise Refused("The invoice is on hold already.", code="on_hold", status=409)
-            return db.execute(
-                "INSERT INTO holds (operation_id, invoice_id) VALUES (?, ?)",
-                (permit.operation_id, invoice_id),
-            )
+            return "holds", values
 
         values = {"invoice_id": invoice_id}
         return apply(write, change, "place_hold", ("invoice", invoice_id), values)
 
     @app.post("/notes")
     def note(body: Note, write: Annotated[Incoming, from_gate]) -> Any:
-        def change(db: sqlite3.Connection, permit: Permit) -> sqlite3.Cursor:
+        def change(db: sqlite3.Connection, permit: Permit) -> Row:
             db.execute(
                 "UPDATE orders SET notes = ltrim(notes || char(10), char(10)) || ? WHERE id = ?",
                 (body.text, body.order_id),
             )
-            return db.execute(
-                "INSERT INTO notes (operation_id, order_id, text) VALUES (?, ?, ?)",
-                (permit.operation_id, body.order_id, body.text),
-            )
+            return "notes", body.model_dump()
 
         return apply(write, change, "add_note", ("order", body.order_id), body.model_dump())
 
     @app.post("/emails")
     def email(body: Email, tenant: str, write: Annotated[Incoming, from_gate]) -> Any:
-        def change(db: sqlite3.Connection, permit: Permit) -> sqlite3.Cursor:
-            return db.execute(
-                "INSERT INTO emails (operation_id, recipient, subject, body) VALUES (?, ?, ?, ?)",
-                (permit.operation_id, body.to, body.subject, body.body),
-            )
+        def change(db: sqlite3.Connection, permit: Permit) -> Row:
+            return "emails", {"recipient": body.to, "subject": body.subject, "body": body.body}
 
         return apply(write, change, "send_email", ("recipient", body.to), body.model_dump(), tenant)
 
     def apply(
         write: Incoming,
-        change: Callable[[sqlite3.Connection, Permit], sqlite3.Cursor],
+        change: Callable[[sqlite3.Connection, Permit], Row],
         tool: str,
         target: tuple[str, str],
         values: dict[str, str],
@@ -117,7 +103,9 @@ def add_routes(app: FastAPI, path: Path, guard: Guard) -> None:
 
             def checked(permit: Permit) -> dict[str, Any]:
                 _check_staff(db, permit)
-                return {"id": change(db, permit).lastrowid, "operation_id": permit.operation_id}
+                table, row = change(db, permit)
+                label = {"operation_id": permit.operation_id}
+                return {"id": ledger.insert(db, table, **label, **row), **label}
 
             tenant = tenant or _tenant_of(db, *target)
             return write.apply(db, checked, tool=tool, tenant=tenant, target=target, values=values)

@@ -9,20 +9,20 @@ from pydantic import ValidationError
 from sayso.server.mcp.caller import Caller
 from sayso.values.documents import Document
 from sayso.values.errors import InvalidInput, NotFound, SaysoError
-from sayso.wire import answers, replies, tool_results
+from sayso.wire import answers, replies
 
 STATUS = "operation_status"
 
 
 def of(caller: Caller, op: replies.Operation | replies.Plan, revision: str) -> Document:
     if isinstance(op, replies.Plan):
-        return _complete(tool_results.of_answer(answers.of_plan(op, follow_with=STATUS)))
+        return _complete(answers.of_plan(op, follow_with=STATUS).as_mcp_result())
     answer, tool = answers.of_operation(op, follow_with=STATUS), caller.tools.get(op.tool)
     # Any other tool's result is data, however much it looks like this protocol's.
     if tool and tool.definition is not None and (rich := _passed_on(op, answer, tool.is_write)):
         with suppress(ValidationError):  # the client's revision may be older than the server's
             return serialize_server_result("tools/call", revision, _complete(rich))
-    return _complete(tool_results.of_answer(answer))
+    return _complete(answer.as_mcp_result())
 
 
 def _passed_on(op: replies.Operation, answer: answers.Answer, is_write: bool) -> Document | None:
@@ -42,7 +42,7 @@ def _passed_on(op: replies.Operation, answer: answers.Answer, is_write: bool) ->
 
 
 def of_error(error: SaysoError) -> Document:
-    return _complete(tool_results.of_answer(answers.of_error(error)))
+    return _complete(answers.of_error(error).as_mcp_result())
 
 
 def _complete(result: Document) -> Document:
