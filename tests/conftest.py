@@ -95,8 +95,7 @@ def _no_gate_from_the_environment(monkeypatch):
 def _no_wait_for_a_source_that_never_lags(request, monkeypatch):
     """After a start, and before a finding. Hundreds of tests would each spend 8 seconds on it."""
     if not request.node.get_closest_marker("lagging"):
-        for module in ("restore.forgotten", "approvals.close"):
-            monkeypatch.setattr(f"sayso.{module}.USUAL_LAG_SECONDS", 0.0)
+        monkeypatch.setattr("sayso.kernel.searches.USUAL_LAG_SECONDS", 0.0)
 
 
 @pytest.fixture(scope="session")

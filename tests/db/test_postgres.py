@@ -4,6 +4,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from sayso.db import offline, tables
 from sayso.values.errors import ConfigError, Unavailable
 from tests.support.gates import sql
 from tests.support.postgres import Cluster
@@ -24,6 +25,17 @@ def refusal(url):
         pass
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
     return str(caught.value)
+
+
+@pytest.mark.parametrize("opening", [opened, offline.read_only, tables.snapshot])
+def test_a_host_name_that_cannot_be_encoded_gets_a_clear_error(postgres_url, monkeypatch, opening):
+    def connect(*given, **options):
+        raise UnicodeError("label empty or too long")  # as Python does for two dots in a row
+
+    with monkeypatch.context() as patch:
+        patch.setattr(psycopg, "connect", connect)
+        with pytest.raises(ConfigError, match="cannot be reached: label"), opening(postgres_url):
+            pass
 
 
 def test_commits_wait_for_the_disk_whatever_the_default(postgres_url):

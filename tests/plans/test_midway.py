@@ -7,9 +7,9 @@ import pytest
 
 import sayso
 from sayso.db.postgres import tx as postgres_tx
+from sayso.kernel import searches
 from sayso.kernel.model.proposals import Snapshot
 from sayso.kernel.planning.own_changes import Footprint, author
-from sayso.restore import forgotten
 from tests.plans.support import codes, move, refund, ship, states
 from tests.support.bank import Stall, code_of, decline, down, why
 from tests.support.gates import sql
@@ -50,7 +50,7 @@ def test_a_step_that_is_slow_to_follow_a_new_build_holds_up_no_decision(desk, mo
     store = desk.start()
     plan = desk.propose(*(refund(order, 110) for order in (1, 2, 3)))
     halt = held_after_one_step(desk, plan)
-    monkeypatch.setattr(forgotten, "_is_too_soon", lambda _, op, *rest: op.id == plan.steps[2].id)
+    monkeypatch.setattr(searches, "is_too_soon", lambda op, *rest: op.id == plan.steps[2].id)
     desk.start(declares=True)
     desk["admin"].resume(halt.id)
     desk.approve(desk.reaches(plan, "pending"), wait=0)

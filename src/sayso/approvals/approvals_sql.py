@@ -4,30 +4,33 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from sayso.db.base import Row, Tx, dump, load
+from sayso.db.base import Row, Tx, dump, load, marks
 from sayso.kernel.model.principals import Credential
 from sayso.kernel.model.review import Approval
 from sayso.kernel.model.signatures import Signature
 
 _SIGNATURE = TypeAdapter(Signature)
+# Each column is named as its field.
+_COLUMNS = (
+    *("kind", "approver", "role", "digest", "comment", "given_at", "expires_at", "spent", "stage"),
+    *("escalated", "on_behalf_of", "appointment", "credential", "signature"),
+)
+_LISTED = ", ".join(_COLUMNS)
+_ONE = "operation_id = ? AND approver = ? AND given_at = ? AND withdrawn_at IS NULL"
 
 
 def add_approval(tx: Tx, operation_id: str, it: Approval) -> None:
-    tx.run(
-        "INSERT INTO approvals (operation_id, kind, approver, role, digest, comment, given_at,"
-        " expires_at, spent, stage, escalated, on_behalf_of, appointment, credential, signature)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(operation_id, it.kind, it.approver, it.role, it.digest, it.comment, it.given_at),
-        *(it.expires_at, int(it.spent), it.stage, int(it.escalated)),
-        *(it.on_behalf_of, it.appointment, dump(it.credential), dump(it.signature)),
-    )
+    row = {name: getattr(it, name) for name in _COLUMNS}
+    row |= {"spent": int(it.spent), "escalated": int(it.escalated)}
+    row |= {"credential": dump(it.credential), "signature": dump(it.signature)}
+    insert = f"INSERT INTO approvals (operation_id, {_LISTED}) VALUES (?, {marks(_COLUMNS)})"
+    tx.run(insert, operation_id, *row.values())
 
 
 def approvals(tx: Tx, operation_id: str) -> list[Approval]:
     """Those of people and grants. The rules that waived review are in `Operation.waivers`."""
     rows = tx.rows(
-        "SELECT kind, approver, role, digest, comment, given_at, expires_at, spent, stage,"
-        " escalated, on_behalf_of, appointment, renewed_for, credential, signature,"
+        f"SELECT {_LISTED}, renewed_for,"
         " (SELECT revoked_at FROM deputies WHERE deputies.id = appointment)"
         " FROM approvals WHERE operation_id = ? AND withdrawn_at IS NULL ORDER BY id",
         operation_id,
@@ -36,21 +39,12 @@ def approvals(tx: Tx, operation_id: str) -> list[Approval]:
 
 
 def _approval(row: Row) -> Approval:
-    kind, approver, role, digest, comment, given_at, expires_at, spent, *rest = row
-    stage, escalated, on_behalf_of, appointment, renewed_for, credential, signature, revoked_at = (
-        rest
-    )
-    return Approval(
-        *(kind, approver, role, digest, comment, given_at, expires_at, bool(spent)),
-        renewed_for=renewed_for,
-        stage=stage,
-        escalated=bool(escalated),
-        on_behalf_of=on_behalf_of,
-        appointment=appointment,
-        is_disowned=revoked_at is not None,
-        credential=load(credential, Credential),
-        signature=_signature(signature),
-    )
+    *values, renewed_for, revoked_at = row
+    it = dict(zip(_COLUMNS, values, strict=True))
+    it |= {"spent": bool(it["spent"]), "escalated": bool(it["escalated"])}
+    it["credential"] = load(it["credential"], Credential)
+    it["signature"] = _signature(it["signature"])
+    return Approval(**it, renewed_for=renewed_for, is_disowned=revoked_at is not None)
 
 
 def _signature(text: str | None) -> Signature | None:
@@ -61,24 +55,17 @@ def _signature(text: str | None) -> Signature | None:
 
 
 def spend_approvals(tx: Tx, operation_id: str, spent: Sequence[Approval]) -> None:
-    for approval in spent:
-        tx.run(
-            "UPDATE approvals SET spent = 1"
-            " WHERE operation_id = ? AND approver = ? AND given_at = ? AND withdrawn_at IS NULL",
-            *(operation_id, approval.approver, approval.given_at),
-        )
+    update = f"UPDATE approvals SET spent = 1 WHERE {_ONE}"
+    for it in spent:
+        tx.run(update, operation_id, it.approver, it.given_at)
 
 
 def renew(tx: Tx, operation_id: str, it: Approval, opening: float) -> None:
     """Let it last as long from `opening` as it did from when it was given."""
     if opening != it.renewed_for:
         lasts = it.expires_at - (it.renewed_for or it.given_at)
-        tx.run(
-            "UPDATE approvals SET renewed_for = ?, expires_at = ?"
-            " WHERE operation_id = ? AND approver = ? AND given_at = ? AND withdrawn_at IS NULL",
-            *(opening, opening + lasts),
-            *(operation_id, it.approver, it.given_at),
-        )
+        update = f"UPDATE approvals SET renewed_for = ?, expires_at = ? WHERE {_ONE}"
+        tx.run(update, opening, opening + lasts, operation_id, it.approver, it.given_at)
 
 
 def withdraw_approvals(tx: Tx, operation_id: str, person: str) -> None:

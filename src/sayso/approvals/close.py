@@ -7,9 +7,10 @@ from sayso.approvals import edits
 from sayso.approvals.decide import require_declared, too_late, with_comment
 from sayso.db.base import Tx
 from sayso.identity import credentials, visibility
-from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
+from sayso.kernel import findings, searches
+from sayso.kernel.judge import Look
 from sayso.kernel.lifecycle import IN_DOUBT, IN_WORDS, UNSENT, State
-from sayso.kernel.model.operations import Operation, Send, Standing
+from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Identity, Principal
 from sayso.node import follow
 from sayso.node.runtime import Engine, no_such_operation
@@ -20,8 +21,9 @@ from sayso.values.reasons import CALLER, reason
 from sayso.wire import replies, requests
 from sayso.writes import confirm, overdue, readback
 from sayso.writes.moves import move
-from sayso.writes.sql import operations_sql, schedule_sql
+from sayso.writes.sql import operations_sql
 
+_STUCK = IN_DOUBT | {State.HELD}
 _RECHECK_SECONDS = 2.0
 _FIRST_LOOK_SECONDS = 2.0
 
@@ -56,32 +58,34 @@ def cancel_unsent(
 async def take_over(
     engine: Engine, identity: Identity, request: requests.Closure
 ) -> replies.Operation:
-    def hand_over(tx: Tx, op: Operation) -> Operation:
-        person, owner = visibility.person_acting(tx, engine, identity, op), engine.owner_of(op)
-        require_declared(op, "made by hand")
-        if not (person.name == op.initiator or visibility.has_a_say(engine, person, op)):
-            raise Forbidden("Whoever asked, its reviewers or its owner may take it over.")
-        if op.state not in UNSENT:
-            raise too_late(op)
-        start = f"{person.name} took it over, and the gate will not send it"
-        message = with_comment(start, request.comment)
-        step = _by_hand(engine, op, person.name)
-        if next_steps.lacks_approval(tx, engine, op):
-            step = f"It has not been approved, so that comes first. {step}"
-        why = reason("done_by_hand", message, owner, next_step=step)
-        # It counts as applied, so that a retry does not make the change a second time.
-        move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="applied")
-        return op
-
     op = await engine.find(request.id)
     if visibility.may_see(engine, identity, op):
         await forgotten.look_before_stop(engine, op)
-    return views.operation(await engine.change(op, hand_over))
+    body = partial(_hand_over, engine, identity, request.comment)
+    return views.operation(await engine.change(op, body))
+
+
+def _hand_over(
+    engine: Engine, identity: Identity, comment: str | None, tx: Tx, op: Operation
+) -> Operation:
+    person, owner = visibility.person_acting(tx, engine, identity, op), engine.owner_of(op)
+    require_declared(op, "made by hand")
+    if not (person.name == op.initiator or visibility.has_a_say(engine, person, op)):
+        raise Forbidden("Whoever asked, its reviewers or its owner may take it over.")
+    if op.state not in UNSENT:
+        raise too_late(op)
+    message = with_comment(f"{person.name} took it over, and the gate will not send it", comment)
+    step = _by_hand(engine, op, person.name)
+    if next_steps.lacks_approval(tx, engine, op):
+        step = f"It has not been approved, so that comes first. {step}"
+    why = reason("done_by_hand", message, owner, next_step=step)
+    # It counts as applied, so that a retry does not make the change a second time.
+    move(tx, engine, op, State.REFUSED, why, actor=person.name, standing="applied")
+    return op
 
 
 def _by_hand(engine: Engine, op: Operation, name: str) -> str:
-    tool = engine.tools.get(op.tool)
-    return f"{name} finishes it by hand. {(tool and tool.manual) or ''}".strip()
+    return f"{name} finishes it by hand. {engine.traits_of(op).manual or ''}".strip()
 
 
 async def resolve(
@@ -89,50 +93,42 @@ async def resolve(
 ) -> replies.Operation:
     if request.applied and request.next_by:
         raise InvalidInput("is only for a change that was not applied.", field="next_by")
-
-    def finder(tx: Tx, op: Operation) -> Principal:
-        person, owner = visibility.person_acting(tx, engine, identity, op), engine.owner_of(op)
-        if not person.holds(owner):
-            raise Forbidden(f"Only the action's owner, {owner}, may record a finding.")
-        if op.state not in (*IN_DOUBT, State.UNVERIFIED):
-            message = f"It takes no finding, because {IN_WORDS[op.state]}."
-            raise Conflict(message, code="not_in_doubt")
-        if op.lease_until and op.lease_until > tx.now:
-            raise Conflict("The gate is sending it again right now.", code="in_flight")
-        if not request.applied and overdue.is_alive(tx, engine, op):
-            message = (
-                "The sending timed out, but is still running or has only just ended, so the"
-                " change may yet appear. Do not make it by hand. The gate keeps reading."
-            )
-            raise Conflict(message, code="in_flight")
-        return person
-
-    def check(tx: Tx) -> tuple[Operation, float]:
-        if not (op := operations_sql.find(tx, request.id)):
-            raise no_such_operation()
-        finder(tx, op)
-        return op, tx.now
-
-    def record(tx: Tx, op: Operation) -> Operation:
-        person = finder(tx, op)
-        if len(op.sends) != len(checked.sends):
-            raise Conflict("The gate has just sent it again. Look again.", code="in_flight")
-        op.lease_until = None
-        _record_finding(tx, engine, op, person.name, request)
-        return op
-
-    checked, now = await engine.store.read(check)
+    op, now = await engine.store.read(partial(_awaiting_a_finding, engine, identity, request))
     if not request.applied:
         if request.next_by:  # nobody will be asked before it is made again
-            await asyncio.sleep(_lag_left(checked.sends, now))
-        await _require_absence(engine, checked, now)
-    return views.operation(await engine.change(checked, record))
+            await asyncio.sleep(searches.before_a_finding(op.sends, now))
+        await _require_absence(engine, op, now)
+    body = partial(_record_finding, engine, identity, request, len(op.sends))
+    return views.operation(await engine.change(op, body))
 
 
-def _lag_left(sends: list[Send], now: float) -> float:
-    """How long the source may still need to show a write that has only just been given up."""
-    ended_at = max((each.ended_at or 0.0 for each in sends if not each.closed_at), default=0.0)
-    return min(max(ended_at + USUAL_LAG_SECONDS - now, 0.0), USUAL_LAG_SECONDS)
+def _awaiting_a_finding(
+    engine: Engine, identity: Identity, finding: requests.Finding, tx: Tx
+) -> tuple[Operation, float]:
+    if not (op := operations_sql.find(tx, finding.id)):
+        raise no_such_operation()
+    _finder(tx, engine, identity, finding, op)
+    return op, tx.now
+
+
+def _finder(
+    tx: Tx, engine: Engine, identity: Identity, finding: requests.Finding, op: Operation
+) -> Principal:
+    """Raises unless they may record this finding now."""
+    person, owner = visibility.person_acting(tx, engine, identity, op), engine.owner_of(op)
+    if not person.holds(owner):
+        raise Forbidden(f"Only the action's owner, {owner}, may record a finding.")
+    if op.state not in (*IN_DOUBT, State.UNVERIFIED):
+        raise Conflict(f"It takes no finding, because {IN_WORDS[op.state]}.", code="not_in_doubt")
+    if op.lease_until and op.lease_until > tx.now:
+        raise Conflict("The gate is sending it again right now.", code="in_flight")
+    if not finding.applied and overdue.is_alive(tx, engine, op):
+        message = (
+            "The sending timed out, but is still running or has only just ended, so the"
+            " change may yet appear. Do not make it by hand. The gate keeps reading."
+        )
+        raise Conflict(message, code="in_flight")
+    return person
 
 
 async def _require_absence(engine: Engine, op: Operation, now: float) -> None:
@@ -141,12 +137,7 @@ async def _require_absence(engine: Engine, op: Operation, now: float) -> None:
     if not (tool and tool.readback and content):
         return
     found = await readback.find(engine, tool, content, op.sends, op.evidence)
-    expected = readback.expected(tool, content)
-    # An effect with other values is not this change. One that is there twice is.
-    is_shown = found.basis != "respelt" and any(
-        each.status != "failed" and not expected.differences(each) for each in found.effects
-    )
-    if is_shown:
+    if findings.is_contradicted(found, readback.expected(tool, content)):
         look = Look(op.state, op.sends, now, found)
         await engine.change(op, partial(confirm.settle, engine=engine, look=look))
         how = "taken and not finished" if found.verdict == "pending" else "made"
@@ -158,46 +149,37 @@ async def _require_absence(engine: Engine, op: Operation, now: float) -> None:
 
 
 def _record_finding(
-    tx: Tx, engine: Engine, op: Operation, name: str, finding: requests.Finding
-) -> None:
-    """Its standing decides what a retry gets: this answer, a run by policy, or a reviewer."""
-    owner, tool = engine.owner_of(op), engine.tools.get(op.tool)
-    what = "was applied" if finding.applied else "was not applied"
-    message = f"{name} found that it {what}: {finding.evidence}"
-    standing: Standing | None
-    if finding.applied:
-        standing, why = "applied", reason("finding", message, owner)
-    elif finding.next_by == "person":
-        step = f"{_by_hand(engine, op, name)} The agent must not repeat it."
-        standing, why = "applied", reason("finding", message, owner, next_step=step)
-    elif finding.next_by == "agent":
-        step = "{Who} proposes it again. Nobody makes it by hand."
-        standing, why = None, reason("finding", message, CALLER, next_step=step, retry=True)
-    else:
-        step = "{Who} may propose it again. A reviewer then checks that nobody made it by hand."
-        standing, why = "lapsed", reason("finding", message, CALLER, next_step=step, retry=True)
-    may_turn_up = not finding.applied and tool and tool.readback
+    engine: Engine, identity: Identity, finding: requests.Finding, sends: int, tx: Tx, op: Operation
+) -> Operation:
+    name = _finder(tx, engine, identity, finding, op).name
+    if len(op.sends) != sends:
+        raise Conflict("The gate has just sent it again. Look again.", code="in_flight")
+    applied, traits = finding.applied, engine.traits_of(op)
+    message = f"{name} found that it was {'' if applied else 'not '}applied: {finding.evidence}"
+    by_hand = _by_hand(engine, op, name)
+    standing, why = findings.outcome(applied, finding.next_by, message, traits.owner, by_hand)
+    op.lease_until = None
     move(
         *(tx, engine, op, State.RESOLVED, why),
-        due_in=_FIRST_LOOK_SECONDS if may_turn_up else None,
+        due_in=_FIRST_LOOK_SECONDS if traits.has_readback and not applied else None,
         actor=name,
         standing=standing,
-        applied=finding.applied,
+        applied=applied,
         next_by=finding.next_by,
     )
+    return op
 
 
 async def recheck(
     engine: Engine, identity: Identity, request: requests.Follow
 ) -> replies.Operation:
-    def wake(tx: Tx, op: Operation) -> Operation:
-        visibility.require(engine, credentials.current(tx, identity), op)
-        if op.state is State.HELD or op.state in IN_DOUBT:
-            schedule_sql.set_due(tx, op.id, tx.now)
-            engine.announce_work(tx)
-        return op
-
-    op = await engine.change(await engine.find(request.id), wake)
+    op = await engine.change(await engine.find(request.id), partial(_wake, engine, identity))
     seconds = _RECHECK_SECONDS if request.wait is None else request.wait
-    stuck = {op.state} & {State.HELD, *IN_DOUBT}
-    return views.operation(await follow.while_in(engine, op, stuck, seconds))
+    return views.operation(await follow.while_in(engine, op, _STUCK & {op.state}, seconds))
+
+
+def _wake(engine: Engine, identity: Identity, tx: Tx, op: Operation) -> Operation:
+    visibility.require(engine, credentials.current(tx, identity), op)
+    if op.state in _STUCK:
+        engine.wake(tx, op.id)
+    return op

@@ -73,32 +73,34 @@ def on_record(identity: Identity, via: str | None) -> Document:
 
 async def challenge(engine: Engine, identity: Identity, request: requests.Decision) -> Document:
     """What a passkey must sign in order to approve it."""
-
-    def body(tx: Tx) -> Document:
-        op = operations_sql.get(tx, request.id)
-        visibility.person_acting(tx, engine, identity, op)
-        if op.state is not State.PENDING:
-            raise too_late(op)
-        check_digest(op, request.digest)
-        return signing.ask(tx, engine, identity, signing.Subject(op.id, op.digest, [op]))
-
     await engine.find(request.id)
-    return await engine.store.write(body, challenges.LOCKS)
+    return await engine.store.write(partial(_pose, engine, identity, request), challenges.LOCKS)
+
+
+def _pose(engine: Engine, identity: Identity, request: requests.Decision, tx: Tx) -> Document:
+    op = operations_sql.get(tx, request.id)
+    visibility.person_acting(tx, engine, identity, op)
+    if op.state is not State.PENDING:
+        raise too_late(op)
+    check_digest(op, request.digest)
+    return signing.ask(tx, engine, identity, signing.Subject(op.id, op.digest, [op]))
 
 
 async def _while_unsent(engine: Engine, identity: Identity, op: Operation, act: _Act) -> Operation:
     """Commit a person's act, unless the operation has been sent, has ended or has expired."""
-
-    def body(tx: Tx, op: Operation) -> tuple[Operation, bool]:
-        person = visibility.person_acting(tx, engine, identity, op)
-        if is_in_time := op.state in UNSENT and not waiting.end_if_void(tx, engine, op):
-            act(tx, op, person)
-        return op, is_in_time
-
-    op, is_in_time = await engine.change(op, body)
+    op, is_in_time = await engine.change(op, partial(_act_if_unsent, engine, identity, act))
     if not is_in_time:
         raise too_late(op)  # outside the transaction, so that an expiry stays recorded
     return op
+
+
+def _act_if_unsent(
+    engine: Engine, identity: Identity, act: _Act, tx: Tx, op: Operation
+) -> tuple[Operation, bool]:
+    person = visibility.person_acting(tx, engine, identity, op)
+    if is_in_time := op.state in UNSENT and not waiting.end_if_void(tx, engine, op):
+        act(tx, op, person)
+    return op, is_in_time
 
 
 def grounds_of(op: Operation) -> str:
@@ -173,14 +175,14 @@ def approve(
     signature: Signature | None = None,
 ) -> None:
     cluster.require_current(tx, engine)
-    tool = engine.tools.get(op.tool)
     is_in_line = op.state is State.READY and op.step and "plan" in via
-    if not (op.state is State.PENDING or is_in_line) or not (tool or op.is_change):
+    is_known = op.is_change or op.tool in engine.tools
+    if not (is_known and (op.state is State.PENDING or is_in_line)):
         raise too_late(op)
     if "via" in via and concerns.is_restored(op):
         message = "The gate was restored. Approve it in the inbox, beside what the source has."
         raise Conflict(message, code="restored")
-    if tool and op.content and op.content.build != tool.build:
+    if waiting.has_new_build(engine, op):
         raise Conflict("The action has a new version. Look at it again.", code="stale_digest")
     decision = waiting.reconsider(tx, engine, op)
     need, votes = decision.requirement, decision.votes

@@ -54,14 +54,14 @@ async def edit(engine: Engine, identity: Identity, request: requests.Edit) -> re
 async def foresee(engine: Engine, identity: Identity, request: requests.Edit) -> Outlook:
     """The edit is made and undone in one transaction, so this is just what the rules would say."""
     deciding = await _prepare(engine, identity, request)
-
-    def trial(tx: Tx) -> Outlook:
-        raise _TrialError(outlook(tx, deciding.body(tx)[0]))
-
     try:
-        return await engine.store.write(trial, deciding.locks)
+        return await engine.store.write(partial(_try, deciding), deciding.locks)
     except _TrialError as tried:
         return tried.outlook
+
+
+def _try(deciding: Transaction, tx: Tx) -> Outlook:
+    raise _TrialError(outlook(tx, deciding.body(tx)[0]))
 
 
 async def foresee_unchanged(engine: Engine, identity: Identity, operation_id: str) -> Outlook:
@@ -99,18 +99,7 @@ def is_last_editor(person: Principal, op: Operation) -> bool:
 
 async def withdraw(engine: Engine, identity: Identity, request: requests.One) -> Operation:
     """Put back the request as it was before this person edited it. It waits for people again."""
-
-    def read(tx: Tx) -> tuple[Operation, Operation]:
-        old = earlier = listings.visible(tx, engine, identity, request.id)
-        if not is_last_editor(_editor(engine, identity, old.digest, tx, old), old):
-            raise Forbidden("Only the person who edited it last can withdraw that edit.")
-        editors = list(old.editors)
-        while editors[-1:] == [identity.caller.name]:
-            editors.pop()
-        while earlier.supersedes and earlier.editors != editors:
-            earlier = operations_sql.get(tx, earlier.supersedes)
-        return old, earlier
-
+    read = partial(_before_their_edits, engine, identity, request.id)
     old, earlier = await engine.store.read(read)
     if earlier.content is None:
         raise Conflict("The request from before the edit is no longer kept.", code="not_pending")
@@ -121,6 +110,21 @@ async def withdraw(engine: Engine, identity: Identity, request: requests.One) ->
     new.operation.requirement = earlier.requirement or old.requirement
     said = "withdrew their edit, so it waits as it was before, in"
     return await path.start(engine, _replacing(engine, identity, old, new, said))[0]
+
+
+def _before_their_edits(
+    engine: Engine, identity: Identity, operation_id: str, tx: Tx
+) -> tuple[Operation, Operation]:
+    """The request, and the one that this person's latest run of edits began from."""
+    old = earlier = listings.visible(tx, engine, identity, operation_id)
+    if not is_last_editor(_editor(engine, identity, old.digest, tx, old), old):
+        raise Forbidden("Only the person who edited it last can withdraw that edit.")
+    editors = list(old.editors)
+    while editors[-1:] == [identity.caller.name]:
+        editors.pop()
+    while earlier.supersedes and earlier.editors != editors:
+        earlier = operations_sql.get(tx, earlier.supersedes)
+    return old, earlier
 
 
 def _editor(engine: Engine, identity: Identity, digest: str, tx: Tx, op: Operation) -> Principal:

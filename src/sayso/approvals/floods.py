@@ -57,7 +57,7 @@ class Rejected(NamedTuple):
 
 
 async def of(engine: Engine, identity: Identity, agent: str) -> Flood:
-    if not agent:  # which the queue would take for every agent
+    if not agent:  # to the queue, no name means every agent
         raise NotFound("There is no such page.")
     flood, start = Flood(storable(agent), [], []), Position(0.0, "")
     while start.expires_at < FOREVER:
@@ -74,9 +74,8 @@ def _read_on(engine: Engine, identity: Identity, flood: Flood, start: Position, 
             continue
         if op.step:
             plan, steps, _ = reading.load(tx, engine, identity, op.step.plan)
-            flood.requests.append(
-                Request(plan.id, plans.digest_of(plan, steps), None, op.changed_at)
-            )
+            digest = plans.digest_of(plan, steps)
+            flood.requests.append(Request(plan.id, digest, None, op.changed_at))
         else:
             flood.requests.append(Request(op.id, op.digest, op.tool, op.changed_at))
             if len(flood.examples) < _MOST_EXAMPLES:

@@ -127,7 +127,8 @@ def like(tx: Tx, op: Operation, most: int, *, on_its_record_only: bool = False) 
 
     sent = ids("subject = ? AND holds_target_until IS NOT NULL", "holds_target_until", op.subject)
     asked = ids("subject = ? AND requirement IS NOT NULL", "id", op.subject)
-    if on_its_record_only:
-        return list(dict.fromkeys(sorted(sent + asked, reverse=True)))
-    others = ids("tenant = ? AND tool = ? AND requirement IS NOT NULL", "id", op.tenant, op.tool)
-    return list(dict.fromkeys([*sorted(sent + asked, reverse=True), *others]))
+    found = sorted(sent + asked, reverse=True)
+    if not on_its_record_only:
+        where = "tenant = ? AND tool = ? AND requirement IS NOT NULL"
+        found += ids(where, "id", op.tenant, op.tool)
+    return list(dict.fromkeys(found))

@@ -15,7 +15,8 @@ def to_approve(person: Principal, need: Requirement, votes: Votes, now: float) -
     theirs, tally = to_reject(person, need, votes, now), votes.tally(need, now)
     present = [seat for seat, _ in votes.capacities(person, need, tally.stage, now)]
     if not tally.missing:
-        # An earlier approval counts again. This one is kept too, since its giver is told so.
+        # It has enough approvals already, as when someone has got a lost role back. Keep this one
+        # as well, because its giver will be told that it counts.
         return present[0] if present else theirs
     names = {person.name, *(seat.cover.reviewer.name for seat in present if seat.cover)}
     given = [each for each in tally.counted if each.names & names]

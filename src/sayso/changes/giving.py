@@ -32,8 +32,7 @@ async def add(
         given = {"name": request.name, "kind": request.kind}
         given |= {"roles": ", ".join(sorted(set(request.roles)))}
         given |= {"owner": request.owner} if request.owner else {}
-        waiting = _propose(tx, engine, identity, roles.ADD, tenant, given)
-        return waiting or people.existing(tx, tenant, request.name)
+        return _propose(tx, engine, identity, roles.ADD, tenant, given)
 
     return people.as_reply(await _unless_it_waits(engine, identity, body))
 
@@ -48,8 +47,7 @@ async def add_role(
             name = actor.name_in(it.tenant)
             return people.amend(tx, engine, it, after, name, "role_granted", role=role)
         given = {"name": it.name, "role": role}
-        waiting = _propose(tx, engine, identity, roles.GIVE_ROLE, it.tenant, given)
-        return waiting or people.existing(tx, it.tenant, it.name)
+        return _propose(tx, engine, identity, roles.GIVE_ROLE, it.tenant, given)
 
     return people.as_reply(await _unless_it_waits(engine, identity, body))
 
@@ -61,8 +59,7 @@ async def enable(engine: Engine, identity: Identity, request: requests.Who) -> r
             after = replace(it, disabled=False)
             return people.amend(tx, engine, it, after, actor.name_in(it.tenant), "enabled")
         given = {"name": it.name, "roles": roles.roles_of(it)}
-        waiting = _propose(tx, engine, identity, roles.ENABLE, it.tenant, given)
-        return waiting or people.existing(tx, it.tenant, it.name)
+        return _propose(tx, engine, identity, roles.ENABLE, it.tenant, given)
 
     return people.as_reply(await _unless_it_waits(engine, identity, body))
 
@@ -82,8 +79,9 @@ async def invite(engine: Engine, identity: Identity, request: requests.Who) -> r
             _note_inviters(tx, engine, identity, it)
         elif sponsors_sql.may_invite(tx, it) != actor.full_name:
             given = {"name": it.name, "roles": roles.roles_of(it)}
-            if waiting := _propose(tx, engine, identity, roles.INVITE, it.tenant, given):
-                return waiting
+            asked = _propose(tx, engine, identity, roles.INVITE, it.tenant, given)
+            if isinstance(asked, Operation):
+                return asked
         sponsors_sql.allow_invitation(tx, it, None)
         return tokens.new_invitation(tx, it, actor.name_in(it.tenant))
 
@@ -104,8 +102,7 @@ async def confirm(engine: Engine, identity: Identity, request: requests.Who) -> 
         if not it.sponsors:
             return it
         cluster.require_current(tx, engine)
-        waiting = _propose(tx, engine, identity, roles.CONFIRM, it.tenant, {"name": it.name})
-        return waiting or people.existing(tx, it.tenant, it.name)
+        return _propose(tx, engine, identity, roles.CONFIRM, it.tenant, {"name": it.name})
 
     return people.as_reply(await _unless_it_waits(engine, identity, body))
 
@@ -119,12 +116,12 @@ def _takes_two(tx: Tx, engine: Engine, kind: Kind, held: Iterable[str]) -> bool:
 
 def _propose(
     tx: Tx, engine: Engine, identity: Identity, kind: ChangeKind, tenant: str, given: Document
-) -> Operation | None:
-    """None if there was nobody to ask, and it has been made."""
+) -> Principal | Operation:
+    """The change that waits. If there was nobody to ask, the principal as it has left them."""
     in_full = given | {"tenant": tenant}
     place = roles.place_for(tx, engine, credentials.behind(identity), kind.name, in_full) or tenant
     op = path.propose(tx, engine, kind, place, given if place == tenant else in_full, identity)
-    return None if op.state is State.SUCCEEDED else op
+    return people.existing(tx, tenant, given["name"]) if op.state is State.SUCCEEDED else op
 
 
 async def _unless_it_waits(

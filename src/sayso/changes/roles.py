@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from sayso.audit import audit_sql
 from sayso.changes import changes_sql, path, seconders
@@ -182,26 +183,12 @@ def _confirm(tx: Tx, engine: Engine, op: Operation, approvers: list[Principal]) 
     audit_sql.record(tx, it.tenant, actor, "confirmed", principal=it.name, **detail)
 
 
-ADD = ChangeKind(
-    "sayso.add_principal",
-    "Add the {kind} {name}, with the roles {roles}",
-    _deciders,
-    _obstacle,
-    _add,
-)
-GIVE_ROLE = ChangeKind(
-    "sayso.give_role", "Give {name} the role {role}", _deciders, _obstacle, _give_role
-)
-ENABLE = ChangeKind(
-    "sayso.enable", "Enable {name} again, with the roles {roles}", _deciders, _obstacle, _enable
-)
-INVITE = ChangeKind(
-    "sayso.invite",
-    "Invite {name}, who has the roles {roles}",
-    *(_deciders, _obstacle, _allow_invitation),
-)
-CONFIRM = ChangeKind(
-    "sayso.confirm_person",
-    "Confirm that the account {name} is in the right hands",
-    *(_deciders, _obstacle, _confirm),
+_kind = partial(ChangeKind, deciders=_deciders, obstacle=_obstacle)
+
+ADD = _kind("sayso.add_principal", "Add the {kind} {name}, with the roles {roles}", apply=_add)
+GIVE_ROLE = _kind("sayso.give_role", "Give {name} the role {role}", apply=_give_role)
+ENABLE = _kind("sayso.enable", "Enable {name} again, with the roles {roles}", apply=_enable)
+INVITE = _kind("sayso.invite", "Invite {name}, who has the roles {roles}", apply=_allow_invitation)
+CONFIRM = _kind(
+    "sayso.confirm_person", "Confirm that the account {name} is in the right hands", apply=_confirm
 )

@@ -16,7 +16,6 @@ from sayso.values.documents import Document
 from sayso.values.reasons import ADMIN
 
 _WHY = "The rules were changed. Until this is accepted, a call must pass both the old and the new."
-_PAGE = 1_000
 
 
 def is_unasked(tx: Tx, engine: Engine) -> bool:
@@ -52,18 +51,10 @@ def deciders(tx: Tx, engine: Engine, op: Operation) -> Deciders | None:
 
     Where there is none, it is a role that owned a tool under the accepted rules.
     """
-    roles: set[str] = set()
-    has_people, after = False, ""
-    while ADMIN not in roles and (
-        page := principals_sql.principals_after(tx, op.tenant, after, _PAGE)
-    ):
-        for each in (it for it in page if it.kind == "person"):
-            has_people = True
-            roles |= set() if each.disabled else each.roles | each.lapsed_roles
-        after = page[-1].name
-    if not has_people:
+    if not (persons := principals_sql.persons(tx, op.tenant)):
         return None  # nobody has ever accepted a build here, so nothing has ever run
     assert engine.accepted  # or there would have been an obstacle
+    roles = {role for it in persons if not it.disabled for role in it.roles | it.lapsed_roles}
     owners = sorted(engine.accepted.owners.values())
     role = next((it for it in (ADMIN, *owners) if it in roles), ADMIN)
     # Otherwise a token from the host could accept rules that ask for no signature.

@@ -10,15 +10,6 @@ from sayso.kernel.administration.authority import Deciders
 from sayso.kernel.administration.seconders import REMOVAL_DAYS, Asking
 from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Principal
-from sayso.node.runtime import Engine
-
-
-def find(
-    tx: Tx, engine: Engine, op: Operation, gainer: str | None, roles: Sequence[str]
-) -> Deciders | None:
-    """For a change that gives `gainer`, of the operation's tenant, the use of these roles."""
-    gaining = [f"{op.tenant}/{gainer}"] if gainer else []
-    return among(tx, op.tenant, asking(tx, behind(tx, op), gaining, roles))
 
 
 def behind(tx: Tx, op: Operation) -> frozenset[str]:

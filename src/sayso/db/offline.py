@@ -47,15 +47,8 @@ def _sqlite(path: Path) -> Iterator[Tx]:
 
 @contextmanager
 def _postgres(url: str) -> Iterator[Tx]:
-    import psycopg
+    from sayso.db.postgres.store import connected
+    from sayso.db.postgres.tx import PostgresTx
 
-    from sayso.db.postgres import store as postgres
-    from sayso.db.postgres import tx as postgres_tx
-
-    try:
-        with psycopg.connect(postgres._address(url), autocommit=True) as connection:
-            connection.execute("SET default_transaction_read_only = on")
-            connection.execute(postgres.EXACT_FLOATS)
-            yield postgres_tx.PostgresTx(connection, time.time())
-    except psycopg.Error as error:
-        raise ConfigError(f"PostgreSQL cannot be read: {postgres._first_line(error)}.") from None
+    with connected(url, "SET default_transaction_read_only = on", autocommit=True) as connection:
+        yield PostgresTx(connection, time.time())

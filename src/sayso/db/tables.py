@@ -117,13 +117,13 @@ def empty(database: Path | str) -> Iterator[Tables]:
         with new_file(database) as draft, alone(draft) as tables:
             yield tables
         return
+    from sayso.db.postgres.store import require_utf8
+
     with alone(database) as tables:
         if tables.has("sayso_migrations"):
             message = f"A gate has used this PostgreSQL database. {_NOT_EMPTY} Create a new one."
             raise Conflict(message, code="not_empty")
-        (encoding,) = tables.tx.rows("SHOW server_encoding")[0]
-        if encoding not in ("UTF8", "SQL_ASCII"):
-            raise ConfigError(f"The database's encoding is {encoding}. Sayso needs UTF8.")
+        require_utf8(tables.tx)
         yield tables
 
 
@@ -169,14 +169,7 @@ def _sqlite(path: Path, mode: str, *begin: str) -> Iterator[Tables]:
 
 @contextmanager
 def _postgres(url: str, *begin: str) -> Iterator[Tables]:
-    import psycopg
+    from sayso.db.postgres.store import connected
 
-    from sayso.db.postgres import store as postgres
-
-    try:
-        with psycopg.connect(postgres._address(url)) as connection:
-            for statement in (*begin, postgres.EXACT_FLOATS):
-                connection.execute(statement.encode())
-            yield _Postgres(connection)
-    except psycopg.Error as error:
-        raise ConfigError(f"PostgreSQL failed: {postgres._first_line(error)}.") from None
+    with connected(url, *begin) as connection:
+        yield _Postgres(connection)

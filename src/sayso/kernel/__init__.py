@@ -7,10 +7,13 @@ sent, read these in order:
     model/operations  an operation, its sends, and what was read for it
     duplicates        whether a call is a retry, a near copy or new work
     replays           whether an earlier answer is still true
+    reproposals       when a write that has waited gets a new digest
     authorize         the dispatch checks: may this be sent now, given these `facts`?
     evidence          what the source shows of it
     judge             what came of it
     timing            when the gate sends or reads again
+    findings          what follows when a person settles an outcome
+    searches          when the gate looks for a write that its records call unmade
     transitions       what else changes when an operation changes state
 
 `checks` has what `authorize` rests on: what the policy is asked, whose yes counts, and the causes

@@ -72,7 +72,7 @@ class Twin:
 
 
 def relevant(twins: Sequence[Twin], tool: Traits, reading: Reading, now: float) -> list[Twin]:
-    """Without the applied ones that say nothing about this call."""
+    """Mark which twins are recent, and drop the applied ones that say nothing about this call."""
     found = [
         replace(t, is_recent=t.standing == "open" or now - t.changed_at < tool.window_seconds)
         for t in twins

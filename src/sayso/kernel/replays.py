@@ -2,7 +2,7 @@
 
 Freeze a card, unfreeze it, freeze it: the third call looks like a retry of the first, and "done"
 would be a falsehood. So an earlier answer is given again only while nothing speaks against it.
-A doubt is a clause that tells a reviewer what does.
+These functions return what does, in words for a reviewer, or else None.
 """
 
 from sayso.kernel.evidence import Comparison
@@ -57,7 +57,7 @@ def doubt_from_source(tool: Traits, shown: Comparison, could_be_voided: bool) ->
 
 
 def _went_back(earlier: Operation, reading: Reading) -> bool:
-    """Its write accounts for one step of a counter. A further one was somebody else's."""
+    """The record looks as it did before the write, and its version shows a second change since."""
     before, now = earlier.record, reading.snapshot
     if not (before and now and isinstance(before.version, int) and isinstance(now.version, int)):
         return False

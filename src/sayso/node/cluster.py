@@ -105,36 +105,40 @@ async def join(engine: Engine) -> None:
     That tells going back to an earlier version from an old node that was merely restarted.
     In production, files only ever come into force beside the accepted rules.
     """
-
-    def enter(tx: Tx, unanswered: int | None = None) -> int | None:
-        """Returns the number of the rules whose nodes must be heard first."""
-        rulebooks.adopt_if_first(tx, engine.files)
-        is_released = rulebooks.take_up_release(tx, engine.files)
-        rulebooks.follow(tx, engine)
-        # A node with the release that people have just accepted gives way to nobody.
-        current = None if is_released else rules_sql.in_force(tx)
-        if current and current.nodes > 0 and _looks_old(tx, engine, current.rules):
-            if unanswered is None:
-                rules_sql.question(tx, current.number)
-                engine.announce_work(tx)
-                return current.number
-            if current.number != unanswered or not current.questioned:
-                return None
-        if put_in_force(tx, engine):
-            record_rules(tx, engine)
-        count_in(tx, engine)
-        return None
-
-    if asked := await engine.store.write(enter, alone=True):
+    if asked := await engine.store.write(partial(_enter, engine, None), alone=True):
         await _listen_for_an_answer(engine.store)
-        await engine.store.write(partial(enter, unanswered=asked), alone=True)
+        await engine.store.write(partial(_enter, engine, asked), alone=True)
+
+
+def _enter(engine: Engine, asked: int | None, tx: Tx) -> int | None:
+    """If it must first ask whether other rules' nodes are alive, it returns those rules' number.
+
+    It is then called once more, with that number as `asked`.
+    """
+    rulebooks.adopt_if_first(tx, engine.files)
+    is_released = rulebooks.take_up_release(tx, engine.files)
+    rulebooks.follow(tx, engine)
+    # A node with the release that people have just accepted gives way to nobody.
+    current = None if is_released else rules_sql.in_force(tx)
+    if current and current.nodes > 0 and _looks_old(tx, engine, current.rules):
+        if asked is None:
+            rules_sql.question(tx, current.number)
+            engine.announce_work(tx)
+            return current.number
+        if current.number != asked or not current.questioned:
+            return None  # one of them has answered, so their rules stay
+    if put_in_force(tx, engine):
+        record_rules(tx, engine)
+    count_in(tx, engine)
+    return None
 
 
 def _looks_old(tx: Tx, engine: Engine, current: Rules) -> bool:
     """Whether this node should give way to those that run the rules in force."""
     if current == engine.rules or not rules_sql.were_in_force(tx, engine.rules):
         return False
-    # An old node started first, with rules that have been replaced by those that this one has.
+    # The exception: those nodes have files that were accepted once and have since been replaced,
+    # and this one has the accepted ones. Then they are the old nodes, and merely started first.
     is_replaced = current.is_unaccepted and rulebooks_sql.were_accepted(tx, current.files)
     return not (is_replaced and engine.held_to is None)
 

@@ -34,7 +34,7 @@ from sayso.tools.traits import traits_of
 from sayso.values import passkeys
 from sayso.values.documents import Document, digest
 from sayso.values.errors import NotFound, SaysoError
-from sayso.writes.sql import operations_sql
+from sayso.writes.sql import operations_sql, schedule_sql
 
 _GONE = Traits()
 _PACKAGE = str(Path(__file__).parent.parent)
@@ -155,6 +155,11 @@ class Engine:
         tx.after_commit.append(self.work_is_due.set)
         tx.broadcast(WORK_IS_DUE)
 
+    def wake(self, tx: Tx, operation_id: str, at: float | None = None) -> None:
+        """Have some node look at it now, or else at this time."""
+        schedule_sql.set_due(tx, operation_id, at or tx.now)
+        self.announce_work(tx)
+
     def announce_news(self, tx: Tx) -> None:
         tx.after_commit.append(self.news_is_due.set)
         tx.broadcast(NEWS_IS_DUE)
@@ -192,10 +197,7 @@ class Engine:
 
 
 def _on_current(op: Operation, body: Callable[[Tx, Operation], T], tx: Tx) -> T:
-    current = operations_sql.get(tx, op.id)
-    if current.proposal == op.proposal:
-        current.proposal = op.proposal  # the same bytes, already hashed and parsed
-    return body(tx, current)
+    return body(tx, operations_sql.current(tx, op))
 
 
 def no_such_operation() -> NotFound:

@@ -6,7 +6,7 @@ from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials
 from sayso.kernel.checks import concerns
-from sayso.node import cluster, rules_sql, vitals_sql
+from sayso.node import cluster, vitals_sql
 from sayso.node.runtime import Engine
 from sayso.node.vitals_sql import Backlog
 from sayso.values.errors import Forbidden
@@ -45,7 +45,7 @@ async def read(engine: Engine, token: str) -> Vitals:
             sum(each.kind == "halt" for each in halts),
             concerns.reconciliation(halts) is not None,
             {name: facts.is_accepted(tx, engine, name, tool.build) for name, tool in tools},
-            cluster.difference(engine, rules_sql.in_force(tx)) is None,
+            cluster.is_current(tx, engine),
         )
 
     return await engine.store.read(body)

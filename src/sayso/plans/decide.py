@@ -235,7 +235,7 @@ def _take_back(tx: Tx, engine: Engine, identity: Identity, loaded: Loaded) -> st
     unsent = _unsent(tx, engine, identity, loaded)
     approved = [op for op in unsent if single.has_approved(tx, op, person)]
     with turns.together(tx, engine, loaded.plan.id):
-        for op in approved or unsent[:1]:  # which raises
+        for op in approved or unsent[:1]:  # with no approval, this raises the usual error
             single.take_back(engine, tx, op, person)
     return loaded.plan.id
 

@@ -66,10 +66,10 @@ def locks(tx: Tx, plan_id: str) -> list[str]:
     id of that write's run, and its subject.
     """
     first = operations_sql.select(tx, "plan_id = ? LIMIT 1", plan_id)
-    is_gathered = any(op.step and op.step.was_gathered for op in first)
-    held = "COALESCE(run_id, subject)" if is_gathered else "run_id"
-    rows = tx.rows(f"SELECT DISTINCT {held} FROM operations WHERE plan_id = ?", plan_id)
-    return [plan_id, *(name for (name,) in rows if name)]
+    if not any(op.step and op.step.was_gathered for op in first):
+        return [plan_id, *(op.run_id for op in first if op.run_id)]  # all have the same run
+    query = "SELECT DISTINCT COALESCE(run_id, subject) FROM operations WHERE plan_id = ?"
+    return [plan_id, *(name for (name,) in tx.rows(query, plan_id))]
 
 
 def by_client_key(tx: Tx, client_key: str) -> tuple[Plan, str] | None:
@@ -92,9 +92,7 @@ def steps(tx: Tx, plan_id: str, kinds: Sequence[Progress] = _KINDS) -> list[Oper
 
 
 def first(tx: Tx, plan: Plan, *kinds: Progress) -> Operation | None:
-    kind = min(
-        (each for each in kinds if each in plan.first), key=plan.first.__getitem__, default=None
-    )
+    kind = min(plan.first.keys() & kinds, key=plan.first.__getitem__, default=None)
     where = "plan_id = ? AND progress = ? ORDER BY position LIMIT 1"
     return operations_sql.select(tx, where, plan.id, kind)[0] if kind else None
 

@@ -8,27 +8,17 @@ function `order` and a connector's `records.order` are one target, even if their
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from sayso.db.base import Tx
 from sayso.kernel.model.operations import Concern, Operation, Reading
 from sayso.kernel.model.proposals import Snapshot
 from sayso.kernel.planning import own_changes
-from sayso.kernel.planning.own_changes import Author, Footprint, Write
+from sayso.kernel.planning.own_changes import Author, Change, Footprint, Write
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql
 from sayso.queries.review import previews
 from sayso.tools import undos
 from sayso.values.text import texts
-
-
-class Change(NamedTuple):
-    """What has happened to a step's record since an earlier step met it."""
-
-    earlier: Operation
-    before: Snapshot
-    author: Author
-    left: Snapshot | None = None
 
 
 async def change_before(engine: Engine, op: Operation, now: Snapshot | None) -> Change | None:
@@ -122,23 +112,6 @@ async def _footprint(engine: Engine, op: Operation, before: Snapshot) -> Footpri
     values = list(texts.leaves(list(arguments.values())))
     total = tool.arguments.total(arguments)
     return Footprint(fields, predicted, values, total, tool.enforces_version)
-
-
-def set_basis(op: Operation, change: Change | None, now: Snapshot) -> bool:
-    """Say which record the step was approved for. Returns whether a person must say instead.
-
-    After someone else's change the basis is an older record, so the dispatch checks refuse it.
-    """
-    assert op.step
-    if change is None:
-        op.step = replace(op.step, basis=None)  # whatever was expected of earlier steps is moot
-        return False
-    earlier, left = change.earlier, change.left
-    if op.step.follows == earlier.id:
-        return False  # that was settled on an earlier reading, and any change since is another's
-    stale = left if left and now.changes_since(left) else change.before
-    op.step = replace(op.step, basis=now if change.author == "plan" else stale, follows=earlier.id)
-    return change.author == "unclear"
 
 
 def mark_shared(steps: Sequence[Operation], *, every: bool = False) -> None:

@@ -15,7 +15,6 @@ from sayso.kernel.planning.plans import Plan
 from sayso.node.runtime import Engine
 from sayso.outbox import notices
 from sayso.plans import plans_sql, undos_sql
-from sayso.writes.sql import schedule_sql
 
 _is_together = ContextVar("several steps are being moved", default=False)
 
@@ -69,10 +68,9 @@ def go_on(tx: Tx, engine: Engine, plan_id: str, moved: Operation | None = None) 
 
 
 def _keep_new_approvals(tx: Tx, engine: Engine, plan: Plan) -> None:
-    """Checking the step that waits for its window is what keeps the plan's approvals."""
+    """Approvals are kept for a window's opening only when the step that waits for it is checked."""
     if (held := plans_sql.first(tx, plan, "held")) and held.awaits_window:
-        schedule_sql.set_due(tx, held.id, tx.now)
-        engine.announce_work(tx)
+        engine.wake(tx, held.id)
 
 
 def _ask(tx: Tx, engine: Engine, plan: Plan, moved: Operation | None) -> None:

@@ -15,14 +15,13 @@ from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import evidence
+from sayso.kernel import evidence, searches
 from sayso.kernel.checks import asking, concerns
 from sayso.kernel.checks.policy import Question
 from sayso.kernel.evidence import Comparison
-from sayso.kernel.judge import USUAL_LAG_SECONDS, Look
+from sayso.kernel.judge import Look
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.model.operations import FOREVER, Operation, Send
-from sayso.kernel.timing import SOURCE_RETRY_SECONDS, backoff
 from sayso.node.runtime import Engine, Past, log, new_id
 from sayso.outbox import notices
 from sayso.restore import restores_sql
@@ -31,16 +30,9 @@ from sayso.values.documents import Document
 from sayso.values.reasons import reason
 from sayso.writes import claim, confirm, facts, readback, tool_code, waiting
 from sayso.writes.moves import move
-from sayso.writes.sql import (
-    operations_sql,
-    reservations_sql,
-    schedule_sql,
-)
+from sayso.writes.sql import operations_sql, reservations_sql
 
-_LOOKING_SECONDS = 86_400  # for a write that has ended. Until then retention keeps it.
-_LONGEST_PAUSE_SECONDS = 300
-_PATIENCE_SECONDS = 60  # how long an approved write waits for the look before it is held
-_BRIEF_SECONDS = 3.0  # how long a person waits for it
+_BRIEF_SECONDS = 3.0  # how long a person who ends a write waits for the search
 
 
 class Search(NamedTuple):
@@ -66,56 +58,37 @@ async def advance(engine: Engine, op: Operation, now: float) -> Operation | None
     seen = await _search_if_old(engine, op)
     if seen is None:
         return await waiting.advance(engine, op, now)
-    is_unread = seen.shown.verdict == "unreadable"
-    # A restart is no cause for suspicion, so one good reading since then is enough.
-    is_unsure = is_unread and (concerns.is_restored(op) or op.id not in engine.past.cleared)
+    since, traits = engine.past.until, engine.traits[op.tool]
+    is_unsure = searches.is_unsure(op, seen.shown, op.id in engine.past.cleared)
     if seen.is_found:
         await _count_as_sent(engine, op, seen)
-    elif _is_too_soon(engine, op, now, is_unsure):
+    elif searches.is_too_soon(op, traits, is_unsure, since, now):
         await engine.change(op, partial(_look_again, engine, 1.0))
     elif is_unsure:
         cause = f"it may have been made already, and the check for it failed: {seen.shown.detail}"
         await waiting.advance(engine, op, now, failure=cause)
-        pause = max(backoff(now - engine.past.until, _LONGEST_PAUSE_SECONDS), SOURCE_RETRY_SECONDS)
-        await engine.change(op, partial(_look_again, engine, pause))
+        await engine.change(op, partial(_look_again, engine, searches.while_unsure(since, now)))
     else:
         # Where the source keeps no operation id, only a person can tell whose change that is.
-        source = engine.tools[op.tool].readback
-        may_be_its_own = seen.has_lookalike and bool(source and source.reads_before)
+        may_be_its_own = seen.has_lookalike and traits.reads_before
         return await waiting.advance(engine, op, now, already_there=may_be_its_own)
     return None
 
 
-def _is_too_soon(engine: Engine, op: Operation, now: float, is_unsure: bool) -> bool:
-    """Whether to wait a little: for a source that lags, or for one that is starting up too."""
-    tool = engine.tools[op.tool]
-    source = tool.readback
-    if op.state is State.PENDING or concerns.is_restored(op) or not source:
-        return False
-    lag = source.lag_seconds or (USUAL_LAG_SECONDS if tool.irreversible else 0.0)
-    if now < engine.past.until + min(lag, _PATIENCE_SECONDS):
-        return True
-    # A hold can cost it its approval, because staff may make a held change by hand.
-    waited = now - max(op.changed_at, engine.past.until)
-    return is_unsure and op.state is State.READY and waited < _PATIENCE_SECONDS
-
-
 def _look_again(engine: Engine, seconds: float, tx: Tx, op: Operation) -> None:
     if op.state in UNSENT:
-        schedule_sql.set_due(tx, op.id, min(tx.now + seconds, op.due_at or FOREVER))
-        engine.announce_work(tx)
+        engine.wake(tx, op.id, min(tx.now + seconds, op.due_at or FOREVER))
 
 
 def keep_looking(tx: Tx, engine: Engine, op: Operation) -> None:
-    """A vote resets when the gate next looks at it. If it is yet to be searched for, look now."""
+    """Counting its votes has cleared its due time, so bring back a search that is still owed."""
     if op.state in (State.PENDING, State.HELD) and may_be_made(engine, op):
-        schedule_sql.set_due(tx, op.id, tx.now)
-        engine.announce_work(tx)
+        engine.wake(tx, op.id)
 
 
 async def look_before_stop(engine: Engine, op: Operation) -> None:
     """Before a person ends it. If the source is slow, the stop goes ahead and the look follows."""
-    await engine.store.read_briefly(lambda tx: note_server(tx, engine))
+    await engine.store.read_briefly(partial(note_server, engine=engine))
     seen = None
     with suppress(TimeoutError):
         async with asyncio.timeout(_BRIEF_SECONDS):
@@ -127,26 +100,23 @@ async def look_before_stop(engine: Engine, op: Operation) -> None:
 async def look_after_stop(engine: Engine, op: Operation) -> None:
     """For one that was refused in doubt, or that a person found not applied. It may yet turn up."""
     seen = await _search(engine, op)
-    # A person who records a finding has weighed whatever else the source shows.
-    verdict = seen.shown.verdict
-    if verdict in ("present", "pending") or (verdict == "differs" and op.state is State.REFUSED):
+    if searches.has_turned_up(op, seen.shown):
         await _count_as_sent(engine, op, seen)
+    else:
+        await engine.change(op, partial(_note_search, engine, op.state, seen))
+
+
+def _note_search(engine: Engine, state: State, seen: Search, tx: Tx, op: Operation) -> None:
+    if op.state is not state or op.due_at is None:
         return
-
-    def record(tx: Tx, current: Operation) -> None:
-        if current.state is not op.state or current.due_at is None:
-            return
-        age, current.due_at = tx.now - current.changed_at, None
-        if seen.is_found:
-            confirm.observe(tx, current, seen.shown, seen.reader)
-        if age < _LOOKING_SECONDS:
-            is_read = seen.reader and verdict != "unreadable"
-            pause = max(age, 1.0) if is_read else backoff(age, _LONGEST_PAUSE_SECONDS)
-            current.due_at = tx.now + pause
-            engine.announce_work(tx)
-        operations_sql.update(tx, current)
-
-    await engine.change(op, record)
+    if seen.is_found:
+        confirm.observe(tx, op, seen.shown, seen.reader)
+    was_read = bool(seen.reader) and seen.shown.verdict != "unreadable"
+    pause = searches.after_its_end(tx.now - op.changed_at, was_read)
+    op.due_at = None if pause is None else tx.now + pause
+    operations_sql.update(tx, op)
+    if op.due_at:
+        engine.announce_work(tx)
 
 
 async def _search_if_old(engine: Engine, op: Operation) -> Search | None:
@@ -160,7 +130,7 @@ async def _search_if_old(engine: Engine, op: Operation) -> Search | None:
     # `sayso restore --in-place` can also mark a database under a running node.
     if op.created_at > engine.past.until and not (
         concerns.is_restored(op)
-        and await engine.store.read(lambda tx: restores_sql.was_in_a_backup(tx, op))
+        and await engine.store.read(partial(restores_sql.was_in_a_backup, op=op))
     ):
         return None
     past, seen = engine.past, await _search(engine, op)
@@ -173,7 +143,7 @@ async def _search_if_old(engine: Engine, op: Operation) -> Search | None:
 
 async def _search(engine: Engine, op: Operation) -> Search:
     tool, content = engine.tools.get(op.tool), op.content
-    reader = await engine.store.read(lambda tx: reader_of(tx, engine, op))
+    reader = await engine.store.read(partial(reader_of, engine=engine, op=op))
     if not (tool and tool.readback and content and reader):
         return Search(Comparison("absent"))
     try:
@@ -203,18 +173,18 @@ def reader_of(tx: Tx, engine: Engine, op: Operation) -> str | None:
 
 
 async def _count_as_sent(engine: Engine, op: Operation, seen: Search) -> None:
-    """The source has it, so give it the attempt that the database lost, and settle that."""
-
-    def record(tx: Tx) -> None:
-        current = operations_sql.get(tx, op.id)
-        if current.claimed_at is None:
-            _stand_in_for_the_claim(tx, engine, current, seen.reader)
-        elif not (current.state is State.RESOLVED and current.due_at):
-            return  # another node has found it, or has only just sent it
-        _reopen(tx, engine, current, seen)
-
     # Alone, so that no other write is claimed between the discovery and the reconciliation.
-    await engine.store.write(record, alone=True)
+    await engine.store.write(partial(_record_found, engine, op.id, seen), alone=True)
+
+
+def _record_found(engine: Engine, operation_id: str, seen: Search, tx: Tx) -> None:
+    """The source has it, so give it the attempt that the database lost, and settle that."""
+    op = operations_sql.get(tx, operation_id)
+    if op.claimed_at is None:
+        _stand_in_for_the_claim(tx, engine, op, seen.reader)
+    elif not (op.state is State.RESOLVED and op.due_at):
+        return  # another node has found it, or has only just sent it
+    _reopen(tx, engine, op, seen)
 
 
 def _stand_in_for_the_claim(tx: Tx, engine: Engine, op: Operation, reader: str) -> None:
@@ -223,7 +193,7 @@ def _stand_in_for_the_claim(tx: Tx, engine: Engine, op: Operation, reader: str) 
         restores_sql.discover(tx, engine.home, new_id("restore", tx.now), engine.past.until)
         engine.announce_work(tx)
         told = "The other system has %s, which is unsent in the database. %s See: sayso reconcile"
-        tx.after_commit.append(lambda: log.error(told, op.id, restores_sql.WENT_BACK))
+        tx.after_commit.append(partial(log.error, told, op.id, restores_sql.WENT_BACK))
     op.concern, op.claimed_at = concerns.with_restore(op.concern, tx.now), tx.now
     nobody: Document = {"approvers": [], "rules": [], "grant": None, "forgotten": True}
     op.sends = [Send(1, op.digest, nobody | {"reader": reader}, tx.now)]

@@ -1,5 +1,7 @@
 """After a restore: show what the source has, and end the reconciliation."""
 
+from functools import partial
+
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import people, visibility
@@ -92,20 +94,21 @@ async def status(
 async def end(
     engine: Engine, identity: Identity, request: requests.Reconciled
 ) -> replies.Reconciliation:
-    def body(tx: Tx, actor: Principal) -> replies.Reconciliation:
-        owners = {tool.owner for tool in engine.tools.values() if tool.is_write}
-        answers_for_all = actor.is_admin or (owners and all(map(actor.acts_as, owners)))
-        if not (actor.kind == "person" and actor.tenant == engine.home and answers_for_all):
-            raise Forbidden(
-                f"Only a person of {engine.home} who is an administrator, or who owns every tool"
-                " that writes, may end a reconciliation."
-            )
-        if not (current := concerns.reconciliation(halts_sql.halts(tx))):
-            raise Conflict("The gate is not being reconciled.", code="not_reconciling")
-        restores_sql.end(tx, current, actor.name, request.comment)
-        return _status(tx, engine, actor)
+    return await people.govern(engine, identity, partial(_end, engine, request.comment))
 
-    return await people.govern(engine, identity, body)
+
+def _end(engine: Engine, comment: str, tx: Tx, actor: Principal) -> replies.Reconciliation:
+    owners = {tool.owner for tool in engine.tools.values() if tool.is_write}
+    answers_for_all = actor.is_admin or (owners and all(map(actor.acts_as, owners)))
+    if not (actor.kind == "person" and actor.tenant == engine.home and answers_for_all):
+        raise Forbidden(
+            f"Only a person of {engine.home} who is an administrator, or who owns every tool"
+            " that writes, may end a reconciliation."
+        )
+    if not (current := concerns.reconciliation(halts_sql.halts(tx))):
+        raise Conflict("The gate is not being reconciled.", code="not_reconciling")
+    restores_sql.end(tx, current, actor.name, comment)
+    return _status(tx, engine, actor)
 
 
 def _status(tx: Tx, engine: Engine, viewer: Principal) -> replies.Reconciliation:

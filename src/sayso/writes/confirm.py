@@ -21,11 +21,7 @@ from sayso.values.documents import Document
 from sayso.writes import given, readback, tool_code
 from sayso.writes.moves import move
 from sayso.writes.send import Sent
-from sayso.writes.sql import (
-    observations_sql,
-    operations_sql,
-    schedule_sql,
-)
+from sayso.writes.sql import observations_sql, operations_sql, schedule_sql
 
 _MOST_SHOWN = 20
 

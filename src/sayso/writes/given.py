@@ -24,7 +24,7 @@ def expected(tool: Declaration, content: Content) -> Expected:
 
 
 def _split(tool: Declaration, content: Content) -> tuple[Document, bool]:
-    """The given arguments without what the source does not show, and whether there was any."""
+    """The given arguments that the source shows, and whether any had to be left out."""
     assert tool.readback
     pairs = tool.comparable(content).items()
     given = seen = {n: it for n, it in pairs if it is not None or n in tool.arguments.nullable}

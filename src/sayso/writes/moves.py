@@ -1,6 +1,5 @@
 """The one place where an operation changes state, with all that must commit alongside."""
 
-from decimal import Decimal
 from functools import partial
 
 from sayso.audit import audit_sql
@@ -12,17 +11,13 @@ from sayso.kernel.model.operations import Operation, Standing
 from sayso.kernel.transitions import Change
 from sayso.node.runtime import Engine
 from sayso.outbox import notices
-from sayso.plans import turns
+from sayso.plans import totals, turns
 from sayso.policy.compiled import REQUEST_SECONDS
 from sayso.restore import doubts
 from sayso.runs import runs_sql
 from sayso.values.reasons import Reason
 from sayso.writes import history
-from sayso.writes.sql import (
-    operations_sql,
-    reservations_sql,
-    schedule_sql,
-)
+from sayso.writes.sql import operations_sql, reservations_sql, schedule_sql
 
 
 def move(
@@ -61,7 +56,7 @@ def move(
     else:
         operations_sql.update(tx, op)
     if state is State.HELD:
-        held_sql.put(tx, op, _total(engine, op))
+        held_sql.put(tx, op, totals.total_of(engine, op))
     elif source is State.HELD:
         held_sql.drop(tx, op.id)
     if change.frees_limits:
@@ -80,11 +75,6 @@ def move(
         tx.after_commit.append(partial(engine.waiters.wake, op.id))
     if op.step or op.undoes:
         turns.after_move(tx, engine, op, change.has_moved)
-
-
-def _total(engine: Engine, op: Operation) -> Decimal | None:
-    tool, content = engine.tools.get(op.tool), op.content
-    return tool.arguments.total(content.arguments) if tool and content else None
 
 
 def _wake_others(tx: Tx, op: Operation, change: Change) -> bool:

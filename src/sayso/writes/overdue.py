@@ -14,7 +14,7 @@ from sayso.kernel.model.operations import Operation
 from sayso.node.runtime import Engine
 from sayso.tools.context import Accepted
 from sayso.values.errors import Unavailable
-from sayso.writes.sql import overdue_sql, schedule_sql
+from sayso.writes.sql import overdue_sql
 
 LEASE_SECONDS = 30.0  # long enough to outlast a restart of the database
 AFTER_A_STOP_SECONDS = 600.0  # the process may live on, with no gate in it to renew the lease
@@ -79,8 +79,7 @@ async def _read_again(engine: Engine, op: Operation, number: int) -> None:
 def _record_end(engine: Engine, number: int, lag: float, tx: Tx, op: Operation) -> None:
     overdue_sql.keep_call_alive(tx, op.id, number, tx.now + lag)
     if op.state in HOLDS_TARGET:
-        schedule_sql.set_due(tx, op.id, tx.now)
-        engine.announce_work(tx)
+        engine.wake(tx, op.id)
 
 
 def _lock(engine: Engine) -> str:

@@ -5,17 +5,17 @@ from functools import partial
 
 from sayso.changes import checks
 from sayso.db.base import Tx
-from sayso.kernel import authorize, timing
+from sayso.kernel import authorize, reproposals, timing
 from sayso.kernel.authorize import Decision
 from sayso.kernel.checks import concerns, votes
 from sayso.kernel.lifecycle import UNSENT, State
 from sayso.kernel.model.operations import Concern, Operation, Reading
 from sayso.kernel.model.proposals import Snapshot
 from sayso.kernel.planning import own_changes, plans
+from sayso.kernel.planning.own_changes import Change
 from sayso.node import cluster, large
 from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, sharing
-from sayso.plans.sharing import Change
 from sayso.tools.declaration import Declaration
 from sayso.values.errors import InvalidInput
 from sayso.writes import claim, facts, path, readback
@@ -34,11 +34,11 @@ async def advance(
 ) -> Operation | None:
     """Returns it as it was left, if it came to the dispatch checks.
 
-    The options are from a look at the source that was just taken.
+    `failure` and `already_there` are what a search for a forgotten write has just found.
     """
     tool, content = engine.tools.get(op.tool), op.content
     unfit = misfit(tool, op) if tool and content else None
-    awaits_people = op.state is State.PENDING and tool and content and content.build == tool.build
+    awaits_people = op.state is State.PENDING and not has_new_build(engine, op)
     if content is None or tool is None or unfit or op.has_expired(now) or awaits_people:
         await engine.change(op, partial(_without_reading, engine, unfit))
         return None
@@ -67,9 +67,7 @@ def _decide(
     overwrites: Concern | None,
     tx: Tx,
 ) -> Decided:
-    op = operations_sql.get(tx, as_read.id)
-    if op.proposal == as_read.proposal:
-        op.proposal = as_read.proposal  # the same bytes, already hashed and parsed
+    op = operations_sql.current(tx, as_read)
     # Whoever moved it meanwhile knew more than this reading does.
     if (op.state, op.digest) != (as_read.state, as_read.digest) or end_if_void(tx, engine, op):
         return op, None
@@ -88,7 +86,7 @@ def _decide(
         if overwrites and not (op.concern and overwrites.message in op.concern.message):
             op.concern = concerns.add(op.concern, replace(overwrites, raised_at=tx.now))
         concern = concerns.before_the_claim(op, engine.traits[op.tool], reading, twins, tx.now)
-        _propose_afresh(tx, op, engine.tools[op.tool], reading)
+        _propose_afresh(tx, engine, op, reading)
     except InvalidInput as error:
         move(tx, engine, op, *authorize.no_longer_fits(error))
         return op, None
@@ -106,8 +104,8 @@ def _follow_earlier_steps(
 
     Returns the record with only the plan's own changes.
     """
-    is_unclear, expected = sharing.set_basis(op, change, now), op.record
-    if is_unclear and change and _is_reviewed(tx, op):
+    is_unclear, expected = own_changes.set_basis(op, change, now), op.record
+    if is_unclear and change and not _may_follow_its_record(tx, op):
         unclear = own_changes.concern(change.earlier, change.before, now, tx.now)
         op.concern = concerns.add(op.concern, unclear)
         _propose_on(tx, op, tool, now)
@@ -125,19 +123,14 @@ def _question_later_steps(tx: Tx, engine: Engine, op: Operation) -> None:
             ask_now(tx, engine, later)
 
 
-def _propose_afresh(tx: Tx, op: Operation, tool: Declaration, reading: Reading) -> None:
-    """Follow a new build, or a record that moved unreviewed. The new digest has no approvals."""
-    assert op.content
-    before, after = op.record, reading.snapshot
-    has_moved = after is not None and (before is None or after.changes_since(before))
-    if op.content.build != tool.build or (has_moved and not _is_reviewed(tx, op)):
-        _propose_on(tx, op, tool, after or op.proposal.snapshot)
+def _propose_afresh(tx: Tx, engine: Engine, op: Operation, reading: Reading) -> None:
+    has_new_record = reproposals.has_new_record(op, reading)
+    if has_new_build(engine, op) or (has_new_record and _may_follow_its_record(tx, op)):
+        _propose_on(tx, op, engine.tools[op.tool], reading.snapshot or op.proposal.snapshot)
 
 
-def _is_reviewed(tx: Tx, op: Operation) -> bool:
-    """A plan's undo counts as such: it must not follow a record that somebody else has changed."""
-    is_an_undo = op.step and op.undoes and op.record
-    return bool(op.state is State.PENDING or is_an_undo or facts.votes_on(tx, op).approvals)
+def _may_follow_its_record(tx: Tx, op: Operation) -> bool:
+    return reproposals.may_follow_its_record(op, facts.votes_on(tx, op).approvals)
 
 
 def _propose_on(tx: Tx, op: Operation, tool: Declaration, snapshot: Snapshot | None) -> None:
@@ -203,8 +196,7 @@ def ask_now(tx: Tx, engine: Engine, op: Operation) -> None:
 
 
 def has_new_build(engine: Engine, op: Operation) -> bool:
-    tool = engine.tools.get(op.tool)
-    return bool(tool and op.content and op.content.build != tool.build)
+    return op.tool in engine.tools and reproposals.has_new_build(op, engine.traits[op.tool])
 
 
 def misfit(tool: Declaration, op: Operation) -> InvalidInput | None:

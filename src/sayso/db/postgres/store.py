@@ -13,7 +13,8 @@ import re
 import secrets
 import threading
 import time
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -37,9 +38,9 @@ _LAST_SECONDS = 0.05
 _TRIES = 3
 
 # With a host's 0, times would come back rounded, and the audit log would seem to be changed.
-EXACT_FLOATS = "SET extra_float_digits = 3"
+_EXACT_FLOATS = "SET extra_float_digits = 3"
 _SESSION = (
-    f"{EXACT_FLOATS};"
+    f"{_EXACT_FLOATS};"
     # A claim must survive a power cut, whatever the server's default is.
     "SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off';"
@@ -81,10 +82,7 @@ class PostgresStore(Store):
         # After a failover, a name or a list of hosts may still lead to the former primary.
         address = _address(self._url, target_session_attrs="read-write")
         self._news = News(address, self._node, listener)
-        try:
-            listening = await asyncio.to_thread(self._news.connect)
-        except (psycopg.Error, UnicodeError) as error:
-            raise ConfigError(f"PostgreSQL cannot be reached: {_first_line(error)}.") from None
+        listening = await asyncio.to_thread(_reach, self._news.connect)
         self._pool = ConnectionPool(
             address,
             connection_class=_Pipelined,
@@ -168,6 +166,25 @@ class PostgresStore(Store):
         raise Unavailable("The gate's database does not answer.")
 
 
+@contextmanager
+def connected(url: str, *statements: str, autocommit: bool = False) -> Iterator[Connection]:
+    """One connection for work beside the gate. It begins with these statements."""
+    try:
+        with _reach(partial(psycopg.connect, _address(url), autocommit=autocommit)) as connection:
+            for statement in (*statements, _EXACT_FLOATS):
+                connection.execute(statement.encode())
+            yield connection
+    except psycopg.Error as error:
+        raise ConfigError(f"PostgreSQL failed: {_first_line(error)}.") from None
+
+
+def _reach(connect: Callable[[], Connection]) -> Connection:
+    try:
+        return connect()
+    except (psycopg.Error, UnicodeError) as error:  # the second is for a host name that is none
+        raise ConfigError(f"PostgreSQL cannot be reached: {_first_line(error)}.") from None
+
+
 def _unavailable(error: BaseException) -> Unavailable:
     """The server's message is left out, as it may quote a value."""
     if isinstance(error, Unavailable):
@@ -194,10 +211,14 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].rstrip(".")
 
 
-def _prepare(tx: Tx, upgrades: bool) -> None:
+def require_utf8(tx: Tx) -> None:
     (encoding,) = tx.rows("SHOW server_encoding")[0]
     if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores any bytes as they come
         raise ConfigError(f"The database's encoding is {encoding}. Sayso needs one made with UTF8.")
+
+
+def _prepare(tx: Tx, upgrades: bool) -> None:
+    require_utf8(tx)
     if upgrades:
         migrate(tx)
     else:

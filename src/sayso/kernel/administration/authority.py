@@ -17,8 +17,8 @@ _APPROVAL_SECONDS = 86_400
 
 class Deciders(NamedTuple):
     seats: Seats
-    why: str  # it waits
-    barred: frozenset[str] = frozenset()  # besides the asker
+    why: str  # what its reviewers are told
+    barred: frozenset[str] = frozenset()  # who else may not approve it, besides the asker
     is_stuck: bool = False  # nobody can fill the seats as things are
     signed: bool = False  # those seats count only signed approvals
     then: Seats | None = None  # a second stage
@@ -34,7 +34,7 @@ def authorize_change(
         need = Requirement("review_required", deciders.why, deciders.seats, _APPROVAL_SECONDS)
         stages = [each for each in (deciders.seats, deciders.then) if each]
         seats = dict(sum(map(Counter, stages), Counter[str]()))
-        need = replace(need, seats=seats, stages=stages, signed=[1] * deciders.signed)
+        need = replace(need, seats=seats, stages=stages, signed=[1] if deciders.signed else [])
         if deciders.may_overlap:
             need = _without_covered_seats(need, counted, now)
         need = counted.with_turn(need, now)

@@ -9,11 +9,12 @@ from sayso.kernel.model.principals import Principal
 from sayso.kernel.model.review import Approval, Requesters, Requirement
 from sayso.kernel.model.runs import Grant
 
+# Whether the approval that a grant was made with has had its effect, may yet, or never will.
 Footing = Literal["stands", "waits", "fallen"]
 
 
 class Backing(NamedTuple):
-    """A grant, with all that it rests on as that is now."""
+    """A grant, with the present state of everything that could make it invalid."""
 
     grant: Grant
     footing: Footing

@@ -26,7 +26,7 @@ class Tally(NamedTuple):
     stage: int  # whose turn it is. The last one, once every seat is filled.
     asked: list[str]  # the role of each seat that is open in that stage
     later: list[list[str]]  # the same for each stage after it
-    names: set[str]  # whose one say is used up
+    names: set[str]  # who has been counted, and so cannot fill another seat
 
     @property
     def missing(self) -> list[str]:
@@ -195,7 +195,7 @@ def still_waiting(need: Requirement, op: Operation, votes: Votes, now: float) ->
         return None
     live = votes.live(need, now)
     with_expired = [it for it in votes.approvals if it in live or it.stage == tally.stage]
-    # Only the first look still has the old requirement, so later ones go by what was said then.
+    # The old requirement is replaced once this has been noticed, so then the reason remembers it.
     was_met = op.requirement and not votes.missing(op.requirement, now)
     is_tightened = was_met or (op.reason and op.reason.code == "policy_tightened")
     code, cause = need.code, ""
@@ -206,10 +206,8 @@ def still_waiting(need: Requirement, op: Operation, votes: Votes, now: float) ->
     elif any(
         it.stage == tally.stage and it.stage in need.signed and not it.is_signed for it in live
     ):
-        code, cause = (
-            "approver_ineligible",
-            "An approval has no valid signature, or its passkey was removed. ",
-        )
+        code = "approver_ineligible"
+        cause = "An approval has no valid signature, or its passkey was removed. "
     elif not all(votes.voter(each, need) for each in live if each.stage == tally.stage):
         code, cause = "approver_ineligible", "An approver may no longer decide this. "
     message = f"{cause}{need.message} Approval is needed: {tally.describe()}."

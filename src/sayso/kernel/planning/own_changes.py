@@ -6,6 +6,7 @@ it, usually as it was just after that write, and as it is now.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -52,7 +53,7 @@ def author(before: Snapshot, left: Snapshot | None, now: Snapshot, write: Footpr
         is_own = left or write.enforces_version or (fits if write.fields is None else trusted)
     elif writes:
         is_own = False
-    elif left:  # nobody else has had more than a moment
+    elif left:  # it was read straight after the write, so others had only a moment to change it
         is_own = write.fields is not None or fits
     else:
         is_own = changed and all(_follows(name, before, now, write) for name in changed)
@@ -138,6 +139,32 @@ def _same(expected: Any, seen: Any) -> bool:
     return spelling.same(expected, seen, loosely=False) or (
         numbers[0] is not None and numbers[0] == numbers[1]
     )
+
+
+class Change(NamedTuple):
+    """What has happened to a step's record since an earlier step met it."""
+
+    earlier: Operation
+    before: Snapshot
+    author: Author
+    left: Snapshot | None = None
+
+
+def set_basis(op: Operation, change: Change | None, now: Snapshot) -> bool:
+    """Say which record the step was approved for. Returns whether a person must say instead.
+
+    After someone else's change the basis is an older record, so the dispatch checks refuse it.
+    """
+    assert op.step
+    if change is None:
+        op.step = replace(op.step, basis=None)  # whatever was expected of earlier steps is moot
+        return False
+    earlier, left = change.earlier, change.left
+    if op.step.follows == earlier.id:
+        return False  # that was settled on an earlier reading, and any change since is another's
+    stale = left if left and now.changes_since(left) else change.before
+    op.step = replace(op.step, basis=now if change.author == "plan" else stale, follows=earlier.id)
+    return change.author == "unclear"
 
 
 def concern(earlier: Operation, before: Snapshot, now: Snapshot, at: float) -> Concern:

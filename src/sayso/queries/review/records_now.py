@@ -16,6 +16,7 @@ from sayso.identity import visibility
 from sayso.kernel.lifecycle import State
 from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Principal
+from sayso.kernel.planning import own_changes
 from sayso.node.record_checks import AT_ONCE, Check
 from sayso.node.runtime import Engine
 from sayso.plans import sharing
@@ -131,7 +132,8 @@ async def _compare(engine: Engine, op: Operation) -> RecordCheck | None:
     is_asked_again = False
     if op.step:  # what its own plan has done to the record is no change
         op = op.copy()
-        is_asked_again = sharing.set_basis(op, await sharing.change_before(engine, op, now), now)
+        change = await sharing.change_before(engine, op, now)
+        is_asked_again = own_changes.set_basis(op, change, now)
     before = op.record
     assert before
     earlier, later = (record_views.currencies_of(engine, op.tool, it) for it in (before, now))

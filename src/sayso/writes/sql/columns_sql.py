@@ -10,13 +10,7 @@ from pydantic import TypeAdapter
 
 from sayso.db.base import Row, dump, load
 from sayso.kernel.lifecycle import State
-from sayso.kernel.model.operations import (
-    Concern,
-    Intent,
-    Observation,
-    Operation,
-    Send,
-)
+from sayso.kernel.model.operations import Concern, Intent, Observation, Operation, Send
 from sayso.kernel.model.principals import Credential
 from sayso.kernel.model.proposals import Proposal, Snapshot
 from sayso.kernel.model.review import Requirement

@@ -9,13 +9,7 @@ from sayso.db.base import Row, Tx, dump, load, marks
 from sayso.db.clock import LONGEST_STEP_SECONDS
 from sayso.kernel.duplicates import Twin
 from sayso.kernel.lifecycle import State
-from sayso.kernel.model.operations import (
-    FOREVER,
-    Intent,
-    Neighbour,
-    Operation,
-    is_in_doubt,
-)
+from sayso.kernel.model.operations import FOREVER, Intent, Neighbour, Operation, is_in_doubt
 from sayso.kernel.model.principals import Identity
 from sayso.kernel.model.proposals import Proposal
 from sayso.values.reasons import Reason
@@ -114,6 +108,14 @@ def find(tx: Tx, operation_id: str) -> Operation | None:
 def get(tx: Tx, operation_id: str) -> Operation:
     """For an id that the gate itself stored. Operations are never deleted."""
     return select(tx, "id = ?", operation_id)[0]
+
+
+def current(tx: Tx, as_read: Operation) -> Operation:
+    """As it is stored now. An unchanged proposal need not be hashed and parsed again."""
+    op = get(tx, as_read.id)
+    if op.proposal == as_read.proposal:
+        op.proposal = as_read.proposal
+    return op
 
 
 def get_lightly(tx: Tx, operation_id: str, most_bytes: int) -> Operation:
