@@ -94,6 +94,7 @@ def test_a_wrong_window_does_not_load(changes, problem, monkeypatch, tmp_path):
         ("T.hour == 24", "from 0 to 23"),
         ("T.hour < 1700", "from 0 to 23"),
         ("T.hour > 23", "no hour meets"),
+        ("if T.hour < 6 then false else T.hour < 3", "no hour meets"),
         ("T.day == 1 || (T.hour >= 22 && T.hour < 6)", "use ||"),
         ("unless { T.hour >= 8 || T.hour < 17 }", "no hour meets"),
         ('T.date == "2026-02-30"', "It is a date"),

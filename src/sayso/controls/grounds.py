@@ -9,6 +9,7 @@ from sayso.controls import drills_sql
 from sayso.db.base import Tx
 from sayso.values.documents import Document
 from sayso.values.errors import Conflict, InvalidInput, did_you_mean
+from sayso.values.text.sentences import some
 from sayso.wire import drills
 from sayso.wire.drills import Report
 
@@ -63,9 +64,9 @@ def fitting(build: Build, offered: Mapping[str, Any]) -> Report:
             raise Conflict(message, code="wrong_report", field="report")
     names = Counter(case.name for case in report.cases)
     if lacking := [name for name in drills.cases_for(build.is_guarded) if name not in names]:
-        raise InvalidInput(f"lacks {_some(lacking)}.", code="incomplete_report", field="report")
+        raise InvalidInput(f"lacks {some(lacking)}.", code="incomplete_report", field="report")
     if twice := [name for name, count in names.items() if count > 1]:
-        raise InvalidInput(f"has {_some(twice)} more than once.", field="report")
+        raise InvalidInput(f"has {some(twice)} more than once.", field="report")
     return report
 
 
@@ -111,9 +112,5 @@ def _check_responses(report: Report, responses: Mapping[str, str]) -> None:
 
 def _require_responses(lacking: list[str]) -> None:
     if lacking:
-        message = f"each gap needs a safe response. None is given for {_some(lacking)}."
+        message = f"each gap needs a safe response. None is given for {some(lacking)}."
         raise InvalidInput(message, code="response_needed", field="responses")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")

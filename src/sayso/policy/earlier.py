@@ -12,6 +12,7 @@ from sayso.kernel.checks.windows import Window
 from sayso.kernel.model.limits import Limit
 from sayso.kernel.model.principals import Principal
 from sayso.policy import rules, shorthands, times
+from sayso.policy.check.expressions import actions_of
 from sayso.policy.compiled import Policy, ToolPolicy, compile_policy
 from sayso.policy.rulebook import Rulebook
 from sayso.policy.rules import Rule
@@ -130,8 +131,7 @@ def _fitting(names: list[str], written: _Written, tools: Tools) -> list[Policy]:
     """Compile the rules of these tools. If that fails, halve them until the misfits are alone."""
     if not names:
         return []
-    permissions = (it.permission for name in names if (it := tools[name].readback))
-    actions = [*names, *filter(None, permissions)]
+    actions = [action for name in names for action in actions_of(tools[name], "access")]
     access, review = (
         [rule for rule in each if any(map(rule.covers_action, actions))]
         for each in (written.access, written.review)

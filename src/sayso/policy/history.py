@@ -22,8 +22,9 @@ from typing import NamedTuple
 from sayso.kernel.model.proposals import Snapshot, target_name
 from sayso.policy import schema
 from sayso.policy.check import expressions
+from sayso.policy.check.fields import writable
 from sayso.policy.check.influence import Influence, Path
-from sayso.policy.check.weaknesses import Weakness
+from sayso.policy.check.weaknesses import Weakness, gap
 from sayso.policy.rules import Node, Rule, path_of
 from sayso.tools.declaration import Declaration
 from sayso.tools.records import Loader
@@ -85,8 +86,8 @@ def of(
             covered = [tool for tool in asked if _covers(rule, tool)]
             _refuse_for_readbacks(rule, covered, tools)
             for tool in covered:
-                known = {"action": tool.name, "resource": schema.resource_type(tool)}
-                for test in _tests(rule, expressions.condition(rule, known), {not rule.forbids}):
+                condition = expressions.condition(rule, expressions.known_of(tool))
+                for test in _tests(rule, condition, {not rule.forbids}):
                     _add(history, rule, tool, test, tools, influence)
     history.findings = list(dict.fromkeys(history.findings))
     return history
@@ -232,20 +233,14 @@ def _steerable(
             doubts.append((name, path, f"It says which {link.record} is meant. {_keep_it(path)}"))
     for name, path, fix in doubts:
         if path:
-            yield Weakness(
-                *("writable-rule", "error", rule.place),
-                f'The rule "{rule.id}" depends on {name}, which {path.who} can write.',
-                (*path.steps, f'rule "{rule.id}"', f"{tool.name} goes ahead"),
-                f'{fix} To accept it, add @allow("{name}") @because("...").',
-                influence.exception(dict.fromkeys(rule.allowed, rule.because), name),
-            )
+            yield writable(rule, name, path, f"{tool.name} goes ahead", fix, influence)
 
 
 def _too_wide(writer: Declaration, loader: Loader, link: Link) -> Iterator[Weakness]:
     place, counts = writer.function.location, f"so each call counts as a change of {link.field}"
     if writer.writes is None:
         message = f"{writer.name} does not say what it writes, {counts}."
-        yield Weakness("undeclared", "warning", place, message, (), "Declare it with writes=[...].")
+        yield gap(place, message, "Declare it with writes=[...].")
     if not all(link.ids):
         message = f"{writer.name} does not say which {loader.name} it changes, {counts} for all."
-        yield Weakness("undeclared", "warning", place, message, (), _how_to_link(writer, loader))
+        yield gap(place, message, _how_to_link(writer, loader))

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -103,24 +104,21 @@ def _never_true(node: Node) -> str | None:
     """Such as `hour >= 22 && hour < 6`, which is meant for the night and needs an ||."""
     named = {_part_of_time(each) for each in expressions.within(node)}
     for name in sorted(_VALUES.keys() & named):
-        outcomes = (expressions.settled(_given(node, name, it), {}) for it in _VALUES[name])
+        outcomes = (expressions.settled(node, partial(_at, name, it)) for it in _VALUES[name])
         if all(expressions.truth(each) is False for each in outcomes):
             hint = " For hours that run past midnight, use ||." if name == "hour" else ""
             return f"no {name} meets its test of context.time.{name}.{hint}"
     return None
 
 
-def _given(node: Node, name: str, value: Any) -> Node:
-    """The condition, with each test of this part of the time answered for this value."""
+def _at(name: str, value: Any, node: Node) -> bool | None:
+    """How a test of this part of the time comes out for this value. None for any other."""
     ((test, inner),) = node.items()
-    if test in ("!", "&&", "||"):
-        return {test: {side: _given(each, name, value) for side, each in inner.items()}}
-    if test in _TESTS:
-        sides = (inner["left"], inner["right"])
-        left, right = (value if _part_of_time(it) == name else _constant(it) for it in sides)
-        if left is not None and right is not None:
-            return {"Value": _TESTS[test](left, right)}
-    return node
+    if test not in _TESTS:
+        return None
+    sides = (inner["left"], inner["right"])
+    left, right = (value if _part_of_time(it) == name else _constant(it) for it in sides)
+    return None if left is None or right is None else _TESTS[test](left, right)
 
 
 def _part_of_time(node: Node) -> str | None:

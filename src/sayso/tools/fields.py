@@ -69,6 +69,10 @@ def _parts(hint: Any) -> Iterator[Any]:
         yield from _parts(inner)
 
 
+def models_in(hint: Any) -> list[type[BaseModel]]:
+    return [each for each in _parts(hint) if inspect.isclass(each) and issubclass(each, BaseModel)]
+
+
 def alternatives(hint: Any) -> tuple[Any, ...]:
     is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     return typing.get_args(hint) if is_union else (hint,)
@@ -92,8 +96,7 @@ class _Saved:
     fields: Mapping[str, Any]
 
     def get(self, name: str) -> Any:
-        parts = _parts(self.model.model_fields[name].annotation)
-        models = [each for each in parts if inspect.isclass(each) and issubclass(each, BaseModel)]
+        models = models_in(self.model.model_fields[name].annotation)
         return _with_models(self.fields.get(name), models)
 
 

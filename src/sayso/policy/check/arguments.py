@@ -12,7 +12,7 @@ from dataclasses import replace
 from sayso.kernel.model.limits import ARGUMENT, Limit
 from sayso.policy import schema
 from sayso.policy.check import names
-from sayso.policy.check.expressions import MATCHES, Use, uses
+from sayso.policy.check.expressions import MATCHES, Use, known_of, uses
 from sayso.policy.check.fields import outcome
 from sayso.policy.check.influence import OUTSIDE
 from sayso.policy.check.weaknesses import Severity, Weakness
@@ -59,17 +59,13 @@ def in_rule(rule: Rule, purpose: Purpose, tool: Declaration) -> Iterator[Weaknes
 
 
 def _uses(rule: Rule, tool: Declaration) -> list[Use]:
-    known = {"action": tool.name, "resource": schema.resource_type(tool)}
-    return uses(rule, known) if rule.covers_action(tool.name) else []
+    return uses(rule, known_of(tool)) if rule.covers_action(tool.name) else []
 
 
 def _arguments(use: Use, tool: Declaration) -> Sequence[str]:
     if use.path[0] != "context" or use.path[1:2] not in ((), ("args",)):
         return []
-    named = use.path[2:3]
-    return (
-        [name for name in named if name in tool.arguments.names] if named else tool.arguments.names
-    )
+    return [name for name in tool.arguments.names if use.path[2:3] in ((), (name,))]
 
 
 def _as_a_flag(name: str, use: Use, tool: Declaration) -> Use:

@@ -60,31 +60,20 @@ def can_become(condition: Node, change: Change, answers: set[bool]) -> bool:
 
 def answer(condition: Node, field: str, value: Any) -> bool | None:
     """While the field has this value. None if that depends on more."""
-    return _given(condition, {key: _answer(test, field, value) for key, test in _tests(condition)})
-
-
-def _parts(node: Node) -> Mapping[str, Node]:
-    """The conditions that it joins. A single test has none."""
-    ((name, inner),) = node.items()
-    return inner if name in ("!", "&&", "||", "if-then-else") else {}
+    return truth(settled(condition, lambda test: _answer(test, field, value)))
 
 
 def _tests(node: Node) -> Iterator[tuple[str, Node]]:
-    if not _parts(node) and truth(node) is None:
+    ((name, inner),) = node.items()
+    if name in ("!", "&&", "||", "if-then-else"):
+        for part in inner.values():
+            yield from _tests(part)
+    elif truth(node) is None:
         yield json.dumps(node), node
-    for part in _parts(node).values():
-        yield from _tests(part)
 
 
-def _given(condition: Node, answers: Mapping[str, bool | None]) -> bool | None:
-    return truth(settled(_filled(condition, answers), {}))
-
-
-def _filled(node: Node, answers: Mapping[str, bool | None]) -> Node:
-    if parts := _parts(node):
-        return {next(iter(node)): {name: _filled(it, answers) for name, it in parts.items()}}
-    known = answers.get(json.dumps(node))
-    return node if known is None else {"Value": known}
+def _given(condition: Node, answers: Mapping[str, bool]) -> bool | None:
+    return truth(settled(condition, lambda test: answers.get(json.dumps(test))))
 
 
 def _reads(node: Node, field: str) -> bool:

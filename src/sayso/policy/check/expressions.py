@@ -1,15 +1,15 @@
 """Which fields and arguments a rule's outcome depends on, however its conditions are spelt."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from sayso.policy.rules import FactPath, Node, Rule
+from sayso.policy import schema
+from sayso.policy.rules import FactPath, Node, Purpose, Rule
+from sayso.tools.declaration import Declaration
 
 MATCHES = ("==", "!=", "like", "contains", "containsAll", "containsAny", "has")
-
-_TRUE: Node = {"Value": True}
-_FALSE: Node = {"Value": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,18 @@ class Use:
     test: str  # the operator that looks at it
     beside: tuple[FactPath, ...] = ()  # what it is compared with, where that is no constant
     texts: tuple[str, ...] = ()  # the strings that it is compared with; a pattern keeps its *
+
+
+def actions_of(tool: Declaration, purpose: Purpose) -> list[str]:
+    """Those under which the rules are asked about it: its name, and its readback's permission."""
+    if purpose == "review":
+        return [tool.name] if tool.is_write else []
+    permission = tool.readback and tool.readback.permission
+    return [tool.name, permission] if permission else [tool.name]
+
+
+def known_of(tool: Declaration, action: str | None = None) -> dict[str, str]:
+    return {"action": action or tool.name, "resource": schema.resource_type(tool)}
 
 
 def uses(rule: Rule, known: Mapping[str, str]) -> list[Use]:
@@ -35,11 +47,11 @@ def condition(rule: Rule, known: Mapping[str, str]) -> Node:
 
     `known` may give the name of the "action", and the types of "resource" and "principal".
     """
-    whole = _TRUE
+    whole: Node = {"Value": True}
     for each in rule.tree["conditions"]:
         body = each["body"] if each["kind"] == "when" else {"!": {"arg": each["body"]}}
         whole = {"&&": {"left": whole, "right": body}}
-    return settled(whole, known)
+    return settled(whole, partial(_by_kind, known))
 
 
 def truth(node: Node) -> bool | None:
@@ -47,33 +59,39 @@ def truth(node: Node) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
-def settled(node: Node, known: Mapping[str, str]) -> Node:
+def settled(node: Node, answer: Callable[[Node], bool | None]) -> Node:
+    """What is left of a condition once `answer` has answered each test in it that it can."""
     ((operator, inner),) = node.items()
     if operator == "!":
-        arg = settled(inner["arg"], known)
+        arg = settled(inner["arg"], answer)
         return {"!": {"arg": arg}} if truth(arg) is None else {"Value": not truth(arg)}
     if operator in ("&&", "||"):
-        left, right = settled(inner["left"], known), settled(inner["right"], known)
+        left, right = settled(inner["left"], answer), settled(inner["right"], answer)
         if (decisive := operator == "||") in (truth(left), truth(right)):
             return {"Value": decisive}
         if truth(left) is None and truth(right) is None:
             return {operator: {"left": left, "right": right}}
         return left if truth(left) is None else right
     if operator == "if-then-else":
-        parts = {name: settled(part, known) for name, part in inner.items()}
+        parts = {name: settled(part, answer) for name, part in inner.items()}
         choice = truth(parts["if"])
         return {operator: parts} if choice is None else parts["then" if choice else "else"]
+    return node if (given := answer(node)) is None else {"Value": given}
+
+
+def _by_kind(known: Mapping[str, str], test: Node) -> bool | None:
+    ((operator, inner),) = test.items()
     subject = inner["left"].get("Var", "") if operator in ("is", "in", "==", "!=") else ""
     if subject == "action" and subject in known and operator != "is":
         entities = [_entity(each) for each in inner["right"].get("Set", [inner["right"]])]
         if all(entities):
             is_named = any(entity["id"] == known["action"] for entity in entities)
-            return {"Value": is_named != (operator == "!=")}
+            return is_named != (operator == "!=")
     elif subject != "action" and subject in known and operator == "is":
         if inner["entity_type"] != known[subject]:
-            return _FALSE
-        return node if "in" in inner else _TRUE
-    return node
+            return False
+        return None if "in" in inner else True
+    return None
 
 
 def _entity(node: Node) -> Node:

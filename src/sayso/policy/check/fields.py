@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from sayso.policy import schema
-from sayso.policy.check.expressions import uses
+from sayso.policy.check.expressions import actions_of, known_of, uses
 from sayso.policy.check.influence import Influence, Path
 from sayso.policy.check.moves import Moves
-from sayso.policy.check.weaknesses import Weakness
+from sayso.policy.check.weaknesses import Weakness, gap
 from sayso.policy.rules import Purpose, Rule
 from sayso.tools.declaration import Declaration
 from sayso.values.errors import did_you_mean
@@ -23,28 +22,33 @@ def in_rule(
     rule: Rule, purpose: Purpose, tool: Declaration, influence: Influence, moves: Moves
 ) -> Iterator[Weakness]:
     fields = []
-    for action in (tool.name, purpose == "access" and tool.readback and tool.readback.permission):
-        if action and rule.covers_action(action):
-            for use in uses(rule, {"action": action, "resource": schema.resource_type(tool)}):
-                root, *steps = use.path
-                if root != "resource" or tool.loader:
-                    record = tool.loader.name if root == "resource" and tool.loader else root
-                    fields += [(action, each) for each in influence.fields_at(record, steps)]
+    for action in filter(rule.covers_action, actions_of(tool, purpose)):
+        for use in uses(rule, known_of(tool, action)):
+            root, *steps = use.path
+            if root != "resource" or tool.loader:
+                record = tool.loader.name if root == "resource" and tool.loader else root
+                fields += [(action, each) for each in influence.fields_at(record, steps)]
     ending = outcome(rule, purpose, tool)
     for action, field in dict.fromkeys(fields):
         judged = moves.judge(rule, tool, action, field)
         harmless = [name for name, opening in judged.items() if opening is None]
         if path := influence.path_to(field, harmless=harmless):
             fix = _fix(path, field, judged, influence)
-            yield Weakness(
-                "writable-reviewers" if ending.startswith("who") else "writable-rule",
-                "error",
-                rule.place,
-                f'The rule "{rule.id}" depends on {field}, which {path.who} can write.',
-                (*path.steps, f'rule "{rule.id}"', ending),
-                f'{fix} To accept it, add @allow("{field}") @because("...").',
-                influence.exception(dict.fromkeys(rule.allowed, rule.because), field),
-            )
+            yield writable(rule, field, path, ending, fix, influence)
+
+
+def writable(
+    rule: Rule, field: str, path: Path, ending: str, fix: str, influence: Influence
+) -> Weakness:
+    return Weakness(
+        "writable-reviewers" if ending.startswith("who reviews ") else "writable-rule",
+        "error",
+        rule.place,
+        f'The rule "{rule.id}" depends on {field}, which {path.who} can write.',
+        (*path.steps, f'rule "{rule.id}"', ending),
+        f'{fix} To accept it, add @allow("{field}") @because("...").',
+        influence.exception(dict.fromkeys(rule.allowed, rule.because), field),
+    )
 
 
 def in_readback(tool: Declaration, influence: Influence, moves: Moves) -> Iterator[Weakness]:
@@ -94,28 +98,24 @@ def undeclared(
     place = tool.function.location
     if has_records and tool.loader is None and tool.writes is None:
         message = f"{tool.name} has no target, and does not say what it writes."
-        yield _gap(place, message, "Declare it with writes=[...], or writes=[].")
+        yield gap(place, message, "Declare it with writes=[...], or writes=[].")
     if len(writers) > 1 and tool.readback and tool.readback.reads is None:
         message = f"The readback of {tool.name} does not say what it reads."
-        yield _gap(tool.readback.function.location, message, "Declare it with reads=[...].")
+        yield gap(tool.readback.function.location, message, "Declare it with reads=[...].")
     for name in tool.writes or ():
         known = influence.fields_of(name.partition(".")[0])
         is_field = influence.field(name) in known or name.endswith((".tenant", ".version"))
         if "." in name and known and not is_field:
             message = f"{tool.name} writes {name}, which is not a field of that record."
             fix = f"Name a field, or a table without a dot.{did_you_mean(name, known)}"
-            yield _gap(place, message, fix)
+            yield gap(place, message, fix)
         elif "." in name and not known and (hint := did_you_mean(name, influence.all_fields)):
             message = f"{tool.name} writes {name}, and no record has that name."
-            yield _gap(place, message, f"Name a field, or a table without a dot.{hint}")
+            yield gap(place, message, f"Name a field, or a table without a dot.{hint}")
 
 
 def unconfirmed(writes: Sequence[Declaration]) -> Weakness:
     """One warning for all of them, since an imported service can have hundreds."""
     names = writes[0].name + f" and {len(writes) - 1} more" * (len(writes) > 1)
     message = f"Every call of {names} is refused, because nothing would confirm the change."
-    return _gap(writes[0].function.location, message, "Give it a readback, or declare it blind.")
-
-
-def _gap(place: str, message: str, fix: str) -> Weakness:
-    return Weakness("undeclared", "warning", place, message, (), fix)
+    return gap(writes[0].function.location, message, "Give it a readback, or declare it blind.")

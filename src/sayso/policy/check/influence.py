@@ -1,7 +1,5 @@
 """Which fields a customer or an agent can influence, and by which path."""
 
-import inspect
-import typing
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +9,7 @@ from sayso.policy.check.expressions import condition, truth
 from sayso.policy.rules import Rule
 from sayso.policy.settings import MoveSettings
 from sayso.tools.declaration import Declaration
-from sayso.tools.fields import trusted_fields
+from sayso.tools.fields import models_in, trusted_fields
 
 OUTSIDE = "ticket text"
 
@@ -50,7 +48,7 @@ class Influence:
         unseen = list(self._models.values())
         while unseen:  # a model within a record is named by its class
             for info in unseen.pop().model_fields.values():
-                for model in _models_in(info.annotation):
+                for model in models_in(info.annotation):
                     if (name := self.field(model.__name__)) not in self._models:
                         self._models[name] = model
                         unseen.append(model)
@@ -75,7 +73,7 @@ class Influence:
             return []
         info = self._models[self.field(record)].model_fields.get(steps[0])
         found = [field]
-        for model in _models_in(info.annotation) if info else ():
+        for model in models_in(info.annotation) if info else ():
             name = model.__name__
             inner = self.fields_at(name, steps[1:]) if steps[1:] else self.fields_of(name)
             # A model with no marks of its own is as trusted as the field that holds it.
@@ -184,12 +182,6 @@ class Influence:
                     break
             self._callers_memo[tool.name, kind] = callers
         return self._callers_memo[tool.name, kind]
-
-
-def _models_in(hint: object) -> list[type[BaseModel]]:
-    if inner := typing.get_args(hint):
-        return [model for each in inner for model in _models_in(each)]
-    return [hint] if inspect.isclass(hint) and issubclass(hint, BaseModel) else []
 
 
 def _admits(rule: Rule, kind: str) -> bool:

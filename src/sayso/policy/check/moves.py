@@ -16,7 +16,7 @@ from typing import Any
 from sayso.policy import schema
 from sayso.policy.check import changes, code
 from sayso.policy.check.changes import Change, Direction
-from sayso.policy.check.expressions import condition, within
+from sayso.policy.check.expressions import condition, known_of, within
 from sayso.policy.check.influence import Influence
 from sayso.policy.rules import Node, Rule
 from sayso.policy.settings import MoveSettings
@@ -107,8 +107,7 @@ class Moves:
         self, rule: Rule, asked: Declaration, action: str, field: str
     ) -> dict[str, str | None]:
         """For each tool whose move is known, how it can help a call past the rule, if it can."""
-        known = {"action": action, "resource": schema.resource_type(asked)}
-        test, found = condition(rule, known), dict[str, str | None]()
+        test, found = condition(rule, known_of(asked, action)), dict[str, str | None]()
         # A rule that says who decides, or for how long, can make a call easier by applying, too.
         chooses = rule.reviewers or rule.quorum or rule.valid_seconds
         escalates = rule.escalate_to or rule.escalate_seconds
@@ -144,7 +143,7 @@ class Moves:
         own = [rule for rule in self._access if rule.covers_action(tool.name)]
         own = [rule for rule in own if rule.covers_resource_type(schema.resource_type(tool))]
         own = own if self._has_as_target(tool, field) else []
-        known = {"action": tool.name, "resource": schema.resource_type(tool), "principal": "Agent"}
+        known = known_of(tool) | {"principal": "Agent"}
         guards = [(rule, condition(rule, known)) for rule in own]
         for before in self._values(field, [test, *(each for _, each in guards)]):
             if not (guards and _is_refused(guards, name, before)):

@@ -6,11 +6,13 @@ A `forbid` behind it would load and never apply, so the gate refuses to start in
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from sayso.kernel.model.principals import NAME, PRINCIPAL_SPELLING, is_principal_name
 from sayso.policy import schema
 from sayso.policy.check import expressions
+from sayso.policy.check.expressions import actions_of
 from sayso.policy.rules import TENANTS, FactPath, Node, Purpose, Rule, path_of
 from sayso.tools.declaration import Declaration
 from sayso.tools.records import schema_of
@@ -33,7 +35,7 @@ class _Call(NamedTuple):
 
     @property
     def known(self) -> dict[str, str]:
-        return {"action": self.action, "resource": schema.resource_type(self.tool)}
+        return expressions.known_of(self.tool, self.action)
 
 
 class _Test(NamedTuple):
@@ -49,18 +51,10 @@ class _Test(NamedTuple):
 def refuse(tools: Mapping[str, Declaration], rules: Mapping[Purpose, Sequence[Rule]]) -> None:
     """Raises ConfigError. A rule for several tools may test for what only some of them have."""
     for purpose, own in rules.items():
+        asked = [_Call(it, each) for it in tools.values() for each in actions_of(it, purpose)]
         for rule in own:
-            if calls := list(_calls(rule, purpose, tools)):
+            if calls := [call for call in asked if rule.covers_action(call.action)]:
                 _check_conditions(rule, _in_scope(rule, calls))
-
-
-def _calls(rule: Rule, purpose: Purpose, tools: Mapping[str, Declaration]) -> Iterator[_Call]:
-    for tool in tools.values():
-        if rule.covers_action(tool.name) and (tool.is_write or purpose == "access"):
-            yield _Call(tool, tool.name)
-        permission = tool.readback and tool.readback.permission
-        if permission and purpose == "access" and rule.covers_action(permission):
-            yield _Call(tool, permission)
 
 
 def _in_scope(rule: Rule, calls: list[_Call]) -> list[_Call]:
@@ -87,7 +81,7 @@ def _check_conditions(rule: Rule, calls: list[_Call]) -> None:
         condition = expressions.condition(rule, call.known)
         for test in _tests_in(condition, call):
             seen.setdefault(test.spelt, []).append(test)
-        rest = expressions.settled(_without_the_false(condition, call), call.known)
+        rest = expressions.settled(condition, partial(_foregone, call))
         applies |= expressions.truth(rest) is not False
         for test in _tests_in(rest, call):
             if test.is_hidden:
@@ -113,14 +107,11 @@ def _tests_in(condition: Node, call: _Call) -> Iterator[_Test]:
         yield from _tests(node, call)
 
 
-def _without_the_false(node: Node, call: _Call) -> Node:
-    ((operator, inner),) = node.items()
-    if operator in ("!", "&&", "||", "if-then-else"):
-        return {operator: {side: _without_the_false(each, call) for side, each in inner.items()}}
+def _foregone(call: _Call, node: Node) -> bool | None:
+    """How a test that can never match comes out. None for any other."""
     tests = list(_tests(node, call))
-    if tests and all(test.problem and not test.is_hidden for test in tests):
-        return {"Value": operator == "!="}
-    return node
+    is_hopeless = tests and all(test.problem and not test.is_hidden for test in tests)
+    return "!=" in node if is_hopeless else None
 
 
 def _tests(node: Node, call: _Call) -> Iterator[_Test]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from sayso.kernel.model.limits import Limit
 from sayso.policy import schema
 from sayso.policy.check import arguments, code, fields, never
+from sayso.policy.check.expressions import actions_of
 from sayso.policy.check.influence import Influence
 from sayso.policy.check.moves import Moves
 from sayso.policy.check.weaknesses import Weakness
@@ -62,13 +63,10 @@ def _with_folder(weakness: Weakness, tool: Declaration, folder: Path) -> Weaknes
 def _in_rules(
     tool: Declaration, rules: Mapping[Purpose, Sequence[Rule]], influence: Influence, moves: Moves
 ) -> Iterator[Weakness]:
-    permission = tool.readback and tool.readback.permission
     for purpose, own in rules.items():
-        if purpose == "review" and not tool.is_write:
-            continue
+        actions = actions_of(tool, purpose)
         for rule in own:
-            reads_back = purpose == "access" and permission and rule.covers_action(permission)
-            is_asked = rule.covers_action(tool.name) or reads_back
+            is_asked = any(map(rule.covers_action, actions))
             if is_asked and rule.covers_resource_type(schema.resource_type(tool)):
                 yield from fields.in_rule(rule, purpose, tool, influence, moves)
                 yield from arguments.in_rule(rule, purpose, tool)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from sayso.policy.check.weaknesses import Weakness
+from sayso.policy.check.weaknesses import Weakness, gap
 from sayso.policy.rules import TENANTS, Node, Rule, path_of
 
 
@@ -18,7 +18,7 @@ def unserved(
         if names := ", ".join(sorted(name for name in named if not serves(name))):
             message = f"This rule permits {tool} in {names}, which the tool does not serve."
             fix = f"List every tenant that it serves in `tenants`, under [tools.{tool}]."
-            yield Weakness("undeclared", "warning", rule.place, message, (), fix)
+            yield gap(rule.place, message, fix)
 
 
 def _admitted(node: Node) -> Iterator[str]:

@@ -33,3 +33,7 @@ class Weakness:
     def __str__(self) -> str:
         path = f"\n    {' -> '.join(self.path)}" if self.path else ""
         return f"{self.place}: {self.message}{path}\n    Fix: {self.fix}"
+
+
+def gap(place: str, message: str, fix: str) -> Weakness:
+    return Weakness("undeclared", "warning", place, message, (), fix)

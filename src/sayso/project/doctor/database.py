@@ -17,10 +17,11 @@ from sayso.kernel.lifecycle import IN_DOUBT
 from sayso.node import cluster, rules_sql, vitals_sql
 from sayso.node.runtime import Engine
 from sayso.outbox import outbox_sql
-from sayso.project.doctor.diagnoses import Diagnosis, ok, or_ok, problem, some, warning
+from sayso.project.doctor.diagnoses import Diagnosis, ok, or_ok, problem, warning
 from sayso.project.loading import Project
 from sayso.values.errors import ConfigError
 from sayso.values.reasons import ADMIN, INITIATOR
+from sayso.values.text.sentences import some
 
 _LATE_SECONDS = 60
 _SOON_SECONDS = 7 * 86_400

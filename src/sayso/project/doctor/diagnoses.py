@@ -1,6 +1,6 @@
 """What one of the doctor's checks found, and how to fix it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 
@@ -25,7 +25,3 @@ def problem(check: str, message: str, fix: str) -> Diagnosis:
 
 def or_ok(check: str, message: str, diagnoses: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
     yield from list(diagnoses) or [ok(check, message)]
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")

@@ -1,6 +1,5 @@
 """What the project's settings and files show."""
 
-import ipaddress
 import os
 import shlex
 import stat
@@ -8,8 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from sayso.project.doctor.diagnoses import Diagnosis, ok, or_ok, problem, some, warning
+from sayso.connectors.network.proxies import is_loopback
+from sayso.project.doctor.diagnoses import Diagnosis, ok, or_ok, problem, warning
 from sayso.project.loading import Project
+from sayso.values.text.sentences import some
 
 
 def examine(project: Project) -> Iterator[Diagnosis]:
@@ -25,13 +26,6 @@ def examine(project: Project) -> Iterator[Diagnosis]:
         yield warning("readback", message, "Give each a readback.")
     else:
         yield ok("readback", "Every write is read back.")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _environment(project: Project) -> Diagnosis:

@@ -19,11 +19,11 @@ import httpx2
 
 from sayso.connectors.declarative.settings import Text
 from sayso.connectors.mail.servers import Smtp
+from sayso.connectors.network.proxies import is_loopback
 from sayso.connectors.network.route import route_to
 from sayso.connectors.network.settings import Reach
 from sayso.policy.granters import Issuer
 from sayso.project.doctor.diagnoses import Diagnosis, ok, problem, warning
-from sayso.project.doctor.local import is_loopback
 from sayso.project.loading import Project
 from sayso.runs import issuers
 from sayso.values.errors import Unavailable

@@ -22,6 +22,7 @@ from sayso.project.openapi.operations import Operation
 from sayso.project.openapi.records import Records, request_for, takes_if_match
 from sayso.project.openapi.schemas import SINGLE, Schema
 from sayso.values.documents import Document
+from sayso.values.text.sentences import some
 
 Shape = Literal["adds", "sets", "removes"]
 
@@ -142,7 +143,7 @@ class Readbacks:
         said = [f"Done when {read} shows the values that were given.", *_assumed(read)]
         if unseen := shown.get("unseen"):
             ending = "A call that changes nothing else ends unverified."
-            said.append(f"Not checked: {_some(unseen)}. {ending}")
+            said.append(f"Not checked: {some(unseen)}. {ending}")
         if write.method == "PUT":
             said.append("A PUT may clear what a call leaves out, and that is not checked.")
         return Worked("sets", {"readback": readback}, said)
@@ -178,7 +179,7 @@ class Readbacks:
         elif result:
             said.append("No list was found, so if the reply is lost, a person must look.")
         if unseen := readback.get("unseen"):
-            said.append(f"Not checked: {_some(unseen)}.")
+            said.append(f"Not checked: {some(unseen)}.")
         return Worked("adds", ({"result": result} if result else {}) | {"readback": readback}, said)
 
     def _item_of(self, post: Operation) -> Operation | None:
@@ -281,8 +282,3 @@ def _marks(fields: dict[str, Schema]) -> Iterator[tuple[str, object]]:
             possible = schema.choices or ["deleted", "archived", "canceled", "cancelled"]
             if gone := [it for it in possible if isinstance(it, str) and it.lower() in _GONE]:
                 yield selector(name), gone
-
-
-def _some(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

@@ -1,7 +1,7 @@
 """A write's effect in one sentence, with the tool's words kept apart from the agent's values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from string import Formatter
 from typing import Any, NamedTuple
@@ -54,6 +54,10 @@ def in_general(message: str) -> str:
 def action(tool: str) -> str:
     """A tool's name within a sentence."""
     return f"\u201c{label(tool)}\u201d"
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
 def capitalised(text: str) -> str:
