@@ -18,7 +18,7 @@ from sayso.connectors.declarative.settings import (
     short_for,
 )
 from sayso.connectors.network.settings import Configured, Reach
-from sayso.tools.options import ReceiverOptions, as_settings
+from sayso.tools.options import Length
 
 # A timeout or a conflict may follow a request that was applied.
 _DECLINED = [400, 401, 402, 403, 404, 405, 410, 412, 413, 415, 422, 428]
@@ -176,11 +176,17 @@ class Read(Tool, Listing):
     """Give the reply as it came, and follow no pages."""
 
 
-@as_settings(ReceiverOptions)
 class Write(Tool, common.Write):
     guarantee: Literal["guarded", "keyed", "observable", "blind", "off"] | None = None
     """`guarded`, `keyed` or `observable` is checked against the settings; without a readback,
     `blind` allows it and `off` refuses it.
+    """
+    enforces_version: bool = False
+    """The service declines a stale version, sent as `If-Match`."""
+    keyed_for: Length | None = None
+    """How long the service applies one `Idempotency-Key` at most once.
+
+    The gate may resend for that long.
     """
     guarded_by: Name | None = None
     """The service that redeems each write at the gate."""
