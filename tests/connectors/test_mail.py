@@ -420,6 +420,11 @@ def test_only_a_login_that_imap_refuses_is_called_a_failed_one(login, cause):
             mail.servers.search(record, "<op@example.com>", 60)
 
 
+def test_an_imap_server_without_starttls_is_named_as_that():
+    with imap_server(None) as port, pytest.raises(sayso.NotSent, match="does not offer STARTTLS"):
+        mail.servers.search(mail.Imap("127.0.0.1", port=port, security="starttls", **LOGIN), "", 60)
+
+
 @pytest.mark.parametrize("by_token", [False, True])
 def test_an_smtp_server_that_cannot_check_a_login_has_not_refused_it(issuer, by_token):
     def converse(reader, write):

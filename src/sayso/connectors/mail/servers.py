@@ -299,6 +299,8 @@ def search(server: Imap, message_id: str, seconds: float) -> dict[str, bytes]:
 def _open_folder(line: Any, server: Imap) -> imaplib.IMAP4:
     client = _ImapClient(line)
     if server.security == "starttls":
+        if "STARTTLS" not in client.capabilities:
+            raise NotSent("the IMAP server does not offer STARTTLS")
         client.starttls(line)
     if not (
         line.log_in_with_a_token(partial(_imap_takes, client, "XOAUTH2"))
