@@ -10,6 +10,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from sayso.connectors.declarative.credentials import Secrets
 from tests.support.gates import reaches
 from tests.support.programs import free_port, require
 from tests.support.web import Scripted, agent_of, reply
@@ -227,6 +228,13 @@ def test_a_credential_is_hidden_however_it_is_written(bank, start, monkeypatch, 
     more = 'headers.X-Api-Key = { env = "BANK_OTHER" }\nmessage ='
     agent = start(BLIND.replace("message =", more) + 'result = { e = "E", at = "header:Location" }')
     assert pay(agent).result == {"e": "[hidden]", "at": "/1?key=[hidden]"}
+
+
+@pytest.mark.parametrize("escaped", [r"a\u002Bb\u0026c=", r"a+b\u0026c\u003d", r"a+b\u0026c="])
+def test_a_secret_is_hidden_in_json_that_is_passed_on_as_text(escaped):
+    secrets = Secrets()
+    secrets.add("a+b&c=")
+    assert secrets.hide(f'{{"key": "{escaped}"}}') == '{"key": "[hidden]"}'
 
 
 def test_a_services_header_replaces_the_usual_one_in_any_case(bank, start):

@@ -20,6 +20,13 @@ FROM_ENVIRONMENT = 'a secret is read from the environment: { env = "NAME" }.'
 
 _UNMISTAKABLE = 12  # characters
 _MOST_TOKENS = 4  # older ones have run out
+# JSON writers escape more than they must, and an MCP server passes their text on as it is.
+_ALSO_ESCAPED = [
+    {"/": r"\/"},  # PHP
+    {each: rf"\u{ord(each):04X}" for each in "+&<>'`"},  # .NET
+    {each: rf"\u{ord(each):04x}" for each in "=&<>'"},  # Gson
+    {each: rf"\u{ord(each):04x}" for each in "&<>"},  # Go
+]
 _FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "expect")
 
 
@@ -112,7 +119,7 @@ def _spellings(secret: str) -> set[str]:
         for spelling in (
             part,
             json.dumps(part)[1:-1],
-            json.dumps(part)[1:-1].replace("/", "\\/"),  # as PHP writes JSON
+            *(json.dumps(part)[1:-1].translate(str.maketrans(each)) for each in _ALSO_ESCAPED),
             quote(os.fsencode(part), safe=""),
             base64.b64encode(os.fsencode(part)).decode(),
         )
