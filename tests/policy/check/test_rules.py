@@ -125,3 +125,17 @@ def test_a_threshold_that_nothing_adds_up_is_a_warning():
     ceiling = EVERYONE + rule(f"unless {{ {small} }}", "forbid")
     assert findings(access=ceiling, limits=[]) == []
     assert verdict(findings(rule("true", notes=""), ceiling, limits=[])) == warned
+
+
+def test_a_tool_whose_name_begins_with_who_is_not_about_who_reviews():
+    class Lot(sayso.Record):
+        notes: str
+
+    def lot(lot_id: str) -> Lot: ...
+
+    def wholesale(lot_id: str): ...
+
+    tools = sayso.Toolset("shop", owner="sales")
+    tools.write(target=lot, writes=[])(wholesale)
+    found = findings(rule(IN_NOTES, tool="wholesale"), tools=tools, limits=[])
+    assert verdict(found) == [("error", "writable-rule")]

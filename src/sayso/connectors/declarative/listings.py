@@ -83,8 +83,7 @@ class Lister(ABC):
         table = self.table
         if not isinstance(item, dict):
             raise MalformedReply("an item in the reply is not an object")
-        status = table.status and status_of(table.status, reply, item)
-        if status == "absent":
+        if (status := status_of(table.status, reply, item)) == "absent":
             return None
         own = {"operation_id": table.operation_id, "made_by": table.made_by, "tenant": table.tenant}
         known: dict[str, Any] = {

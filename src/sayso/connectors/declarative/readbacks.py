@@ -35,14 +35,10 @@ class Reader(ABC):
     def selector(self, name: str) -> str:
         return settings.selector_of(self.table.values, name)
 
-    def status(self, reply: Reply, item: Any) -> Status | None:
-        return status_of(self.table.status, reply, item) if self.table.status else None
-
     def identify(self, attempt: Attempt, reply: Reply, item: Any) -> Effect | None:
         """An item's effect, as yet without values. None if its status says that there is none."""
         table = self.table
-        status = self.status(reply, item)
-        if status == "absent":
+        if (status := status_of(table.status, reply, item)) == "absent":
             return None
         is_own = table.operation_id and reply.get(table.operation_id, item) == attempt.operation_id
         effect = Effect(
@@ -66,7 +62,9 @@ def status_words(item: Any) -> dict[str, Any]:
     return {name: item[name] for name in STATUS_FIELDS if isinstance(item, dict) and name in item}
 
 
-def status_of(declared: settings.Status, reply: Reply, item: Any) -> Status:
+def status_of(declared: settings.Status | None, reply: Reply, item: Any) -> Status | None:
+    if declared is None:
+        return None
     seen = reply.find(declared.source, item)
     for status in ("applied", "pending", "failed", "absent"):
         if any(same(seen, value) for value in getattr(declared, status)):

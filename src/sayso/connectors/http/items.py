@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from sayso.connectors.declarative.readbacks import Reader, status_words
+from sayso.connectors.declarative.readbacks import Reader, status_of, status_words
 from sayso.connectors.declarative.replies import MISSING, MalformedReply, explained, same, typed
 from sayso.connectors.declarative.settings import Argument, Path
 from sayso.connectors.declarative.templates import Values
@@ -119,7 +119,7 @@ class ItemReader(Reader):
         self, attempt: Attempt, reply: Response, item: Values, item_id: str | None
     ) -> list[Effect]:
         """One, unless its status says that there is none."""
-        if (status := self.status(reply, item)) == "absent":
+        if (status := status_of(self.table.status, reply, item)) == "absent":
             return []
         values = status_words(item) if self._shape == "adds" else {}
         for name in self.names:

@@ -193,12 +193,8 @@ class _McpTool(Declarer):
                 message = "needs a target whose record has `absent`, which tells that it is gone."
                 raise SettingError((*self.path, "removes"), message)
             sibling = self._sibling(self._target, self.record.path)
-            self._imply(
-                tool,
-                "removes",
-                partial(readbacks.removal_of, sibling, self._target),
-                {"confirms": []},
-            )
+            gone = partial(readbacks.removal_of, sibling, self._target)
+            self._imply(tool, "removes", gone, {"confirms": []})
 
     def _add_readback(self, tool: Declaration, table: settings.Readback, path: Path) -> None:
         sibling = self._sibling(table, path)
@@ -217,8 +213,8 @@ class _McpTool(Declarer):
 
     def _imply(self, tool: Declaration, shape: Shape, read: Run, options: ReadbackOptions) -> None:
         options["reads"] = []  # it claims only a state, whoever brought it about
-        readback = Tool(tool)._add_readback(self.function("readback", read), **options)
-        tool.readback = replace(readback, shape=shape, reads_before=True, is_implied=True)
+        readback = Tool(tool)._add_readback(self.function("readback", read), shape, **options)
+        tool.readback = replace(readback, is_implied=True)
 
     def _add_sets(self, tool: Declaration) -> Sets:
         names, path = self._arguments.names, (*self.path, "sets")

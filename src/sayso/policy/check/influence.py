@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from pydantic import BaseModel
 
@@ -52,7 +53,7 @@ class Influence:
                     if (name := self.field(model.__name__)) not in self._models:
                         self._models[name] = model
                         unseen.append(model)
-        self._callers_memo: dict[tuple[str, str], set[str]] = {}
+        self._callers = cache(self._find_callers)
         self._memo: dict[tuple[type[BaseModel], str], bool] = {}
 
     def field(self, declared: str) -> str:
@@ -167,21 +168,18 @@ class Influence:
                     shared = [each for each in self.writes(writer) if each in self.reads(reader)]
                     yield from ((writer, field, reader) for field in shared)
 
-    def _callers(self, tool: Declaration, kind: str) -> set[str]:
+    def _find_callers(self, tool: Declaration, kind: str) -> set[str]:
         """The roles and names under which a principal of this kind might call the tool."""
-        if (tool.name, kind) not in self._callers_memo:
-            known, callers = {"action": tool.name, "principal": kind}, set()
-            for rule in self._access:
-                if not (rule.covers_action(tool.name) and _admits(rule, kind)):
-                    continue
-                applies = truth(condition(rule, known))
-                if not rule.forbids and applies is not False:
-                    callers.add(_whom(rule))
-                elif applies and _whom(rule) == _ANYONE and rule.tree["resource"]["op"] == "All":
-                    callers.clear()
-                    break
-            self._callers_memo[tool.name, kind] = callers
-        return self._callers_memo[tool.name, kind]
+        known, callers = {"action": tool.name, "principal": kind}, set()
+        for rule in self._access:
+            if not (rule.covers_action(tool.name) and _admits(rule, kind)):
+                continue
+            applies = truth(condition(rule, known))
+            if not rule.forbids and applies is not False:
+                callers.add(_whom(rule))
+            elif applies and _whom(rule) == _ANYONE and rule.tree["resource"]["op"] == "All":
+                return set()
+        return callers
 
 
 def _admits(rule: Rule, kind: str) -> bool:

@@ -116,11 +116,8 @@ class Drafts:
             if own and server_of(self._api.root) not in (None, own):
                 raise Odd(f"it is served from another address, {own}")
             draft.table = operation.declared()
-            kind = (
-                self._read(operation, draft)
-                if operation.method == "GET"
-                else self._write(operation, draft)
-            )
+            work_out = self._read if operation.method == "GET" else self._write
+            kind = work_out(operation, draft)
             self._try(draft, "reads" if kind == "read" else "writes")
         except Odd as error:
             return Draft(draft.name, draft.request, said=[f"{error}."])

@@ -66,9 +66,8 @@ def add(config: Path, name: str, api: Api, given: Document, choices: Choices) ->
         raise Conflict(f"{taken[0]} exists already, so nothing was written.", code="exists")
 
     table, notes = _service_table(api, name, given, choices.owner)
-    choices = choices.model_copy(
-        update={"headers": [it.lower() for it in table.get("headers", ())]}
-    )
+    headers = [it.lower() for it in table.get("headers", ())]
+    choices = choices.model_copy(update={"headers": headers})
     drafts = _drafted(api, name, choices)
     drafts.check_choices(choices)
     _check_tools_are_new(path, {it.name for it in drafts.all if it.kind != "left out"}, name)
@@ -104,24 +103,18 @@ def compare(config: Path, name: str, api: Api, more: Choices | None = None) -> U
         ) from None
     choices = pin.choices
     if choices.only or choices.tags:
-        choices = choices.model_copy(
-            update={"only": choices.only + more.only, "tags": choices.tags + more.tags}
-        )
+        choices.only, choices.tags = choices.only + more.only, choices.tags + more.tags
     named = (*more.money, *more.cents)  # a name may move from one unit to the other
-    choices = choices.model_copy(
-        update={
-            "money": [it for it in choices.money if it not in named] + more.money,
-            "cents": [it for it in choices.cents if it not in named] + more.cents,
-            "currency": more.currency or choices.currency,
-        }
-    )
+    choices.money = [it for it in choices.money if it not in named] + more.money
+    choices.cents = [it for it in choices.cents if it not in named] + more.cents
+    choices.currency = more.currency or choices.currency
     drafts = _drafted(api, name, choices)
     drafts.check_choices(more)
     old, new = {title: "\n".join(each) for title, each in pin.blocks.items()}, drafts.blocks()
     text, changes = merging.merge(old, new, read_text(path.parent / file, includes.MOST_BYTES))
     if changes:
         try:
-            _check_loads(path, name, file, text)
+            _check_loads(path, present, name, file, text)
         except ConfigError as error:
             raise ConfigError(f"With these changes the project would not load. {error}") from None
     return Update(changes, {path.parent / file: text.encode(), pin_file: Pin.of(choices, new).data})
@@ -207,7 +200,7 @@ def _settings(path: Path, text: str, *included: str) -> Settings:
         return loading.settings_of(files.joined(values, *included) if included else values)
 
 
-def _check_loads(path: Path, name: str, file: str, text: str) -> None:
+def _check_loads(path: Path, present: Settings, name: str, file: str, text: str) -> None:
     """As far as that can be told without the service's secrets."""
     with includes.Files() as files:
         values = files.joined(files.parse(path.name, read_text(path)), name, file, text)
@@ -216,8 +209,7 @@ def _check_loads(path: Path, name: str, file: str, text: str) -> None:
         bare = {"url": "http://service.invalid", "owner": table["owner"], **kept}
         declared = loading.settings_of({"http": {name: bare}}).http[name]
         toolset_of(name, declared, files.locate)
-    with loading.settings_in(path) as (present, _, _):
-        before = {*present.http[name].reads, *present.http[name].writes}
+    before = {*present.http[name].reads, *present.http[name].writes}
     after = {*declared.reads, *declared.writes}
     limited = [tool for each in present.limits for tool in each.tools]
     limited += [tool for each in present.windows for tool in each.tools]
