@@ -162,6 +162,8 @@ GUARDS = [
         "writes/recover.py",
         never("resend is checked again", "decision.stop", "a_resend_needs_a_live"),
     ),
+    *guards("policy/questions.py", ("rules see through spelling", "not rule.exact and (", "False and (", "a_forbid_catches_every_spelling")),
+    *guards("controls/rulebooks.py", ("rules: the accepted owner", "accepted.owners if accepted else {}", "{}", "a_tool_keeps_its_owner")),
     *guards(
         "writes/keys.py",
         never("prose is no part of a payment", "tool.arguments.has_money or intents.has_money(own)", "a_reworded_refund"),

@@ -6,6 +6,8 @@ from decimal import Decimal
 import pytest
 
 import sayso
+from sayso.adapters import _reports
+from tests.support.programs import eventually
 
 SETTINGS = """
 environment = "development"
@@ -112,7 +114,9 @@ def open_gym(tmp_path):
         (tmp_path / "access.cedar").write_text(access)
         gym = Gym(listing, has_preview)
         gate = gates.enter_context(sayso.Gate(tmp_path / "sayso.toml", toolsets=[gym.tools]))
-        gym.agent = gate.client(gate.enrol("agent", "agent", roles=list(roles)))
+        gym.gate = gate
+        gym.token = gate.enrol("agent", "agent", roles=list(roles))
+        gym.agent = gate.client(gym.token)
         return gym
 
     with ExitStack() as gates:
@@ -183,3 +187,58 @@ def test_a_record_that_is_gone_is_taken_to_have_been_removed_by_the_call(open_gy
 def test_a_caller_without_the_role_is_refused_whatever_the_record_shows(open_gym):
     gym = open_gym(roles=())
     assert gym.would("purge", "m0") == gym.would("erase", "gone") == "refuse"
+
+
+def test_an_answer_is_taken_back_if_a_later_call_changed_the_record_first(open_gym):
+    gym = open_gym()
+    gym.pay_back("m1", "10.00")
+    assert gym.would("pay_back", "m1", amount="10.00") == "run"
+    gym.pay_back("m0", "120.00")
+    gym.pay_back("m0", "190.00")  # before the gate has heard of the first
+    assert gym.would("pay_back", "m0", amount="120.00") == "refuse"
+    assert gym.would("unfreeze", "m0") == "run"  # its rule reads nothing that a payment changes
+    gym.agent.observe("pay_back", {"member_id": "m0", "amount": "190.00"}, age_seconds=600)
+    it = gym.agent.observed()
+    assert (it.not_judged, it.would["run"], it.would["refuse"]) == (1, 2, 1)
+
+
+def test_a_call_is_not_counted_as_refused_because_a_later_one_removed_its_record(open_gym):
+    gym = open_gym()
+    del gym.members["m0"]
+    assert gym.would("unfreeze", "m0") == "refuse"
+    gym.agent.observe("erase", {"member_id": "m0"}, age_seconds=600)
+    assert (gym.agent.observed().not_judged, gym.agent.observed().would["refuse"]) == (1, 0)
+
+
+def test_calls_that_follow_each_others_reports_are_all_judged(open_gym):
+    gym = open_gym()
+    for amount in ("120.00", "50.00"):
+        gym.pay_back("m0", amount)
+        assert gym.would("pay_back", "m0", amount=amount) == "run"
+    assert gym.agent.observed().would["run"] == 2
+
+
+def test_calls_from_before_the_rules_were_mended_are_counted_apart(open_gym, tmp_path):
+    gym = open_gym(access="forbid (principal, action, resource);")
+    assert gym.would("unfreeze", "m0") == "refuse"
+    (tmp_path / "access.cedar").write_text(ACCESS)
+    gym.gate.reload()
+    assert gym.would("unfreeze", "m0") == "run"
+    now, all_of_them = gym.agent.observed(), gym.agent.observed(days=30)
+    assert (now.would["run"], now.would["refuse"], now.earlier) == (1, 0, 1)
+    assert (all_of_them.would["refuse"], all_of_them.earlier) == (1, 0)
+
+
+def test_wrapped_functions_say_how_long_their_reports_have_waited(open_gym, monkeypatch):
+    gym = open_gym()
+
+    def pay_back(member_id, amount):
+        gym.pay_back(member_id, amount)
+
+    with monkeypatch.context() as held:  # no report leaves before both calls have landed
+        held.setattr(_reports._Queue, "_start", lambda queue: None)
+        (wrapped,) = sayso.observe([pay_back], gate=gym.gate, token=gym.token)
+        wrapped("m0", "120.00"), wrapped("m0", "70.00")
+    wrapped("m1", "1.00")
+    eventually(lambda: sum((it := gym.agent.observed()).would.values()) + it.not_judged == 3)
+    assert (gym.agent.observed().not_judged, gym.agent.observed().would["refuse"]) == (1, 0)

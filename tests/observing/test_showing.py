@@ -6,6 +6,7 @@ import pytest
 
 import sayso
 from sayso.cli.main import run
+from sayso.node import rules_sql
 from tests.observing.test_predictions import refund
 from tests.support.inbox import words
 from tests.support.oversight import visit
@@ -54,3 +55,14 @@ def test_staff_read_a_plain_cause_and_engineers_the_error(observed, monkeypatch,
     monkeypatch.setenv("SAYSO_TOKEN", observed.tokens["admin"])
     assert run(["observed"]) == 0
     assert "no tool is named 'wire_money'" in capsys.readouterr().out
+
+
+def test_both_say_what_they_leave_out_after_a_change_of_rules(observed, monkeypatch, capsys):
+    monkeypatch.setattr(rules_sql, "changed_at", lambda tx: tx.now)
+    admin = visit(observed, "admin")
+    assert "0 calls. That leaves out 5 from before" in words(admin.page("/observed"))
+    assert "5 calls, from" in words(admin.page("/observed?days=7"))
+    monkeypatch.setenv("SAYSO_URL", observed.url)
+    monkeypatch.setenv("SAYSO_TOKEN", observed.tokens["admin"])
+    assert run(["observed"]) == 0
+    assert "leaves out 5" in capsys.readouterr().out

@@ -8,9 +8,10 @@ import json
 import logging
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic_core
 
@@ -23,6 +24,13 @@ log = logging.getLogger("sayso")
 
 MOST_CALLS, MOST_BYTES = 10_000, 32 * 1024 * 1024  # that wait to be reported
 _AT_EXIT_SECONDS = 1.0
+
+
+class _Call(NamedTuple):
+    gate: Connection
+    tool: str
+    text: bytes  # its arguments
+    began_at: float
 
 
 class Reporter:
@@ -43,7 +51,7 @@ class _Queue:
     """Its thread lives only while something waits."""
 
     def __init__(self) -> None:
-        self._changed, self._calls = threading.Condition(), deque[tuple[Connection, str, bytes]]()
+        self._changed, self._calls = threading.Condition(), deque[_Call]()
         self._bytes = self._missed = 0
         self._is_sending = False
         self._trouble: str | None = None
@@ -53,7 +61,7 @@ class _Queue:
             if not text or len(self._calls) >= MOST_CALLS or self._bytes + len(text) > MOST_BYTES:
                 self._missed += 1
                 return
-            self._calls.append((gate, tool, text))
+            self._calls.append(_Call(gate, tool, text, time.monotonic()))
             self._bytes += len(text)
             if not self._is_sending:
                 self._start()
@@ -73,28 +81,29 @@ class _Queue:
 
     def _send_all(self) -> None:
         while True:
-            gate, tool, text = self._calls[0]
+            call = self._calls[0]
             try:
-                counted = finish(self._send(gate, tool, text, self._missed))
+                counted = finish(self._send(call, self._missed))
             except Exception as error:
                 self._warn(str(error) if isinstance(error, SaysoError) else type(error).__name__)
                 counted = -1  # and never sent again: a second copy would pass for a duplicate
             with self._changed:
                 self._calls.popleft()
-                self._bytes, self._missed = self._bytes - len(text), self._missed - counted
+                self._bytes, self._missed = self._bytes - len(call.text), self._missed - counted
                 if not self._calls:
                     self._is_sending = False
                     self._changed.notify_all()
                     atexit.unregister(self._flush)
                     return
 
-    async def _send(self, gate: Connection, tool: str, text: bytes, missed: int) -> int:
+    async def _send(self, call: _Call, missed: int) -> int:
         """Returns how many of the missed calls the gate has now counted."""
-        arguments = json.loads(text)
+        arguments = json.loads(call.text)
         documents.check({"arguments": arguments})  # past a limit, the gate would not count it
         try:
-            async with gate.client() as client:
-                await client.observe(tool, arguments, missed=missed)
+            async with call.gate.client() as client:
+                age = time.monotonic() - call.began_at
+                await client.observe(call.tool, arguments, missed=missed, age_seconds=age)
         except SaysoError as error:
             # The gate counts a call that it cannot judge.
             if (

@@ -400,14 +400,23 @@ class AsyncClient:
         return await self._send(routes.EXPLAIN, tool=tool, comment=comment, **which)
 
     async def observe(
-        self, tool: str, arguments: Mapping[str, Any] | None = None, *, missed: int = 0
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        missed: int = 0,
+        age_seconds: float = 0,
     ) -> Prediction:
         """Report a call that the agent makes by itself, and hear what the gate would have done."""
         return await self._send(
-            routes.OBSERVE, tool=tool, arguments=_plain(arguments), missed=missed
+            routes.OBSERVE,
+            tool=tool,
+            arguments=_plain(arguments),
+            missed=missed,
+            age_seconds=age_seconds,
         )
 
-    async def observed(self, *, tool: str | None = None, days: int = 30) -> Observed:
+    async def observed(self, *, tool: str | None = None, days: int | None = None) -> Observed:
         return await self._send(routes.OBSERVED, tool=tool, days=days)
 
     async def me(self) -> Me:

@@ -22,11 +22,11 @@ def observed(
     out: Output,
     gate: Client,
     tool: Annotated[str | None, option("NAME", "Only this tool's calls.")] = None,
-    days: Annotated[int, option("N", "How far back to look.")] = 30,
+    days: Annotated[int | None, option("N", "How far back, also past changed rules.")] = None,
 ) -> object:
     """Show what the gate would have done with the calls that agents reported."""
     it = gate.observed(tool=tool, days=days)
-    if not it.tools:
+    if not (it.tools or it.earlier):
         out.say(f"No calls of {tool} have been reported." if tool else words.NOTHING)
         note_unknown_tool(out, gate, tool)
         return it
