@@ -1,5 +1,7 @@
 """Retries, duplicates and deliberate repeats."""
 
+import random
+
 import pytest
 
 import sayso
@@ -183,3 +185,14 @@ def test_bad_calls_leave_no_operation(rig, bank):
     for arguments in ({}, {"account_id": "a", "amount": 1, "approved": True}):
         assert code_of(sayso.InvalidInput, rig["agent"].call, "pay", arguments)
     assert (rig["investigator"].operations().items, bank.reads) == ([], 0)
+
+
+@pytest.mark.both_databases
+def test_an_id_that_is_too_long_for_an_index_works_like_any_other(rig, bank):
+    # Fewer characters than PostgreSQL can index, but more bytes, and they do not compress.
+    name = "".join(map(chr, random.Random(0).choices(range(0x4E00, 0x9FFF), k=1_500)))
+    bank.accounts[name] = bank.accounts["a"]
+    rig.start()
+    op = rig.pay(150, account_id=name)
+    assert rig.approve(op).state == "succeeded"
+    assert [each["account_id"] for each in bank.entries] == [name]

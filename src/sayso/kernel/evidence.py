@@ -92,8 +92,7 @@ def with_own_status(effect: Effect) -> Effect:
     return replace(effect, status=status)
 
 
-@dataclass(frozen=True, slots=True)
-class Expected:
+class Expected(NamedTuple):
     """The values that the source must show, with numbers and times as such."""
 
     values: Mapping[str, Any]

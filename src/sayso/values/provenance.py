@@ -114,8 +114,7 @@ class Message:
     memories: int  # how many the run had by then
 
 
-@dataclass(frozen=True, slots=True)
-class Seen:
+class Seen(NamedTuple):
     request: str
     memories: Sequence[Memory]  # in the order in which they were seen, the target's last
     unread_tools: frozenset[str] = frozenset()  # the run's reads that this caller may not make

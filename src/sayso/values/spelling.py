@@ -70,7 +70,7 @@ def loose(value: Any) -> Any:
     return _loose_text(str(exact(value)))
 
 
-@lru_cache(maxsize=256)  # a write's locks, limits and lookups all ask for it
+@lru_cache(maxsize=32)  # a write's locks, limits and lookups all ask for it. An id can be long.
 def loose_target(target: str | None) -> str | None:
     if target is None:
         return None

@@ -10,7 +10,7 @@ from sayso.kernel.model.proposals import Content, Proposal, Snapshot
 from sayso.kernel.model.review import Approval, Requirement
 from sayso.kernel.model.steps import Step
 from sayso.values import spelling
-from sayso.values.documents import Document
+from sayso.values.documents import Document, key
 from sayso.values.errors import InvalidInput
 from sayso.values.provenance import Origin
 from sayso.values.reasons import ADVICE, Reason
@@ -19,6 +19,7 @@ FOREVER = 1e15
 CHANGE_PREFIX = "sayso."  # no declared tool has a dot in its name
 RELEASE = "sayso.accept_release"
 
+_LONGEST_SUBJECT_BYTES = 2_000  # PostgreSQL cannot index much more
 _FACT_NAMES = ("outcome", "refusal", "redeemed_at", "closed_at", "ended_at", "retry_at", "item_id")
 _FACTS = attrgetter(*_FACT_NAMES)
 _MINE = attrgetter("id", "tenant", "initiator", "caller", "tool", "target")
@@ -216,9 +217,10 @@ class Operation:
     @property
     def subject(self) -> str:
         """What its write holds while it runs: the target, or for want of one its own effect."""
-        if self.target:
-            return f"{self.tenant}/{spelling.loose_target(self.target)}"
-        return self.intent.near if self.intent else self.effect_key
+        if not self.target:
+            return self.intent.near if self.intent else self.effect_key
+        name = f"{self.tenant}/{spelling.loose_target(self.target)}"
+        return name if len(name.encode()) <= _LONGEST_SUBJECT_BYTES else key(name)
 
     @property
     def locks(self) -> list[str]:
