@@ -88,17 +88,19 @@ def test_a_wrong_tool_argument_or_option(cli):
     assert cli("reviewer", "list", "--tool", "refund").err == ""
 
 
-def test_an_approval_that_would_not_count_says_why(cli, propose):
-    op = propose("mail", body="Hello")
+def test_an_approval_that_would_not_count_says_why(cli, gate, tokens):
+    tokens["asker"] = gate.enrol("asker", "person", roles=["support", "finance"])
+    tokens["agent"] = gate.enrol("agent", "agent", acts_for="asker")
+    op = gate.client(tokens["agent"]).call("mail", {"body": "Hello"})
     assert cli("reviewer", "approve", op.id, "--yes").code == 10
     for who, cause in {
-        "agent": "this is the token of the agent agent, and only people decide.",
-        "clerk": "it was asked by you or for you.",
-        "admin": "you are admin, and have no such role.",
-        "reviewer": "you have approved it already.",
+        "agent": "This is the token of the agent agent, and only people decide.",
+        "asker": "You had a hand in asking for this, so someone else must decide it.",
+        "admin": "Only someone in finance may decide this.",
+        "reviewer": "Your approval is already counted, or its seat is taken.",
     }.items():
         ran = cli(who, "approve", op.id, "--yes")
-        assert (ran.code, ran.err.endswith(f"would not count: {cause}\n")) == (3, True), ran.err
+        assert (ran.code, f"would not count. {cause}" in ran.err) == (3, True), ran.err
     cli("second", "reject", op.id, "--yes")
     assert "There is nothing left to decide." in cli("second", "approve", op.id, "--yes").err
 

@@ -53,6 +53,17 @@ def test_a_later_reviewer_is_told_that_it_is_not_their_turn(cli, plan, propose, 
     assert shop.saved == []
 
 
+@pytest.mark.parametrize(
+    "refund_review", [{"stages": [{"reviewers": "finance"}, {"reviewers": "payments"}]}]
+)
+def test_so_is_that_reviewer_s_deputy(cli, gate, tokens, plan, propose):
+    tokens["deputy"] = gate.enrol("deputy", "person")
+    assert cli("admin", "deputies", "add", "deputy", "--valid-for", "1d").code == Code.OK
+    for each in plan(RUN, "--json").json["id"], propose().id:
+        early = cli("deputy", "approve", each, "--yes", "--json")
+        assert (early.code, early.json["error"]["code"]) == (Code.CONFLICT, "not_your_turn")
+
+
 @pytest.mark.parametrize("wait", ["-1", "nan", "inf"])
 def test_a_wrong_wait_is_refused_before_anything_is_done(cli, plan, wait):
     assert plan(RUN, "--wait", wait).code == Code.BAD_INPUT

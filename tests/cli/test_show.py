@@ -128,3 +128,9 @@ def test_a_plan_is_shown_with_its_unusual_step_first_and_its_total_last(cli, gat
         "Needs    Approval from someone in finance. You can decide it.",
     ]
     assert cli("reviewer", "show", plan.id, "--json").json["digest"] == plan.digest
+
+
+def test_a_halt_that_stops_its_clock_is_named(cli, propose):
+    op = propose()
+    halt = cli("admin", "halt", "--reason", "A check", "--json").json["id"]
+    assert f"The halt {halt} is in force" in cli("reviewer", "show", op.id).out

@@ -151,6 +151,7 @@ def review_of(tx: Tx, engine: Engine, reader: Principal, op: Operation) -> repli
         open_seats=cast.missing(need, tx.now) if need else [],
         stages=stages.of(need, cast, tx.now) if need else [],
         can_decide=seat is not None,
+        obstacle=stages.obstacle(reader, need, cast, tx.now) if need and not seat else None,
         must_sign=need is not None and cast.tally(need, tx.now).stage in need.signed,
         decides_for=seat.cover.reviewer.name if seat and seat.cover else None,
         approvals=[shown(replies.Approval, each) for each in approvals],

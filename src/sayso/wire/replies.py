@@ -340,6 +340,13 @@ class Advice(Reply):
     rules_out_by_hand: bool
 
 
+class Obstacle(Reply):
+    """Why the reader may not approve what is pending: the error that their approval would get."""
+
+    code: str
+    message: str
+
+
 class Review(Reply):
     """An operation as a reviewer must see it. Its caller alone gets no record or observations."""
 
@@ -359,6 +366,7 @@ class Review(Reply):
     open_seats: list[str] = Field(description="A role for each approval that is still needed.")
     stages: list[Stage] = Field(default=[], description="While it is pending, in their order.")
     can_decide: bool
+    obstacle: Obstacle | None = None
     decides_for: str | None = Field(default=None, description="If the reader would as a deputy.")
     must_sign: bool = Field(default=False, description="The present stage needs a passkey.")
     approvals: list[Approval]
@@ -428,6 +436,7 @@ class PlanReview(Reply):
     stages: list[Stage] = Field(description="While it is pending, in their order.")
     approvals: list[Approval]
     can_decide: bool
+    obstacle: Obstacle | None = None
     decides_for: str | None
     must_sign: bool = Field(default=False, description="The reader's approval needs a passkey.")
 

@@ -11,8 +11,7 @@ from sayso.client.blocking import Client
 from sayso.kernel.lifecycle import UNSENT
 from sayso.presentation.spans import unusual_characters, value
 from sayso.values.errors import Conflict, Forbidden, InvalidInput
-from sayso.values.reasons import INITIATOR
-from sayso.wire.replies import Approval, Operation, Plan, PlanReview, Review
+from sayso.wire.replies import Operation, PlanReview, Review
 
 commands = Commands("Decisions")
 
@@ -48,19 +47,17 @@ def approve(
     The exit code tells the state, as for `sayso call`. It is 10 if another approval is needed.
     """
     if plans.is_plan(operation_id):
-        plan = _approve_plan(out, gate, operation_id, digest, yes, comment, without or [], wait)
+        if digest is None:
+            digest, left_out = _ask_about_plan(out, gate.review_plan(operation_id), without, yes)
+        else:  # a position means the same step as when it was shown, or the digest no longer fits
+            left_out = plans.chosen(gate.get_plan(operation_id), without) if without else []
+        ids, briefly = [op.id for op in left_out], None if wait is None else 0
+        plan = gate.approve_plan(operation_id, digest, without=ids, comment=comment, wait=briefly)
         return plans.outcome(out, plans.follow(out, gate, plan, wait), sets_code=True)
     if without:
         raise InvalidInput("is for a plan, and this is one request.", field="--without")
     if digest is None:
-        review = gate.review(operation_id)
-        if review.open_seats and not review.can_decide:
-            left = [it.open_seats for it in review.stages if it.open_seats] or [review.open_seats]
-            op = review.operation
-            given = [it for it in review.approvals if it.digest == op.digest]
-            raise _would_not_count(gate, left, op, given)
-        if review.must_sign:
-            raise _must_be_signed(f"operations/{operation_id}")
+        _require_a_say(review := gate.review(operation_id), f"operations/{operation_id}")
         _show(out, review, yes)
         consent.ask("Approve it?", yes)
         digest = review.operation.digest
@@ -184,70 +181,33 @@ def resolve(
     return layouts.outcome(out, found)
 
 
-def _would_not_count(
-    gate: Client, stages: list[list[str]], op: Operation, given: list[Approval]
-) -> Conflict | Forbidden:
-    awaited = ", then ".join(map(" and ".join, stages)) or "someone else"
-    me = gate.me()
-    roles = set(me.roles)
-    if any(roles.intersection(later) for later in stages[1:]) and roles.isdisjoint(stages[0]):
-        return Conflict(f"It is not your turn yet. It waits for {awaited}.", code="not_your_turn")
-    if me.kind != "person":
-        why = f"this is the token of the {me.kind} {me.name}, and only people decide"
-    elif any(me.name in (each.approver, each.on_behalf_of) for each in given):
-        why = "you have approved it already"
-    elif me.name in (op.caller, op.initiator):
-        why = "it was asked by you or for you"
-    elif stages and set(stages[0]) == {INITIATOR}:
-        why = f"only {op.initiator}, for whom it was asked, can approve it"
-    elif stages and roles.isdisjoint(stages[0]):
-        why = f"you are {me.name}, and have no such role"
-    else:
-        why = (
-            "you own its agent, issued its token or edited it, or an invitation links your account"
-            " to someone who asked or approved"
+def _require_a_say(review: Review | PlanReview, page: str) -> None:
+    """So that nobody reads it all and answers, only to be refused."""
+    if (why := review.obstacle) and why.code == "not_your_turn":
+        raise Conflict(why.message, code=why.code)
+    if why:
+        raise Forbidden(f"Your approval would not count. {why.message}", code="not_a_reviewer")
+    if review.must_sign:
+        raise Forbidden(
+            "This approval must be signed with your passkey. In a browser, open the gate's page"
+            f" /inbox/{page} and approve it there.",
+            code="signature_required",
         )
-    message = f"It waits for {awaited}, and your approval would not count: {why}."
-    return Forbidden(message, code="not_a_reviewer")
 
 
-def _must_be_signed(page: str) -> Forbidden:
-    return Forbidden(
-        "This approval must be signed with your passkey. In a browser, open the gate's page"
-        f" /inbox/{page} and approve it there.",
-        code="signature_required",
-    )
-
-
-def _approve_plan(
-    out: Output,
-    gate: Client,
-    plan_id: str,
-    digest: str | None,
-    yes: bool,
-    comment: str | None,
-    without: list[str],
-    wait: float | None,
-) -> Plan:
-    if digest is None:
-        review = gate.review_plan(plan_id)
-        if review.plan.state == "pending" and not review.can_decide:
-            left = [it.open_seats for it in review.stages if it.open_seats]
-            raise _would_not_count(gate, left, review.plan.steps[0], review.approvals)
-        if review.must_sign:
-            raise _must_be_signed(f"plans/{plan_id}")
-        left_out = plans.chosen(review.plan, without)
-        screen = _show_plan(out, review, yes)
-        if left_out:
-            screen.heading("You leave out, and so reject")
-        for op in left_out:
-            layouts.listed(screen, op)
-        consent.ask("Approve the rest?" if left_out else "Approve every step?", yes)
-        digest = review.plan.digest
-    else:  # a position means the same step as when it was shown, or the digest no longer fits
-        left_out = plans.chosen(gate.get_plan(plan_id), without) if without else []
-    ids, briefly = [op.id for op in left_out], None if wait is None else 0
-    return gate.approve_plan(plan_id, digest, without=ids, comment=comment, wait=briefly)
+def _ask_about_plan(
+    out: Output, review: PlanReview, without: list[str] | None, yes: bool
+) -> tuple[str, list[Operation]]:
+    """Returns the digest that was shown, and the steps that are left out."""
+    _require_a_say(review, f"plans/{review.plan.id}")
+    left_out = plans.chosen(review.plan, without or ())
+    screen = _show_plan(out, review, yes)
+    if left_out:
+        screen.heading("You leave out, and so reject")
+    for op in left_out:
+        layouts.listed(screen, op)
+    consent.ask("Approve the rest?" if left_out else "Approve every step?", yes)
+    return review.plan.digest, left_out
 
 
 def _show_plan(out: Output, review: PlanReview, yes: bool) -> Screen:

@@ -168,6 +168,13 @@ def audit_entries(screen: Screen, entries: list[AuditEntry], *, of_one: bool) ->
                 screen.item(spans([words(title + said)]), style="dim")
 
 
+def needs(screen: Screen, awaited: str, can_decide: bool, operations: list[Operation]) -> None:
+    you = "You can decide it." if can_decide else "Your approval would not count."
+    screen.field("Needs", f"Approval from {awaited}. {you}")
+    if halt := next((op.paused_by for op in operations if op.paused_by), None):
+        screen.field("Halted", f"The halt {halt} is in force. What it covers waits to be sent.")
+
+
 def _title(op: Operation) -> Text:
     colour = COLOURS.get(FOR_STATE[op.state], "magenta")
     state = text(vocabulary.standing(op), style=f"bold {colour}")
@@ -183,8 +190,7 @@ def _standing(screen: Screen, sheet: Sheet) -> None:
     else:
         screen.say(spans(sheet.why))
     if sheet.awaited and not sheet.is_outdated:
-        you = "You can decide it." if sheet.review.can_decide else "Your approval would not count."
-        screen.field("Needs", f"Approval from {sheet.awaited}. {you}")
+        needs(screen, sheet.awaited, sheet.review.can_decide, [op])
     screen.field("Asked", when(op.created_at))
     if op.expires_at and FOR_STATE[op.state] is Code.WAITING:
         screen.field("Expires", when(op.expires_at))

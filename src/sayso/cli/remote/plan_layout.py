@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from sayso.cli.remote.layouts import needs
 from sayso.cli.screen import Screen, block, spans, text
 from sayso.presentation import vocabulary
 from sayso.presentation.plan_sheet import PlanSheet, StepSheet
@@ -50,8 +51,7 @@ def proposal(screen: Screen, review: PlanReview) -> None:
     if plan.made:
         screen.field("Made", vocabulary.sums(plan.made))
     if sheet.awaited:
-        you = "You can decide it." if review.can_decide else "Your approval would not count."
-        screen.field("Needs", f"Approval from {sheet.awaited}. {you}")
+        needs(screen, sheet.awaited, review.can_decide, plan.steps)
 
 
 def _step(screen: Screen, it: StepSheet) -> None:

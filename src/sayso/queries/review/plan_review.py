@@ -73,6 +73,7 @@ def read(tx: Tx, engine: Engine, identity: Identity, plan_id: str) -> Read:
         stages=stages.of(need, votes[lead.id], tx.now) if lead and need else [],
         approvals=[shown(replies.Approval, each) for each in given.values()],
         can_decide=seat is not None,
+        obstacle=stages.obstacle(reader, need, votes[lead.id], tx.now) if lead and need else None,
         must_sign=any(_must_sign(reader, op, votes[op.id], tx.now) for op in waiting),
         decides_for=seat.cover.reviewer.name if seat and seat.cover else None,
     )

@@ -2,9 +2,12 @@
 
 from datetime import UTC, datetime
 
+from sayso.approvals import seating
 from sayso.kernel.checks.votes import Votes
+from sayso.kernel.model.principals import Principal
 from sayso.kernel.model.review import Requirement, open_seats
 from sayso.queries.views import shown
+from sayso.values.errors import Conflict, Forbidden
 from sayso.wire import replies
 
 
@@ -24,3 +27,16 @@ def of(need: Requirement, votes: Votes, now: float) -> list[replies.Stage]:
         )
         found.append(stage)
     return found
+
+
+def obstacle(
+    reader: Principal, need: Requirement, votes: Votes, now: float
+) -> replies.Obstacle | None:
+    if reader.kind != "person":
+        message = f"This is the token of the {reader.kind} {reader.name}, and only people decide."
+        return replies.Obstacle(code=Forbidden.code, message=message)
+    try:
+        seating.to_approve(reader, need, votes, now)
+    except (Forbidden, Conflict) as refusal:
+        return replies.Obstacle(code=refusal.code, message=refusal.message)
+    return None
