@@ -37,3 +37,15 @@ def test_enabling_first_refuses_what_an_interrupted_disabling_left(shop):
     gates.sql(shop.database, "UPDATE principals SET disabled = 1 WHERE name = 'agent'")
     shop["admin"].enable("agent")
     assert shop["agent"].get(waiting.id).state == "refused"
+
+
+@pytest.mark.both_databases
+def test_it_reaches_what_an_agent_handed_down_whatever_its_name(shop):
+    for name in ("a!b", "ab"):
+        shop.enrol(name, "agent", roles=["support"])
+    op = shop.refund("200.00")
+    gates.sql(shop.database, "UPDATE operations SET delegators = ?", '["a!b"]')
+    shop["admin"].disable("ab")
+    assert shop["investigator"].get(op.id).state == "pending"
+    shop["admin"].disable("a!b")
+    assert shop["investigator"].get(op.id).reason.code == "access_revoked"
