@@ -13,7 +13,7 @@ from sayso.drill import release as prepared
 from sayso.drill.run import Drill
 from sayso.project import loading
 from tests.support import pages
-from tests.support.gates import pass_time, served
+from tests.support.gates import pass_time, served, sql
 from tests.support.inbox import words
 
 TOOLS = '''\
@@ -475,6 +475,9 @@ def test_nothing_is_drilled_where_the_credentials_may_be_real(team, database, mo
     assert 'can only be "development"' in team.release(environment="test").out
     monkeypatch.setenv("GATE_DB", database)
     assert "a production gate's" in team.release().out
+    sql(database, "INSERT INTO sayso_migrations VALUES (999)")
+    assert "may be a production gate's" in team.release().out
+    sql(database, "DELETE FROM sayso_migrations WHERE number = 999")
     assert not (team.checkout / "credits.jsonl").exists()
 
 

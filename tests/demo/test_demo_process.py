@@ -16,6 +16,7 @@ import httpx2
 import pytest
 
 import sayso
+from sayso.demo.folder import occupied
 from tests.support.gates import reaches, sql
 from tests.support.programs import eventually, free_port
 
@@ -200,6 +201,14 @@ def test_it_will_not_add_its_people_to_another_project(start, folder):
     demo = start("--idle")
     assert (demo.ends() != 0, "another project" in demo.output) == (True, True)
     assert [path.name for path in folder.iterdir()] == ["sayso.toml"]
+
+
+@pytest.mark.parametrize("name", ["tokens.json", "admin.env", "shop.db"])
+def test_it_replaces_no_file_that_it_did_not_make(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(sayso.ConfigError, match=f"{name} is not the demo's"), occupied(tmp_path):
+        pass
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "mine"}
 
 
 def test_a_broken_policy_is_named_with_its_line_and_costs_nothing(start, folder):

@@ -19,6 +19,10 @@ _CALLS = {
 }
 
 
+class OtherFormat(ConfigError):
+    """It is a gate's database, which this release cannot read as it is."""
+
+
 @cache
 def scripts() -> list[str]:
     """One for each format, from the oldest on."""
@@ -40,7 +44,7 @@ def known_format(tx: Tx) -> int:
             "This database was moved with `sayso move`. Set `database` to the one that it went to."
         )
     if applied > newest():
-        raise ConfigError(
+        raise OtherFormat(
             f"The database has format {applied}, and this Sayso knows formats up to {newest()}."
             " It is untouched. Upgrade Sayso."
         )

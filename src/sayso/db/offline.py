@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sayso.db.base import Tx
-from sayso.db.migrate import known_format, migrate, newest
+from sayso.db.migrate import OtherFormat, known_format, migrate, newest
 from sayso.db.sqlite.store import SqliteTx
 from sayso.values.errors import ConfigError
 
@@ -29,7 +29,7 @@ def read_only(database: Path | str) -> Iterator[Tx]:
     with _sqlite(database) if isinstance(database, Path) else _postgres(database) as tx:
         if (found := known_format(tx)) < (known := newest()):
             step = "Start the gate once, to upgrade it."
-            raise ConfigError(f"The database has format {found}, not {known}. {step}")
+            raise OtherFormat(f"The database has format {found}, not {known}. {step}")
         yield tx
 
 

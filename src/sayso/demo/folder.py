@@ -39,6 +39,9 @@ _PRINCIPALS: dict[str, dict[str, Any]] = {
     "shop": {"kind": "service"},
     "verifier": {"kind": "service", "roles": ["auditor"]},
 }
+# The files that each start replaces or writes to.
+_STATE = ["sayso.db", "shop.db", "demo.json", "shop.json", "tokens.json"]
+_STATE += [f"{name}.env" for name in _PRINCIPALS]
 
 
 @contextmanager
@@ -50,6 +53,10 @@ def occupied(folder: Path) -> Iterator[None]:
         config = folder / "sayso.toml"
         if config.exists() and parse_toml(read_text(config), config.name).get("tenant") != TENANT:
             raise ConfigError(f"{folder} holds another project. Choose another folder with --dir.")
+        is_first_start = not (config.exists() or (folder / ".lock").exists())
+        if is_first_start and (taken := [it for it in _STATE if os.path.lexists(folder / it)]):
+            theirs = folder / taken[0]
+            raise ConfigError(f"{theirs} is not the demo's. Choose another folder with --dir.")
         # A lock that the system drops when the process dies, on every platform.
         lock = sqlite3.connect(folder / ".lock", timeout=0, isolation_level=None)
     except (OSError, sqlite3.Error) as error:

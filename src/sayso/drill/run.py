@@ -5,12 +5,13 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from sayso.controls import accepting, rulebooks
 from sayso.db import offline
+from sayso.db.migrate import OtherFormat
 from sayso.drill import gaps, through_the_gate, to_the_receiver, worksheet
 from sayso.drill.cast import AlwaysReviewed
 from sayso.drill.gate import DrillGate
@@ -93,15 +94,25 @@ def _require_a_test_copy(project: Project) -> None:
             " have test credentials, and say so with SAYSO_ENVIRONMENT=development.",
             code="production",
         )
-    if not project.is_written_for_development:
-        # Only the variable says so, and it may have been set on the production host by mistake.
-        with suppress(ConfigError), offline.read_only(project.database) as tx:
+    # If only the variable says so, it may have been set on the production host by mistake.
+    if not project.is_written_for_development and (doubt := _doubt_about_database(project)):
+        raise Forbidden(
+            f"A drill makes real writes, and this project's database {doubt} Run it in another copy"
+            " of the project, with test credentials.",
+            code="production",
+        )
+
+
+def _doubt_about_database(project: Project) -> str | None:
+    try:
+        with offline.read_only(project.database) as tx:
             if rulebooks.holding(tx):
-                raise Forbidden(
-                    "A drill makes real writes, and this project's database is a production"
-                    " gate's. Run it in another copy of the project, with test credentials.",
-                    code="production",
-                )
+                return "is a production gate's."
+    except OtherFormat:
+        return "may be a production gate's: it is of another release, so that cannot be read."
+    except ConfigError:
+        pass  # there is none, as in a fresh checkout
+    return None
 
 
 def _tried(name: str, trial: Trial) -> tuple[Outcome, str]:

@@ -94,7 +94,8 @@ def _report(file: Path) -> dict[str, Any]:
         drills.read(report)
     except InvalidInput as error:
         place = f"{error.field}: " if (error.field or "").startswith("report.") else ""
-        raise InvalidInput(f"{file}: {place}{error.message}", field="--report") from None
+        problem = error.message.removeprefix(f"{file}: ")
+        raise InvalidInput(f"{file}: {place}{problem}", field="--report") from None
     return report
 
 
