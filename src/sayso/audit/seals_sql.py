@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sayso.db import columns
 from sayso.db.base import Row, Tx, dump, load, marks
 from sayso.values import merkle
 
@@ -90,12 +91,7 @@ def heads(tx: Tx, tenants: Sequence[str] | None = None) -> dict[str, Head]:
 
 def save(tx: Tx, new: dict[str, Head], leaves: Sequence[Leaf], subtrees: Sequence[Row]) -> None:
     for tenant, head in new.items():
-        tx.run(
-            "INSERT INTO audit_trees (tenant, signed_checkpoint, peaks) VALUES (?, ?, ?)"
-            " ON CONFLICT (tenant) DO UPDATE"
-            " SET signed_checkpoint = excluded.signed_checkpoint, peaks = excluded.peaks",
-            *(tenant, *head),
-        )
+        columns.upsert(tx, "audit_trees", "tenant", tenant=tenant, **head._asdict())
     _insert(tx, "audit_leaves (entry_id, tenant, number, hash, operation_id)", leaves)
     _insert(tx, "audit_subtrees (tenant, height, number, hash)", subtrees)
 

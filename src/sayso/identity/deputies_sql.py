@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from sayso.db.base import Tx, marks
+from sayso.db import columns
+from sayso.db.base import Tx
 from sayso.identity import principals_sql
 from sayso.kernel.model.principals import Cover, Principal
 
@@ -18,12 +19,8 @@ class Appointment(NamedTuple):
     revoked_at: float | None = None
 
 
-_COLUMNS = ", ".join(Appointment._fields)
-_SELECT = f"SELECT {_COLUMNS} FROM deputies"
-
-
 def add(tx: Tx, it: Appointment) -> None:
-    tx.run(f"INSERT INTO deputies ({_COLUMNS}) VALUES ({marks(it)})", *it)
+    columns.insert(tx, "deputies", **it._asdict())
     tx.run(
         "UPDATE principals SET deputy_until = ? WHERE tenant = ? AND name = ? AND deputy_until < ?",
         *(it.ends_at, it.tenant, it.deputy, it.ends_at),
@@ -31,14 +28,12 @@ def add(tx: Tx, it: Appointment) -> None:
 
 
 def find(tx: Tx, appointment_id: str) -> Appointment | None:
-    row = tx.row(f"{_SELECT} WHERE id = ?", appointment_id)
-    return Appointment._make(row) if row else None
+    return columns.find(tx, "deputies", Appointment, "id = ?", appointment_id)
 
 
 def unrevoked(tx: Tx, tenant: str, ending_after: float) -> list[Appointment]:
-    query = f"{_SELECT} WHERE tenant = ? AND ends_at > ? AND revoked_at IS NULL"
-    rows = tx.rows(f"{query} ORDER BY starts_at, id", tenant, ending_after)
-    return [Appointment._make(row) for row in rows]
+    where = "tenant = ? AND ends_at > ? AND revoked_at IS NULL ORDER BY starts_at, id"
+    return columns.select(tx, "deputies", Appointment, where, tenant, ending_after)
 
 
 def revoke(tx: Tx, appointment_id: str) -> None:

@@ -54,14 +54,9 @@ def managed(tx: Tx, engine: Engine, actor: Principal, request: requests.Who) -> 
 
 
 async def me(engine: Engine, identity: Identity, request: requests.Request) -> replies.Me:
-    return shown(
-        replies.Me,
-        identity.caller,
-        roles=sorted(identity.caller.roles),
-        unconfirmed=bool(identity.caller.sponsors),
-        initiator=identity.initiator,
-        environment="development" if engine.development else "production",
-    )
+    environment = "development" if engine.development else "production"
+    caller = as_reply(identity.caller)
+    return shown(replies.Me, caller, initiator=identity.initiator, environment=environment)
 
 
 async def roster(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sayso.db import columns
 from sayso.db.base import Tx
 from sayso.identity.principals_sql import PRINCIPAL, from_row
 from sayso.kernel.model.principals import Principal
@@ -38,10 +39,8 @@ def save(tx: Tx, it: Principal, sponsors: Iterable[str], inviters: Iterable[str]
 
 def may_invite(tx: Tx, it: Principal) -> str | None:
     """The full name of the administrator who has been allowed one invitation for them."""
-    name: str | None = tx.rows(f"SELECT may_invite FROM principals {_WHO}", it.tenant, it.name)[0][
-        0
-    ]
-    return name
+    row = tx.row(f"SELECT may_invite FROM principals {_WHO}", it.tenant, it.name)
+    return row[0] if row else None
 
 
 def allow_invitation(tx: Tx, it: Principal, inviter: str | None) -> None:
@@ -49,10 +48,8 @@ def allow_invitation(tx: Tx, it: Principal, inviter: str | None) -> None:
 
 
 def add_removal(tx: Tx, it: Principal, role: str, hands: Iterable[str]) -> None:
-    tx.run(
-        "INSERT INTO removals (tenant, name, role, hands, removed_at) VALUES (?, ?, ?, ?, ?)",
-        *(it.tenant, it.name, role, " ".join(sorted(hands)), tx.now),
-    )
+    row = {"tenant": it.tenant, "name": it.name, "role": role, "hands": " ".join(sorted(hands))}
+    columns.insert(tx, "removals", **row, removed_at=tx.now)
 
 
 def removals(tx: Tx, tenant: str, since: float) -> list[tuple[str, str, list[str]]]:

@@ -15,9 +15,8 @@ from sayso.db.base import Tx, load
 from sayso.kernel.model.principals import Identity
 from sayso.node.runtime import Engine, log, whereabouts
 from sayso.notify import plans, threads
-from sayso.notify.bulletins import Bulletin
 from sayso.notify.channels import Channels
-from sayso.notify.letters import Gone, Letter, Undelivered
+from sayso.notify.letters import Bulletin, Gone, Letter, Undelivered
 from sayso.outbox import losses, losses_sql, recipients
 from sayso.outbox import outbox_sql as stored
 from sayso.outbox.announcements import Announcement

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from sayso.kernel.lifecycle import State
-from sayso.notify.bulletins import Bulletin
+from sayso.outbox.announcements import Announcement
 from sayso.outbox.outbox_sql import Message, Stage
 from sayso.outbox.recipients import Recipient
-from sayso.presentation import vocabulary
+from sayso.presentation import display, vocabulary
 from sayso.presentation.sheet import Sheet
 from sayso.presentation.spans import Line, line
 from sayso.values.text.sentences import label
+from sayso.wire import replies
 
 SEND_SECONDS = 10.0
 
+_UNTOLD_TITLE, _UNTOLD = "Something may need you in Sayso", "Sign in to see it."
 _FORGOTTEN = "This change was made, and the gate had forgotten it: its database went back in time."
 _AFTER_A_FINDING = (
     "The other system has this change, although a person found that it was not applied."
@@ -71,7 +73,7 @@ class Letter:
     def placeholder(self) -> str:
         """What stands in for the proposal where it is left out."""
         if self.is_link_only:
-            return "Sign in to see it."
+            return _UNTOLD
         if self.sheet.release:
             return "A release waits to be accepted. Open it to see what changes."
         if self.sheet.rules_change:
@@ -82,7 +84,7 @@ class Letter:
     def title(self) -> str:
         """Nothing in it comes from an agent or a record."""
         if self.is_link_only:
-            return "Something may need you in Sayso"
+            return _UNTOLD_TITLE
         tool = label(self.sheet.op.tool)
         if self.message.stage == "found":
             return f"Already sent, so do not repeat it: {tool}"
@@ -126,6 +128,29 @@ class Letter:
         ]
         body = "\n".join(rows) or self.placeholder
         return f"{self.title}\n\nOpen it: {self.link}\n\n{body}\n"
+
+
+@dataclass(frozen=True, slots=True)
+class Bulletin:
+    """An announcement, as a channel is given it."""
+
+    message: Message
+    to: Recipient
+    news: Announcement
+    is_link_only: bool  # a sign-in must first confirm their role
+    link: str
+    plan: replies.Plan | None = None  # that it is about
+
+    @property
+    def title(self) -> str:
+        return _UNTOLD_TITLE if self.is_link_only else display.visible(self.news.title)
+
+    @property
+    def body(self) -> str:
+        return _UNTOLD if self.is_link_only else display.visible(self.news.text)
+
+    def text(self, most_characters: int) -> str:
+        return f"{self.title}\n\nOpen it: {self.link}\n\n{self.body[:most_characters]}\n"
 
 
 class Channel(Protocol):

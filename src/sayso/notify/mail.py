@@ -10,8 +10,7 @@ from sayso.connectors.declarative.credentials import Secrets
 from sayso.connectors.mail import servers
 from sayso.connectors.network.access import oauth_of
 from sayso.connectors.network.settings import Reach
-from sayso.notify.bulletins import Bulletin
-from sayso.notify.letters import SEND_SECONDS, Letter, Refused, Unconfirmed, Undelivered
+from sayso.notify.letters import SEND_SECONDS, Bulletin, Letter, Refused, Unconfirmed, Undelivered
 from sayso.notify.settings import MailSettings
 from sayso.tools.context import Declined, NotSent
 from sayso.values.errors import ConfigError, SettingError

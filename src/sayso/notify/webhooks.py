@@ -10,8 +10,7 @@ import httpx2
 import standardwebhooks
 
 from sayso.connectors.retry_after import seconds_asked
-from sayso.notify.bulletins import Bulletin
-from sayso.notify.letters import SEND_SECONDS, Gone, Letter, Refused, Undelivered
+from sayso.notify.letters import SEND_SECONDS, Bulletin, Gone, Letter, Refused, Undelivered
 from sayso.notify.settings import Secret, WebhookSettings, safe_url
 from sayso.values.documents import key
 from sayso.values.errors import SettingError

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from sayso.db.base import Tx, marks
+from sayso.db import columns
+from sayso.db.base import Tx
 
 
 class Loss(NamedTuple):
@@ -15,24 +16,14 @@ class Loss(NamedTuple):
     gone: str | None
 
 
-_COLUMNS = ", ".join(Loss._fields)
-_SELECT = f"SELECT {_COLUMNS} FROM lost_messages"
-
-
 def find(tx: Tx, channel: str, tenant: str) -> Loss | None:
-    row = tx.row(f"{_SELECT} WHERE channel = ? AND tenant = ?", channel, tenant)
-    return Loss._make(row) if row else None
+    return columns.find(tx, "lost_messages", Loss, "channel = ? AND tenant = ?", channel, tenant)
 
 
 def since(tx: Tx, tenant: str, moment: float) -> list[Loss]:
-    rows = tx.rows(f"{_SELECT} WHERE tenant = ? AND last_at > ? ORDER BY channel", tenant, moment)
-    return [Loss._make(row) for row in rows]
+    where = "tenant = ? AND last_at > ? ORDER BY channel"
+    return columns.select(tx, "lost_messages", Loss, where, tenant, moment)
 
 
 def save(tx: Tx, it: Loss) -> None:
-    changes = ", ".join(f"{name} = excluded.{name}" for name in Loss._fields[2:])
-    tx.run(
-        f"INSERT INTO lost_messages ({_COLUMNS}) VALUES ({marks(it)})"
-        f" ON CONFLICT (channel, tenant) DO UPDATE SET {changes}",
-        *it,
-    )
+    columns.upsert(tx, "lost_messages", "channel, tenant", **it._asdict())

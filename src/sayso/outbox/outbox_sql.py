@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from sayso.db import columns
 from sayso.db.base import Tx, marks
 
 Stage = Literal["first", "found", "reminder", "escalation"]
@@ -37,17 +38,9 @@ class Backlog(NamedTuple):
     error: str | None
 
 
-_NOTICE, _MESSAGE = ", ".join(Notice._fields), ", ".join(Message._fields)
-
-
 def put_notice(tx: Tx, notice: Notice, due_at: float) -> None:
     """It replaces the operation's earlier notice, and with it that one's reminders."""
-    changes = ", ".join(f"{name} = excluded.{name}" for name in (*Notice._fields[1:], "due_at"))
-    tx.run(
-        f"INSERT INTO notices ({_NOTICE}, due_at) VALUES ({marks(notice)}, ?)"
-        f" ON CONFLICT (operation_id) DO UPDATE SET {changes}",
-        *(*notice, due_at),
-    )
+    columns.upsert(tx, "notices", "operation_id", **notice._asdict(), due_at=due_at)
 
 
 def has_due_notice(tx: Tx) -> bool:
@@ -56,17 +49,16 @@ def has_due_notice(tx: Tx) -> bool:
 
 
 def due_notices(tx: Tx, most: int) -> list[Notice]:
-    query = f"SELECT {_NOTICE} FROM notices WHERE due_at <= ? ORDER BY due_at LIMIT ?"
-    return [Notice._make(row) for row in tx.rows(query + tx.skip_locked, tx.now, most)]
+    where = f"due_at <= ? ORDER BY due_at LIMIT ?{tx.skip_locked}"
+    return columns.select(tx, "notices", Notice, where, tx.now, most)
 
 
 def drop_notice(tx: Tx, operation_id: str) -> None:
     tx.run("DELETE FROM notices WHERE operation_id = ?", operation_id)
 
 
-def add_announcement(tx: Tx, announcement_id: str, tenant: str, announcement: str) -> None:
-    insert = "INSERT INTO announcements (id, tenant, announcement) VALUES (?, ?, ?)"
-    tx.run(insert, announcement_id, tenant, announcement)
+def add_announcement(tx: Tx, announcement_id: str, tenant: str, text: str) -> None:
+    columns.insert(tx, "announcements", id=announcement_id, tenant=tenant, announcement=text)
 
 
 def take_announcements(tx: Tx, most: int) -> list[tuple[str, str]]:
@@ -81,8 +73,7 @@ def take_announcements(tx: Tx, most: int) -> list[tuple[str, str]]:
 
 
 def add_message(tx: Tx, message: Message) -> None:
-    insert = f"INSERT INTO messages ({_MESSAGE}, due_at) VALUES ({marks(message)}, ?)"
-    tx.run(insert, *message, tx.now)
+    columns.insert(tx, "messages", **message._asdict(), due_at=tx.now)
 
 
 def has_due_message(tx: Tx, channel: str) -> bool:
@@ -92,11 +83,8 @@ def has_due_message(tx: Tx, channel: str) -> bool:
 
 def take_messages(tx: Tx, channel: str, most: int, lease_seconds: float) -> list[Message]:
     """Each falls due again after the lease, in case this node dies with it in hand."""
-    query = (
-        f"SELECT {_MESSAGE} FROM messages WHERE channel = ? AND due_at <= ?"
-        f" ORDER BY due_at LIMIT ?{tx.skip_locked}"
-    )
-    taken = [Message._make(row) for row in tx.rows(query, channel, tx.now, most)]
+    where = f"channel = ? AND due_at <= ? ORDER BY due_at LIMIT ?{tx.skip_locked}"
+    taken = columns.select(tx, "messages", Message, where, channel, tx.now, most)
     if ids := [message.id for message in taken]:
         update = f"UPDATE messages SET due_at = ?, tries = tries + 1 WHERE id IN ({marks(ids)})"
         tx.run(update, tx.now + lease_seconds, *ids)

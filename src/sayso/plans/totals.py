@@ -19,11 +19,8 @@ def total_of(engine: Engine, op: Operation) -> Decimal | None:
 
 
 def by_currency(engine: Engine, steps: Sequence[Operation]) -> dict[str, str]:
-    totals: dict[str, list[Decimal]] = defaultdict(list)
-    for op in steps:
-        if op.content and op.content.currency and (total := total_of(engine, op)):
-            totals[op.content.currency].append(total)
-    return {code: amounts.rounded_up(amounts.add(each), code) for code, each in totals.items()}
+    priced = ((op.content.currency, total_of(engine, op)) for op in steps if op.content)
+    return amounts.by_currency((code, total) for code, total in priced if code and total)
 
 
 def measure(engine: Engine, steps: Sequence[Operation]) -> None:

@@ -13,7 +13,7 @@ from sayso.presentation import entries, vocabulary
 from sayso.presentation.spans import Span, value, words
 from sayso.queries import finding_sql, views
 from sayso.runs import opening, runs_sql
-from sayso.values.text.sentences import label
+from sayso.values.text.sentences import action
 from sayso.writes.sql import operations_sql
 
 ID = entries.ID
@@ -61,17 +61,16 @@ def _run(tx: Tx, engine: Engine, identity: Identity, run_id: str) -> list[Span]:
 
 
 def _grant(tx: Tx, engine: Engine, identity: Identity, grant_id: str) -> list[Span]:
-    grant = runs_sql.grant(tx, grant_id)
-    if not (grant and opening.may_see(engine, identity, runs_sql.get(tx, grant.run_id))):
+    if not (found := opening.visible_grant(tx, engine, identity, grant_id)):
         return []
-    return [words(f"the standing approval of “{label(grant.tool)}” by {grant.maker}")]
+    return [words(f"the standing approval of {action(found[0].tool)} by {found[0].maker}")]
 
 
 def _halt(tx: Tx, engine: Engine, identity: Identity, halt_id: str) -> list[Span]:
     halt, _ = halts_sql.find(tx, halt_id) or (None, None)
     if not (halt and halting.may_see(engine, identity.caller, halt)):
         return []
-    stopped = [f"“{label(halt.tool)}”" if halt.tool else None, halt.agent]
+    stopped = [action(halt.tool) if halt.tool else None, halt.agent]
     return [words(f"the halt of {' for '.join(filter(None, stopped)) or 'everything'}")]
 
 

@@ -1,6 +1,5 @@
 """Standing approvals: their bounds, whether they still count, and what they let through."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -34,20 +33,16 @@ _LONGEST_BOUND = 2_000  # characters. The request that it was made with shows th
 
 @dataclass(frozen=True)
 class Standing:
-    id: str
-    tool: str
-    maker: str
-    run_id: str
+    grant: Grant
     parties: str
     bounds: list[Line]
-    uses: int
-    used: int
     most_left: str | None  # the sum that its remaining uses could come to
-    created_at: float
-    ends_at: float  # or ended
-    rests_on: str | None
     ending: str | None  # None while it may still let something through
     obstacle: str | None  # why it lets nothing through just now
+
+    @property
+    def ends_at(self) -> float:
+        return min(self.grant.revoked_at or FOREVER, self.grant.expires_at)
 
     @property
     def standing(self) -> str:
@@ -80,22 +75,8 @@ def described(tx: Tx, engine: Engine, grant: Grant, run: Run) -> Standing:
         obstacle = "It allows nothing, because the action has changed since it was given."
     elif not backed.maker_may(granting.requesters(tx, engine, run), tx.now):
         obstacle = f"It allows nothing, because {grant.maker} may no longer give it."
-    return Standing(
-        id=grant.id,
-        tool=grant.tool,
-        maker=grant.maker,
-        run_id=run.id,
-        parties=f"{run.agent} for {run.initiator}",
-        bounds=list(_bounds(engine, grant)),
-        uses=grant.uses,
-        used=grant.used,
-        most_left=_most_left(engine, grant),
-        created_at=grant.created_at,
-        ends_at=min(grant.revoked_at or FOREVER, grant.expires_at),
-        rests_on=grant.operation_id,
-        ending=ending,
-        obstacle=obstacle,
-    )
+    parties, bounds = f"{run.agent} for {run.initiator}", list(_bounds(engine, grant))
+    return Standing(grant, parties, bounds, _most_left(engine, grant), ending, obstacle)
 
 
 def _most_left(engine: Engine, grant: Grant) -> str | None:
@@ -142,11 +123,12 @@ def _fixed(it: object) -> list[Span]:
     return [words("Only "), value(it)]
 
 
-def _findable(it: Standing, grant: Grant) -> Findable:
-    ours = [it.id, it.run_id, "standing approval", it.tool, label(it.tool), it.standing]
-    ours += [it.maker, it.parties, *(f"{each.label} {each.text}" for each in it.bounds)]
+def _findable(it: Standing) -> Findable:
+    grant = it.grant
+    ours = [grant.id, grant.run_id, "standing approval", grant.tool, label(grant.tool), it.standing]
+    ours += [grant.maker, it.parties, *(f"{each.label} {each.text}" for each in it.bounds)]
     sums = [*grant.exactly.values(), *grant.at_most.values()]
-    return texts.findable(ours, None, sums, [it.created_at, it.ends_at])
+    return texts.findable(ours, None, sums, [grant.created_at, it.ends_at])
 
 
 def steps(
@@ -163,7 +145,7 @@ def steps(
                 if opening.may_see(engine, identity, run):
                     it = described(tx, engine, grant, run)
                     is_wanted = live in (None, it.ending is None)
-                    it = it if is_wanted and query.finds(_findable(it, grant)) else None
+                    it = it if is_wanted and query.finds(_findable(it)) else None
             yield walks.Step(before.cursor, it, cost)
 
 
@@ -186,11 +168,9 @@ async def one(
     engine: Engine, identity: Identity, grant_id: str
 ) -> tuple[Standing, walks.Found[Use]]:
     def read(tx: Tx) -> Standing:
-        grant = runs_sql.grant(tx, grant_id)
-        run = runs_sql.get(tx, grant.run_id) if grant else None
-        if not (grant and run and opening.may_see(engine, identity, run)):
+        if not (found := opening.visible_grant(tx, engine, identity, grant_id)):
             raise NotFound("There is no such standing approval, or it is not yours to see.")
-        return described(tx, engine, grant, run)
+        return described(tx, engine, *found)
 
     def uses(tx: Tx, after: str) -> Iterator[walks.Step[Use]]:
         for each in finding_sql.let_through(tx, grant_id, after):
@@ -206,10 +186,3 @@ async def one(
             yield walks.Step(each, use, walks.cost_of(op))
 
     return await engine.store.read(read), await walks.walk(engine, uses, "", _MOST_USES)
-
-
-def sum_of(uses: list[Use]) -> dict[str, str]:
-    parts = defaultdict[str, list[Decimal]](list)
-    for currency, total in (each.amount for each in uses if each.amount):
-        parts[currency].append(total)
-    return {code: amounts.rounded_up(amounts.add(each), code) for code, each in parts.items()}

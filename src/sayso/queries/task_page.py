@@ -39,11 +39,7 @@ class TaskPage:
 async def of(engine: Engine, identity: Identity, run_id: str, cursor: str) -> TaskPage:
     def start(tx: Tx) -> tuple[list[Run], float]:
         run = opening.visible(tx, engine, identity, run_id)
-        runs = {run.id: run}
-        for each in runs_sql.family(tx, run.root_id):
-            if each.parent_id in runs:
-                runs[each.id] = each
-        return list(runs.values()), tx.now
+        return runs_sql.with_those_below(tx, run), tx.now
 
     def steps(tx: Tx, after: str) -> Iterator[walks.Step[list[Event]]]:
         while ids := finding_sql.of_runs(tx, [each.id for each in runs], after):

@@ -15,7 +15,7 @@ from sayso.kernel.model.runs import Grant, Maker, Run
 from sayso.node.runtime import Engine, new_id
 from sayso.queries.views import shown
 from sayso.runs import backing, issuers, runs_sql
-from sayso.runs.opening import may_see, visible
+from sayso.runs.opening import visible, visible_grant
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts, durations
 from sayso.values.errors import (
@@ -214,11 +214,11 @@ async def listing(
 
 async def revoke(engine: Engine, identity: Identity, request: requests.One) -> replies.Grant:
     def body(tx: Tx, actor: Principal) -> replies.Grant:
-        grant = runs_sql.grant(tx, request.id)
-        run = runs_sql.get(tx, grant.run_id) if grant else None
         # Taking a yes back is always safe, so whoever may see the run may do it.
-        if not (grant and run and may_see(engine, replace(identity, caller=actor), run)):
+        found = visible_grant(tx, engine, replace(identity, caller=actor), request.id)
+        if found is None:
             raise NotFound("There is no such grant, or it is not yours to see.")
+        grant, run = found
         if grant.revoked_at is None:
             runs_sql.revoke_grant(tx, grant.id)
             audit_sql.record(

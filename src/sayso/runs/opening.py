@@ -11,7 +11,7 @@ from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import credentials, people, principals_sql, token_uses_sql
 from sayso.kernel.model.principals import Identity, Principal
-from sayso.kernel.model.runs import Run
+from sayso.kernel.model.runs import Grant, Run
 from sayso.node.runtime import Engine, new_id
 from sayso.queries.views import shown
 from sayso.runs import runs_sql
@@ -161,6 +161,13 @@ def visible(tx: Tx, engine: Engine, who: Identity, run_id: str) -> Run:
     raise NotFound("There is no such run, or it is not yours to see.")
 
 
+def visible_grant(tx: Tx, engine: Engine, who: Identity, grant_id: str) -> tuple[Grant, Run] | None:
+    """Whoever may see a run may see its grants."""
+    grant = runs_sql.grant(tx, grant_id)
+    run = runs_sql.get(tx, grant.run_id) if grant else None
+    return (grant, run) if grant and run and may_see(engine, who, run) else None
+
+
 def may_see(engine: Engine, who: Identity, run: Run) -> bool:
     roles = (ADMIN, INVESTIGATOR, *engine.policy.reviewing_roles)
     is_staff = any(who.caller.acts_as(role) for role in roles)
@@ -184,11 +191,8 @@ async def close(engine: Engine, identity: Identity, request: requests.One) -> re
         run = visible(tx, engine, who, request.id)
         if not (_is_theirs(who, run) or actor.is_admin):
             raise Forbidden("Its host, its initiator, its agent or an administrator may close it.")
-        closing = {run.id}
-        for each in runs_sql.family(tx, run.root_id):
-            if each.id in closing or each.parent_id in closing:
-                closing.add(each.id)
-                runs_sql.close(tx, each.id)
+        for each in runs_sql.with_those_below(tx, run):
+            runs_sql.close(tx, each.id)
         if run.closed_at is None:
             audit_sql.record(tx, run.tenant, actor.name, "run_closed", run=run.id)
         return runs_sql.get(tx, run.id)

@@ -43,6 +43,15 @@ def family(tx: Tx, root_id: str) -> list[Run]:
     return sorted(_runs(tx, "root_id = ?", root_id), key=lambda run: len(run.delegators))
 
 
+def with_those_below(tx: Tx, run: Run) -> list[Run]:
+    """The run first, and then those that it handed work to, however far down."""
+    found = {run.id: run}
+    for each in family(tx, run.root_id):
+        if each.parent_id in found:
+            found[each.id] = each
+    return list(found.values())
+
+
 def _runs(tx: Tx, where: str, value: str) -> list[Run]:
     said = "(SELECT root.messages FROM runs AS root WHERE root.id = runs.root_id)"
     rows = tx.rows(f"SELECT {', '.join(_RUN)}, {said} FROM runs WHERE {where}", value)

@@ -89,7 +89,7 @@ class Changes:
 
     def add_operation(self, op: Sent, entry: Entry, authority: Document) -> None:
         """The claim of a change that waited as an operation. Its next entry says what it did."""
-        approvers = [each.shown for each in voters(authority, None)]
+        approvers = list(voters(authority, None))
         asker = None if op.initiator == THE_GATE else op.initiator  # it noticed changed files
         self._begin(
             Change(
@@ -157,7 +157,7 @@ def _change(entry: Entry, detail: Document) -> Change:
         what=what or label(entry.event),
         how="confirmed" if approvers else _how(entry),
         asked_by=entry.actor,
-        confirmed_by=[each.shown for each in approvers],
+        confirmed_by=list(approvers),
         details=_details({name: it for name, it in detail.items() if f"{{{name}}}" not in says}),
     )
 

@@ -43,21 +43,17 @@ def reach(tx: Tx, period: Period, head: Checkpoint) -> range:
 
     Those two are checked like the rest, so a changed date cannot steer this search unnoticed.
     """
-    numbers, date = range(head.size), partial(_date, tx, period.tenant)
+    numbers, date = range(head.size), partial(time_of, tx, period.tenant)
     first = bisect_left(numbers, period.since - _OUT_OF_ORDER_SECONDS, key=date)
     last = bisect_left(numbers, period.until + _OUT_OF_ORDER_SECONDS, lo=first, key=date)
     return numbers[max(first - 1, 0) : last + 1]
 
 
-def _date(tx: Tx, tenant: str, number: int) -> float:
+def time_of(tx: Tx, tenant: str, number: int) -> float:
     found = seals_sql.span(tx, tenant, range(number, number + 1))
     if not (found and found[0].entry):
         raise _altered()
     return float(found[0].entry[1])
-
-
-def began_at(tx: Tx, tenant: str) -> float:
-    return _date(tx, tenant, 0)
 
 
 async def entries(

@@ -76,7 +76,7 @@ async def of_period(engine: Engine, period: Period, made_by: str) -> wire.Period
     general = remarks.in_order(
         remarks.on_the_gate(
             period,
-            await store.read(partial(log.began_at, tenant=tenant)),
+            await store.read(partial(log.time_of, tenant=tenant, number=0)),
             await log.restores(store, period, range(numbers.start, head.size)),
             is_home=tenant == engine.home,
             is_live=not engine.development,

@@ -152,7 +152,7 @@ def _coverage(engine: Engine, period: Period, source: AnyList, tx: Tx) -> Swept:
 def _next_items(
     engine: Engine, period: Period, source: AnyList, since: float, tx: Tx
 ) -> tuple[float, list[Alike]]:
-    until = statements_sql.next_items_end(tx, source.name, since, period.until, ITEMS_AT_A_TIME)
+    until = items_sql.end_of_next(tx, source.name, since, period.until, ITEMS_AT_A_TIME)
     return until, items_sql.alike(tx, source.name, period.tenant, engine.home, since, until)
 
 

@@ -31,16 +31,6 @@ def grant_makers(tx: Tx, ids: Sequence[str]) -> dict[str, str]:
     return dict(tx.rows(query, *ids)) if ids else {}
 
 
-def next_items_end(tx: Tx, list_name: str, since: float, until: float, most: int) -> float:
-    """The time by which a source has about this many more items."""
-    row = tx.row(
-        "SELECT counted_at FROM swept_items WHERE list_name = ? AND counted_at > ?"
-        " AND counted_at < ? ORDER BY counted_at LIMIT 1 OFFSET ?",
-        *(list_name, since, until, most),
-    )
-    return float(row[0]) if row else until
-
-
 def last_read_whole(tx: Tx, list_name: str, since: float, until: float) -> float | None:
     found: float | None = tx.rows(
         "SELECT MAX(started_at) FROM sweeps WHERE list_name = ? AND ended_at IS NOT NULL"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jiter
 
+from sayso.kernel.model.principals import THE_HOST
 from sayso.statements.log import Entry
 from sayso.statements.statements_sql import Sent
 from sayso.statements.sums import Total, spelt
@@ -28,28 +29,21 @@ _OUTCOMES: dict[str, wire.Outcome] = {
 }
 
 
-class Voter(NamedTuple):
-    name: str
-    on_behalf_of: str | None
-    signed: bool
-    with_host_token: bool
-    is_initiator: bool
-
-    @property
-    def shown(self) -> wire.Approver:
-        return wire.Approver(**self._asdict())
-
-
-def voters(authority: Document, initiator: str | None) -> tuple[Voter, ...]:
+def voters(authority: Document, initiator: str | None) -> tuple[wire.Approver, ...]:
     """From a claim's entry, which names the approvals that the gate relied on."""
-    found = []
-    for name in authority.get("approvers") or ():
+
+    def approver(name: str) -> wire.Approver:
         credential = authority.get("approved_with", {}).get(name)
-        from_host = isinstance(credential, dict) and credential.get("issued_by") == "the host"
-        principal = authority.get("on_behalf_of", {}).get(name)
-        is_signed = name in authority.get("signed_by", ())
-        found.append(Voter(name, principal, is_signed, from_host, name == initiator))
-    return tuple(found)
+        issuer = credential.get("issued_by") if isinstance(credential, dict) else None
+        return wire.Approver(
+            name=name,
+            on_behalf_of=authority.get("on_behalf_of", {}).get(name),
+            signed=name in authority.get("signed_by", ()),
+            with_host_token=issuer == THE_HOST,
+            is_initiator=name == initiator,
+        )
+
+    return tuple(map(approver, authority.get("approvers") or ()))
 
 
 class Word(NamedTuple):
@@ -58,7 +52,7 @@ class Word(NamedTuple):
     kind: Any
     rules: tuple[str, ...] = ()
     granted_by: str = ""
-    approvers: tuple[Voter, ...] = ()
+    approvers: tuple[wire.Approver, ...] = ()
 
 
 def _word(op: Sent, authority: Document, makers: Mapping[str, str]) -> Word:
@@ -140,7 +134,7 @@ class ToolWrites:
                     kind=word.kind,
                     rules=list(word.rules),
                     granted_by=word.granted_by or None,
-                    approvers=[each.shown for each in word.approvers],
+                    approvers=list(word.approvers),
                     total=total.shown,
                 )
                 for word, total in words

@@ -79,8 +79,9 @@ _SAVE = (
 )
 
 
-def save(tx: Tx, finding: Finding) -> None:
-    tx.run(_SAVE, *finding)
+def save(tx: Tx, findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        tx.run(_SAVE, *finding)
 
 
 def stands(tx: Tx, finding_id: str) -> bool:

@@ -17,6 +17,7 @@ _SAVE = (
     f"INSERT INTO swept_items (list_name, content, {', '.join(_NAMES)})"
     f" VALUES (?, ?, {marks(_NAMES)}) ON CONFLICT (list_name, id) DO UPDATE SET "
 ) + ", ".join(f"{name} = excluded.{name}" for name in ("content", *_NAMES) if name != "id")
+_IN_A_PERIOD = "FROM swept_items WHERE list_name = ? AND counted_at > ? AND counted_at < ?"
 _UNCLAIMED = "content IS NOT NULL AND operation_id IS NULL AND verdict = 'unexplained'"
 
 
@@ -76,15 +77,18 @@ def take_with_content(tx: Tx, list_name: str, most: int) -> list[Item]:
     return found
 
 
+def end_of_next(tx: Tx, list_name: str, after: float, until: float, most: int) -> float:
+    """The time by which the list has about this many more items."""
+    query = f"SELECT counted_at {_IN_A_PERIOD} ORDER BY counted_at LIMIT 1 OFFSET ?"
+    row = tx.row(query, list_name, after, until, most)
+    return float(row[0]) if row else until
+
+
 def unseen(tx: Tx, sweep: Sweep, after: float, most: int) -> tuple[list[str], float]:
     """Of the next items in its period, those that the sweep did not list, and where they end."""
-    period = "FROM swept_items WHERE list_name = ? AND counted_at > ? AND counted_at < ?"
-    query = f"SELECT counted_at {period} ORDER BY counted_at LIMIT 1 OFFSET ?"
-    (end,) = tx.row(query, sweep.list_name, after, sweep.until, most) or (sweep.until,)
-    rows = tx.rows(
-        f"SELECT id {period} AND counted_at <= ? AND seen_in <> ?",
-        *(sweep.list_name, after, sweep.until, end, sweep.id),
-    )
+    end = end_of_next(tx, sweep.list_name, after, sweep.until, most)
+    query = f"SELECT id {_IN_A_PERIOD} AND counted_at <= ? AND seen_in <> ?"
+    rows = tx.rows(query, sweep.list_name, after, sweep.until, end, sweep.id)
     return [name for (name,) in rows], end
 
 

@@ -226,7 +226,7 @@ class Run:
                     )
                 if is_there is False or not self._is_too_new(write):
                     found.append(finding)
-            await self._change(partial(_save_all, found))
+            await self._change(partial(findings_sql.save, findings=found))
         return None
 
     def _is_too_new(self, write: Write) -> bool:
@@ -276,17 +276,12 @@ class Run:
         for item in items:
             is_ours = item.seen_in == self._sweep.id and self._sweep.covers(item.counted_at)
             if is_ours and item.verdict in ("unexplained", "altered"):
-                findings_sql.save(tx, self._finding(item))
+                findings_sql.save(tx, [self._finding(item)])
         return bool(items)
 
     def _finding(self, item: Item) -> Finding:
-        difference = (
-            item.verdict,
-            item.id,
-            item.operation_id,
-            item.digest,
-            item.status == "failed",
-        )
+        has_failed = item.status == "failed"
+        difference = (item.verdict, item.id, item.operation_id, item.digest, has_failed)
         return Finding(
             id=_finding_id(self._list_id, *difference),
             list_name=self._list.name,
@@ -319,8 +314,3 @@ class Run:
 
 def _finding_id(*difference: object) -> str:
     return f"finding_{key(*difference)[:20]}"
-
-
-def _save_all(findings: Sequence[Finding], tx: Tx) -> None:
-    for each in findings:
-        findings_sql.save(tx, each)

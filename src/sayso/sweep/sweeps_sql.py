@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sayso.audit import audit_sql
+from sayso.db import columns
 from sayso.db.base import Tx, marks
 from sayso.kernel.model.operations import FOREVER
 
@@ -48,33 +49,21 @@ class Schedule(NamedTuple):
         return max(self.swept_until - overlap_seconds, self.begins_at)
 
 
-_SWEEP, _SCHEDULE = ", ".join(Sweep._fields), ", ".join(Schedule._fields)
-
-
 def lock(list_name: str) -> list[str]:
     return [f"sweep/{list_name}"]
 
 
 def save(tx: Tx, sweep: Sweep) -> None:
-    _upsert(tx, "sweeps", sweep)
-
-
-def _upsert(tx: Tx, table: str, row: Sweep | Schedule) -> None:
-    """The first field is the table's key."""
-    key, *rest = row._fields
-    changes = ", ".join(f"{name} = excluded.{name}" for name in rest)
-    insert = f"INSERT INTO {table} ({', '.join(row._fields)}) VALUES ({marks(row)})"
-    tx.run(f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}", *row)
+    columns.upsert(tx, "sweeps", "id", **sweep._asdict())
 
 
 def find(tx: Tx, sweep_id: str) -> Sweep | None:
-    row = tx.row(f"SELECT {_SWEEP} FROM sweeps WHERE id = ?", sweep_id)
-    return Sweep._make(row) if row else None
+    return columns.find(tx, "sweeps", Sweep, "id = ?", sweep_id)
 
 
 def unfinished(tx: Tx, list_name: str) -> list[Sweep]:
-    query = f"SELECT {_SWEEP} FROM sweeps WHERE list_name = ? AND ended_at IS NULL ORDER BY id"
-    return [Sweep._make(row) for row in tx.rows(query, list_name)]
+    where = "list_name = ? AND ended_at IS NULL ORDER BY id"
+    return columns.select(tx, "sweeps", Sweep, where, list_name)
 
 
 def renew(tx: Tx, sweep_id: str, listed: int, seconds: float) -> bool:
@@ -94,13 +83,11 @@ def covered(tx: Tx, list_name: str, since: float, until: float) -> list[tuple[fl
 
 
 def schedule(tx: Tx, list_name: str) -> Schedule | None:
-    row = tx.row(f"SELECT {_SCHEDULE} FROM sweep_schedules WHERE list_name = ?", list_name)
-    return Schedule._make(row) if row else None
+    return columns.find(tx, "sweep_schedules", Schedule, "list_name = ?", list_name)
 
 
 def schedules(tx: Tx) -> list[Schedule]:
-    query = f"SELECT {_SCHEDULE} FROM sweep_schedules ORDER BY list_name"
-    return [Schedule._make(row) for row in tx.rows(query)]
+    return columns.select(tx, "sweep_schedules", Schedule, "1 = 1 ORDER BY list_name")
 
 
 def rename_list(tx: Tx, old: str, new: str) -> None:
@@ -109,7 +96,7 @@ def rename_list(tx: Tx, old: str, new: str) -> None:
 
 
 def save_schedule(tx: Tx, it: Schedule) -> None:
-    _upsert(tx, "sweep_schedules", it)
+    columns.upsert(tx, "sweep_schedules", "list_name", **it._asdict())
 
 
 def first_accepted_at(tx: Tx, tools: Sequence[str]) -> float:

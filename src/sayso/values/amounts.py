@@ -112,6 +112,14 @@ def rounded_up(total: Decimal, currency: str) -> str:
     return f"{total.quantize(_STEPS[currencies.PLACES[currency]], ROUND_CEILING, _WIDE):f}"
 
 
+def by_currency(parts: Iterable[tuple[str, Decimal]]) -> dict[str, str]:
+    """The sum of each currency's parts, for people."""
+    sums: dict[str, Decimal] = {}
+    for currency, amount in parts:
+        sums[currency] = _WIDE.add(sums.get(currency, 0), amount)
+    return {currency: rounded_up(total, currency) for currency, total in sums.items()}
+
+
 def shown(amount: Decimal | str, currency: str | None) -> str:
     """The one way in which people are shown money, such as "1,040.50 USD". Nothing is rounded."""
     number = Decimal(amount)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sayso.db import columns
 from sayso.db.base import Tx
 from sayso.kernel.model.principals import Principal
 
@@ -22,11 +23,8 @@ def password_hash(tx: Tx, tenant: str, name: str) -> str | None:
 
 
 def save_password_hash(tx: Tx, person: Principal, hashed: str) -> None:
-    tx.run(
-        "INSERT INTO passwords (tenant, principal, hash) VALUES (?, ?, ?)"
-        " ON CONFLICT (tenant, principal) DO UPDATE SET hash = excluded.hash",
-        *(person.tenant, person.name, hashed),
-    )
+    whose = {"tenant": person.tenant, "principal": person.name}
+    columns.upsert(tx, "passwords", "tenant, principal", **whose, hash=hashed)
 
 
 def has_identity(tx: Tx, person: Principal) -> bool:
@@ -54,28 +52,19 @@ def note_directory_id(tx: Tx, person: Principal, directory_id: str) -> None:
 
 
 def add_identity(tx: Tx, issuer: str, subject: str, person: Principal) -> None:
-    tx.run(
-        "INSERT INTO oidc_identities (issuer, subject, tenant, principal) VALUES (?, ?, ?, ?)",
-        *(issuer, subject, person.tenant, person.name),
-    )
+    whose = {"tenant": person.tenant, "principal": person.name}
+    columns.insert(tx, "oidc_identities", issuer=issuer, subject=subject, **whose)
 
 
 def add_trip(tx: Tx, key_hash: str, trip: Trip, expires_at: float) -> None:
     tx.run("DELETE FROM oidc_trips WHERE expires_at <= ?", tx.now)
-    tx.run(
-        "INSERT INTO oidc_trips (key_hash, nonce, verifier, next_page, expires_at)"
-        " VALUES (?, ?, ?, ?, ?)",
-        *(key_hash, *trip, expires_at),
-    )
+    columns.insert(tx, "oidc_trips", key_hash=key_hash, **trip._asdict(), expires_at=expires_at)
 
 
 def take_trip(tx: Tx, key_hash: str) -> Trip | None:
-    query = (
-        "SELECT nonce, verifier, next_page FROM oidc_trips WHERE key_hash = ? AND expires_at > ?"
-    )
-    row = tx.row(query, key_hash, tx.now)
+    trip = columns.find(tx, "oidc_trips", Trip, "key_hash = ? AND expires_at > ?", key_hash, tx.now)
     is_ours = tx.run("DELETE FROM oidc_trips WHERE key_hash = ?", key_hash).rowcount
-    return Trip(*row) if row and is_ours else None
+    return trip if is_ours else None
 
 
 def count_attempt(tx: Tx, key_hash: str, window_seconds: int) -> tuple[int, float]:

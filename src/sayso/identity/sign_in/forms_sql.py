@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from sayso.db import columns
 from sayso.db.base import Tx
 
-_SENT = "copy_key, like_key, browser, sent_at, answer"
 _MOST_KEPT = 10  # for one session
 
 
@@ -17,23 +17,18 @@ class Sent(NamedTuple):
 
 
 def sent(tx: Tx, copy_key: str) -> Sent | None:
-    row = tx.row(f"SELECT {_SENT} FROM sent_forms WHERE copy_key = ?", copy_key)
-    return Sent._make(row) if row else None
+    return columns.find(tx, "sent_forms", Sent, "copy_key = ?", copy_key)
 
 
 def last_sent(tx: Tx, browser: str) -> Sent | None:
-    query = f"SELECT {_SENT} FROM sent_forms WHERE browser = ? ORDER BY sent_at DESC LIMIT 1"
-    row = tx.row(query, browser)
-    return Sent._make(row) if row else None
+    where = "browser = ? ORDER BY sent_at DESC LIMIT 1"
+    return columns.find(tx, "sent_forms", Sent, where, browser)
 
 
 def add_sent(tx: Tx, it: Sent, keep_seconds: float) -> None:
     old = f"SELECT copy_key FROM sent_forms WHERE expires_at <= ? LIMIT 100{tx.skip_locked}"
     tx.run(f"DELETE FROM sent_forms WHERE copy_key IN ({old})", tx.now)
-    tx.run(
-        f"INSERT INTO sent_forms ({_SENT}, expires_at) VALUES (?, ?, ?, ?, ?, ?)",
-        *(*it, tx.now + keep_seconds),
-    )
+    columns.insert(tx, "sent_forms", **it._asdict(), expires_at=tx.now + keep_seconds)
 
 
 def settle(tx: Tx, copy_key: str, answer: str | None) -> None:
@@ -49,10 +44,8 @@ def keep(tx: Tx, key_hash: str, session_id: str, fields: str, seconds: float) ->
     (count,) = tx.rows("SELECT COUNT(*) FROM kept_forms WHERE session_id = ?", session_id)[0]
     if count >= _MOST_KEPT:
         return False
-    tx.run(
-        "INSERT INTO kept_forms (key_hash, session_id, fields, expires_at) VALUES (?, ?, ?, ?)",
-        *(key_hash, session_id, fields, tx.now + seconds),
-    )
+    row = {"key_hash": key_hash, "session_id": session_id, "fields": fields}
+    columns.insert(tx, "kept_forms", **row, expires_at=tx.now + seconds)
     return True
 
 

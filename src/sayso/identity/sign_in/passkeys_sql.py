@@ -1,7 +1,9 @@
 """People's passkeys, and the challenges that wait for an answer."""
 
+from dataclasses import asdict
 from typing import Literal, NamedTuple
 
+from sayso.db import columns
 from sayso.db.base import Tx
 from sayso.kernel.lifecycle import UNSENT
 from sayso.values.passkeys import CHALLENGE_SECONDS, Made, Passkey
@@ -57,12 +59,8 @@ def of_tenant(tx: Tx, tenant: str) -> list[Stored]:
 
 
 def add(tx: Tx, key: Passkey, made: Made, label: str) -> None:
-    tx.run(
-        "INSERT INTO passkeys (fingerprint, tenant, person, gate, public_key, credential_id, label,"
-        " sign_count, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(key.fingerprint, key.tenant, key.person, key.gate, key.public_key),
-        *(made.credential_id, label, made.sign_count, tx.now),
-    )
+    device = {"credential_id": made.credential_id, "label": label, "sign_count": made.sign_count}
+    columns.insert(tx, "passkeys", **asdict(key), **device, created_at=tx.now)
 
 
 def set_operation(tx: Tx, fingerprint: str, operation_id: str) -> None:
@@ -84,10 +82,8 @@ def count_use(tx: Tx, fingerprint: str, count: int) -> None:
 
 def add_challenge(tx: Tx, key_hash: str, statement: str) -> None:
     tx.run("DELETE FROM passkey_challenges WHERE expires_at <= ?", tx.now)
-    tx.run(
-        "INSERT INTO passkey_challenges (key_hash, statement, expires_at) VALUES (?, ?, ?)",
-        *(key_hash, statement, tx.now + CHALLENGE_SECONDS),
-    )
+    row = {"key_hash": key_hash, "statement": statement, "expires_at": tx.now + CHALLENGE_SECONDS}
+    columns.insert(tx, "passkey_challenges", **row)
 
 
 def take_challenge(tx: Tx, key_hash: str) -> str | None:

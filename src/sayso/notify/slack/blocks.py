@@ -5,8 +5,7 @@ elements of other types there, so no text can turn into one.
 """
 
 from sayso.kernel.lifecycle import State
-from sayso.notify.bulletins import Bulletin
-from sayso.notify.letters import Letter
+from sayso.notify.letters import Bulletin, Letter
 from sayso.presentation.spans import Line
 from sayso.values.documents import Document
 

@@ -11,8 +11,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.signature import SignatureVerifier
 
 from sayso.connectors.retry_after import seconds_asked
-from sayso.notify.bulletins import Bulletin
-from sayso.notify.letters import SEND_SECONDS, Letter, Refused, Undelivered
+from sayso.notify.letters import SEND_SECONDS, Bulletin, Letter, Refused, Undelivered
 from sayso.notify.settings import SlackSettings
 from sayso.notify.slack import blocks
 from sayso.values.documents import Document

@@ -1,7 +1,5 @@
 """One halt: what it holds, and what it came too late for."""
 
-from collections import defaultdict
-from decimal import Decimal
 from typing import NamedTuple
 
 from sayso.controls import halting, halts_sql, held_sql
@@ -37,16 +35,12 @@ class HaltPage(NamedTuple):
 def summary(tx: Tx, engine: Engine, who: Identity, it: Halt) -> Summary:
     person = who.caller
     halt = halting.shown_halt(tx, engine, it, person)
-    sums, summed = defaultdict[str, list[Decimal]](list), 0
-    for group in held_sql.groups(tx, it, person.tenant) if halt.held else ():
-        if group.is_summed and _sees_all_of(engine, person, group):
-            summed += group.writes
-            if group.currency:
-                sums[group.currency].append(group.total)
-    totals = {code: amounts.rounded_up(amounts.add(sums[code]), code) for code in sorted(sums)}
+    groups = held_sql.groups(tx, it, person.tenant) if halt.held else ()
+    seen = [each for each in groups if each.is_summed and _sees_all_of(engine, person, each)]
+    totals = amounts.by_currency(sorted((it.currency, it.total) for it in seen if it.currency))
     in_flight = _visible(tx, engine, who, halt.in_flight[:_PAGE])
     may_lift = halting.may_lift(tx, engine, person, it)
-    return Summary(halt, may_lift, in_flight, totals, summed)
+    return Summary(halt, may_lift, in_flight, totals, sum(each.writes for each in seen))
 
 
 def _sees_all_of(engine: Engine, person: Principal, group: held_sql.Group) -> bool:

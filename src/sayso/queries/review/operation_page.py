@@ -10,6 +10,7 @@ from sayso.approvals import queue_sql as stored
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import visibility
+from sayso.kernel.checks.votes import Votes
 from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Identity, Principal
@@ -142,7 +143,7 @@ def _page(
         decide.grounds_of(op),
         _progress(op, len(review.history)),
         _offers(tx, engine, person, op, review) | ({"undo"} if undo else set()),
-        _obstacle(tx, engine, person, op),
+        obstacle(engine, person, op, facts.votes_on(tx, op), tx.now),
         tool.loader.function.names if tool and tool.loader else [],
         _similar(tx, engine, identity, op, is_alone=is_alone),
         op.state is State.PENDING and not _is_single(op),
@@ -189,9 +190,12 @@ def _progress(op: Operation, events: int) -> str:
     return f"{events}-{decide.grounds_of(op)}"
 
 
-def _obstacle(tx: Tx, engine: Engine, person: Principal, op: Operation) -> str | None:
+def obstacle(
+    engine: Engine, person: Principal, op: Operation, votes: Votes, now: float
+) -> str | None:
+    """Why this person may not approve it."""
     try:
-        seating.to_approve(person, decide.need_of(engine, op), facts.votes_on(tx, op), tx.now)
+        seating.to_approve(person, decide.need_of(engine, op), votes, now)
     except (Forbidden, Conflict) as refusal:
         return refusal.message
     return None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sayso.approvals import decide, seating
+from sayso.approvals import decide
 from sayso.db.base import Tx
 from sayso.identity import visibility
 from sayso.kernel.lifecycle import UNSENT, State
@@ -14,9 +14,8 @@ from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, reading
 from sayso.plans.reading import Loaded
 from sayso.presentation.plan_sheet import PlanSheet
-from sayso.queries.review import plan_review, records_now
+from sayso.queries.review import operation_page, plan_review, records_now
 from sayso.queries.review.plan_review import Read
-from sayso.values.errors import Conflict, Forbidden
 from sayso.wire import replies
 
 
@@ -97,11 +96,7 @@ def _obstacle(engine: Engine, person: Principal, found: Read, now: float) -> str
     op = next((op for op in found.loaded.seen if op.state is State.PENDING), None)
     if op is None or found.review.can_decide:
         return None
-    try:
-        seating.to_approve(person, decide.need_of(engine, op), found.votes[op.id], now)
-    except (Forbidden, Conflict) as refusal:
-        return refusal.message
-    return None
+    return operation_page.obstacle(engine, person, op, found.votes[op.id], now)
 
 
 def _offers(engine: Engine, person: Principal, found: Read, now: float) -> frozenset[str]:

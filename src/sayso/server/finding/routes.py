@@ -7,6 +7,7 @@ from sayso.queries.search import everything
 from sayso.server.web.links import PLACES
 from sayso.server.web.routing import Page
 from sayso.server.web.visits import Visit
+from sayso.values import amounts
 from sayso.values.errors import InvalidInput
 from sayso.wire import routes
 
@@ -35,11 +36,10 @@ async def _grants(visit: Visit) -> Response:
 
 
 async def _grant(visit: Visit) -> Response:
-    grant, uses = await visit.use(standing.one, visit.id)
+    it, uses = await visit.use(standing.one, visit.id)
     made = [each for each in uses.items if each.is_made]
-    return visit.page(
-        "finding/grant.html", grant=grant, uses=uses, made=made, total=standing.sum_of(made)
-    )
+    total = amounts.by_currency(each.amount for each in made if each.amount)
+    return visit.page("finding/grant.html", it=it, uses=uses, made=made, total=total)
 
 
 async def _revoke(visit: Visit) -> Response:
