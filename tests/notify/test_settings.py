@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import sayso
+from sayso.project import loading
 from tests.docs.pages import samples
 from tests.support.programs import ROOT
 
@@ -44,6 +45,12 @@ def test_a_bad_setting_is_named_with_its_line(tmp_path, text, problem):
         sayso.Gate()
     assert str(raised.value).startswith(f"sayso.toml:{len(text.splitlines())}: notify")
     assert not re.search("hunter2|a signing secret", str(raised.value))
+
+
+def test_a_slack_channel_that_is_listed_twice_is_found_without_the_secrets(tmp_path):
+    (tmp_path / "sayso.toml").write_text(SERVER + SLACK + f'{ROOM}id = "C1"\n' * 2)
+    with pytest.raises(sayso.ConfigError, match="one role of one tenant"):
+        loading.load(tmp_path / "sayso.toml", is_offline=True)
 
 
 def test_a_channel_needs_the_public_url(tmp_path):

@@ -37,6 +37,7 @@ class Channels:
 def check(settings: NotifySettings, home: str, public_url: str | None) -> None:
     """All that can be checked without the secrets."""
     list(_people(settings, home))
+    list(_slack_channels(settings.slack, home) if settings.slack else ())
     if settings.timing and public_url is None:
         raise SettingError(("notify",), "needs server.public_url, for the links in its messages.")
 
