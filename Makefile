@@ -14,9 +14,10 @@ demo: .venv/.runtime
 unexport PYTHONDONTWRITEBYTECODE
 test test-slow: export PIP_COMPILE := false
 
+# A file stays with one worker, so that what its tests share is built once.
 test: style
 	scripts/install-test-programs postgresql openssl
-	$(PYTEST) -m "not slow" $(OPTIONS)
+	$(PYTEST) --dist=loadfile -m "not slow" $(OPTIONS)
 
 # What `test` leaves out. With -j2, the type check runs beside the tests.
 test-slow: types slow-suites

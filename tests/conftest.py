@@ -4,11 +4,12 @@ import gc
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
 
-from tests.support import caches, pages, stores
+from tests.support import caches, pages, stopping, stores
 from tests.support.bank import Rig
 from tests.support.live import Live
 from tests.support.postgres import Cluster
@@ -41,7 +42,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     caches.install()
-    gc.set_threshold(10_000)  # as `sayso serve` does
+    stopping.install()
+    gc.set_threshold(50_000)  # most of what a gate is made of lives only as long as its test
+    if config.option.markexpr == "not slow":  # slow tests install whole programs
+        config.pluginmanager.import_plugin("tests.support.in_memory")
     if config.option.sql_cover:
         config.pluginmanager.import_plugin("tests.support.sql_cover")
 
@@ -96,6 +100,12 @@ def _no_wait_for_a_source_that_never_lags(request, monkeypatch):
     """After a start, and before a finding. Hundreds of tests would each spend 8 seconds on it."""
     if not request.node.get_closest_marker("lagging"):
         monkeypatch.setattr("sayso.kernel.searches.USUAL_LAG_SECONDS", 0.0)
+
+
+@pytest.fixture(autouse=True)
+def _no_folder_left_on_the_import_path(monkeypatch):
+    """Each project adds its own, and an import that fails would look in every one of them."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,8 @@ class Cluster:
             os.chown(self._folder, user["user"], user["group"])
         self._port, self.password = free_port(), secrets.token_hex(16)
         (self._folder / "password").write_text(self.password)
-        options = ["-U", "sayso", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-sync"]
+        # With SCRAM, each of thousands of connections would spend 10 ms on a hash.
+        options = ["-U", "sayso", "-A", "md5", "--pwfile=password", "-E", "UTF8", "--no-sync"]
         command = [self._programs / "initdb", "-D", "data", "--locale=C", *options]
         subprocess.run(command, cwd=self._folder, check=True, capture_output=True, **user)
         self.start()
@@ -42,7 +43,9 @@ class Cluster:
     def _answers(self):
         assert self._server.poll() is None, (self._folder / "log").read_text()
         try:
-            psycopg.connect(self.url("postgres")).close()
+            with psycopg.connect(self.url("postgres")) as connection:
+                # From version 15, a copy goes through the log by default, which is far slower.
+                self._copying = "STRATEGY FILE_COPY" * (connection.info.server_version >= 150_000)
         except psycopg.OperationalError:
             return False
         return True
@@ -58,7 +61,7 @@ class Cluster:
     def create_database(self, template=None):
         """An empty one, or a copy of the one whose URL is `template`."""
         name, source = f"test_{secrets.token_hex(6)}", _name(template or self.url("template1"))
-        self._administer(f"CREATE DATABASE {name} TEMPLATE {source}")
+        self._administer(f"CREATE DATABASE {name} TEMPLATE {source} {self._copying}")
         return self.url(name)
 
     def drop_database(self, url):

@@ -40,8 +40,8 @@ def free_port():
 
 def eventually(probe, seconds=60):
     """The probe's first true result. The limit is only there to end a test that is stuck."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.001
     while not (result := probe()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause := min(2 * pause, 0.02))
     return result
