@@ -333,6 +333,10 @@ GUARDS = [
         "drill/run.py",
         never("drill: a production database", "rulebooks.holding(tx)", "nothing_is_drilled_where"),
     ),
+    *guards("writes/recover.py", ("paid twice: a resend's copies", "concerns.before_the_claim(op, traits, reading, twins, tx.now)", "op.concern", "nothing_is_resent_once_a_person")),
+    *guards("kernel/duplicates.py", ("paid twice: an old copy", "in considered if _is_news", "in recent if _is_news", "a_copy_that_overtook_it_is_named")),
+    *guards("kernel/checks/concerns.py", ("paid twice: an edit", " or _says_possibly_done(edited.concern)", "", "an_edit_does_not_shed")),
+    *guards("kernel/judge.py", ("paid twice: a late reading", "state is State.RESOLVED and op.due_at is not None", "False", "a_reading_that_ends_after_the_finding")),
 ]
 # fmt: on
 

@@ -1,10 +1,9 @@
 """What this node has lately read for people who look at requests. All their pages share it."""
 
 import asyncio
-from collections import OrderedDict, defaultdict
-from collections.abc import Hashable
+from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 from sayso.wire.replies import RecordCheck
 
@@ -24,11 +23,4 @@ class Check:
 class RecordChecks:
     def __init__(self) -> None:
         self.places = defaultdict[str, asyncio.Semaphore](partial(asyncio.Semaphore, AT_ONCE))
-        self._kept = OrderedDict[Hashable, Check]()
-
-    def of(self, key: Hashable) -> Check:
-        check = self._kept.setdefault(key, Check())
-        self._kept.move_to_end(key)
-        if len(self._kept) > _MOST_KEPT:
-            self._kept.popitem(last=False)
-        return check
+        self.of = lru_cache(_MOST_KEPT)(lambda key: Check())  # the same one for the same key
