@@ -40,7 +40,7 @@ class Transaction(NamedTuple):
 def locks(engine: Engine, op: Operation) -> list[str]:
     """Claims that count against one limit must take turns."""
     limits = engine.policy.tools[op.tool].limits
-    return op.locks + [limit.bucket(op.as_counted) for limit in limits]
+    return op.locks + [limit.lock(op.as_counted) for limit in limits]
 
 
 async def commit(engine: Engine, deciding: Transaction) -> Decided:

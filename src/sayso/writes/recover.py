@@ -39,7 +39,8 @@ def _claim_again(engine: Engine, op_id: str, sends: int, reading: Reading, tx: T
     if decision.stop:
         _record_stop(tx, op, decision.stop.reason.code)
         return op, None
-    audit_sql.record(tx, op.tenant, None, "resent", op.id, number=sends + 1)
+    if not reading.nothing_to_remove:  # for which the claim settles it, and nothing is sent
+        audit_sql.record(tx, op.tenant, None, "resent", op.id, number=sends + 1)
     return op, claim.claim(tx, engine, loaded, decision)
 
 

@@ -47,6 +47,10 @@ class Limit:
             value = getattr(content, "caller" if self.per == "agent" else self.per)
         return key(content.tenant, self.per, value)
 
+    def lock(self, content: Content) -> str:
+        """One for all currencies: a call made in an outage learns its own only at its claim."""
+        return self.bucket(content._replace(currency=None))
+
     def passed_by(self, used: Usage, total: Decimal | None, content: Content) -> str | None:
         """What one more call would pass, in a sentence."""
         currency = content.currency
