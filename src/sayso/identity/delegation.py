@@ -4,7 +4,6 @@ The caller is never the person who signed in, so nothing that only a person may 
 with one. The gate stores nothing of it: every request is mapped afresh.
 """
 
-from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from sayso.db.base import Tx
@@ -29,17 +28,20 @@ class Delegated:
     parent_issuer: str | None = None  # which knows people by the same subjects
 
 
-Bearer = str | Delegated
+# An identity only where the same request's credential was checked a moment ago.
+Bearer = str | Delegated | Identity
 
 
-def arrive(
+async def arrive(
     engine: Engine,
     credential: Bearer,
     purpose: credentials.Purpose = "access",
     channel: str = "api",
-) -> Awaitable[Identity]:
+) -> Identity:
     """Identify a request's caller, in a transaction of its own."""
-    return engine.store.read_briefly(
+    if isinstance(credential, Identity):
+        return credential
+    return await engine.store.read_briefly(
         lambda tx: identify(tx, engine, credential, purpose, channel),
         lambda tx: isinstance(credential, str) and credentials.look_up(tx, credential),
     )
@@ -48,7 +50,7 @@ def arrive(
 def identify(
     tx: Tx,
     engine: Engine,
-    credential: Bearer,
+    credential: str | Delegated,
     purpose: credentials.Purpose = "access",
     channel: str = "api",
 ) -> Identity:

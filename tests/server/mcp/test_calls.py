@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 import sayso
 from sayso import service
+from sayso.server.api import reading
 from sayso.wire import routes
 from tests.server.mcp.support import CURRENT, Order, Wire, sdk_client
 from tests.support import gates
@@ -318,3 +319,19 @@ def test_another_tenant_is_neither_offered_nor_served_a_tool_without_a_target(ri
         assert set(stranger.tools()) == {"holder", "operation_status"}
         told = stranger.call("pay", {"account_id": "a", "amount": "40.00"})
     assert (told["code"], rig.bank.requests) == ("not_permitted", [])
+
+
+def test_a_token_that_is_revoked_while_the_body_is_on_its_way_does_nothing(shop, monkeypatch):
+    read_body = reading.bounded_body
+
+    async def slowly(request):
+        if request.url.path == "/mcp":
+            await asyncio.to_thread(shop["admin"].revoke_token, token_id)
+            await asyncio.sleep(0.02)
+        return await read_body(request)
+
+    (token_id,) = [each.id for each in shop["admin"].tokens("agent")]
+    monkeypatch.setattr(reading, "bounded_body", slowly)
+    told = Wire(shop.url, shop.tokens["agent"]).call("lookup_order", {"order_id": "7731"})
+    assert (told["isError"], "revoked" in told["message"]) == (True, True)
+    assert shop["investigator"].operations(tool="lookup_order").items == []

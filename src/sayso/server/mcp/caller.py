@@ -1,7 +1,8 @@
 """Who sent one request, and their only way to the engine."""
 
+import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,8 @@ from sayso.wire.routes import In, Out, Route
 
 Handle = Callable[[Route[Any, Any], Bearer, Callable[[], Any]], Awaitable[Any]]
 
+_FRESH_SECONDS = 0.01
+
 
 @dataclass(frozen=True, slots=True)
 class Caller:
@@ -25,12 +28,15 @@ class Caller:
     identity: Identity
     tools: Mapping[str, Declaration]
     policy: Policy
+    identified_at: float = field(default_factory=time.monotonic)
 
     async def send(self, route: Route[In, Out], **fields: Any) -> Out:
-        """The credential is checked again each time, so a long wait does not outlive it."""
+        """The credential is checked again after any pause, such as a slow body or a wait."""
+        is_fresh = time.monotonic() - self.identified_at < _FRESH_SECONDS
+        bearer = self.identity if is_fresh else self.credential
         try:
             parsing = large.Parsing if large.is_given(fields) else partial
-            reply: Out = await self.handle(route, self.credential, parsing(route.parse, fields))
+            reply: Out = await self.handle(route, bearer, parsing(route.parse, fields))
         except Exception as error:
             raise presentable(error) from None
         return reply

@@ -78,7 +78,7 @@ class _Endpoint:
             credential = await self._verify(token, self._settings.oauth)
 
         async def arrive(engine: Engine) -> Caller:
-            who = await delegation.arrive(engine, credential)
+            who = await delegation.arrive(engine, credential, channel="mcp")
             return Caller(self._handle, credential, who, engine.tools, engine.policy)
 
         return await self._site.run(arrive)

@@ -3,6 +3,8 @@
 The checks are the SDK's own. A request that fails one is left to the SDK, which words the error.
 """
 
+from functools import lru_cache
+
 from mcp import types
 from mcp.server.streamable_http import check_accept_headers
 from mcp.shared import inbound
@@ -13,6 +15,7 @@ from starlette.responses import Response
 
 from sayso.server.mcp import tasks
 from sayso.server.mcp.tools import Tools
+from sayso.tools.arguments import Arguments
 from sayso.values.documents import Document
 
 
@@ -28,7 +31,8 @@ async def answer(tools: Tools, request: Request, body: bytes, server: Document) 
     except ValueError:
         return None
     name = message["params"]["name"]
-    if not _has_sound_headers(request, tools.schema_of(name), message["params"].get("arguments")):
+    declared = tools.caller.tools[name].arguments
+    if not _has_sound_headers(request, declared, message["params"].get("arguments") or {}):
         return None
     takes_tasks = tasks.EXTENSION in (envelope.client_capabilities.get("extensions") or {})
     result = await tools.result(name, envelope.protocol_version, takes_tasks)
@@ -37,11 +41,20 @@ async def answer(tools: Tools, request: Request, body: bytes, server: Document) 
     return Response(to_json(reply), media_type="application/json")
 
 
-def _has_sound_headers(request: Request, schema: object, arguments: Document | None) -> bool:
+def _has_sound_headers(request: Request, declared: Arguments, arguments: Document) -> bool:
     headers, (accepts_json, _) = request.headers, check_accept_headers(request)
     return (
         accepts_json
         and headers.get("content-type", "").lower().startswith("application/json")
         and inbound.find_duplicated_routing_header(headers.items()) is None
-        and inbound.validate_mcp_param_headers(schema, arguments or {}, headers) is None
+        and not (
+            _has_header_arguments(declared)
+            and inbound.validate_mcp_param_headers(declared.schema, arguments, headers)
+        )
     )
+
+
+@lru_cache(1024)
+def _has_header_arguments(declared: Arguments) -> bool:
+    """Few tools do, and to find that out the SDK would walk the schema twice at each call."""
+    return bool(inbound.x_mcp_header_map(declared.schema))
