@@ -113,6 +113,18 @@ def test_a_closed_record_answers_like_a_missing_one_after_an_outage(rig, desk, a
     assert (closed.currency, closed.digest) == (None, held[0].digest)
 
 
+def test_nor_does_it_show_to_a_caller_who_lost_the_role_during_the_outage(rig, desk):
+    call, orders, _ = desk
+    there, orders["closed"], orders["missing"] = orders["closed"], "unreadable", "unreadable"
+    held = [call("refund", order_id=it, amount="150") for it in ("closed", "missing")]
+    rig["admin"].remove_role(held[0].caller, "support")
+    orders |= {"closed": there, "missing": None}
+    rig.pass_time(60)
+    closed, missing = (rig["agent"].get(rig.reaches(op, "refused").id) for op in held)
+    assert closed.summary.replace("closed", "missing") == missing.summary
+    assert (closed.currency, closed.digest) == (None, held[0].digest)
+
+
 def test_a_closed_record_answers_so_and_an_open_one_says_what_is_wrong(rig, desk):
     call, orders, paid = desk
     with pytest.raises(sayso.InvalidInput, match="decimal places of JPY"):

@@ -76,7 +76,7 @@ def _decide(
     if approved_for is None and reading.snapshot:
         # It was called in an outage. A record that is closed to its caller must count as missing.
         stop = claim.check(tx, engine, op.copy(), reading, twins)[1].stop
-        if stop and stop.reason.code == "not_permitted":
+        if stop and stop.reason.code in ("not_permitted", "access_revoked"):
             reading = Reading(reading.started_at, missing=True)
     try:
         if op.step and reading.snapshot:
