@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from sayso.approvals import decide, edits, outdated, seating
+from sayso.approvals import decide, edits, outdated
 from sayso.approvals import queue_sql as stored
 from sayso.audit import audit_sql
 from sayso.db.base import Tx
 from sayso.identity import visibility
-from sayso.kernel.checks.votes import Votes
 from sayso.kernel.lifecycle import IN_DOUBT, UNSENT, State
 from sayso.kernel.model.operations import Operation
 from sayso.kernel.model.principals import Identity, Principal
@@ -25,7 +24,7 @@ from sayso.queries.review.records_now import News
 from sayso.runs import runs_sql
 from sayso.tools import undos
 from sayso.values import documents
-from sayso.values.errors import Conflict, Forbidden
+from sayso.values.errors import Conflict
 from sayso.values.money import TOTAL
 from sayso.wire import replies
 from sayso.writes import facts
@@ -49,7 +48,6 @@ class OperationPage(Sheet):
     grounds: str  # a decision names it, beside the digest
     progress: str  # changes whenever anything happens to the operation
     offers: frozenset[str]
-    obstacle: str | None  # why this person may not approve it
     target_arguments: list[str]
     similar: list[Similar]
     is_decided_with_its_plan: bool
@@ -143,7 +141,6 @@ def _page(
         decide.grounds_of(op),
         _progress(op, len(review.history)),
         _offers(tx, engine, person, op, review) | ({"undo"} if undo else set()),
-        obstacle(engine, person, op, facts.votes_on(tx, op), tx.now),
         tool.loader.function.names if tool and tool.loader else [],
         _similar(tx, engine, identity, op, is_alone=is_alone),
         op.state is State.PENDING and not _is_single(op),
@@ -188,17 +185,6 @@ def progress(tx: Tx, engine: Engine, identity: Identity, operation_id: str) -> s
 
 def _progress(op: Operation, events: int) -> str:
     return f"{events}-{decide.grounds_of(op)}"
-
-
-def obstacle(
-    engine: Engine, person: Principal, op: Operation, votes: Votes, now: float
-) -> str | None:
-    """Why this person may not approve it."""
-    try:
-        seating.to_approve(person, decide.need_of(engine, op), votes, now)
-    except (Forbidden, Conflict) as refusal:
-        return refusal.message
-    return None
 
 
 def _is_single(op: Operation) -> bool:

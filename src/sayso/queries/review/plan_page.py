@@ -14,7 +14,7 @@ from sayso.node.runtime import Engine
 from sayso.plans import plans_sql, reading
 from sayso.plans.reading import Loaded
 from sayso.presentation.plan_sheet import PlanSheet
-from sayso.queries.review import operation_page, plan_review, records_now
+from sayso.queries.review import plan_review, records_now
 from sayso.queries.review.plan_review import Read
 from sayso.wire import replies
 
@@ -26,7 +26,6 @@ class PlanPage(PlanSheet):
     now: float
     progress: str  # changes whenever anything happens to a step
     offers: frozenset[str]
-    obstacle: str | None  # why this person may not approve it
 
     @property
     def outdated(self) -> set[str]:
@@ -56,7 +55,7 @@ async def of(
         offers |= {"send_back"}
     if outdated >= {op.id for op in found.loaded.seen if op.state is State.PENDING}:
         offers -= {"approve"}
-    return PlanPage(review, now, mark, offers, _obstacle(engine, person, found, now))
+    return PlanPage(review, now, mark, offers)
 
 
 def _outdated(review: replies.PlanReview) -> set[str]:
@@ -90,13 +89,6 @@ def _mark(tx: Tx, loaded: Loaded) -> str:
     if reading.is_run(plan.id):
         return plans.digest_of(plan, loaded.steps)
     return f"{plan.phase}-{plans_sql.mark(tx, plan.id)}"
-
-
-def _obstacle(engine: Engine, person: Principal, found: Read, now: float) -> str | None:
-    op = next((op for op in found.loaded.seen if op.state is State.PENDING), None)
-    if op is None or found.review.can_decide:
-        return None
-    return operation_page.obstacle(engine, person, op, found.votes[op.id], now)
 
 
 def _offers(engine: Engine, person: Principal, found: Read, now: float) -> frozenset[str]:
