@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 import sayso
+from sayso.values import spelling
 from tests.support import plain
 from tests.support.bank import why
 
@@ -104,3 +105,32 @@ def test_choices_and_a_rule_marked_exact_are_not_respelt(shipping):
     exact = "@exact " + forbid('context.args.to == "KP"')
     ship = shipping(access=exact + forbid('context.args.size == "M"'))
     assert [ship(to=it, size="m").state for it in ("KP", "kp")] == ["refused", "succeeded"]
+
+
+def test_a_near_match_does_not_take_a_call_away_from_its_usual_reviewers(rig, shipping):
+    ship = shipping(review='@reviewers("legal")' + forbid('context.args.to == "ann@mail.example"'))
+    exact, near = (ship(to=it) for it in ("ann@mail.example", "bo@far.example, <ann@mail.example>"))
+    roles = [set(rig["agent"].review(it.id).open_seats) for it in (exact, near)]
+    assert roles == [{"legal"}, {"legal", "finance"}]
+
+
+@pytest.mark.parametrize("exception", ["resource.sender", '"Ann@Mail.example"'])
+def test_an_exact_exception_still_holds_for_a_value_that_is_respelt(shipping, exception):
+    rule = f'context.args.to like "*@mail.example" && context.args.to != {exception}'
+    ship = shipping(access=forbid(rule))
+    assert ship(to="Ann@Mail.example").state == "succeeded"
+    assert [ship(to=it).state for it in ("Ann@MAIL.example", "Bo@Mail.example")] == ["refused"] * 2
+
+
+def test_punctuation_alone_is_not_taken_for_other_punctuation_or_for_nothing(shipping):
+    ship = shipping(access=forbid('context.args.to == ".."'))
+    assert [ship(to=it).state for it in ("", ".", " ..")] == ["succeeded", "succeeded", "refused"]
+
+
+def test_a_value_is_read_once_however_many_rules_test_it(shipping, monkeypatch):
+    tests = [f'context.args.to == "a{n}" || context.args.to like "*b{n}*"' for n in range(20)]
+    ship, plain, read = shipping(access="".join(map(forbid, tests))), spelling.plain, []
+    monkeypatch.setattr(spelling, "plain", lambda text: read.append(text) or plain(text))
+    assert ship(to="Grüße").state == "succeeded"
+    assert "a0" not in read
+    assert read.count("Grüße") < len(tests)

@@ -149,12 +149,12 @@ class ToolPolicy:
         if verdict.allowed:
             return Review(waived_by=[rule.id for rule in verdict.rules])
         demands = [self._rule_demand(rule, question) for rule in verdict.rules]
-        if any((each.stage or 1) > 1 for each in demands):
-            return Review(self._with_a_first_stage(demands))
-        if demands:
-            return Review(demands)
-        why = thresholds.no_permit(self._review.rules, self._review.money, principal, question)
-        return Review([self.demand("review_required", why)])
+        # A rule may name easier reviewers than the usual ones, so a near match only adds to them.
+        if verdict.is_uncovered or not demands:
+            why = thresholds.no_permit(self._review.rules, self._review.money, principal, question)
+            demands.append(self.demand("review_required", why))
+        is_staged = any((each.stage or 1) > 1 for each in demands)
+        return Review(self._with_a_first_stage(demands) if is_staged else demands)
 
     def _with_a_first_stage(self, demands: list[Demand]) -> list[Demand]:
         """A later stage always follows someone: the usual reviewers, if no rule names others."""

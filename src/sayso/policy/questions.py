@@ -15,7 +15,7 @@ from sayso.kernel.checks.policy import Question
 from sayso.kernel.model.principals import Principal
 from sayso.policy import clock, schema
 from sayso.policy.inputs import Inputs
-from sayso.policy.respelling import Respelling
+from sayso.policy.respelling import Readings, Respelling
 from sayso.policy.rules import Rule
 from sayso.tools.declaration import Declaration
 from sayso.values import amounts, provenance
@@ -32,6 +32,7 @@ class Verdict(NamedTuple):
     allowed: bool
     rules: Sequence[Rule] = ()  # the permits that allowed it, or the forbids that did not
     error: str | None = None
+    is_uncovered: bool = False  # no rule applies to the call as it is spelt
 
 
 class RuleSet:
@@ -88,7 +89,8 @@ class RuleSet:
             return now
         if now.allowed or before.error:
             return before
-        return Verdict(False, [it for it in self.rules if it in before.rules or it in now.rules])
+        rules = [it for it in self.rules if it in before.rules or it in now.rules]
+        return Verdict(False, rules, is_uncovered=now.is_uncovered and before.is_uncovered)
 
     def _ask(self, principal: Principal, question: Question) -> Verdict:
         """A verdict is kept under all that the rules can see, so it is the one Cedar would give."""
@@ -115,9 +117,11 @@ class RuleSet:
         """Each rule is asked again by itself, so that its spelling upsets no other rule."""
         verdict = self._evaluate(principal, facts, self._policies, self.rules)
         forbids, permits = ([], [*verdict.rules]) if verdict.allowed else ([*verdict.rules], [])
+        is_uncovered, readings = not verdict.rules, Readings()
         for rule, alone, respelling in self._respellings:
             is_open = rule in permits or (rule.forbids and rule not in forbids)
-            if is_open and not verdict.error and (respelt := respelling.of(facts)) != facts:
+            respelt = respelling.of(facts, readings) if is_open and not verdict.error else facts
+            if respelt != facts:
                 verdict = self._evaluate(principal, respelt, alone, [rule])
                 if rule.forbids:
                     forbids += verdict.rules
@@ -125,7 +129,7 @@ class RuleSet:
                     permits.remove(rule)
         if verdict.error:
             return verdict
-        return Verdict(bool(permits and not forbids), forbids or permits)
+        return Verdict(bool(permits and not forbids), forbids or permits, None, is_uncovered)
 
     def _context(self, question: Question) -> Document:
         content, origins = question.content, question.origins
