@@ -82,7 +82,8 @@ def plain(text: str) -> str:
     """In one width, and without invisible characters."""
     if text.isascii():
         return text
-    return "".join(map(_plain_character, unicodedata.normalize("NFKC", text)))
+    text = unicodedata.normalize("NFKC", text)
+    return text.translate({ord(each): _plain_character(each) for each in set(text)})
 
 
 def _loose_text(text: str) -> str:
