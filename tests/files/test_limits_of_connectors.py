@@ -152,7 +152,7 @@ MESSAGE = "An MCP server's message, or its line over stdio"
 
 def test_an_mcp_servers_message_over_http(past):
     body = padded({"id": 1}, most(MESSAGE) + past)
-    response = httpx2.Response(200, stream=link._Filtered(httpx2.ByteStream(body), link._bounded))
+    response = httpx2.Response(200, stream=link._Body(httpx2.Response(200, content=body)))
     with refused_if(past, link._Unusable, "is larger than"):
         assert asyncio.run(response.aread()) == body
 

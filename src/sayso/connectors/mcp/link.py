@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import shutil
 import sys
@@ -10,7 +11,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -174,13 +174,7 @@ class Link:
         # The SDK knows what a 404 means to a session. With JSON, it may be the tool's own error.
         if is_lost and not kind.startswith("application/json"):
             raise _TurnedAway("nothing is served at its address (HTTP 404)")
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        # It is unpacked first, because a small reply can unpack to any size.
-        if encoding := response.headers.pop("content-encoding", None):
-            response.stream = _Filtered(response.stream, partial(_unpacked, encoding))
-        if not kind.startswith("text/event-stream"):
-            response.stream = _Filtered(response.stream, _bounded)
-        response.stream = _Filtered(response.stream, _mended)
+        response.stream = _Body(response)
 
     async def survey(self) -> pins.Pin:
         """The server as it is now. Raises NotSent. Run it in a task of its own."""
@@ -312,38 +306,27 @@ def _cause_of(error: BaseException) -> str:
     return "its answer is not MCP" if isinstance(error, ValidationError) else type(error).__name__
 
 
-class _Filtered(httpx2.AsyncByteStream):
-    """A reply's body as it comes out of `through`. Closing it closes the connection's own."""
+class _Body(httpx2.AsyncByteStream):
+    """A reply's body: unpacked, bounded and mended. Closing it closes the connection's own."""
 
-    def __init__(
-        self,
-        stream: httpx2.AsyncByteStream,
-        through: Callable[[httpx2.AsyncByteStream], AsyncIterator[bytes]],
-    ) -> None:
-        self._stream, self._through = stream, through
+    def __init__(self, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream, self._encoding = response.stream, response.headers.pop("content-encoding", "")
+        kind = response.headers.get("content-type", "").lower()
+        # A stream of events may go on for ever. Each event has the limit instead.
+        self._most_bytes = math.inf if kind.startswith("text/event-stream") else MOST_REPLY_BYTES
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._through(self._stream)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks, size, decoder = aiter(self._stream), 0, lines.Lines()
+        if self._encoding:  # before it is measured, because a small reply can unpack to any size
+            headers = {"Content-Encoding": self._encoding}
+            chunks = httpx2.Response(200, headers=headers, stream=self._stream).aiter_bytes()
+        async for chunk in chunks:
+            if (size := size + len(chunk)) > self._most_bytes:
+                raise _Unusable(f"its reply is larger than {MOST_REPLY_BYTES} bytes")
+            yield decoder.decode(chunk).encode()
+        yield decoder.decode(b"", final=True).encode()
 
     async def aclose(self) -> None:
         with suppress(httpx2.HTTPError):
             await self._stream.aclose()
-
-
-def _unpacked(encoding: str, stream: httpx2.AsyncByteStream) -> AsyncIterator[bytes]:
-    return httpx2.Response(200, headers={"Content-Encoding": encoding}, stream=stream).aiter_bytes()
-
-
-async def _bounded(stream: httpx2.AsyncByteStream) -> AsyncIterator[bytes]:
-    room = MOST_REPLY_BYTES
-    async for chunk in stream:
-        if (room := room - len(chunk)) < 0:
-            raise _Unusable(f"its reply is larger than {MOST_REPLY_BYTES} bytes")
-        yield chunk
-
-
-async def _mended(stream: httpx2.AsyncByteStream) -> AsyncIterator[bytes]:
-    decoder = lines.Lines()
-    async for chunk in stream:
-        yield decoder.decode(chunk).encode()
-    yield decoder.decode(b"", final=True).encode()

@@ -1,8 +1,8 @@
 """A call of a tool as one HTTP request, which is all that it is in the current revision of MCP.
 
 The SDK's client takes each call through three tasks and two queues, for the sessions and resumed
-streams of older revisions. Without those, a read costs the gate a fifth less. This raises the SDK's
-errors, so that one piece of code says what each of them proves.
+streams of older revisions. Without those, a read costs the gate a seventh less. This raises the
+SDK's errors, so that one piece of code says what each of them proves.
 """
 
 import itertools

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.types import INVALID_REQUEST, PARSE_ERROR
+from mcp.types import INVALID_REQUEST, PARSE_ERROR, CallToolRequestParams
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -60,7 +60,7 @@ async def answer(
     )
     if not tracing.is_on():
         server.middleware.clear()  # the SDK's spans, which nothing would record
-    tools.serve_calls(server)
+    server.add_request_handler("tools/call", CallToolRequestParams, tools.answer)
     if message.get("method") != "initialize":  # of the older revisions, which get no tasks
         tasks.serve(server, caller)
     # Watching for a hang-up costs a task. It only ends a wait, and a read waits for nobody.

@@ -7,7 +7,6 @@ from typing import Any
 
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
 from mcp.server.session import ServerSession
 
 from sayso.kernel.lifecycle import AWAITED
@@ -64,9 +63,6 @@ class Tools:
             name = f"sayso_{name}"
         return name if self.offers_plans else None
 
-    def serve_calls(self, server: Server[Any]) -> None:
-        server.add_request_handler("tools/call", types.CallToolRequestParams, self._answer)
-
     def schema_of(self, name: str) -> Document | None:
         tool = self.caller.tools.get(name)
         return tool.arguments.schema if tool and name != STATUS else None
@@ -91,7 +87,7 @@ class Tools:
         shown = (await self.caller.send(routes.TOOLS)).items
         return [tool for tool in shown if tool.name != STATUS and self.caller.might_call(tool.name)]
 
-    async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
+    async def answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
         session = context.session if self.reports_progress else None
         revision, takes_tasks = context.protocol_version, tasks.are_wanted(context)
         return await self.result(params.name, revision, takes_tasks, session)
