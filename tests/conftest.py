@@ -100,6 +100,8 @@ def _no_wait_for_a_source_that_never_lags(request, monkeypatch):
     """After a start, and before a finding. Hundreds of tests would each spend 8 seconds on it."""
     if not request.node.get_closest_marker("lagging"):
         monkeypatch.setattr("sayso.kernel.searches.USUAL_LAG_SECONDS", 0.0)
+    if request.node.get_closest_marker("short_lag"):
+        monkeypatch.setattr("sayso.kernel.judge.USUAL_LAG_SECONDS", 0.3)
 
 
 @pytest.fixture(autouse=True)

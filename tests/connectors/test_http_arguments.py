@@ -91,6 +91,7 @@ def test_null_and_nothing_are_two_calls(api, start):
 
 
 @pytest.mark.parametrize(("kept", "state"), [(None, "succeeded"), ("old", "mismatch")])
+@pytest.mark.short_lag
 def test_a_null_that_the_service_ignores_is_no_success(api, start, kept, state):
     def saved(_):
         return reply(200, {"n": 2, "the-note": kept} if api.asked("PATCH") else {"n": 1})

@@ -300,6 +300,7 @@ def test_only_an_applied_status_is_success(bank, start, seen, state):
 
 
 @pytest.mark.parametrize(("lands", "state"), [(True, "succeeded"), (False, "mismatch")])
+@pytest.mark.short_lag
 def test_a_baseline_counts_only_what_is_new(bank, start, lands, state):
     items, new = (
         [{"id": 1, "payee": "ann", "cents": 4000}],

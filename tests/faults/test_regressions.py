@@ -44,6 +44,7 @@ def test_an_overwritten_readback_is_not_absence_when_the_fence_says_applied(rig,
 
 
 @pytest.mark.parametrize(("doubled", "ending"), [(True, "succeeded"), (False, "failed")])
+@pytest.mark.short_lag
 def test_a_moved_record_proves_nothing_while_the_readback_lags(rig, doubled, ending):
     def second_copy_is_declined(apply):
         if doubled:

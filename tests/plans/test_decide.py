@@ -146,11 +146,12 @@ def test_a_halt_holds_a_plan_between_two_steps(desk):
 
 
 @pytest.mark.parametrize("whole", [True, False])
-def test_cancelling_stops_the_rest_and_undoes_nothing(desk, whole):
+def test_cancelling_stops_the_rest_and_undoes_nothing(desk, whole, monkeypatch):
     """Or an agent could drop one step from what was approved, and keep the next."""
     store = desk.start()
     plan = desk.propose(*STEPS, on_failure="undo")
     go = paused_at_the_first_step(desk, plan)
+    monkeypatch.setattr("sayso.plans.reading.BRIEF_SECONDS", 0)  # or cancelling waits for the step
     if whole:
         desk["admin"].cancel_plan(plan.id)
     else:

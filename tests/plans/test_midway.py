@@ -122,11 +122,12 @@ def test_a_counter_alone_does_not_explain_a_change_that_nobody_saw_being_made():
 # Undos.
 
 
-def test_a_step_that_fails_after_a_cancellation_undoes_nothing(desk):
+def test_a_step_that_fails_after_a_cancellation_undoes_nothing(desk, monkeypatch):
     store = desk.start()
     stall = stalled(store, after=1, then=decline)
     plan = desk.propose(move(1, "B"), move(2, "B"), move(3, "B"), on_failure="undo", wait=0)
     assert stall.arrived.wait(60)
+    monkeypatch.setattr("sayso.plans.reading.BRIEF_SECONDS", 0)  # or cancelling waits for the step
     desk["admin"].cancel_plan(plan.id)
     stall.go.set()
     assert (desk.reaches(plan, "partial").undos, store.made) == ([], ["address 1 B"])

@@ -59,6 +59,7 @@ def test_an_approved_release_is_made_once_and_read_back(shop):
     ],
     ids=["status", "invoice", "operation", "count"],
 )
+@pytest.mark.short_lag
 def test_success_needs_the_right_invoice_operation_status_and_count(shop, damage):
     def damaged(ask, method, *steps, **more):
         reply = ask(method, *steps, **more)

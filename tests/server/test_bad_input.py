@@ -147,6 +147,8 @@ def test_every_field_of_every_route_refuses_what_it_cannot_hold(desk):
         for name, place in route.places.items():
             # A signed token is judged after its run is found, so that a bad one is audited.
             for value in values.get(place, ()) if name != "token" else ():
+                if type(value) is route.request.model_fields[name].annotation is float:
+                    continue
                 field = blamed(send(desk, route, {name: value}))
                 if str(field).partition(".")[0] != name:
                     wrong[route.summary, name, str(value)[:9]] = field

@@ -115,6 +115,7 @@ class Bank:
         return None if self.lie == "keeps the fence's answer" else state
 
 
+@pytest.mark.short_lag
 class TestAnHonestTool(ConnectorKit):
     @pytest.fixture
     def subject(self):

@@ -46,6 +46,7 @@ def readbacks(ledger):
 
 
 @pytest.mark.parametrize("shape", ["plain", "awaited", "generated", "streamed", "decorated"])
+@pytest.mark.short_lag
 def test_any_shape_of_readback_confirms_a_write_and_notices_a_lie(tools, tmp_path, shape):
     ledger = []
 

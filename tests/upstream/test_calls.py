@@ -54,6 +54,7 @@ def test_null_is_sent_only_where_it_was_given(project):
         ("refund", "crash after", "succeeded", 1),
     ],
 )
+@pytest.mark.short_lag
 def test_a_write_is_sent_once_whatever_the_server_does(project, tool, fault, state, saved):
     project.declare().bank.behave(faults={tool: fault})
     arguments = REFUND if tool == "refund" else {"text": "Hello"}
@@ -108,6 +109,7 @@ def test_a_write_is_held_while_the_server_is_down(project):
     assert len(project.bank.saved("note")) == 1
 
 
+@pytest.mark.short_lag
 def test_a_readback_without_marks_counts_only_what_is_new(project):
     project.declare(tools=TOOLS.replace('operation_id = "key"', 'id = "id"'))
     project.bank.save("refund", REFUND | {"cents": 4000, "speed": "slow", "id": "earlier"})

@@ -214,6 +214,7 @@ def test_old_items_that_lack_a_value_do_not_hold_an_add(project, wiki):
     assert wiki.saved("add_comment")[2:] == [new]
 
 
+@pytest.mark.short_lag
 def test_no_shape_takes_the_servers_word_for_it(project, wiki):
     calls = {
         "rename_page": RENAME,

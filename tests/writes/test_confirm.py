@@ -88,6 +88,7 @@ def test_a_fence_of_a_newer_build_proves_nothing_about_an_older_send(rig, bank):
         (sayso.NotSent, "not_applied"),
     ],
 )
+@pytest.mark.short_lag
 def test_a_definite_no_fails_with_its_reason(rig, bank, error, code):
     def refuse(apply):
         raise error("No funds")

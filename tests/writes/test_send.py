@@ -47,6 +47,7 @@ def test_resending_gives_up(rig, bank):
     assert (rig.now(op).state, len(bank.requests)) == ("unknown", 3)
 
 
+@pytest.mark.short_lag
 def test_an_acknowledged_write_is_not_resent(rig, bank):
     rig.start(keyed_for="1d", readback={"lag": "1h"})
     bank.next(lambda apply: "Queued")
