@@ -117,7 +117,7 @@ def test_a_plan_is_held_at_a_step_that_the_shop_only_claims_to_have_made(shop):
 
 def test_a_plan_waits_while_the_shop_cannot_read_its_records(shop):
     with shop.paused("after") as first:
-        plan = approved(shop, THREE, wait=None)
+        plan = approved(shop, THREE, wait=0)
         first.reached()
         shop.fault("records_down")
     plan = shop["agent"].get_plan(plan.id, wait=60)
