@@ -303,7 +303,7 @@ GUARDS = [
         ("sweep: one item for a write", "ranked[1:]", "ranked[:0]", "an_old_id_that_is_used_again"),
         ("sweep: a copy is no evidence", "not write.item_ids and not (write.is_labelled and list_has_labels)", "True", "a_copy_does_not_stand_in"),
         ("sweep: a lookalike is new", "and each.first_seen_at >= claimed_at", "", "an_item_that_was_found_before"),
-        ("sweep: an undone write", "not (is_idle or self.op.undo_id)", "not is_idle", "a_write_that_was_undone_may_be_gone"),
+        ("sweep: an undone write", "not (self.op.changed_nothing or self.op.undo_id)", "not self.op.changed_nothing", "a_write_that_was_undone_may_be_gone"),
     ),
     *guards(
         "changes/releases.py",
@@ -336,6 +336,9 @@ GUARDS = [
     *guards("writes/recover.py", ("paid twice: a resend's copies", "concerns.before_the_claim(op, traits, reading, twins, tx.now)", "op.concern", "nothing_is_resent_once_a_person")),
     *guards("kernel/duplicates.py", ("paid twice: an old copy", "in considered if _is_news", "in recent if _is_news", "a_copy_that_overtook_it_is_named")),
     *guards("kernel/checks/concerns.py", ("paid twice: an edit", " or _says_possibly_done(edited.concern)", "", "an_edit_does_not_shed")),
+    *guards("restore/forgotten.py", ("paid twice: a write that turns up", 'if copy.standing == "open":', "if False:", "a_retry_is_not_resent_once_the_first")),
+    *guards("writes/sql/operations_sql.py", ("paid twice: an edited copy", "found + _edits(tx, op, found)", "found", "a_late_retry_hears_that_its_edit")),
+    *guards("plans/turns.py", ("paid twice: a held plan", "if op.step and op.is_stuck:", "if False:", "a_later_step_whose_record_moved")),
     *guards("kernel/judge.py", ("paid twice: a late reading", "state is State.RESOLVED and op.due_at is not None", "False", "a_reading_that_ends_after_the_finding")),
 ]
 # fmt: on

@@ -159,3 +159,30 @@ def test_an_undo_that_could_not_be_called_does_not_load(options, said):
 
     with pytest.raises(sayso.ConfigError, match=said):
         declarations([tools])
+
+
+def test_a_write_that_changed_nothing_is_not_undone(rig):
+    """Or a plan that failed would lift a hold that somebody else had placed."""
+    tools, holds = sayso.Toolset("books", owner="payments"), {"1": True, "2": False}
+
+    def read(invoice_id: str):
+        return {"held": holds.get(invoice_id, False)}
+
+    @tools.write(undo="release")
+    def hold(invoice_id: str):
+        if invoice_id not in holds:
+            raise sayso.Declined("No such invoice")
+        holds[invoice_id] = True
+
+    @tools.write()
+    def release(invoice_id: str):
+        holds[invoice_id] = False
+
+    hold.sets({"held": True}, read=read)
+    release.sets({"held": False}, read=read)
+    alone = {"callers": ["support"], "review": "never"}
+    rig.start(toolsets=[tools], config={"tools": {"hold": alone, "release": alone}})
+    steps = [{"tool": "hold", "arguments": {"invoice_id": name}} for name in "123"]
+    plan = rig["agent"].propose_plan("Hold them", steps, on_failure="undo", wait=60)
+    assert holds == {"1": True, "2": False}
+    assert code_of(sayso.Conflict, rig["agent"].undo, plan.steps[0].id) == "cannot_undo"

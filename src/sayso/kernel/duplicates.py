@@ -33,6 +33,7 @@ class Twin:
     may_be_undone: str | None = None  # why it may have been undone since it was applied
     is_recent: bool = True  # it is still open, or ended within the tool's window
     rejection: str | None = None  # who rejected it and why, if this caller may know
+    is_edit: bool = False  # it has other values, but a person made it out of a twin
 
     @property
     def acted_at(self) -> float:
@@ -48,7 +49,9 @@ class Twin:
     @property
     def story(self) -> str:
         start = f"Request {self.id} {_SAME}"
-        if not self.is_same_effect:
+        if self.is_edit:
+            start += " but for what a person edited"
+        elif not self.is_same_effect:
             start += " but for its wording or spelling"
         if self.may_be_undone:
             advice = "Check the other system before it is made again."
@@ -164,8 +167,7 @@ def concern(
 
     For a tool that is `irreversible`, twins from before its window count too.
     """
-    recent = [twin for twin in twins if twin.is_recent]
-    considered = twins if irreversible else recent
+    considered = [twin for twin in twins if irreversible or twin.is_recent]
     if not operation.is_new:
         news = " ".join(twin.story for twin in considered if _is_news(twin, operation))
         return Concern("possible_duplicate", news, now) if news else None
@@ -176,33 +178,39 @@ def concern(
             *(t.story for t in twins[:3]),
         ]
         return Concern("repeat", " ".join(told), now)
-    # A reviewer must hear of the copy that was paid before any that still waits.
-    for twin in sorted(recent, key=lambda twin: not twin.acted_at):
-        if twin.standing in ("open", "applied"):
-            return Concern("possible_duplicate", twin.story, now)
-    for twin in considered:
-        if twin.standing == "applied":
-            message = (
-                f"Request {twin.id} had the same effect some time ago, and it cannot be undone."
-            )
-            return Concern("possible_duplicate", message, now)
-        was_edited = twin.standing == "superseded" and twin.is_recent and not operation.supersedes
-        if twin.standing == "rejected" or was_edited:
-            return Concern("possible_duplicate", twin.story, now)
-    for twin in considered:
-        if twin.standing == "lapsed":
-            return Concern("possibly_done", twin.story, now)
-    return None
+    # A reviewer must hear of a copy that was or may have been paid, whatever others there are.
+    standing = [twin for twin in considered if twin.standing in ("open", "applied")]
+    if acted := [twin for twin in standing if twin.acted_at]:
+        made = min(acted, key=lambda twin: not twin.is_recent)
+        long_ago = f"Request {made.id} had the same effect some time ago, and it cannot be undone."
+        is_told_in_full = made.is_recent or made.is_edit
+        return Concern("possible_duplicate", made.story if is_told_in_full else long_ago, now)
+    unmade = standing or [twin for twin in considered if _was_turned_down(twin, operation)]
+    lapsed = [twin for twin in considered if twin.standing == "lapsed"]
+    stories = " ".join(twin.story for twin in unmade[:1] + lapsed[:1])
+    code = "possible_duplicate" if unmade else "possibly_done"
+    return Concern(code, stories, now) if stories else None
+
+
+def turned_up(found: Operation, now: float) -> Concern:
+    """For each open copy of a write that was taken for unmade, and that the source now shows."""
+    message = f"Request {found.id} {_SAME}, or nearly, and has turned up in the other system."
+    return Concern("possible_duplicate", message, now)
+
+
+def _was_turned_down(twin: Twin, op: Operation) -> bool:
+    was_edited = twin.standing == "superseded" and twin.is_recent and not op.supersedes
+    return twin.standing == "rejected" or was_edited
 
 
 def _is_news(twin: Twin, op: Operation) -> bool:
-    """Since `op` was proposed, a later copy has overtaken it, or a person has taken on the change.
+    """Since `op` was proposed, a later copy has overtaken it, or a person may have made the change.
 
     What its reviewers know is what its concern says. The concern's time does not show that, because
     any other cause moves it on.
     """
     told = op.concern.message if op.concern else ""
-    if twin.is_with_people:
+    if twin.is_with_people or (twin.standing == "lapsed" and not op.claimed_at):
         return twin.changed_at > op.created_at and twin.story not in told
     overtook = twin.created_at > op.created_at and twin.acted_at > 0
     return overtook and twin.standing in ("open", "applied") and f"{twin.id} {_SAME}" not in told

@@ -79,9 +79,8 @@ class Write(NamedTuple):
         """The gate has seen it applied, and it did change something."""
         evidence = self.op.evidence or []
         was_seen = self.op.state is State.SUCCEEDED or any("status" not in it for it in evidence)
-        is_idle = any(each.get("basis") == "unchanged" for each in evidence)
         # An undo may delete the item, or have the source mark it as failed.
-        return self.may_be_listed and was_seen and not (is_idle or self.op.undo_id)
+        return self.may_be_listed and was_seen and not (self.op.changed_nothing or self.op.undo_id)
 
     @property
     def item_ids(self) -> list[str]:

@@ -15,6 +15,7 @@ from sayso.kernel.planning.plans import Plan
 from sayso.node.runtime import Engine
 from sayso.outbox import notices
 from sayso.plans import plans_sql, undos_sql
+from sayso.writes.sql import operations_sql
 
 _is_together = ContextVar("several steps are being moved", default=False)
 
@@ -23,8 +24,18 @@ def after_move(tx: Tx, engine: Engine, op: Operation, has_moved: bool) -> None:
     """For a step or an undo, in the transaction that has saved it."""
     if op.undoes and op.claimed_at and has_moved:
         _link(tx, op)
+    if op.step and op.is_stuck:
+        _hold_up_the_rest(tx, op.step.plan)
     if op.step and not _is_together.get():
         go_on(tx, engine, op.step.plan, op)
+
+
+def _hold_up_the_rest(tx: Tx, plan_id: str) -> None:
+    first = plans_sql.first(tx, plans_sql.get(tx, plan_id), "asks", "waits")
+    if first and first.step and not first.step.was_held_up:  # or an earlier hold has marked all
+        for op in plans_sql.steps(tx, plan_id, ["asks", "waits"]):
+            op.step = op.step and replace(op.step, was_held_up=True)
+            operations_sql.update(tx, op)
 
 
 def _link(tx: Tx, undo: Operation) -> None:

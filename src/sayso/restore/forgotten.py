@@ -15,7 +15,7 @@ from sayso.audit import audit_sql
 from sayso.controls import halts_sql
 from sayso.db.base import Tx
 from sayso.identity import principals_sql
-from sayso.kernel import evidence, searches
+from sayso.kernel import duplicates, evidence, searches
 from sayso.kernel.checks import asking, concerns
 from sayso.kernel.checks.policy import Question
 from sayso.kernel.evidence import Comparison
@@ -216,3 +216,16 @@ def _reopen(tx: Tx, engine: Engine, op: Operation, seen: Search) -> None:
     move(tx, engine, op, State.UNKNOWN, why)
     confirm.settle(tx, op, engine, Look(op.state, op.sends, tx.now, seen.shown))
     notices.note_found(tx, engine, op)
+    if op.state is not State.FAILED:
+        _question_its_copies(tx, engine, op)
+
+
+def _question_its_copies(tx: Tx, engine: Engine, found: Operation) -> None:
+    """Whoever let one of them go ahead, a rule or a person, took this one for unmade."""
+    for twin in operations_sql.twins(tx, found):
+        copy = operations_sql.get(tx, twin.id)
+        if copy.standing == "open":
+            copy.concern = concerns.add(copy.concern, duplicates.turned_up(found, tx.now))
+            operations_sql.update(tx, copy)
+        if copy.state in UNSENT:
+            engine.wake(tx, copy.id)

@@ -93,6 +93,9 @@ def call(tools: Mapping[str, Declaration], op: Operation) -> Undo:
     if undo is None:
         why = "Its arguments were erased" if op.erased_at else f"{op.tool} declares no undo"
         raise Conflict(f"{why}, so the gate cannot undo it.", code="cannot_undo")
+    # To lift a hold that was there before would take back somebody else's change.
+    if op.changed_nothing and not fields_put_back(tools[op.tool]):
+        raise Conflict("It changed nothing, so there is nothing to undo.", code="cannot_undo")
     effects = op.evidence or ()
     learnt = {
         "effect": effects[0] if len(effects) == 1 else {},

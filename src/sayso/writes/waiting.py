@@ -94,6 +94,8 @@ def _decide(
     decided = claim.stop_or_claim(tx, engine, op, reading, twins)
     if op.step and approved_for and op.record and op.record.changes_since(approved_for):
         _question_later_steps(tx, engine, op)
+    if op.step and op.state is State.PENDING and concerns.may_be_done_by_hand(op):
+        _question_held_up_steps(tx, engine, op.step.plan)
     return decided
 
 
@@ -119,6 +121,16 @@ def _question_later_steps(tx: Tx, engine: Engine, op: Operation) -> None:
     for later in plans_sql.later_on_the_record(tx, op):
         if facts.votes_on(tx, later).approvals:
             later.concern = concerns.add(later.concern, own_changes.passed_on(op, tx.now))
+            operations_sql.update(tx, later)
+            ask_now(tx, engine, later)
+
+
+def _question_held_up_steps(tx: Tx, engine: Engine, plan_id: str) -> None:
+    """Where no reading could clear a step, people are asked now, and not once for each."""
+    for later in plans_sql.steps(tx, plan_id, ["waits"]):
+        unchanged = Reading(tx.now, later.record)
+        if doubt := concerns.after_a_hold(later, engine.traits_of(later), unchanged, tx.now):
+            later.concern = concerns.add(later.concern, doubt)
             operations_sql.update(tx, later)
             ask_now(tx, engine, later)
 

@@ -33,14 +33,24 @@ def before_the_claim(
 ) -> Concern | None:
     """The operation's concern, with whatever its twins and this reading add."""
     concern = add(op.concern, duplicates.concern(op, twins, tool.irreversible, now))
-    # While the gate holds a write, staff may make the change themselves.
-    if op.is_stuck and (cause := _cannot_rule_out_a_change(op, tool, reading)):
-        message = f"It was on hold, and {cause}. {BY_HAND}"
-        concern = add(concern, Concern("possibly_done", message, now))
+    concern = add(concern, after_a_hold(op, tool, reading, now))
     if reading.already_there and not (concern and _ALREADY_THERE in concern.message):
         message = f"The other system {_ALREADY_THERE}"
         concern = add(concern, Concern("possible_duplicate", message, now))
     return concern
+
+
+def after_a_hold(op: Operation, tool: Traits, reading: Reading, now: float) -> Concern | None:
+    """While the gate holds a write, or the plan that it is in, staff may make the change."""
+    is_told = op.concern and BY_HAND in op.concern.message
+    is_open = op.is_stuck or (_was_held_up(op) and not is_told)
+    if is_open and (cause := _cannot_rule_out_a_change(op, tool, reading)):
+        return Concern("possibly_done", f"It was on hold, and {cause}. {BY_HAND}", now)
+    return None
+
+
+def _was_held_up(op: Operation) -> bool:
+    return bool(op.step and op.step.was_held_up and not op.claimed_at)
 
 
 def add(earlier: Concern | None, new: Concern | None) -> Concern | None:
@@ -70,13 +80,13 @@ def after_an_edit(
     if is_restored(edited):
         return with_restore(concern, now)
     message = f"It replaces request {edited.id}, which may have been made already."
-    is_held_in_doubt = edited.is_stuck and _cannot_rule_out_a_change(edited, tool, reading)
+    is_held_in_doubt = after_a_hold(edited, tool, reading, now) is not None
     is_in_doubt = may_be_forgotten or is_held_in_doubt or _says_possibly_done(edited.concern)
     return add(concern, Concern("possibly_done", message, now) if is_in_doubt else None)
 
 
 def may_be_done_by_hand(op: Operation) -> bool:
-    return op.is_stuck or _says_possibly_done(op.concern)
+    return op.is_stuck or _was_held_up(op) or _says_possibly_done(op.concern)
 
 
 def _says_possibly_done(concern: Concern | None) -> bool:

@@ -202,6 +202,11 @@ class Operation:
         return self.state in (State.SUCCEEDED, State.UNVERIFIED)
 
     @property
+    def changed_nothing(self) -> bool:
+        """It was confirmed by a record that was so already."""
+        return any(each.get("basis") == "unchanged" for each in self.evidence or ())
+
+    @property
     def record(self) -> Snapshot | None:
         """Its target as it was proposed for, with the changes of its plan's earlier steps."""
         return (self.step and self.step.basis) or self.proposal.snapshot

@@ -24,6 +24,7 @@ class Step:
     # It was proposed alone and joined the plan when it was approved, so it keeps its own review.
     was_gathered: bool = False
     undo: Undo | None = None
+    was_held_up: bool = False  # by an earlier step's hold, so staff may have made it by hand too
 
     # What makes splitting a payment useless.
     demands: list[Demand] = field(default_factory=list)  # the strictest of all the plan's steps

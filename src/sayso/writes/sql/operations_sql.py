@@ -1,6 +1,7 @@
 """Save operations and look them up. One row holds all that a write needs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from sayso.approvals import queue_sql
@@ -182,7 +183,23 @@ def twins(tx: Tx, op: Operation) -> list[Twin]:
         *(op.effect_key, op.id, it.core, it.near, int(it.near == it.core), op.id),
     )
     # The steps of one plan were compared when it was proposed, and are decided together.
-    return [_twin(op, it, row[:-1]) for row in rows if not op.step or row[-1] != op.step.plan]
+    found = [_twin(op, it, row[:-1]) for row in rows if not op.step or row[-1] != op.step.plan]
+    return found + _edits(tx, op, found)
+
+
+def _edits(tx: Tx, op: Operation, twins: Sequence[Twin]) -> list[Twin]:
+    """What people have edited it, or these, into. With another amount it is still that payment."""
+    known, found = {op.id, *(twin.id for twin in twins)}, []
+    for name in (op.superseded_by, *(twin.superseded_by for twin in twins)):
+        while name and name not in known and (edit := find(tx, name)):
+            known.add(name)
+            name = edit.superseded_by
+            is_in_its_plan = op.step and edit.step and op.step.plan == edit.step.plan
+            if edit.standing in ("open", "applied", "lapsed") and not is_in_its_plan:
+                times = (edit.created_at, edit.changed_at, edit.claimed_at)
+                twin = Twin(edit.id, False, False, edit.state, edit.standing, *times, None)
+                found.append(replace(twin, is_edit=True))
+    return found
 
 
 def _twin(op: Operation, intent: Intent, row: Row) -> Twin:
