@@ -107,6 +107,15 @@ def test_a_doubt_holds_its_target_until_it_is_settled(rig, bank):
     assert bank.paid == [("b", "3.00"), ("a", "2.00")]
 
 
+def test_a_retry_that_a_limit_refuses_hears_of_the_payment_that_filled_it(rig, bank):
+    limited(rig, amount="100.00")
+    paid = rig.pay(60, memo="Damaged item")
+    retry, other = rig.pay(60, memo="Item arrived damaged"), rig.pay(70)
+    assert why(retry) == why(other) == ("refused", "limit_reached")
+    assert (paid.id in retry.summary, paid.id in other.summary) == (True, False)
+    assert len(bank.entries) == 1
+
+
 def test_a_sum_is_exact_and_rolls(rig, bank):
     limited(rig, amount="100.00")
     assert [rig.pay(each).state for each in ("60", "40.01", "40")] == [

@@ -1,5 +1,6 @@
 """Bring a database up to this release's format, in one transaction."""
 
+import logging
 import re
 from functools import cache
 from importlib import resources
@@ -11,6 +12,8 @@ from sayso.values.errors import ConfigError
 # The format of a database whose contents live elsewhere now. Every release refuses it.
 MOVED = 1_000_000
 OLDEST = 10  # no release wrote an earlier format
+
+log = logging.getLogger("sayso")
 
 # A script names one of these as a statement, for a step that needs Python.
 _CALLS = {
@@ -69,6 +72,10 @@ def create(tx: Tx) -> None:
 
 def migrate(tx: Tx, up_to: int | None = None) -> None:
     applied = _applied(tx)
+    if 0 < applied < (last := up_to or newest()):
+        log.warning(
+            "Upgrading the database from format %d to %d. This happens once.", applied, last
+        )
     for number, script in enumerate(scripts(), start=OLDEST):
         if applied < number <= (up_to or number):
             _run(tx, script)

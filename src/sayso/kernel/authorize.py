@@ -85,7 +85,7 @@ def authorize(facts: Facts) -> Decision:
         verifiable(facts, reader),
         unchanged(facts),
         approval,
-        clear_to_write(facts, refusing_limit),
+        clear_to_write(facts, refusing_limit, concern),
     )
     stop = min(filter(None, stops), key=lambda it: _PRECEDENCE.index(it.state), default=None)
     if stop and stop.state is State.HELD:
@@ -191,7 +191,9 @@ def approved(
     return Stop(State.PENDING, waiting) if waiting else None
 
 
-def clear_to_write(facts: Facts, refusing_limit: str | None) -> Stop | None:
+def clear_to_write(
+    facts: Facts, refusing_limit: str | None, concern: Concern | None
+) -> Stop | None:
     owner = facts.tool.owner
     for other in facts.neighbours:
         if other.is_in_doubt:
@@ -201,8 +203,10 @@ def clear_to_write(facts: Facts, refusing_limit: str | None) -> Stop | None:
         message = f"It is in line behind request {facts.neighbours[0].id}."
         return Stop(State.READY, reason("target_busy", message, owner))
     if refusing_limit:
+        # What filled the limit may be this very change, and the caller must not take it for unmade.
+        message = f"{refusing_limit} {concern.message}" if concern else refusing_limit
         step = "Waiting helps only if earlier changes fill the limit. {Who} can change it."
-        return Stop(State.REFUSED, reason("limit_reached", refusing_limit, owner, next_step=step))
+        return Stop(State.REFUSED, reason("limit_reached", message, owner, next_step=step))
     return None
 
 

@@ -1,5 +1,6 @@
 """The details of an audit entry: in words where they have any, and the rest as they are stored."""
 
+import json
 import re
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ def shown(detail: Document, actor: str | None) -> Shown:
     for name, it in detail.items():
         if it in (None, [], {}, "") or (name, it) == ("initiator", actor):
             continue
-        parts = [str(each) for each in (it if isinstance(it, list) else [it])]
+        parts = [_as_text(each) for each in (it if isinstance(it, list) else [it])]
         text, title = _cut(", ".join(parts)), _LABELS.get(name, label(name).lower())
         if name in _WRITTEN_BY_PEOPLE:
             found.plain.append(Detail(title, text))
@@ -83,6 +84,10 @@ def shown(detail: Document, actor: str | None) -> Shown:
         else:
             found.plain.append(Detail(title, text))
     return found
+
+
+def _as_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
 
 
 def _cut(text: str) -> str:
