@@ -72,12 +72,11 @@ def create(tx: Tx) -> None:
 
 def migrate(tx: Tx, up_to: int | None = None) -> None:
     applied = _applied(tx)
-    if 0 < applied < (last := up_to or newest()):
-        log.warning(
-            "Upgrading the database from format %d to %d. This happens once.", applied, last
-        )
+    last = up_to or newest()
+    if 0 < applied < last:
+        log.warning("Upgrading the database from format %d to %d.", applied, last)
     for number, script in enumerate(scripts(), start=OLDEST):
-        if applied < number <= (up_to or number):
+        if applied < number <= last:
             _run(tx, script)
             tx.run("INSERT INTO sayso_migrations (number) VALUES (?)", number)
 

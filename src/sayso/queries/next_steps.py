@@ -119,9 +119,7 @@ def _by_itself(tx: Tx, engine: Engine, who: Identity, op: Operation) -> NextStep
     if op.standing == "applied":
         return _with_a_person(tx, engine, who, op, manual)
     if op.state in (State.FAILED, State.REFUSED) and op.standing in (None, "lapsed"):
-        return NextStep(
-            f"{stored} {_NOT_BY_HAND}: if the agent asked again, it could be made twice."
-        )
+        return NextStep(f"{stored} {_NOT_BY_HAND}: if the agent asks again, it may be made twice.")
     return NextStep(stored)
 
 
