@@ -32,7 +32,7 @@ def gate_program(gate: sayso.Gate, listener: socket.socket) -> Program:
 
     def run(announce: Callable[[], None]) -> None:
         logs.show(as_json=False)
-        listening.run(serving._serve(gate, listener, announce))
+        asyncio.run(serving._serve(gate, listener, announce))
 
     return run
 

@@ -23,6 +23,5 @@ if __name__ == "__main__":
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-        # On the loop that the SDK comes with, whatever the gate has installed beside it.
-        config = uvicorn.Config(server.streamable_http_app(), log_level="warning", loop="asyncio")
+        config = uvicorn.Config(server.streamable_http_app(), log_level="warning")
         uvicorn.Server(config).run([listener])

@@ -74,4 +74,4 @@ def _serve(folder: Path, database: str, pipe: Connection) -> None:
                     reply = answers[question](*values)
                     pipe.send(await reply if inspect.isawaitable(reply) else reply)
 
-    listening.run(run())
+    asyncio.run(run())

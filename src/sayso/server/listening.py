@@ -3,18 +3,15 @@
 import asyncio
 import errno
 import gc
-import os
 import socket
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import (
     AbstractContextManager,
     asynccontextmanager,
     contextmanager,
     nullcontext,
-    suppress,
 )
-from pathlib import Path
 from typing import Any
 
 import uvicorn
@@ -44,25 +41,6 @@ def bind(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def new_event_loop() -> asyncio.AbstractEventLoop:
-    """uvloop's, where it runs. On it, a call takes about a tenth less processor time."""
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    # Unlike asyncio, it would pass on to an MCP server whatever the gate itself was given open.
-    for descriptor in {int(each.name) for each in Path("/dev/fd").glob("*")} - {0, 1, 2}:
-        with suppress(OSError):  # the listing's own is closed again
-            os.set_inheritable(descriptor, False)
-    return uvloop.new_event_loop()
-
-
-def run(main: Coroutine[Any, Any, None]) -> None:
-    """As `asyncio.run`, on the kind of event loop that gates are served on."""
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.run(main)
 
 
 def tune_interpreter() -> None:
@@ -107,7 +85,7 @@ async def serving(apps: Mapping[socket.socket, ASGIApp]) -> AsyncIterator[asynci
 
 
 def loop_in_a_thread() -> AbstractContextManager[BlockingPortal]:
-    return start_blocking_portal(backend_options={"loop_factory": new_event_loop}, name="sayso")
+    return start_blocking_portal(name="sayso")
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def run(out: Output, config: Path, host: str | None, port: int | None, *, json_l
             for number in early[:1]:
                 signal.raise_signal(number)
 
-        listening.run(_serve(gate, listener, announce))
+        asyncio.run(_serve(gate, listener, announce))
 
 
 async def _serve(gate: Gate, listener: socket.socket, announce: Callable[[], None]) -> None:
