@@ -137,7 +137,7 @@ def _check_account(oidc: OidcSettings, given: Claims) -> None:
     subject = given["sub"]
     if not (isinstance(subject, str) and 0 < len(subject) <= _LONGEST_SUBJECT):
         raise _Unusable("the ID token has no usable `sub`")
-    documents.check(subject)
+    documents.check({"sub": subject})
     # A private Google account can have a company's address. Only `hd` says who manages it.
     if oidc.hosted_domains is not None and given.get("hd") not in oidc.hosted_domains:
         raise Forbidden("This is not an account of your organisation's. Choose your work account.")
